@@ -1,0 +1,1 @@
+"""Deep exploration in reinforcement learning."""

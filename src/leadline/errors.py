@@ -1,0 +1,22 @@
+"""The errors that reach users as one message."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause and a way forward."""
+
+
+class StoreError(OSError):
+    """Results could not be written or read. Finished runs are unharmed."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    names = sorted(known)
+    if not names:
+        return InputError(f"Unknown {kind} {name!r}. There are none to choose from.")
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.0)[0]
+    choices = f" Choose from: {', '.join(names)}." if 1 < len(names) <= 16 else ""
+    return InputError(f"Unknown {kind} {name!r}. The nearest is {nearest!r}.{choices}")

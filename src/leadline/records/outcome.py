@@ -1,0 +1,53 @@
+"""What came of a run."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+CURVE_POINTS = 100
+
+# Diagnostics that count events. Their curves are rates per step; a run's total has its own name.
+TOTALS = {
+    "goal": "goals",
+    "exploration": "exploration_steps",
+    "random_action": "random_steps",
+    "last_cell": "last_cell_visits",
+    "regret": "total_regret",
+}
+
+
+class Status(StrEnum):
+    FINISHED = "finished"  # Used its whole budget, whether or not it found the goal.
+    STOPPED = "stopped"  # Ended at its discovery, as asked, so it has no score.
+    DIVERGED = "diverged"  # Its numbers stopped being finite, so it has no score.
+    MISSING = "missing"  # Asked for, but never finished.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The facts of one run.
+
+    `curves["step"]` holds the environment step at the end of each of at most `CURVE_POINTS`
+    stretches, and every other curve holds a diagnostic's mean over each stretch (NaN where there
+    was nothing to measure). The exception is `curves["coverage"]`: visits per state.
+
+    `metrics` holds each diagnostic's mean over the run as `mean_NAME`, its mean over the last
+    tenth as `final_NAME`, and the totals named in `TOTALS`.
+    """
+
+    status: Status
+    discovery_step: int | None
+    discovery_episode: int | None
+    env_steps: int
+    episodes_done: int
+    member_updates: int
+    score: float | None
+    final_return: float | None
+    metrics: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, np.ndarray] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    @property
+    def discovered(self) -> bool:
+        return self.discovery_step is not None

@@ -1,0 +1,72 @@
+"""What was asked for: a configuration, a seed, and the identity that they determine."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+# Raise this when a change alters what existing settings compute, so that old runs are not reused.
+BEHAVIOUR = 1
+
+ENSEMBLE_SIZE = "agent.ensemble_size"
+
+
+def canonical(value: Any) -> Any:
+    """The one spelling of a setting's value: 3.0 becomes 3, and a list becomes a tuple."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, list | tuple):
+        return tuple(canonical(item) for item in value)
+    return value
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How long a run lasts. Exactly one of `episodes` and `steps` is set."""
+
+    episodes: int | None = None
+    steps: int | None = None
+    until_discovery: bool = False
+
+
+@dataclass(frozen=True)
+class Config:
+    """Everything that determines a run but its seed.
+
+    `settings` holds every setting under its full name, such as `agent.ensemble_size`. `checksum`
+    covers the user's data and code, if any. The fields after it describe and do not identify.
+    """
+
+    agent: str
+    env: str
+    settings: Mapping[str, Any]
+    budget: Budget
+    engine: str
+    checksum: str = ""
+    preset: str = field(default="", compare=False)
+    data: str = field(default="", compare=False)
+    hardness_setting: str = field(default="", compare=False)
+
+    @cached_property
+    def settings_json(self) -> str:
+        values = {name: canonical(value) for name, value in self.settings.items()}
+        return json.dumps(values, sort_keys=True)
+
+    @cached_property
+    def id(self) -> str:
+        budget = self.budget
+        identity = [
+            BEHAVIOUR,
+            self.agent,
+            self.env,
+            self.settings_json,
+            [budget.episodes, budget.steps, budget.until_discovery],
+            self.engine,
+            self.checksum,
+        ]
+        return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
+
+    def run_id(self, seed: int) -> str:
+        return f"{self.id}-{seed}"
