@@ -1,0 +1,1 @@
+"""The vocabulary that agents, environments and engines share."""

@@ -1,0 +1,153 @@
+"""What environments offer: pure functions for the compiled engines, or a Python simulator."""
+
+import abc
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, PRNGKeyArray
+
+from leadline.core.task import Task
+
+
+class Step(NamedTuple):
+    """What one action led to. `obs` is the true successor, even when the episode is over.
+
+    `success` marks a discovery. `metrics` are averaged into curves; agents see neither.
+    """
+
+    obs: ArrayLike
+    reward: ArrayLike
+    terminated: ArrayLike
+    truncated: ArrayLike = False
+    success: ArrayLike = False
+    metrics: Mapping[str, ArrayLike] = MappingProxyType({})
+
+
+class FiniteModel(NamedTuple):
+    """A deterministic environment as tables over (observation, action), for the kernel's simulator.
+
+    `successor` is the all-zero observation where the episode terminates, and only there.
+    """
+
+    start: int
+    successor: np.ndarray
+    reward: np.ndarray
+    success: np.ndarray
+    metrics: Mapping[str, np.ndarray]
+
+
+class Problem(eqx.Module):
+    """What both kinds of environment declare. Their fields are their settings."""
+
+    # The setting that plays the part of n in the scaling law.
+    hardness_setting: ClassVar[str] = ""
+
+    @property
+    @abc.abstractmethod
+    def task(self) -> Task: ...
+
+    @property
+    def episode_length(self) -> int | None:
+        """The length of every episode, if all have the same."""
+        return None
+
+    @property
+    def checksum(self) -> str:
+        """Identifies any data or code that the name and settings do not."""
+        return ""
+
+    @property
+    def data(self) -> str:
+        """Says in a few words which data is in use."""
+        return ""
+
+
+class Environment(Problem):
+    """An environment written in JAX. It never resets itself, and every episode must end."""
+
+    def layout(self, key: PRNGKeyArray) -> Any:
+        """Draws whatever stays fixed for a whole run, such as a map."""
+        return None
+
+    @abc.abstractmethod
+    def reset(self, layout: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
+        """Returns a first state and its observation."""
+
+    @abc.abstractmethod
+    def step(self, layout: Any, state: Any, action: Array, key: PRNGKeyArray) -> tuple[Any, Step]:
+        """Returns the next state and what the action led to."""
+
+
+class FiniteEnvironment(Environment):
+    """An environment with one-hot observations that can also be written out as tables."""
+
+    @property
+    def not_tabular_because(self) -> str | None:
+        """Why `model` cannot describe these settings, if it cannot."""
+        return None
+
+    @abc.abstractmethod
+    def model(self, layout: Any) -> FiniteModel: ...
+
+
+class Advance(NamedTuple):
+    """One step of every actor in a simulator. Each array has a leading axis over actors.
+
+    `step` holds what the actions led to. An actor that spent the call on a reset is not `real`:
+    its entry in `step` means nothing. `obs` is what to act on next, and `first` says whether that
+    begins an episode.
+    """
+
+    step: Step
+    real: np.ndarray
+    obs: np.ndarray
+    first: np.ndarray
+
+
+class Simulator(abc.ABC):
+    """The running copies of a Python environment, one per actor."""
+
+    @abc.abstractmethod
+    def start(self) -> np.ndarray:
+        """Begins the first episodes, and returns their observations."""
+
+    @abc.abstractmethod
+    def step(self, actions: np.ndarray) -> Advance:
+        """Takes one action per actor, and begins new episodes where the old ones end."""
+
+    def save(self) -> dict[str, np.ndarray]:
+        """Plain arrays from which `restore` can continue. Needed only if `resumable`."""
+        raise NotImplementedError
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Takes the place of `start`, and returns to the state in which `save` was called."""
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+
+class HostEnvironment(Problem):
+    """An environment written in plain Python. Every episode must end."""
+
+    @property
+    def actors(self) -> int | None:
+        """The number of actors, if the environment dictates it."""
+        return None
+
+    @property
+    def resumable(self) -> bool:
+        """Whether its simulators can save and restore themselves."""
+        return False
+
+    @property
+    def portable(self) -> bool:
+        """Whether several runs may use it at once, and in other processes."""
+        return True
+
+    @abc.abstractmethod
+    def open(self, seed: int, actors: int) -> Simulator: ...

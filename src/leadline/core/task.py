@@ -1,0 +1,68 @@
+"""All that an agent is told about its problem: what it observes and how many actions it has."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Shaped
+
+
+def _as_features(values: Array) -> Array:
+    """Bytes are pixels, and run from 0 to 1."""
+    scale = 255.0 if values.dtype == jnp.uint8 else 1.0
+    return values.astype(float) / scale
+
+
+class Dense(eqx.Module):
+    """An observation is an array. One with three axes is an image: height, width, channel."""
+
+    shape: tuple[int, ...] = eqx.field(static=True, converter=tuple)
+    dtype: str = eqx.field(static=True, default="float32")
+
+    def blank(self) -> Array:
+        return jnp.zeros(self.shape, self.dtype)
+
+    def features(self, obs: Array) -> Float[Array, "..."]:
+        return _as_features(obs)
+
+
+class OneHot(eqx.Module):
+    """An observation is the index of its only 1. The index `size` stands for all zeros."""
+
+    size: int = eqx.field(static=True)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.size,)
+
+    def blank(self) -> Array:
+        return jnp.zeros((), jnp.int32)
+
+    def features(self, obs: Array) -> Float[Array, " state"]:
+        return jax.nn.one_hot(obs, self.size)
+
+
+class Rows(eqx.Module):
+    """An observation is the index of a row of features, so that replay holds no copies."""
+
+    table: Shaped[np.ndarray | Array, "row feature"]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.table.shape[1:]
+
+    def blank(self) -> Array:
+        return jnp.zeros((), jnp.int32)
+
+    def features(self, obs: Array) -> Float[Array, " feature"]:
+        return _as_features(jnp.asarray(self.table)[obs])
+
+
+Observations = Dense | OneHot | Rows
+
+
+class Task(eqx.Module):
+    """Actions are the integers from 0 up to `actions`."""
+
+    observations: Observations
+    actions: int = eqx.field(static=True)
