@@ -34,10 +34,10 @@ class FiniteModel(NamedTuple):
     """
 
     start: int
-    successor: np.ndarray
-    reward: np.ndarray
-    success: np.ndarray
-    metrics: Mapping[str, np.ndarray]
+    successor: ArrayLike
+    reward: ArrayLike
+    success: ArrayLike
+    metrics: Mapping[str, ArrayLike]
 
 
 class Problem(eqx.Module):

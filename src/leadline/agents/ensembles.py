@@ -1,0 +1,217 @@
+"""Bootstrapped DQN (Osband et al. 2016), and its form with randomized priors (2018)."""
+
+import abc
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+import optax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from leadline.core.agent import Clock, Stats, Transition
+from leadline.core.settings import setting
+from leadline.core.task import OneHot
+from leadline.parts.control import when
+from leadline.parts.ensemble import Ensemble, Table, Values, with_prior
+from leadline.parts.replay import Replay
+from leadline.parts.replay_agent import ReplayAgent
+from leadline.parts.td import decision_stats, td_target, value_of
+
+
+class Item(NamedTuple):
+    """A transition, with each member's view of it. A view that is switched off is None."""
+
+    transition: Transition
+    mask: Bool[Array, " member"] | None
+    noise: Float[Array, " member"] | None
+
+
+class Learner(NamedTuple):
+    online: Ensemble
+    prior: Ensemble | Table | None
+    target: Values
+    moments: optax.OptState
+    replay: Replay
+    probes: Array
+
+
+class EnsembleAgent(ReplayAgent):
+    """Explores by following one ensemble member for each episode."""
+
+    ensemble_size: int = setting(10, "Members of the ensemble, K.", ge=1)
+    scale_learning_rate: bool = setting(False, "Multiply the learning rate by K.")
+    mask_probability: float = setting(
+        1.0, "Chance that a member learns from a given transition.", static=True, gt=0, le=1
+    )
+    reward_noise: float = setting(
+        0.0, "Standard deviation of the fixed noise on each member's rewards.", static=True, ge=0
+    )
+    double_q: bool = setting(False, "Choose the target's action with the online member.")
+    shared_trunk: bool = setting(False, "Give members one torso, and only a head each.")
+    first_target: Literal["independent", "copy"] = setting(
+        "independent", "The target before the first sync: an independent draw, or a copy."
+    )
+    diversity_probes: int = setting(128, "States at which Q-diversity is measured.", ge=1)
+
+    @abc.abstractmethod
+    def new_prior(self, key: PRNGKeyArray) -> Ensemble | None: ...
+
+    @property
+    def members(self) -> int:
+        return self.ensemble_size
+
+    @property
+    def step_size(self) -> float:
+        return self.learning_rate * (self.members if self.scale_learning_rate else 1)
+
+    def optimiser(self) -> optax.GradientTransformation:
+        return optax.adamw(self.step_size, weight_decay=self.weight_decay)
+
+    def new_ensemble(self, key: PRNGKeyArray) -> Ensemble:
+        return Ensemble.draw(
+            self.task, self.members, self.new_torso, self.shared_trunk, self.weight_init, key
+        )
+
+    def first_networks(self, key: PRNGKeyArray) -> list[tuple[Ensemble, Ensemble | None]]:
+        """The online network with its prior, then the first target network with its own."""
+        # One batched draw compiles faster than two.
+        network_keys, prior_keys = jr.split(key, (2, 2))
+        both = jax.vmap(self.new_ensemble)(network_keys), jax.vmap(self.new_prior)(prior_keys)
+        second = 1 if self.first_target == "independent" else 0
+        return [jax.tree.map(lambda w, i=i: w[i], both) for i in (0, second)]
+
+    def init(self, key: PRNGKeyArray) -> Learner:
+        (online, prior), (target, target_prior) = self.first_networks(key)
+        blank = self._item(self.blank(), key)
+        return Learner(
+            online=online,
+            prior=self._tabulated(prior),
+            target=self._frozen(target, self._tabulated(target_prior)),
+            moments=self.optimiser().init(online),
+            replay=Replay.empty(blank, self.replay_capacity),
+            probes=blank.transition.obs[None].repeat(self.diversity_probes, axis=0),
+        )
+
+    def init_actor(self, learner: Learner, key: PRNGKeyArray) -> Int[Array, ""]:
+        return jr.randint(key, (), 0, self.members, jnp.int32)
+
+    def act(
+        self,
+        learner: Learner,
+        actor: Int[Array, ""],
+        obs: Array,
+        first: Array,
+        clock: Clock,
+        key: PRNGKeyArray,
+    ) -> tuple[Int[Array, ""], Int[Array, ""], Stats]:
+        # Switching members mid-episode would reduce this to dithering.
+        member = jnp.where(first & (clock.before >= 0), self.init_actor(learner, key), actor)
+        values = self._member_values(learner, obs)
+        action = jnp.argmax(values[member])
+        stats = decision_stats(action, values.mean(axis=0), values[member])
+        return member, action, {**stats, "uncertainty": value_of(values.var(axis=0), action)}
+
+    def record(self, learner: Learner, transitions: Transition, key: PRNGKeyArray) -> Learner:
+        items = jax.vmap(self._item)(transitions, jr.split(key, len(transitions.action)))
+        return learner._replace(replay=learner.replay.add(items))
+
+    def learn(
+        self, learner: Learner, actors: Array, clock: Clock, key: PRNGKeyArray
+    ) -> tuple[Learner, Stats]:
+        def choose_probes(_: Array) -> Array:
+            # Gradient steps fold small integers into this key, so take one from the far end.
+            items = learner.replay.sample(jr.fold_in(key, 2**32 - 1), self.diversity_probes)
+            return items.transition.next_obs
+
+        # Once after the first round, so that there are some, and again when learning starts.
+        start = self.first_learning_step
+        due = (clock.before == 0) | ((clock.before < start) & (start <= clock.after))
+        learner = learner._replace(probes=when(due, choose_probes, learner.probes))
+        return super().learn(learner, actors, clock, key)
+
+    def update(
+        self, learner: Learner, actors: Array, key: PRNGKeyArray
+    ) -> tuple[Learner, Array, Array]:
+        observations = self.task.observations
+        # Each member has its own batch: the axes are sample, member.
+        batch, mask, noise = learner.replay[
+            learner.replay.slots(key, (self.batch_size, self.members))
+        ]
+
+        def on_batch(values: Values, obs: Array) -> Float[Array, "sample member action"]:
+            return jax.vmap(lambda obs: values.values(observations, obs))(obs)
+
+        def own(views: Array) -> Float[Array, "sample member"]:
+            return jnp.diagonal(views, axis1=1, axis2=2)
+
+        online = with_prior(learner.online, learner.prior)
+        targets = jax.vmap(jax.vmap(lambda t, q, c: td_target(t, self.discount, q, c)))(
+            batch if noise is None else batch._replace(reward=batch.reward + own(noise)),
+            on_batch(learner.target, batch.next_obs),
+            on_batch(online, batch.next_obs) if self.double_q else None,
+        )
+
+        def loss(network: Ensemble) -> tuple[Array, Array]:
+            values = on_batch(with_prior(network, learner.prior), batch.obs)
+            chosen = jax.vmap(jax.vmap(value_of))(values, batch.action)
+            errors = (chosen - targets) ** 2
+            return (errors if mask is None else jnp.where(own(mask), errors, 0)).mean(), chosen
+
+        (error, chosen), gradient = jax.value_and_grad(loss, has_aux=True)(learner.online)
+        network, moments = self.descend(learner.online, learner.moments, gradient)
+        return learner._replace(online=network, moments=moments), error, chosen.mean()
+
+    def sync(self, learner: Learner) -> Learner:
+        return learner._replace(target=self._frozen(learner.online, learner.prior))
+
+    def values(self, learner: Learner, obs: Array) -> tuple[Array, Array]:
+        values = self._member_values(learner, obs)
+        return values.mean(axis=0), values.std(axis=0)
+
+    def diagnose(self, learner: Learner) -> Stats:
+        _, spread = jax.vmap(lambda obs: self.values(learner, obs))(learner.probes)
+        return {"q_diversity": spread.mean()}
+
+    def _member_values(self, learner: Learner, obs: Array) -> Float[Array, "member action"]:
+        return with_prior(learner.online, learner.prior).all_values(self.task.observations, obs)
+
+    def _item(self, transition: Transition, key: PRNGKeyArray) -> Item:
+        mask_key, noise_key = jr.split(key)
+        mask = jr.bernoulli(mask_key, self.mask_probability, (self.members,))
+        noise = self.reward_noise * jr.normal(noise_key, (self.members,))
+        return Item(
+            transition,
+            mask if self.mask_probability < 1 else None,
+            noise if self.reward_noise > 0 else None,
+        )
+
+    def _tabulated(self, prior: Ensemble | None) -> Ensemble | Table | None:
+        observations = self.task.observations
+        if prior is not None and isinstance(observations, OneHot):
+            return Table.of(prior, observations)
+        return prior
+
+    def _frozen(self, network: Ensemble, prior: Ensemble | Table | None) -> Values:
+        """A target: as a table, if that takes fewer evaluations than it will be asked for."""
+        values, observations = with_prior(network, prior), self.task.observations
+        lookups = self.batch_size * self.target_period / self.update_period
+        if isinstance(observations, OneHot) and observations.size < lookups:
+            return Table.of(values, observations)
+        return values
+
+
+class BootstrappedDQN(EnsembleAgent):
+    """An ensemble whose members differ only by their first weights and their batches."""
+
+    def new_prior(self, key: PRNGKeyArray) -> None:
+        return None
+
+
+class PriorDQN(EnsembleAgent):
+    """An ensemble in which each member adds a frozen random network to its own."""
+
+    prior_scale: float = setting(3.0, "Multiplies the frozen prior network's output.", ge=0)
+
+    def new_prior(self, key: PRNGKeyArray) -> Ensemble:
+        return self.new_ensemble(key).scaled(self.prior_scale)

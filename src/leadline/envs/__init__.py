@@ -1,0 +1,1 @@
+"""Environments, and adapters for those of other libraries."""

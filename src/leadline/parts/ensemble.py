@@ -1,0 +1,92 @@
+"""K value functions side by side: as networks, as their sum, or as a table.
+
+All three answer `values(observations, obs)`, where member k is asked about `obs[k]`, and
+`all_values(observations, obs)`, where every member is asked about the same observation.
+"""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from leadline.core.task import Observations, OneHot, Task
+from leadline.parts.networks import Linear, Torso, WeightInit, feature_count, features
+
+
+class Ensemble(eqx.Module):
+    """Linear heads, on a torso each or on one that they share. Members are the leading axis."""
+
+    torso: Torso
+    head: Linear
+    shared: bool = eqx.field(static=True)
+
+    @staticmethod
+    def draw(
+        task: Task,
+        members: int,
+        new_torso: Callable[[PRNGKeyArray], Torso],
+        shared: bool,
+        init: WeightInit,
+        key: PRNGKeyArray,
+    ) -> "Ensemble":
+        torso_key, head_key = jr.split(key)
+        torso = (
+            new_torso(torso_key) if shared else jax.vmap(new_torso)(jr.split(torso_key, members))
+        )
+        width = feature_count(eqx.filter_eval_shape(new_torso, key), task.observations)
+        head = jax.vmap(lambda k: Linear(width, task.actions, init, k))(jr.split(head_key, members))
+        return Ensemble(torso, head, shared)
+
+    def scaled(self, factor: float) -> "Ensemble":
+        return Ensemble(self.torso, jax.tree.map(lambda w: factor * w, self.head), self.shared)
+
+    def values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
+        return self._apply(observations, obs, obs_axis=0)
+
+    def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
+        return self._apply(observations, obs, obs_axis=None)
+
+    def _apply(self, observations: Observations, obs: Array, obs_axis: int | None) -> Array:
+        def member(torso: Torso, head: Linear, obs: Array) -> Array:
+            return head(features(torso, observations, obs))
+
+        axes = (None if self.shared else 0, 0, obs_axis)
+        return jax.vmap(member, axes)(self.torso, self.head, obs)
+
+
+class Table(eqx.Module):
+    """Frozen values at every one-hot observation, the all-zero one included."""
+
+    entries: Float[Array, "state member action"]
+
+    @staticmethod
+    def of(source: "Values", observations: OneHot) -> "Table":
+        states = jnp.arange(observations.size + 1)
+        return Table(jax.vmap(lambda obs: source.all_values(observations, obs))(states))
+
+    def values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
+        return self.entries[obs, jnp.arange(len(obs))]
+
+    def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
+        return self.entries[obs]
+
+
+class WithPrior(eqx.Module):
+    network: Ensemble
+    prior: Ensemble | Table
+
+    def values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
+        return self.network.values(observations, obs) + self.prior.values(observations, obs)
+
+    def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
+        return self.network.all_values(observations, obs) + self.prior.all_values(observations, obs)
+
+
+Values = Ensemble | Table | WithPrior
+
+
+def with_prior(network: Ensemble, prior: Ensemble | Table | None) -> Values:
+    return network if prior is None else WithPrior(network, prior)

@@ -1,0 +1,51 @@
+"""A ring buffer of any tree of arrays."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+from jaxtyping import Array, Int, PRNGKeyArray
+
+
+class Replay(eqx.Module):
+    items: Any
+    added: Int[Array, ""]
+
+    @staticmethod
+    def empty(example: Any, capacity: int) -> "Replay":
+        def column(leaf: Array) -> Array:
+            return jnp.zeros((capacity, *jnp.shape(leaf)), jnp.result_type(leaf))
+
+        return Replay(jax.tree.map(column, example), jnp.zeros((), jnp.int32))
+
+    @property
+    def capacity(self) -> int:
+        return len(jax.tree.leaves(self.items)[0])
+
+    @property
+    def size(self) -> Int[Array, ""]:
+        return jnp.minimum(self.added, self.capacity)
+
+    def add(self, batch: Any) -> "Replay":
+        """Writes a batch, no larger than the capacity, over the oldest items."""
+        count = len(jax.tree.leaves(batch)[0])
+        slots = (self.added + jnp.arange(count, dtype=jnp.int32)) % self.capacity
+
+        def write(column: Array, new: Array) -> Array:
+            return column.at[slots].set(
+                new.astype(column.dtype), unique_indices=True, mode="promise_in_bounds"
+            )
+
+        return Replay(jax.tree.map(write, self.items, batch), self.added + count)
+
+    def slots(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
+        """Written slots, drawn uniformly with replacement."""
+        return jr.randint(key, shape, 0, self.size, jnp.int32)
+
+    def __getitem__(self, slots: Int[Array, "..."]) -> Any:
+        return jax.tree.map(lambda c: c.at[slots].get(mode="promise_in_bounds"), self.items)
+
+    def sample(self, key: PRNGKeyArray, count: int) -> Any:
+        return self[self.slots(key, (count,))]
