@@ -1,0 +1,130 @@
+"""What the text in a cell means: nothing, a number however it is spelt, or a word."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT = "string[pyarrow]"
+
+_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+# These may be real words, such as the name of a class, so they are gaps only among numbers.
+_NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "?", ".")
+_SPACES = " \t\n\u00a0\u202f\u2009\u200b\ufeff"
+# Each pair is a way of dressing a number, and the plain form.
+_DRESSINGS = (
+    (r'^="(.*)"$|^\'(.*)$', r"\1\2"),
+    ("[−–]", "-"),
+    ("[ \u00a0\u202f]?[$€£¥₹][ \u00a0\u202f]?", ""),
+    (r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2"),
+    ("[ \u00a0\u202f]?%$", "e-2"),
+)
+
+
+class Reading(NamedTuple):
+    """A column as numbers, with NaN where a cell is none. `unsure` cells could be either of two."""
+
+    values: np.ndarray
+    unsure: np.ndarray
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name without case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-]+", "", name).casefold()
+
+
+def spell(number: float) -> str:
+    """One spelling for each number, so that 1 and 1.0 name the same class."""
+    return repr(number + 0.0).removesuffix(".0")
+
+
+def tidy(cells: pd.Series) -> pd.Series:
+    return cells.fillna("").str.strip(_SPACES)
+
+
+def words(cells: pd.Series) -> pd.Series:
+    """Text in one spelling, with gaps missing."""
+    gaps = cells.isin(_MISSING)
+    if (cells == "NA").any() and cells[~gaps].str.fullmatch("[A-Z]{2}").any():
+        # Among codes such as EU and US, NA is a place.
+        gaps &= cells != "NA"
+    cells = cells.mask(gaps)
+    lower = cells.str.lower()
+    # Spreadsheets save True as TRUE.
+    if (gaps | lower.isin(("true", "false"))).all():
+        return lower
+    if not pc.all(pc.string_is_ascii(pa.array(cells))).as_py():
+        return cells.str.normalize("NFC")
+    return cells
+
+
+def holds_no_number(cells: pd.Series) -> np.ndarray:
+    """Which cells say that there is no number, as opposed to holding a bad one."""
+    return (cells.isin(_MISSING) | cells.str.lower().isin(_NO_NUMBER)).to_numpy(bool)
+
+
+def read_numbers(columns: Mapping[str, pd.Series], delimiter: str) -> dict[str, Reading]:
+    """Reads each column with the decimal mark that its own cells prove, or else the others'.
+
+    Where nothing proves one, the delimiter's custom decides. Against that custom, and in
+    tab-separated text, which has none for commas, a cell such as 1,234 is `unsure`.
+    """
+    point = {name: _read(cells, ".") for name, cells in columns.items()}
+    commas = {n for n, cells in columns.items() if cells.str.contains(",", regex=False).any()}
+    if not commas and delimiter != ";":
+        return {name: Reading(v, np.zeros(len(v), bool)) for name, v in point.items()}
+    comma = {name: _read(cells, ",") for name, cells in columns.items()}
+    votes = {name: _votes_for_comma(columns[name], point[name], comma[name]) for name in columns}
+    readings = {}
+    for name in columns:
+        vote = votes[name] or sum(votes.values())
+        use_comma = vote > 0 if vote else delimiter == ";"
+        customary = delimiter == "," or (name in commas) == (delimiter == ";")
+        differ = point[name] != comma[name]
+        differ &= ~np.isnan(point[name]) & ~np.isnan(comma[name])
+        readings[name] = Reading(
+            comma[name] if use_comma else point[name], differ & (not vote and not customary)
+        )
+    return readings
+
+
+def _votes_for_comma(cells: pd.Series, point: np.ndarray, comma: np.ndarray) -> int:
+    numbers = np.count_nonzero(~np.isnan(point) | ~np.isnan(comma))
+    if 2 * numbers <= (cells != "").sum():
+        return 0
+    return int(np.isnan(point).sum() - np.isnan(comma).sum())
+
+
+def _read(cells: pd.Series, mark: str) -> np.ndarray:
+    """The numbers that cells spell with this decimal mark, and NaN elsewhere."""
+    text = pa.array(cells)
+    decimals = rf"(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity)"
+    plain = pc.match_substring_regex(text, f"^[-+]?({decimals})$")
+    values = _cast(text, plain, mark)
+    rest = np.isnan(values) & (cells != "").to_numpy(bool)
+    if rest.any():
+        codes, distinct = pd.factorize(cells[rest])
+        values[rest] = _read_dressed(pa.array(distinct), mark)[codes]
+    return values
+
+
+def _read_dressed(text: pa.Array, mark: str) -> np.ndarray:
+    for pattern, replacement in _DRESSINGS:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    group = f"[{',' if mark == '.' else '.'} '’\u00a0\u202f\u2009]"
+    whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
+    valid = pc.match_substring_regex(
+        text, rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+    )
+    return _cast(pc.replace_substring_regex(text, group, ""), valid, mark)
+
+
+def _cast(text: pa.Array, valid: pa.Array, mark: str) -> np.ndarray:
+    text = pc.if_else(valid, text, None)
+    if mark != ".":
+        text = pc.replace_substring(text, mark, ".")
+    return np.array(pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False))

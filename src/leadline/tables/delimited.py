@@ -1,0 +1,136 @@
+"""Finding the table in delimited text: its delimiter, its header, and which rows hold data."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+
+import pandas as pd
+
+from leadline.errors import InputError
+from leadline.tables import limits
+from leadline.tables.cells import TEXT, tidy
+
+# In order of preference. Commas come last, since they also occur in numbers and prose.
+_DELIMITERS = "\t;|,"
+_SAMPLE_ROWS = 500
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_COMMENT = re.compile(r"^#[ #].*", re.MULTILINE)
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+def split_cells(source: str, text: str) -> tuple[pd.DataFrame, str]:
+    """The data as text under its header, indexed by the file's rows, and the delimiter."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    if declared := _DECLARATION.match(text):
+        delimiter, text = declared[1], text[declared.end() - 1 :]
+    else:
+        delimiter = _delimiter(text)
+    grid = _grid(source, text, delimiter)
+    grid = grid[(grid != "").any(axis=1) & ~_is_comment(grid)]
+    if grid.empty:
+        raise InputError(f"{source} is empty. It needs a header row and rows of data.")
+    at = _header_position(grid.head(_SAMPLE_ROWS))
+    header, body = grid.iloc[at], grid.iloc[at + 1 :]
+    names = [name for name in header if name]
+    numbered = names == [str(i) for i in range(len(names))]
+    if not numbered and all(_NUMBER.fullmatch(name) for name in names):
+        raise InputError(f"{source} has no header. Add a first row that names the columns.")
+    # Files joined end to end repeat their header.
+    body = body[(body != header).any(axis=1)]
+    return _without_footer(body).set_axis(list(header), axis=1), delimiter
+
+
+def _delimiter(text: str) -> str:
+    """The mark that splits the most lines, and then the one that splits them most evenly."""
+    unquoted = _COMMENT.sub("", re.sub(r'"[^"]*"', "x", text[:1_000_000]))
+    lines = unquoted.split("\n")[:_SAMPLE_ROWS]
+
+    def merit(mark: str) -> tuple[int, int]:
+        widths = Counter(line.count(mark) for line in lines if mark in line)
+        return widths.total(), max(widths.values(), default=0)
+
+    return max(_DELIMITERS, key=merit)
+
+
+def _grid(source: str, text: str, delimiter: str) -> pd.DataFrame:
+    try:
+        lines = io.StringIO(text[:1_000_000])
+        sample = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        width = max([1, *map(len, itertools.islice(sample, _SAMPLE_ROWS))])
+        limits.check_cells(source, text.count("\n"), width)
+        grid = pd.read_csv(
+            # The leading row, which takes number 0, fixes the width.
+            io.BytesIO(f"{delimiter * width}\n{text}".encode()),
+            sep=delimiter,
+            header=None,
+            dtype=TEXT,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except (csv.Error, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{source}{_explain(str(error), delimiter)}") from None
+    return pd.DataFrame({position: tidy(cells) for position, cells in grid.items()})
+
+
+def _explain(failure: str, delimiter: str) -> str:
+    if long := re.search(r"fields in line (\d+)", failure):
+        return (
+            f", row {int(long[1]) - 1}: there are more cells than the header names. "
+            f"Put quotes around values that contain {delimiter!r}."
+        )
+    if unclosed := re.search(r"inside string starting at row (\d+)", failure):
+        return f", row {unclosed[1]}: a quote opens and never closes. Close or remove it."
+    return f" cannot be read as a table ({failure.strip()}). Check its quotes and delimiter."
+
+
+def _is_comment(grid: pd.DataFrame) -> pd.Series:
+    """Lines that start with '# ' and do not fill a row, as a header such as '# runs' would."""
+    marked = grid[0].str.match(_COMMENT.pattern).astype(bool)
+    if not marked.any():
+        return marked
+    filled = (grid != "").sum(axis=1)
+    return marked & (filled < filled[filled > 0].median())
+
+
+def _header_position(top: pd.DataFrame) -> int:
+    """The first row that spans the table, unless the next one is a better header."""
+    filled = (top != "").to_numpy()
+    used = filled[len(filled) // 2 :].mean(axis=0) >= 0.5
+    # An index column has no name, so the first column does not count.
+    used[used.argmax()] = used.sum() == 1
+    spans = filled[:, used].sum(axis=1)
+    candidates = [i for i, span in enumerate(spans) if 2 * span >= used.sum()]
+
+    def numbers(position: int) -> int:
+        return sum(bool(_NUMBER.fullmatch(cell)) for cell in top.iloc[position])
+
+    best = candidates[0] if candidates else 0
+    for later in candidates[1:]:
+        remark = _COMMENT.match(top.iat[best, 0])
+        if numbers(later) or (spans[later] <= spans[best] and not remark):
+            break
+        best = later
+    return best
+
+
+def _without_footer(body: pd.DataFrame) -> pd.DataFrame:
+    """Drops notes that an empty row sets apart from the end of the data, and a row of totals."""
+    filled = (body.tail(_SAMPLE_ROWS) != "").sum(axis=1)
+    rows = filled.index[filled > 1]
+    if len(rows) and rows[-1] + 1 not in body.index:
+        body = body.loc[: rows[-1]]
+    if len(body) > 1:
+        column, first = next((column, cell) for column, cell in body.iloc[-1].items() if cell)
+        if _TOTAL.fullmatch(first) and (body[column] == first).sum() == 1:
+            others = body.iloc[-1].drop(column)
+            # A total sums numbers; a row with other text in it is data that has such a name.
+            if not others.str.contains("[A-DF-Za-df-z]").any():
+                return body.iloc[:-1]
+    return body

@@ -1,0 +1,182 @@
+"""A table's columns by name, with every bad value traced to its row and column."""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from leadline.errors import InputError, unknown
+from leadline.tables import cells as spelling
+from leadline.tables.cells import TEXT, Reading, name_key
+
+# Text in at most this share of a column of numbers is a slip; more of it is a set of choices.
+_STRAY_SHARE = 0.2
+_NO_NAME = re.compile(r"(Unnamed: \d+)?")
+
+
+class Table:
+    """Columns are judged when they are asked for, so a fault in an unused one does no harm."""
+
+    def __init__(self, source: str, cells: pd.DataFrame, delimiter: str = ",") -> None:
+        """`cells` holds numbers or trimmed text, and is indexed by the row numbers to report."""
+        if not len(cells):
+            raise InputError(f"{source} has no rows of data.")
+        self.source = source
+        self.rows: np.ndarray = cells.index.to_numpy()
+        self._cells = _named_columns(source, cells)
+        text = {name: c for name, c in self._cells.items() if c.dtype == TEXT}
+        self._readings = spelling.read_numbers(text, delimiter)
+        for name in self._cells.keys() - text.keys():
+            values = self._cells[name].to_numpy(float, na_value=np.nan)
+            self._readings[name] = Reading(values, np.zeros(len(values), bool))
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, source: str = "The table") -> Self:
+        """A named index becomes a column. Rows count from 1."""
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = frame.reset_index(levels) if levels else frame
+        columns = {i: _as_cells(column).array for i, (_, column) in enumerate(frame.items())}
+        cells = pd.DataFrame(columns, index=range(1, len(frame) + 1))
+        cells = cells[(cells.notna() & (cells != "")).any(axis=1).astype(bool)]
+        return cls(source, cells.set_axis([str(name).strip() for name in frame], axis=1))
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        """A table of one row, which may be all empty cells."""
+        columns = {str(name).strip(): _as_cells(pd.Series([row[name]])) for name in dict(row)}
+        return cls("The row", pd.DataFrame(columns, index=[0]).set_axis([1]))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._cells)
+
+    @functools.cached_property
+    def frame(self) -> pd.DataFrame:
+        """Every `column`."""
+        return pd.DataFrame({name: self.column(name) for name in self._cells})
+
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def find(self, name: str) -> str:
+        """The column that a name stands for, whatever its case, spaces, hyphens and underscores."""
+        matches = self._matches(name)
+        if not matches:
+            raise InputError(f"{self.source}: {unknown('column', name, self._cells)}")
+        if len(matches) > 1:
+            raise InputError(
+                f"{self.source}: {name!r} could be column {matches[0]!r} or {matches[1]!r}. "
+                "Spell it exactly, or rename one."
+            )
+        return matches[0]
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column holds numbers, but for gaps and a stray value or few."""
+        name = self.find(name)
+        numbers = np.count_nonzero(~np.isnan(self._readings[name].values))
+        others = np.count_nonzero(self._not_numbers(name))
+        return bool(numbers > others and others <= max(1, _STRAY_SHARE * (numbers + others)))
+
+    def column(self, name: str) -> pd.Series:
+        """Numbers (integers if all are whole) or text, with empty cells missing."""
+        name = self.find(name)
+        if not self.is_numeric(name):
+            return pd.Series(self.texts(name, allow_empty=True), name=name)
+        values = self._checked_numbers(name)
+        return pd.Series(values.astype(np.int64) if _is_whole(values).all() else values, name=name)
+
+    def numbers(self, name: str, whole: bool = False, allow_empty: bool = False) -> np.ndarray:
+        """Finite float64, or int64 if `whole`. With empty cells allowed, floats with NaN."""
+        name = self.find(name)
+        values = self._checked_numbers(name)
+        empty = np.isnan(values)
+        self.refuse(name, np.isinf(values), "is not a finite number")
+        if not allow_empty:
+            self.refuse(name, empty, "is not a number")
+        if whole:
+            self.refuse(name, ~empty & ~_is_whole(values), "is not a whole number")
+        return values.astype(np.int64 if whole and not allow_empty else float)
+
+    def texts(self, name: str, allow_empty: bool = False) -> np.ndarray:
+        """Strings, with None for empty cells if allowed. A number has one spelling: 1.0 is '1'."""
+        name = self.find(name)
+        values = self._readings[name].values
+        if np.isnan(values).all() and self._cells[name].dtype == TEXT:
+            texts = spelling.words(self._cells[name]).to_numpy(object, na_value=None)
+        else:
+            codes, distinct = pd.factorize(values)
+            texts = np.array([*map(spelling.spell, distinct.tolist()), None], object)[codes]
+            if self._not_numbers(name).any():
+                rest = self._cells[name][codes < 0]
+                texts[codes < 0] = spelling.words(rest).to_numpy(object, na_value=None)
+        if not allow_empty:
+            self.refuse(name, pd.isna(texts), "stands for a missing value")
+        return texts
+
+    def refuse(self, name: str, bad: np.ndarray, reason: str) -> None:
+        """Raises for the first of the `bad` rows, if any. `reason` reads on from the value."""
+        if not bad.any():
+            return
+        name, at, count = self.find(name), int(np.argmax(bad)), np.count_nonzero(bad)
+        cell = self._cells[name].iloc[at]
+        empty = pd.isna(cell) or cell == ""
+        fault = "the cell is empty" if empty else f"{str(cell)[:60]!r} {reason}"
+        more = f" That goes for {count:,} rows in all." if count > 1 else ""
+        raise InputError(f"{self.source}, row {self.rows[at]}, column {name!r}: {fault}.{more}")
+
+    def _matches(self, name: str) -> list[str]:
+        if name in self._cells:
+            return [name]
+        return [column for column in self._cells if name_key(column) == name_key(name)]
+
+    def _not_numbers(self, name: str) -> np.ndarray:
+        unread = np.isnan(self._readings[name].values)
+        if self._cells[name].dtype != TEXT:
+            return np.zeros_like(unread)
+        unread[unread] = ~spelling.holds_no_number(self._cells[name][unread])
+        return unread
+
+    def _checked_numbers(self, name: str) -> np.ndarray:
+        self.refuse(name, self._not_numbers(name), "is not a number")
+        self.refuse(
+            name,
+            self._readings[name].unsure,
+            "could have a decimal mark or a thousands separator. Save the table with commas "
+            "between cells, decimal points and no thousands separators",
+        )
+        return self._readings[name].values
+
+
+def _is_whole(values: np.ndarray) -> np.ndarray:
+    return (values == np.floor(values)) & (np.abs(values) <= 2**53)
+
+
+def _as_cells(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "iuf":
+        return column
+    return spelling.tidy(column.astype(object).map(str, na_action="ignore").astype(TEXT))
+
+
+def _named_columns(source: str, cells: pd.DataFrame) -> dict[str, pd.Series]:
+    """Leaves out columns without a name, if they are empty or a leading index."""
+    named: dict[str, pd.Series] = {}
+    for position, (name, column) in enumerate(cells.items(), start=1):
+        if name in named:
+            raise InputError(f"{source} has two columns named {name!r}. Rename one.")
+        if not _NO_NAME.fullmatch(name):
+            named[name] = column.reset_index(drop=True)
+        elif named and len(values := column[column.notna() & (column != "")]):
+            raise InputError(
+                f"{source}, row {values.index[0]}, column {position}: {str(values.iloc[0])[:60]!r} "
+                "has no header above it. Name the column, or put quotes around values that "
+                "contain the delimiter."
+            )
+    if not named:
+        raise InputError(f"{source} has no named columns. Add a header row.")
+    return named
