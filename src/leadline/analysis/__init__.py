@@ -1,0 +1,1 @@
+"""Tables in, estimates out: the scaling law, sensitivity and intervals. Nothing here draws."""

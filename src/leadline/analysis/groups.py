@@ -1,0 +1,84 @@
+"""Which runs may be pooled, and the names of what sets the others apart."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leadline.records.columns import setting_columns
+
+# Besides its settings, these decide what a run computes.
+CONDITIONS = ["episodes", "steps", "engine", "checksum", "behaviour"]
+
+
+def identity_columns(runs: pd.DataFrame) -> list[str]:
+    """The columns in which two runs of one agent and environment must agree to be pooled."""
+    return [*setting_columns(runs), *(name for name in CONDITIONS if name in runs)]
+
+
+def group_ids(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Numbers the distinct rows of `columns` from 0, as they appear. Empty is a value too."""
+    if not columns:
+        return np.zeros(len(frame), dtype=np.int64)
+    return frame.groupby(list(columns), dropna=False, sort=False, observed=True).ngroup().to_numpy()
+
+
+def varying(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if frame[name].nunique(dropna=False) > 1]
+
+
+def value_text(value: Any, digits: int = 4) -> str:
+    """A setting's value as a person would type it."""
+    if isinstance(value, bool | np.bool_):
+        return str(bool(value)).lower()
+    if pd.isna(value) or value == "":
+        return "unset"
+    if isinstance(value, float | np.floating):
+        return (
+            str(int(value)) if value.is_integer() and abs(value) < 1e15 else f"{value:.{digits}g}"
+        )
+    return str(value)
+
+
+def value_texts(column: pd.Series) -> np.ndarray:
+    """Each value as text, with as many digits as it takes to tell them apart."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    for digits in (4, 8, 17):
+        texts = [value_text(value, digits) for value in values]
+        if len(set(texts)) == len(texts):
+            break
+    return np.array(texts, dtype=object)[codes]
+
+
+def join_labels(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.where((first != "") & (second != ""), first + ", " + second, first + second)
+
+
+def difference_labels(
+    frame: pd.DataFrame, columns: Sequence[str], within: Sequence[str]
+) -> np.ndarray:
+    """For each row, `name=value` for the `columns` that vary among rows with the same `within`."""
+    labels = np.full(len(frame), "", dtype=object)
+    for rows in row_groups(frame, within):
+        peers = frame.iloc[rows]
+        for name in varying(peers, columns):
+            labels[rows] = join_labels(labels[rows], f"{name}=" + value_texts(peers[name]))
+    return labels
+
+
+def row_groups(frame: pd.DataFrame, columns: Sequence[str]) -> list[np.ndarray]:
+    """The row positions of each group, in order of first appearance."""
+    if frame.empty:
+        return []
+    ids = group_ids(frame, columns)
+    return np.split(np.argsort(ids, kind="stable"), np.cumsum(np.bincount(ids))[:-1])
+
+
+def in_order(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Sorted by `columns`, even where one mixes numbers with text."""
+
+    def key(column: pd.Series) -> pd.Series:
+        return column.astype(str) if column.dtype == object else column
+
+    return frame.sort_values(list(columns), key=key, kind="stable") if columns else frame

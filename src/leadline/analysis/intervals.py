@@ -1,0 +1,61 @@
+"""95% intervals for means and proportions, and the rule that all bootstrap intervals share."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from leadline.errors import InputError
+
+Interval = tuple[float, float]
+
+TAIL = 0.025
+Z = float(special.ndtri(1 - TAIL))
+RESAMPLES = 2000
+
+
+def student_factor(count: int | np.ndarray) -> np.ndarray:
+    """Standard errors in half of the interval for the mean of `count` values. NaN below two."""
+    return special.stdtrit(np.asarray(count) - 1, 1 - TAIL)
+
+
+def mean_interval(values: Sequence[float] | np.ndarray) -> Interval | None:
+    """Student's interval for the mean of one value per seed, or None with fewer than two.
+
+    Values that are not finite are left out.
+    """
+    sample = np.asarray(values, dtype=float)
+    sample = sample[np.isfinite(sample)]
+    if sample.size < 2:
+        return None
+    half = student_factor(sample.size) * sample.std(ddof=1) / math.sqrt(sample.size)
+    return float(sample.mean() - half), float(sample.mean() + half)
+
+
+def wilson_interval(successes: int, trials: int) -> Interval:
+    """Wilson's interval for a proportion. With no trials it is all of 0 to 1."""
+    if not 0 <= successes <= trials:
+        raise InputError(f"There cannot be {successes} successes in {trials} trials.")
+    low, high = wilson_bounds(np.asarray(successes), np.asarray(trials))
+    return float(low), float(high)
+
+
+def wilson_bounds(successes: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's interval for arrays of counts, which need not be whole."""
+    failures = trials - successes
+    centre = (successes + Z**2 / 2) / (trials + Z**2)
+    variance = successes * failures / np.where(trials > 0, trials, 1)
+    half = Z * np.sqrt(variance + Z**2 / 4) / (trials + Z**2)
+    return np.where(successes > 0, centre - half, 0.0), np.where(failures > 0, centre + half, 1.0)
+
+
+def expanded_percentiles(replicates: np.ndarray, count: int) -> Interval:
+    """The percentile interval of a bootstrap over `count` things, widened for a small sample.
+
+    A bootstrap's variance is low by (count − 1) / count, and its tails are normal where they
+    should be Student's. Reading further into the tails corrects both.
+    """
+    tail = special.ndtr(-student_factor(count) * math.sqrt(count / (count - 1)))
+    low, high = np.quantile(replicates, [tail, 1 - tail])
+    return float(low), float(high)
