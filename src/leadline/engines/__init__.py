@@ -1,0 +1,1 @@
+"""Three ways to run an agent in an environment: `jax`, `host` and `kernel`."""

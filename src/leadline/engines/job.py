@@ -1,0 +1,66 @@
+"""The unit of work: some runs, advanced for a few seconds, on whichever worker is free."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leadline.core.agent import Agent
+from leadline.core.environment import Problem
+from leadline.records.outcome import Outcome
+from leadline.records.run import Config
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """A configuration, with the agent and environment that it describes."""
+
+    config: Config
+    agent: Agent
+    env: Problem
+
+    @property
+    def rounds(self) -> int | None:
+        """The budget in rounds, unless it is in episodes whose lengths are unknown."""
+        budget, length = self.config.budget, self.env.episode_length
+        if budget.steps is not None:
+            return budget.steps // self.agent.actors
+        if budget.episodes is not None and length is not None:
+            return budget.episodes * length // self.agent.actors
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`saved` is the checkpoint to continue from, if any."""
+
+    setup: Setup
+    seed: int
+    keep_agent: bool = False
+    saved: Arrays | None = None
+
+    @property
+    def id(self) -> str:
+        return self.setup.config.run_id(self.seed)
+
+
+@dataclass(frozen=True)
+class Update:
+    """Where one run stands after a job: it has an outcome, or else a checkpoint."""
+
+    progress: float
+    env_steps: int
+    member_updates: int
+    outcome: Outcome | None = None
+    saved: Arrays | None = None
+    agent: Arrays | None = None
+
+
+@dataclass(frozen=True)
+class Done:
+    """What a job returns. Counts and `seconds` cover this job alone, without compilation."""
+
+    seconds: float
+    versions: str
+    updates: list[Update] = field(default_factory=list)

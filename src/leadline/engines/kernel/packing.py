@@ -1,0 +1,100 @@
+"""Turning an agent's first weights and an environment's tables into the kernel's arrays."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from leadline.agents.ensembles import EnsembleAgent
+from leadline.core.environment import FiniteEnvironment, FiniteModel
+from leadline.core.keys import stream
+from leadline.engines import rounds
+from leadline.kernel import activations
+from leadline.kernel.network import Network
+from leadline.kernel.state import ACTOR, INDEX, TALLY, Settings, World
+from leadline.parts.ensemble import Ensemble
+
+
+def kernel_settings(agent: EnsembleAgent, until_discovery: bool) -> Settings:
+    return Settings(
+        activation=activations.CODES[agent.activation],
+        batch_size=agent.batch_size,
+        discount=agent.discount,
+        learning_rate=agent.step_size,
+        weight_decay=agent.weight_decay,
+        first_learning_step=agent.first_learning_step,
+        update_period=agent.update_period,
+        target_period=agent.target_period,
+        until_discovery=until_discovery,
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def compile_origins(shape: EnsembleAgent, env: FiniteEnvironment, structure: Any, leaves: tuple) -> Callable[..., Any]:
+    """From a seed, the networks and the model that the `jax` engine would start with."""
+
+    def origins(numbers: EnsembleAgent, seed: Any) -> Any:
+        agent: Any = rounds.join_settings(numbers, shape, env.task)
+        model = env.model(env.layout(stream(seed, "layout")))
+        return agent.first_networks(stream(seed, "learner")), model
+
+    seed = jax.ShapeDtypeStruct((), np.uint32)
+    return jax.jit(origins).lower(jax.tree.unflatten(structure, leaves), seed).compile()
+
+
+def reachable(model: FiniteModel) -> np.ndarray:
+    """The observations that an episode can meet, in order, and then the all-zero one."""
+    successor = np.asarray(model.successor)
+    seen = np.zeros(len(successor) + 1, bool)
+    seen[-1] = True
+    frontier = np.array([model.start])
+    while len(frontier):
+        seen[frontier] = True
+        frontier = np.unique(successor[frontier])
+        frontier = frontier[~seen[frontier]]
+    return np.flatnonzero(seen)
+
+
+def new_world(model: FiniteModel, observations: np.ndarray, actors: int) -> World:
+    """The model over the kernel's states: state i is `observations[i]`."""
+    successor, reward, success = (np.asarray(table)[observations[:-1]] for table in model[1:4])
+    start = int(np.searchsorted(observations, int(model.start)))
+    players = np.zeros(actors, ACTOR)
+    players["state"] = start
+    return World(
+        start=start,
+        successor=np.searchsorted(observations, successor).astype(INDEX),
+        reward=reward.astype(np.float32),
+        success=success.astype(bool),
+        visits=np.zeros(successor.shape, np.int64),
+        actors=players,
+        tally=np.zeros(1, TALLY),
+    )
+
+
+def views(packed: Network, like: Ensemble, part: int = 0) -> list[np.ndarray]:
+    """Views into `packed` of each weight and bias, without padding: [member, ..., gate, unit].
+
+    `part` 0 is the weights, and 1 and 2 are Adam's moments. The first layer has a row for each
+    kernel state but the last, which stays zero.
+    """
+    first, second, head = (np.split(layer, 3, axis=2)[part] for layer in packed)
+    gates = second.shape[2] // head.shape[2]
+    torso: Any = like.torso
+    inputs, units = torso.layers[1].weight.shape[1], like.head.weight.shape[1]
+    first = first.reshape(*first.shape[:2], gates, -1)[..., :inputs]
+    second = second.reshape(*second.shape[:2], gates, -1)[..., :units]
+    actions = head.shape[1] - 1
+    return [
+        *(first[:, :-2], first[:, -1]),
+        *(second[:, :inputs], second[:, -1]),
+        *(head[:, :actions, :units].transpose(0, 2, 1), head[:, actions, :actions]),
+    ]
+
+
+def pack(packed: Network, ensemble: Ensemble, observations: np.ndarray) -> None:
+    first, *rest = (np.asarray(leaf) for leaf in jax.tree.leaves(ensemble))
+    for view, leaf in zip(views(packed, ensemble), [first[:, observations[:-1]], *rest], strict=True):
+        view[...] = leaf.reshape(view.shape)

@@ -1,0 +1,109 @@
+"""The agent's half of a round, which the `jax` and `host` engines and `Explorer` all call."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array
+
+from leadline.core.agent import Agent, Clock, Stats, Transition
+from leadline.core.keys import stream
+from leadline.core.task import Task
+
+
+class Mind(NamedTuple):
+    learner: Any
+    actors: Any
+
+
+def split_settings(agent: Agent) -> tuple[Agent, Agent]:
+    """An agent's float settings, as arrays, and the rest, which fix the compiled program."""
+    numbers, shape = eqx.partition(_with_task(agent, None), lambda leaf: isinstance(leaf, float))
+    return jax.tree.map(lambda number: np.asarray(number, jnp.result_type(float)), numbers), shape
+
+
+def join_settings(numbers: Agent, shape: Agent, task: Task) -> Agent:
+    return _with_task(eqx.combine(numbers, shape), task)
+
+
+def _with_task(agent: Agent, task: Task | None) -> Agent:
+    return eqx.tree_at(lambda a: a.task, agent, task, is_leaf=lambda node: node is None)
+
+
+def clock_at(round_index: ArrayLike, actors: int, progress: ArrayLike) -> Clock:
+    before = jnp.asarray(round_index) * actors
+    return Clock(before, before + actors, jnp.asarray(progress))
+
+
+def round_key(seed: ArrayLike, name: str, round_index: ArrayLike) -> Array:
+    return jr.fold_in(stream(seed, name), jnp.asarray(round_index).astype(jnp.uint32))
+
+
+def new_mind(agent: Agent, seed: ArrayLike) -> Mind:
+    learner = agent.init(stream(seed, "learner"))
+    keys = jr.split(stream(seed, "actors"), agent.actors)
+    mind = Mind(learner, jax.vmap(lambda key: agent.init_actor(learner, key))(keys))
+    return firm(mind)
+
+
+def firm(tree: Any) -> Any:
+    """The tree without weakly typed leaves, whose types a loop or a checkpoint would change."""
+
+    def fix(leaf: Any) -> Array:
+        array = jnp.asarray(leaf)
+        return array.astype(array.dtype) if array.weak_type else array
+
+    return jax.tree.map(fix, tree)
+
+
+def choose(
+    agent: Agent, mind: Mind, obs: Array, first: Array, clock: Clock, key: Array
+) -> tuple[Any, Array, Stats]:
+    """Every actor's hypothesis and action, and the diagnostics summed over actors."""
+
+    def act(actor: Any, obs: Array, first: Array, key: Array) -> tuple[Any, Array, Stats]:
+        return agent.act(mind.learner, actor, obs, first, clock, key)
+
+    actors, actions, stats = jax.vmap(act)(mind.actors, obs, first, jr.split(key, agent.actors))
+    return actors, actions.astype(jnp.int32), summed(stats)
+
+
+def absorb(
+    agent: Agent, mind: Mind, transitions: Transition, clock: Clock, seed: ArrayLike
+) -> tuple[Mind, Stats]:
+    """Records one transition per actor, and does the learning that is due."""
+    now = clock.before // agent.actors
+    learner = agent.record(mind.learner, transitions, round_key(seed, "record", now))
+    learner, stats = agent.learn(learner, mind.actors, clock, round_key(seed, "learn", now))
+    return Mind(learner, mind.actors), summed({"updates": 0, **stats})
+
+
+def summed(stats: Any) -> Stats:
+    return {name: jnp.sum(jnp.asarray(value), dtype=float) for name, value in stats.items()}
+
+
+def checkup(agent: Agent, mind: Mind) -> tuple[Array, Stats]:
+    """Whether the state is free of NaN, and the agent's costly diagnostics."""
+    floats = jax.tree.leaves(eqx.filter(mind, eqx.is_inexact_array))
+    broken = jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()
+    return ~broken, summed(agent.diagnose(mind.learner))
+
+
+def averages(
+    per_step: dict[str, Any], per_update: dict[str, Any], steps: int
+) -> dict[str, tuple[float, float]]:
+    """Pairs each summed diagnostic with the number of values in it."""
+    updates = float(per_update["updates"])
+    return {name: (float(total), steps) for name, total in per_step.items()} | {
+        name: (float(total), updates) for name, total in per_update.items() if name != "updates"
+    }
+
+
+def shapes_of(tree: Any) -> tuple[Any, tuple]:
+    """The tree's structure and the shapes of its leaves, in a form that can key a cache."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
