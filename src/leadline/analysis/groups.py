@@ -41,11 +41,11 @@ def value_text(value: Any, digits: int = 4) -> str:
     return str(value)
 
 
-def value_texts(column: pd.Series) -> np.ndarray:
+def value_texts(column: pd.Series, digits: int = 4) -> np.ndarray:
     """Each value as text, with as many digits as it takes to tell them apart."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    for digits in (4, 8, 17):
-        texts = [value_text(value, digits) for value in values]
+    for precision in (digits, 8, 17):
+        texts = [value_text(value, precision) for value in values]
         if len(set(texts)) == len(texts):
             break
     return np.array(texts, dtype=object)[codes]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from leadline.errors import InputError
@@ -59,3 +60,10 @@ def expanded_percentiles(replicates: np.ndarray, count: int) -> Interval:
     tail = special.ndtr(-student_factor(count) * math.sqrt(count / (count - 1)))
     low, high = np.quantile(replicates, [tail, 1 - tail])
     return float(low), float(high)
+
+
+def grouped_means(frame: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
+    """For each value of `keys`: the `count` of values, their `mean`, and its `low` and `high`."""
+    means = frame.groupby(keys, sort=False, dropna=False)[column].agg(["count", "mean", "sem"])
+    half = student_factor(means["count"]) * means.pop("sem")
+    return means.assign(low=means["mean"] - half, high=means["mean"] + half).reset_index()

@@ -1,0 +1,122 @@
+"""Everything that a report shows about the scaling law."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from leadline.analysis.bands import Band, CurveSource, curve_band
+from leadline.analysis.cells import CELL, GROUP, cell_runs, count_verdicts
+from leadline.analysis.intervals import grouped_means, wilson_bounds
+from leadline.analysis.law import Fit, fit_law, hardness_at, residuals
+from leadline.analysis.published import comparable_counts, compare_with_published, same_cell_fits
+from leadline.analysis.sweeps import Sweep, psi_sweeps
+from leadline.records.outcome import Status
+
+LEVELS = (0.9, 0.5, 0.1)
+MOST_GROUPS = 24
+MOST_DIVERSITY_GROUPS = 4
+MOST_DIVERSITY_RUNS = 128
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """One group's cells, and what is drawn from them.
+
+    `frontier` and `contours` give, for each ensemble size (the index) and each of `LEVELS` (the
+    columns), the hardness at which discovery falls to that level: as observed, and by the law.
+    `diversity` maps whether runs discovered to their Q-diversity over the share of the budget.
+    """
+
+    fit: Fit
+    cells: pd.DataFrame
+    frontier: pd.DataFrame
+    contours: pd.DataFrame
+    residuals: pd.DataFrame
+    diversity: dict[bool, Band]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    counts: pd.DataFrame
+    fits: list[Fit]
+    landscapes: list[Landscape]
+    sweeps: list[Sweep]
+    published: pd.DataFrame
+    published_fits: list[tuple[Fit, Fit]]
+
+
+def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None:
+    """None unless some group has a verdict in several cells, without which nothing scales."""
+    placed = cell_runs(runs).query("hardness >= 0")
+    counts = count_verdicts(placed, [*GROUP, *CELL])
+    if not counts[counts["runs"] > 0].duplicated(GROUP).any():
+        return None
+    counts = _with_rates(counts)
+    fits = fit_law(counts)
+    largest = sorted(range(len(fits)), key=lambda index: -fits[index].cells)[:MOST_GROUPS]
+    landscapes: list[Landscape] = []
+    for fit in (fits[index] for index in sorted(largest)):
+        room = sum(bool(other.diversity) for other in landscapes) < MOST_DIVERSITY_GROUPS
+        diversity = q_diversity(_rows_of(placed, fit), curves) if room else {}
+        landscapes.append(_landscape(fit, _rows_of(counts, fit), diversity))
+
+    comparable = comparable_counts(runs)
+    published = _with_rates(_with_rates(compare_with_published(comparable)), "published_")
+    sweeps = psi_sweeps(runs[runs["run_id"].isin(placed["run_id"])])
+    return Scaling(counts, fits, landscapes, sweeps, published, same_cell_fits(comparable))
+
+
+def observed_frontier(cells: pd.DataFrame) -> pd.DataFrame:
+    """Where one group's discovery rate crosses each level; NaN if its cells do not straddle it.
+
+    The rates at each ensemble size are first made monotone, so that there is one crossing.
+    """
+    crossings = {}
+    for members, row in cells[cells["runs"] > 0].sort_values(CELL).groupby("ensemble_size"):
+        observed = row["discoveries"] / row["runs"]
+        rate = optimize.isotonic_regression(observed, weights=row["runs"], increasing=False).x
+        depth = row["hardness"].to_numpy(dtype=float)
+        crossings[members] = np.interp(LEVELS, rate[::-1], depth[::-1], left=np.nan, right=np.nan)
+    return pd.DataFrame.from_dict(crossings, orient="index", columns=list(LEVELS))
+
+
+def q_diversity(runs: pd.DataFrame, curves: CurveSource) -> dict[bool, Band]:
+    """Q-diversity over the share of the budget, for ensembles that did and did not discover.
+
+    Runs that were to stop at discovery are used only if no others finished.
+    """
+    runs = runs[(runs["status"] == Status.FINISHED) & (runs["ensemble_size"] > 1)]
+    if not runs["until_discovery"].all():
+        runs = runs[~runs["until_discovery"].astype(bool)]
+    bands = {}
+    for discovered, alike in runs.groupby("discovered"):
+        chosen = alike.sample(min(len(alike), MOST_DIVERSITY_RUNS), random_state=0)
+        seeds = dict(zip(chosen["run_id"], chosen["seed"], strict=True))
+        loaded = {run: own for run, own in curves(list(seeds)).items() if "q_diversity" in own}
+        lines = [(own["step"] / own["step"][-1:], own["q_diversity"]) for own in loaded.values()]
+        if band := curve_band(lines, [seeds[run] for run in loaded]):
+            bands[bool(discovered)] = band
+    return bands
+
+
+def _landscape(fit: Fit, cells: pd.DataFrame, diversity: dict[bool, Band]) -> Landscape:
+    contours = pd.DataFrame()
+    if fit.psi is not None and 0 < fit.psi < 1:
+        sizes = cells["ensemble_size"]
+        members = np.geomspace(max(1, sizes.min() / 1.2), sizes.max() * 1.2, 50)
+        contours = pd.DataFrame({p: hardness_at(fit.psi, p, members) for p in LEVELS}, members)
+    by_size = grouped_means(residuals(cells, [fit]), ["ensemble_size"], "residual")
+    return Landscape(fit, cells, observed_frontier(cells), contours, by_size, diversity)
+
+
+def _rows_of(frame: pd.DataFrame, fit: Fit) -> pd.DataFrame:
+    return frame[(frame[GROUP] == [fit.agent, fit.env, fit.group]).all(axis=1)]
+
+
+def _with_rates(counts: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    found, runs = counts[f"{prefix}discoveries"], counts[f"{prefix}runs"]
+    low, high = wilson_bounds(found.to_numpy(), runs.to_numpy())
+    rates = {"rate": found / runs, "low": low, "high": high}
+    return counts.assign(**{prefix + name: values for name, values in rates.items()})

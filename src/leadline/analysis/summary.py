@@ -1,0 +1,96 @@
+"""Everything that a report shows, computed from a table of runs and its curves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from leadline.analysis.bands import CurveSource
+from leadline.analysis.configurations import contenders, discovery_table, score_table, spread
+from leadline.analysis.dynamics import Coverage, Line, summarise_curves, survival_lines
+from leadline.analysis.effects import best_values, setting_effects
+from leadline.analysis.exploration import exploration_points
+from leadline.analysis.inventory import Inventory, take_inventory
+from leadline.analysis.ranking import Ranking, rank_contenders
+from leadline.analysis.scaling import Scaling, summarise_scaling
+from leadline.analysis.sensitivity import Sensitivity, sensitivity_of_runs
+from leadline.analysis.tasks import CONFIGURATION, scored, with_tasks
+
+MOST_TASKS = 6
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A part that does not apply to the runs is None or empty.
+
+    `scores`, `discovery`, `ranking` and `sensitivity` cover every task. The rest is limited to
+    `MOST_TASKS` tasks, and `contenders` names the configurations that stand for each agent.
+    """
+
+    agents: list[str]
+    tasks: list[str]
+    inventory: Inventory
+    scaling: Scaling | None
+    discovery: pd.DataFrame
+    survival: list[Line]
+    scores: pd.DataFrame
+    contenders: pd.DataFrame
+    ranking: Ranking
+    lines: dict[str, list[Line]]
+    coverage: list[Coverage]
+    exploration: pd.DataFrame
+    effects: pd.DataFrame
+    best_values: pd.DataFrame
+    sensitivity: list[Sensitivity]
+
+
+def summarise(runs: pd.DataFrame, curves: CurveSource) -> Summary:
+    """Loads only the curves that will be drawn, however many runs there are."""
+    labelled = with_tasks(runs)
+    scores, discovery = score_table(labelled), discovery_table(labelled)
+    finished = scored(labelled)
+    # A run with no complete episode has no score, but it still has curves.
+    listed = finished[CONFIGURATION].drop_duplicates().merge(scores, how="left")
+    chosen = contenders(listed)
+    competing = _runs_of(chosen, finished)
+    shown = spread(finished["task"].unique(), MOST_TASKS)
+    lines, coverage = summarise_curves(competing[competing["task"].isin(shown)], curves)
+    in_view = labelled[labelled["task"].isin(shown)]
+    effects = setting_effects(in_view)
+    was_tuned = scores.duplicated(["task", "agent"]).any() and scores["task"].nunique() > 1
+    return Summary(
+        agents=sorted(runs["agent"].unique()),
+        tasks=list(labelled["task"].unique()),
+        inventory=take_inventory(runs, labelled),
+        scaling=summarise_scaling(runs, curves),
+        discovery=discovery,
+        survival=_survival(
+            labelled, discovery.merge(scores[[*CONFIGURATION, "score"]], how="left")
+        ),
+        scores=scores,
+        contenders=chosen.dropna(subset="score"),
+        ranking=rank_contenders(competing.dropna(subset="score")),
+        lines=lines,
+        coverage=coverage,
+        exploration=exploration_points(in_view),
+        effects=effects,
+        best_values=best_values(effects),
+        sensitivity=sensitivity_of_runs(runs) if was_tuned else [],
+    )
+
+
+def _runs_of(chosen: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs of the chosen configurations, in order of task and then of contender."""
+    labels = chosen[[*CONFIGURATION, "contender"]].assign(place=np.arange(len(chosen)))
+    runs = runs.assign(task_place=pd.factorize(runs["task"])[0]).merge(labels)
+    return runs.sort_values(["task_place", "place"], kind="stable")
+
+
+def _survival(runs: pd.DataFrame, configurations: pd.DataFrame) -> list[Line]:
+    """Among many tasks, those in which nothing was found give way to the others."""
+    chosen = contenders(configurations[configurations["runs"] > 0])
+    runs = _runs_of(chosen, runs)
+    tasks = runs["task"].unique()
+    if len(tasks) > MOST_TASKS and runs["discovered"].any():
+        tasks = runs.loc[runs["discovered"].astype(bool), "task"].unique()
+    return survival_lines(runs[runs["task"].isin(spread(tasks, MOST_TASKS))])

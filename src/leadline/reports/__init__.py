@@ -1,0 +1,1 @@
+"""Figures, tables and the HTML report. They draw what `leadline.analysis` computes."""

@@ -1,0 +1,74 @@
+"""What a report is made of: sections of findings, figures and tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from leadline.analysis.intervals import Interval
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`name` is the stem of its files, so it never holds a user's text."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is the stem of its files. A `folded` table starts closed in the page."""
+
+    name: str
+    title: str
+    caption: str
+    frame: pd.DataFrame
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    findings: list[str] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+
+def number(value: Any, digits: int = 3) -> str:
+    """A value for people to read, and a dash for one that is undefined."""
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}".replace("-", "−")
+    if isinstance(value, float | np.floating):
+        whole = 10 ** (digits - 1) <= abs(value) < 1e12 or value == 0
+        return (f"{value:,.0f}" if whole else f"{value:#.{digits}g}").replace("-", "−")
+    return str(value)
+
+
+def estimate(value: float, interval: Interval | None) -> str:
+    if interval is None or pd.isna(interval[0]):
+        return number(value)
+    return f"{number(value)} (95% interval {number(interval[0])} to {number(interval[1])})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def showing(shown: int, total: int, nouns: str) -> str:
+    """The end of a caption whose figure leaves some things out."""
+    return f" Showing {shown:,} of {total:,} {nouns}." if shown < total else ""
+
+
+def bounds(name: str, interval: Interval | None) -> dict[str, float]:
+    low, high = interval or (np.nan, np.nan)
+    return {f"{name}_low": low, f"{name}_high": high}

@@ -1,0 +1,1 @@
+"""Functions from estimates to Matplotlib figures."""

@@ -1,0 +1,71 @@
+"""Bands over time, and maps of where the agents went."""
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import ticker
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from leadline.analysis.dynamics import Coverage, Line
+from leadline.reports import style
+
+
+def over_time(
+    lines: list[Line], quantity: str, colours: style.Colours, survival: bool = False
+) -> Figure:
+    """A panel per task, with a colour per agent and a dash per variant."""
+    tasks = list(dict.fromkeys(line.task for line in lines))
+    figure, axes = style.panels(len(tasks), height=1.9)
+    variants: dict[str, list[str]] = {}
+    entries = {}
+    for line in lines:
+        known = variants.setdefault(line.agent, [])
+        if line.contender not in known:
+            known.append(line.contender)
+        dash = style.DASHES[known.index(line.contender) % len(style.DASHES)]
+        panel, band, colour = axes[tasks.index(line.task)], line.band, colours[line.agent]
+        (entries[line.contender],) = panel.plot(
+            band.time,
+            band.value,
+            linestyle=dash,
+            color=colour,
+            drawstyle="steps-post" if survival else "default",
+            marker="o" if np.isfinite(band.value).sum() == 1 else "",
+        )
+        shading = {"color": colour, "alpha": 0.14, "lw": 0, "step": "post" if survival else None}
+        panel.fill_between(band.time, band.low, band.high, **shading)
+    for panel, task in zip(axes, tasks, strict=True):
+        panel.set(title=style.label(task), xlabel="Environment steps")
+        panel.set_xlim(left=0)
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_formatter(style.compact)
+        if survival:
+            panel.set_ylim(-0.03, 1.03)
+    figure.supylabel(style.label(quantity, 40, lines=1))
+    style.legend_below(figure, entries)
+    return figure
+
+
+def coverage_maps(maps: list[Coverage]) -> Figure:
+    figure, axes = style.panels(len(maps), height=2.4)
+    visited = np.hstack([[1, 10], *(own.visits[own.visits > 0] for own in maps)])
+    norm = LogNorm(visited.min(), visited.max())
+    palette = mpl.colormaps["viridis"].with_extremes(bad="#DDDDDD")
+    for panel, own in zip(axes, maps, strict=True):
+        colours = palette(norm(np.ma.masked_equal(own.visits, 0)))
+        colours[np.triu_indices(len(own.visits), k=1)] = 1
+        panel.imshow(colours, interpolation="none")
+        panel.set_title(f"{style.label(own.contender)}\n{style.label(own.task)}")
+        panel.set(xlabel="Column", ylabel="Row")
+        reached = f"{own.cells:.0f} of {own.reachable}\ncells per run"
+        panel.text(0.98, 0.98, reached, transform=panel.transAxes, ha="right", va="top", size=7)
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    scale = mpl.cm.ScalarMappable(norm, palette)
+    formatter = ticker.FuncFormatter(style.compact)
+    bar = figure.colorbar(
+        scale, ax=axes, label="Visits per run", format=formatter, fraction=0.03, aspect=30
+    )
+    bar.minorticks_off()
+    return figure

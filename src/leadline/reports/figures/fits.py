@@ -1,0 +1,56 @@
+"""ψ against swept settings, and our discovery rates against the published ones."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from leadline.analysis.groups import value_text
+from leadline.analysis.law import Fit
+from leadline.analysis.sweeps import Sweep
+from leadline.analysis.tasks import named
+from leadline.reports import style
+
+
+def psi_sweeps(sweeps: list[Sweep], colours: style.Colours) -> Figure:
+    settings = list(dict.fromkeys(sweep.setting for sweep in sweeps))
+    figure, axes = style.panels(len(settings), sharey=True)
+    names = list(dict.fromkeys((sweep.agent, sweep.context) for sweep in sweeps))
+    entries: dict = {}
+    for panel, setting in zip(axes, settings, strict=True):
+        own = [sweep for sweep in sweeps if sweep.setting == setting]
+        places = style.value_positions(panel, [value for sweep in own for value in sweep.values])
+        for sweep in own:
+            x = np.array([places[value_text(value, 17)] for value in sweep.values])
+            psi, low, high = _estimates(sweep.fits)
+            marker = style.MARKERS[names.index((sweep.agent, sweep.context)) % len(style.MARKERS)]
+            look = {"color": colours[sweep.agent], "marker": marker, "linewidth": 1}
+            panel.errorbar(x, psi, style.error_bars(psi, low, high), **look)
+            entries[named(sweep.agent, sweep.context)] = Line2D([], [], **look)
+            if sweep.shared_fits and sweep.shared_fits != sweep.fits:
+                panel.plot(x + 0.1, _estimates(sweep.shared_fits)[0], ls="", mfc="white", **look)
+        panel.set_xlabel(style.label(setting))
+    figure.supylabel("ψ")
+    style.legend_below(figure, entries)
+    return figure
+
+
+def beside_published(cells: pd.DataFrame, colours: style.Colours) -> Figure:
+    groups = list(cells.groupby(["agent", "group"], sort=False))
+    figure, axes = style.panels(len(groups), height=2.5)
+    for panel, ((agent, group), own) in zip(axes, groups, strict=True):
+        x, y = own["published_rate"], own["rate"]
+        panel.axline((0, 0), slope=1, color=style.GREY, linewidth=0.6)
+        across = style.error_bars(x, own["published_low"], own["published_high"])
+        up = style.error_bars(y, own["low"], own["high"])
+        alpha = 0.4 if len(own) < 30 else 0.15
+        panel.errorbar(x, y, up, across, fmt="none", ecolor=colours[agent], alpha=alpha, lw=0.7)
+        faces = np.where(own["p_value"] < 0.05, "white", colours[agent])
+        panel.scatter(x, y, 16, faces, edgecolors=colours[agent], linewidths=0.9, zorder=3)
+        panel.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), title=style.label(named(agent, group)))
+        panel.set(xlabel="Published discovery rate", ylabel="Our discovery rate")
+    return figure
+
+
+def _estimates(fits: list[Fit]) -> np.ndarray:
+    return np.array([(fit.psi, *(fit.psi_interval or (None, None))) for fit in fits], float).T

@@ -1,0 +1,130 @@
+"""Writing a report: one self-contained page, with its figures and tables as files beside it."""
+
+import base64
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from leadline.analysis.bands import CurveSource
+from leadline.analysis.summary import Summary, summarise
+from leadline.errors import StoreError
+from leadline.reports import style
+from leadline.reports.content import Plot, Section, Table, counted
+from leadline.reports.export import latex_table, write_csv
+from leadline.reports.sections.behaviour import exploration_section, learning_section
+from leadline.reports.sections.results import discovery_section, scores_section
+from leadline.reports.sections.runs import runs_section
+from leadline.reports.sections.scaling import published_section, scaling_section
+from leadline.reports.sections.tuning import tuning_section
+from leadline.reports.tables import as_text
+
+PAGE = "report.html"
+# Lists the files of the last report, so that the next removes those and none of the user's.
+MANIFEST = ".report-files"
+MOST_PAGE_ROWS = 80
+MOST_LATEX_ROWS = 2000
+
+
+def write_report(
+    folder: Path,
+    runs: pd.DataFrame,
+    curves: CurveSource,
+    progress: Callable[[int, int], None] | None = None,
+) -> Path:
+    """Writes `report.html`, `figures/` and `tables/` in `folder`, and returns the page's path.
+
+    `progress(done, total)` is called as figures are drawn. An earlier report stays as it was
+    until the new one is complete.
+    """
+    folder = Path(folder)
+    summary = summarise(runs, curves)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".report-") as draft:
+            _write(Path(draft), summary, progress or (lambda done, total: None))
+            _publish(Path(draft), folder)
+    except OSError as error:
+        raise StoreError(f"Cannot write the report in {folder}: {error.strerror}.") from error
+    return folder / PAGE
+
+
+def _sections(summary: Summary) -> list[Section]:
+    colours = style.agent_colours(summary.agents)
+    sections = []
+    if summary.scaling:
+        sections += [
+            build(summary.scaling, colours) for build in (scaling_section, published_section)
+        ]
+    builders = scores_section, discovery_section, learning_section, exploration_section
+    sections += [build(summary, colours) for build in (*builders, tuning_section)]
+    sections.append(runs_section(summary.inventory))
+    sections = [
+        replace(s, tables=[table for table in s.tables if len(table.frame)]) for s in sections
+    ]
+    return [section for section in sections if section.findings or section.plots or section.tables]
+
+
+def _write(folder: Path, summary: Summary, progress: Callable[[int, int], None]) -> None:
+    sections = _sections(summary)
+    plots = [plot for section in sections for plot in section.plots]
+    tables = [table for section in sections for table in section.tables]
+    (folder / "figures").mkdir()
+    (folder / "tables").mkdir()
+    images = {}
+    for done, plot in enumerate(plots):
+        progress(done, len(plots) + 1)
+        images[plot.name] = _write_plot(folder / "figures", plot)
+    for table in tables:
+        _write_table(folder / "tables", table)
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
+    page = environment.from_string(template).render(
+        summary=summary,
+        sections=sections,
+        images=images,
+        texts={table.name: as_text(table.frame.head(MOST_PAGE_ROWS)) for table in tables},
+        counted=counted,
+    )
+    (folder / PAGE).write_text(page, encoding="utf-8")
+    progress(len(plots) + 1, len(plots) + 1)
+
+
+def _write_plot(folder: Path, plot: Plot) -> dict:
+    png = folder / f"{plot.name}.png"
+    with style.styled():
+        figure = plot.draw()
+        style.save(figure, png, png.with_suffix(".pdf"))
+    share = figure.get_figwidth() / style.WIDTH
+    return {"png": base64.b64encode(png.read_bytes()).decode(), "share": round(share, 2)}
+
+
+def _write_table(folder: Path, table: Table) -> None:
+    write_csv(table.frame, folder / f"{table.name}.csv")
+    text = as_text(table.frame.head(MOST_LATEX_ROWS))
+    latex = latex_table(text.header, text.rows, text.numeric)
+    if len(text.rows) < len(table.frame):
+        latex += f"The first {len(text.rows):,} of {len(table.frame):,} rows.\n"
+    (folder / f"{table.name}.tex").write_text(latex, encoding="utf-8")
+
+
+def _publish(draft: Path, folder: Path) -> None:
+    def files(root: Path) -> dict[str, Path]:
+        found = [*root.glob("figures/*"), *root.glob("tables/*")]
+        return {path.relative_to(root).as_posix(): path for path in sorted(found)}
+
+    new, manifest = files(draft), folder / MANIFEST
+    earlier = manifest.read_text("utf-8", "replace").splitlines() if manifest.exists() else []
+    for name, path in files(folder).items():
+        if name in earlier and name not in new:
+            path.unlink(missing_ok=True)
+    manifest.write_text("\n".join(new), encoding="utf-8")
+    for name in [*new, PAGE]:
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.move(draft / name, folder / name)

@@ -1,0 +1,1 @@
+"""The sections of the report: which findings, figures and tables each one holds."""

@@ -1,0 +1,121 @@
+"""The sections on scores and on discovery."""
+
+from functools import partial
+
+import pandas as pd
+
+from leadline.analysis.summary import Summary
+from leadline.analysis.tasks import named
+from leadline.reports.content import Plot, Section, Table, counted, estimate, showing
+from leadline.reports.figures import curves, estimates
+from leadline.reports.style import Colours
+
+MOST_FINDINGS = 4
+MOST_ROWS = 16
+SELECTION = " A best variant is chosen on the same seeds that score it, which flatters it."
+
+
+def scores_section(summary: Summary, colours: Colours) -> Section:
+    scores, ranking = summary.scores, summary.ranking
+    if scores.empty:
+        return Section("Scores")
+    selection = SELECTION if summary.contenders["tuned"].any() else ""
+    findings = [] if summary.scaling else _score_findings(scores)
+    plots = []
+    tables = [
+        Table(
+            "contenders",
+            "The configurations drawn",
+            "These stand for their agents in the comparisons and the curves.",
+            summary.contenders[["task", "contender", "variant", "seeds", "score", "low", "high"]],
+            folded=True,
+        ),
+        Table(
+            "scores",
+            "Scores of every configuration",
+            "The score is the mean episode return over a run, with its 95% interval over seeds. "
+            "The other columns are means over seeds.",
+            scores,
+            folded=len(scores) > MOST_ROWS,
+        ),
+    ]
+    if len(ranking.iqm) > 1:
+        scale = "normalised score" if ranking.tasks > 1 else "score"
+        caption = (
+            f"Over the {counted(ranking.tasks, 'task')} that all share, with 95% intervals from a "
+            "bootstrap of seeds within each task." + selection
+        )
+        names, quantity = ranking.iqm["contender"].tolist(), f"Interquartile mean of {scale}"
+        draw = partial(estimates.forest, ranking.iqm, names, "iqm", quantity, colours)
+        plots.append(Plot("iqm", "Interquartile mean", caption, draw))
+        tables.append(Table("iqm", "Interquartile mean", caption, ranking.iqm, folded=True))
+    if len(ranking.improvement):
+        pairs = ranking.improvement.sort_values("low", ascending=False, kind="stable")
+        caption = (
+            "The chance that a run of the first outscores a run of the second on a random shared "
+            "task, with its 95% interval." + selection
+        )
+        title, drawn = "Probability of improvement", pairs.head(MOST_ROWS)
+        names = [f"{pair.contender} over {pair.rival}" for pair in drawn.itertuples()]
+        draw = partial(estimates.forest, drawn, names, "probability", title, colours, even=0.5)
+        rest = showing(len(drawn), len(pairs), "pairs, the clearest")
+        plots.append(Plot("improvement", title, caption + rest, draw))
+        tables.append(Table("improvement", title, caption, pairs, folded=True))
+        if not summary.scaling:
+            findings.append(_improvement_finding(pairs))
+    return Section("Scores", findings, plots, tables)
+
+
+def discovery_section(summary: Summary, colours: Colours) -> Section:
+    table = summary.discovery
+    if not summary.survival:
+        return Section("Discovery")
+    judged = table[table["runs"] > 0]
+    best = judged.sort_values("low", ascending=False, kind="stable").drop_duplicates("task")
+    findings = [
+        f"In {row.task}, {named(row.agent, row.variant)} found the goal in {row.discoveries:,} of "
+        f"{counted(row.runs, 'run')} (95% interval {row.low:.0%} to {row.high:.0%})"
+        + (", the best there." if (judged["task"] == row.task).sum() > 1 else ".")
+        if row.discoveries
+        else f"In {row.task}, no run found the goal."
+        for row in best.sort_index().head(0 if summary.scaling else MOST_FINDINGS).itertuples()
+    ]
+    lines = summary.survival
+    plot = Plot(
+        "survival",
+        "Time to discovery",
+        "Kaplan–Meier curves with 95% bands. A run that found nothing is censored at its budget."
+        + showing(len({line.task for line in lines}), judged["task"].nunique(), "tasks")
+        + showing(len(lines), len(judged), "configurations"),
+        partial(curves.over_time, lines, "Share of runs yet to discover", colours, survival=True),
+    )
+    caption = (
+        "With 95% Wilson intervals. Runs that diverged before discovering, or are missing, are "
+        "not among the runs."
+    )
+    rates = Table("discovery", "Discovery rates", caption, table, folded=len(table) > MOST_ROWS)
+    return Section("Discovery", findings, [plot], [rates])
+
+
+def _score_findings(scores: pd.DataFrame) -> list[str]:
+    findings = []
+    for task in scores["task"].unique()[:MOST_FINDINGS]:
+        own = scores[scores["task"] == task]
+        best = own.loc[own["score"].idxmax()]
+        among = f", the highest of {len(own):,} configurations" if len(own) > 1 else ""
+        findings.append(
+            f"In {task}, {named(best['agent'], best['variant'])} scores "
+            f"{estimate(best['score'], (best['low'], best['high']))} over "
+            f"{counted(best['seeds'], 'seed')}{among}."
+        )
+    return findings
+
+
+def _improvement_finding(pairs: pd.DataFrame) -> str:
+    pair = pairs.iloc[0]
+    doubt = "" if pair["low"] > 0.5 else ", which does not establish a difference"
+    clearest = f" That is the clearest of {len(pairs)} pairs." if len(pairs) > 1 else ""
+    return (
+        f"Over {counted(pair['tasks'], 'task')}, {pair['contender']} outscores {pair['rival']} with "
+        f"probability {estimate(pair['probability'], (pair['low'], pair['high']))}{doubt}.{clearest}"
+    )

@@ -1,0 +1,168 @@
+"""The section on the scaling law."""
+
+from functools import partial
+
+import pandas as pd
+
+from leadline.analysis.groups import value_text
+from leadline.analysis.law import Fit
+from leadline.analysis.published import CREDIT
+from leadline.analysis.scaling import Scaling
+from leadline.analysis.tasks import named
+from leadline.reports.content import (
+    Plot,
+    Section,
+    Table,
+    bounds,
+    counted,
+    estimate,
+    number,
+    showing,
+)
+from leadline.reports.figures import fits, landscapes
+from leadline.reports.style import Colours
+
+MOST_FINDINGS = 4
+MOST_PANELS = 6
+
+
+def scaling_section(scaling: Scaling, colours: Colours) -> Section:
+    largest = sorted(scaling.fits, key=lambda fit: -fit.cells)[:MOST_FINDINGS]
+    findings = [_finding(fit) for fit in scaling.fits if fit in largest]
+    if len(largest) < len(scaling.fits):
+        findings.append(f"The table of fits has all {len(scaling.fits):,} groups of settings.")
+    tables = [
+        Table(
+            "fits",
+            "Fits of the law",
+            "P = 1 − (1 − ψⁿ)^K, by binomial maximum likelihood on the cells with K of 2 or more. "
+            "A dispersion near 1 means that the law explains all but sampling error.",
+            pd.DataFrame(map(_fit_row, scaling.fits)),
+        ),
+        Table(
+            "cells",
+            "Counts in each cell",
+            "Runs that diverged before discovering, or are missing, are not among the runs.",
+            scaling.counts,
+            folded=True,
+        ),
+    ]
+    plots = _landscape_plots(scaling, colours)
+    if scaling.sweeps:
+        caption = (
+            "Each value is fitted on its own cells, with its 95% interval. ψ depends on which "
+            "cells were run, so where they differ, open markers refit on those that all values share."
+        )
+        draw = partial(fits.psi_sweeps, scaling.sweeps, colours)
+        plots.append(Plot("psi-sweeps", "ψ against swept settings", caption, draw))
+        tables.append(
+            Table("psi-sweeps", "ψ at each value", caption, _sweeps(scaling), folded=True)
+        )
+    return Section("Scaling law", findings, plots, tables)
+
+
+def published_section(scaling: Scaling, colours: Colours) -> Section:
+    cells = scaling.published
+    if cells.empty:
+        return Section("Beside the published study")
+    pairs = sorted(scaling.published_fits, key=lambda pair: -pair[0].cells)
+    findings = [
+        f"On the {counted(ours.cells, 'cell')} that {named(ours.agent, ours.group)} shares with "
+        f"the published study, ψ is {estimate(ours.psi, ours.psi_interval)}, against the "
+        f"published counts' {estimate(theirs.psi, theirs.psi_interval)}."
+        for ours, theirs in pairs[: MOST_FINDINGS // 2]
+        if ours.psi is not None and theirs.psi is not None
+    ]
+    findings.append(
+        f"Our count differs from the published one at the 5% level in "
+        f"{(cells['p_value'] < 0.05).sum():,} of {counted(len(cells), 'cell')}. "
+        "Chance alone gives up to one in twenty."
+    )
+    drawn = pd.DataFrame(
+        [{"agent": fit.agent, "group": fit.group} for fit, _ in pairs[:MOST_PANELS]]
+    )
+    plot = Plot(
+        "published",
+        "Our discovery rates and the published ones",
+        "Each point is a cell, with 95% Wilson intervals. Open points differ by Fisher's exact "
+        f"test at the 5% level. Published counts: {CREDIT}."
+        + showing(len(drawn), len(pairs), "groups"),
+        partial(fits.beside_published, cells.merge(drawn), colours),
+    )
+    rows = [
+        {"agent": ours.agent, "group": ours.group, "cells": ours.cells}
+        | _psi("psi", ours)
+        | _psi("published_psi", theirs)
+        for ours, theirs in scaling.published_fits
+    ]
+    counts = cells.drop(columns=["env", *cells.filter(regex="(rate|low|high)$")])
+    tables = [
+        Table("published-fits", "Both fits on the same cells", CREDIT + ".", pd.DataFrame(rows)),
+        Table("published-cells", "Both counts in each cell", CREDIT + ".", counts, folded=True),
+    ]
+    return Section("Beside the published study", findings, [plot], tables)
+
+
+def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
+    drawn, total = scaling.landscapes, len(scaling.fits)
+    rest = showing(len(drawn), total, "groups, those with the most cells")
+    plots = [
+        Plot(
+            "heatmaps",
+            "Discovery by ensemble size and hardness",
+            "Hatched cells were not run, and the darkest had no discovery." + rest,
+            partial(landscapes.heatmaps, drawn),
+        ),
+        Plot(
+            "frontiers",
+            "The frontier",
+            "Markers show the hardness at which the observed discovery rate falls to each level, "
+            "and lines show where the fitted law puts it. Grey dots are the cells run." + rest,
+            partial(landscapes.frontiers, drawn, colours),
+        ),
+    ]
+    if fitted := [landscape for landscape in drawn if len(landscape.residuals)]:
+        caption = (
+            "The law's error in discovery rate, averaged over hardness, with 95% intervals over "
+            "cells. Below zero, ensembles do worse than independent members would."
+        )
+        draw = partial(landscapes.residuals, fitted, colours)
+        plots.append(Plot("residuals", "Residuals by ensemble size", caption + rest, draw))
+    if diverse := [landscape for landscape in drawn if landscape.diversity]:
+        caption = (
+            "The standard deviation of Q across members, in a sample of the runs that used their "
+            "whole budget, pooled over cells. Bands are 95% intervals over seeds."
+        ) + showing(len(diverse), total, "groups")
+        draw = partial(landscapes.diversity, diverse, colours)
+        plots.append(Plot("q-diversity", "Q-diversity and discovery", caption, draw))
+    return plots
+
+
+def _finding(fit: Fit) -> str:
+    name = named(fit.agent, fit.group)
+    if fit.psi is None:
+        return f"{name} has no estimate of ψ. {fit.note}"
+    quality = "" if fit.r2 is None else f", where the law has R² {number(fit.r2, 2)}"
+    psi = estimate(fit.psi, fit.psi_interval)
+    return f"{name} has ψ = {psi} over {counted(fit.cells, 'cell')}{quality}. {fit.note}".strip()
+
+
+def _psi(name: str, fit: Fit | None) -> dict:
+    return {name: fit and fit.psi} | bounds(name, fit.psi_interval if fit else None)
+
+
+def _fit_row(fit: Fit) -> dict:
+    quality = {"r2": fit.r2, "dispersion": fit.dispersion, "mse": fit.mse, "cells": fit.cells}
+    names = {"agent": fit.agent, "env": fit.env, "group": fit.group}
+    return names | _psi("psi", fit) | quality | {"note": fit.note}
+
+
+def _sweeps(scaling: Scaling) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"agent": sweep.agent, "context": sweep.context, "setting": sweep.setting}
+        | {"value": value_text(value, 8), "cells": sweep.fits[index].cells}
+        | _psi("psi", sweep.fits[index])
+        | _psi("shared_cells_psi", sweep.shared_fits[index] if sweep.shared_fits else None)
+        for sweep in scaling.sweeps
+        for index, value in enumerate(sweep.values)
+    )

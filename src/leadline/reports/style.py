@@ -1,0 +1,153 @@
+"""The look that all figures share."""
+
+import itertools
+import math
+import re
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.style
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from leadline.analysis.groups import value_text
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+AGENT_COLOURS = {
+    "bootstrapped-dqn": BLUE,
+    "prior-dqn": VERMILION,
+    "bayesian-dqn": GREEN,
+    "dqn": ORANGE,
+}
+OTHER_COLOURS = ["#CC79A7", "#56B4E9", "#000000", "#7F7F7F"]
+GREY = "#777777"
+DASHES = ["-", "--", ":", "-."]
+MARKERS = "osD^vP<>"
+
+# The width of a page's text, in inches.
+WIDTH = 7.0
+STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.formatter.useoffset": False,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "figure.labelsize": 8,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "legend.fontsize": 7.5,
+    "legend.handlelength": 2.6,
+    "hatch.linewidth": 0.4,
+    "figure.dpi": 200,
+    "pdf.fonttype": 42,
+    # A dollar sign in a user's text is not mathematics.
+    "text.parse_math": False,
+}
+
+Colours = dict[str, str]
+
+
+def agent_colours(agents: Iterable[str]) -> Colours:
+    """A built-in agent has the same colour in every report."""
+    others = sorted(set(agents) - set(AGENT_COLOURS))
+    return AGENT_COLOURS | dict(zip(others, itertools.cycle(OTHER_COLOURS)))
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draws in our style, whatever the user's Matplotlib settings, and restores theirs."""
+    with mpl.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def canvas(width: float, height: float) -> Figure:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def panels(count: int, height: float = 2.2, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, at most three abreast."""
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = canvas(WIDTH if count > 1 else 4.6, 0.6 + height * rows)
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def label(text: str, width: int = 34, lines: int = 3) -> str:
+    """Text short enough for a panel, without the prefixes of settings."""
+    text = re.sub(r"(^|\(|, |\n)(?:agent|env)\.", r"\1", text)
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+
+
+def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
+    texts = [label(text, 90, lines=2) for text in entries]
+    room = int(figure.get_figwidth() * 15 / (max(map(len, texts)) + 8))
+    columns = max(1, min(len(texts), room))
+    columns = math.ceil(len(texts) / math.ceil(len(texts) / columns))
+    figure.legend(list(entries.values()), texts, loc="outside lower center", ncols=columns)
+
+
+def error_bars(value: Any, low: Any, high: Any) -> np.ndarray:
+    value, low, high = (np.asarray(column, dtype=float) for column in (value, low, high))
+    return np.maximum(np.nan_to_num([value - low, high - value]), 0)
+
+
+def compact(value: float, _position: int | None = None) -> str:
+    """A tick label such as 250k or 1.5M."""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{suffix}".replace("-", "−")
+    return f"{round(value, 12):g}".replace("-", "−")
+
+
+def log_axis(axes: Axes, which: str) -> None:
+    """A logarithmic axis with plain labels, of which it has some however short its range."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    low, high = axis.get_view_interval()
+    if high < 4 * low:
+        axis.set_major_locator(ticker.MaxNLocator(4))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 40 * low else (1,)))
+    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def value_positions(axes: Axes, values: Sequence[Any]) -> dict[str, int]:
+    """Spaces a setting's values evenly along the x axis, and gives each one's place by its text."""
+    distinct = {value_text(value, 17): value for value in values}
+    if all(isinstance(value, int | float | np.number) for value in distinct.values()):
+        distinct = dict(sorted(distinct.items(), key=lambda item: item[1]))
+    texts = [label(value_text(value, 3), 10, lines=1) for value in distinct.values()]
+    every = math.ceil(len(texts) / 5)
+    axes.set_xticks(range(0, len(texts), every), texts[::every])
+    axes.set_xlim(-0.5, len(texts) - 0.5)
+    return {text: place for place, text in enumerate(distinct)}
+
+
+def save(figure: Figure, *paths: Path) -> None:
+    """Writes one figure to several files, laying it out only once."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    for path in paths:
+        figure.savefig(path, metadata={"CreationDate": None} if path.suffix == ".pdf" else None)
