@@ -102,7 +102,9 @@ def test_a_saved_encoder_gives_new_rows_the_training_features():
 
 def test_another_file_keeps_the_training_encoder_and_action_order():
     trained = TableBandit(source=PETS, label="kind")
-    env = TableBandit(source=PETS.iloc[[1]], label="kind", encoder=trained.encoder)
+    env = TableBandit(
+        source=PETS.iloc[[1]].assign(coat="Long", kind="DOG"), label="kind", encoder=trained.encoder
+    )
     np.testing.assert_array_equal(env.features, trained.features[[1]])
     assert env.labels.tolist() == [2]
     with pytest.raises(InputError, match="row 1, column 'kind': 'fish' is not among"):

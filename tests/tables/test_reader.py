@@ -45,6 +45,10 @@ MESSY = {
     "dressed numbers": CLEAN.replace("0.5", "50%").replace("1250.25", '"$1,250.25"'),
     "typographic minus": CLEAN.replace("-", "−"),
     "spelt gap": CLEAN.replace("25,\n", "25,#N/A\n"),
+    "units": CLEAN.replace("runs\n", "runs\n,per step,count\n"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "full-width digits": CLEAN.replace("32", "３２"),
+    "index last": "agent,learning_rate,runs,\ndqn,0.5,32,0\nprior,1250.25,,1\ncafé,-0.001,8,2\n",
     "decomposed accent": CLEAN.replace("é", "e\u0301"),
 }
 
@@ -114,6 +118,11 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read, content, value):
     assert read(content).numbers("a").tolist() == [value]
 
 
+def test_a_quoted_list_beside_decimal_points_is_text(read):
+    table = read('layers,rate,score\n"64,64",0.5,1.234\n')
+    assert table.frame.iloc[0].tolist() == ["64,64", 0.5, 1.234]
+
+
 def test_a_stray_value_is_reported_by_the_row_a_spreadsheet_shows(read):
     table = read('Title\n\nname,score\n"two\nlines",1\n\nb,2\nc,3o\nd,4\n')
     for use in (lambda: table.frame, lambda: table.numbers("score")):
@@ -126,6 +135,12 @@ def test_a_column_of_choices_that_include_numbers_is_text(read):
     table = read("rate,ok\n" + "0.10,TRUE\n1.0,False\nauto,true\n" * 2)
     assert table.frame["rate"].tolist()[:3] == ["0.1", "1", "auto"]
     assert table.texts("ok").tolist()[:3] == ["true", "false", "true"]
+
+
+def test_a_word_takes_its_commonest_form_but_short_codes_keep_their_case(read):
+    table = read("env,letter\nANT,a\nant,A\nant.,a\nant,b\n,b\n")
+    assert table.texts("env", allow_empty=True).tolist() == ["ant"] * 4 + [None]
+    assert table.texts("letter").tolist() == list("aAabb")
 
 
 def test_na_is_a_gap_except_among_codes(read):

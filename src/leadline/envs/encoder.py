@@ -12,6 +12,7 @@ from jaxtyping import Float
 from scipy import special
 
 from leadline.errors import InputError
+from leadline.tables.cells import positions
 from leadline.tables.table import Table
 
 MAX_CATEGORIES = 64
@@ -77,7 +78,7 @@ class TextColumn:
         texts = table.texts(self.name, allow_empty=True)
         (rows,) = np.nonzero(pd.notna(texts))
         # An unknown value has position -1: the last feature.
-        out[rows, pd.Index(self.categories, object).get_indexer(texts[rows])] = 1
+        out[rows, positions(texts[rows], self.categories)] = 1
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from leadline.envs.bandit import Bandit
 from leadline.envs.checksums import digest
 from leadline.envs.encoder import Encoder
 from leadline.errors import InputError
-from leadline.tables.cells import name_key
+from leadline.tables.cells import name_key, positions
 from leadline.tables.reader import read_table
 from leadline.tables.table import Table
 
@@ -111,7 +111,7 @@ def _classes(table: Table, column: str) -> list[str]:
 
 
 def _labels(table: Table, column: str, actions: tuple[str, ...]) -> np.ndarray:
-    labels = pd.Index(actions).get_indexer(table.texts(column))
+    labels = positions(table.texts(column), actions)
     table.refuse(column, labels < 0, "is not among the labels that the agent was trained on")
     return labels.astype(np.int32)
 

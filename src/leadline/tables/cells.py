@@ -1,7 +1,7 @@
 """What the text in a cell means: nothing, a number however it is spelt, or a word."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +13,18 @@ TEXT = "string[pyarrow]"
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 # These may be real words, such as the name of a class, so they are gaps only among numbers.
-_NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "?", ".")
-_SPACES = " \t\n\u00a0\u202f\u2009\u200b\ufeff"
+_NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "?", ".")
+# Not Unicode's compatibility form, which would also turn 10² into 102.
+_PLAIN = {
+    **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},
+    **str.maketrans("\u00a0\u202f\u2009\u3000‘’“”−–—", "    ''\"\"---", "\u200b\ufeff"),
+}
 # Each pair is a way of dressing a number, and the plain form.
 _DRESSINGS = (
     (r'^="(.*)"$|^\'(.*)$', r"\1\2"),
-    ("[−–]", "-"),
-    ("[ \u00a0\u202f]?[$€£¥₹][ \u00a0\u202f]?", ""),
+    (" ?[$€£¥₹] ?", ""),
     (r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2"),
-    ("[ \u00a0\u202f]?%$", "e-2"),
+    (" ?%$", "e-2"),
 )
 
 
@@ -43,23 +46,44 @@ def spell(number: float) -> str:
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    return cells.fillna("").str.strip(_SPACES)
+    """Trims cells, and undoes what keyboards and word processors do to plain characters."""
+    cells = cells.fillna("")
+    exotic = ~pc.string_is_ascii(pa.array(cells)).to_numpy(zero_copy_only=False)
+    if exotic.any():
+        codes, distinct = pd.factorize(cells[exotic])
+        cells[exotic] = distinct.str.translate(_PLAIN).str.normalize("NFC").array[codes]
+    return cells.str.strip()
 
 
 def words(cells: pd.Series) -> pd.Series:
-    """Text in one spelling, with gaps missing."""
+    """Text with gaps missing. Words that differ in case or a full stop get their commonest form."""
     gaps = cells.isin(_MISSING)
     if (cells == "NA").any() and cells[~gaps].str.fullmatch("[A-Z]{2}").any():
         # Among codes such as EU and US, NA is a place.
         gaps &= cells != "NA"
     cells = cells.mask(gaps)
-    lower = cells.str.lower()
+    forms = cells.value_counts().index
+    keys = _word_keys(forms)
     # Spreadsheets save True as TRUE.
-    if (gaps | lower.isin(("true", "false"))).all():
-        return lower
-    if not pc.all(pc.string_is_ascii(pa.array(cells))).as_py():
-        return cells.str.normalize("NFC")
-    return cells
+    if keys.isin(("true", "false")).all():
+        return cells.str.lower().str.removesuffix(".")
+    if keys.is_unique:
+        return cells
+    return cells.map(pd.Series(forms, forms).groupby(keys).transform("first"))
+
+
+def positions(texts: np.ndarray, known: Sequence[str]) -> np.ndarray:
+    """Where each text is among `known`, in any of its forms, and -1 where it is not."""
+    codes, forms = pd.factorize(texts)
+    places = {key: i for i, key in enumerate(_word_keys(pd.Index(known, TEXT)))}
+    found = [places.get(key, -1) for key in _word_keys(pd.Index(forms, TEXT))]
+    return np.array([*found, -1])[codes]
+
+
+def _word_keys(forms: pd.Index) -> pd.Index:
+    keys = forms.str.lower().str.removesuffix(".")
+    # In short codes, such as a and A, case carries meaning.
+    return keys.where(keys.str.len() > 2, forms)
 
 
 def holds_no_number(cells: pd.Series) -> np.ndarray:
@@ -79,9 +103,13 @@ def read_numbers(columns: Mapping[str, pd.Series], delimiter: str) -> dict[str, 
         return {name: Reading(v, np.zeros(len(v), bool)) for name, v in point.items()}
     comma = {name: _read(cells, ",") for name, cells in columns.items()}
     votes = {name: _votes_for_comma(columns[name], point[name], comma[name]) for name in columns}
+    proven = {vote > 0 for vote in votes.values() if vote}
+    if delimiter == "," and False in proven:
+        # Beside decimal points, a quoted "64,64" is a list and no number.
+        votes = dict.fromkeys(votes, -1)
     readings = {}
     for name in columns:
-        vote = votes[name] or sum(votes.values())
+        vote = votes[name] or (sum(votes.values()) if len(proven) == 1 else 0)
         use_comma = vote > 0 if vote else delimiter == ";"
         customary = delimiter == "," or (name in commas) == (delimiter == ";")
         differ = point[name] != comma[name]
@@ -115,7 +143,7 @@ def _read(cells: pd.Series, mark: str) -> np.ndarray:
 def _read_dressed(text: pa.Array, mark: str) -> np.ndarray:
     for pattern, replacement in _DRESSINGS:
         text = pc.replace_substring_regex(text, pattern, replacement)
-    group = f"[{',' if mark == '.' else '.'} '’\u00a0\u202f\u2009]"
+    group = f"[{',' if mark == '.' else '.'} ']"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     valid = pc.match_substring_regex(
         text, rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"

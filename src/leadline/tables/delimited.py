@@ -17,6 +17,7 @@ _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 500
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _COMMENT = re.compile(r"^#[ #].*", re.MULTILINE)
+_FENCE = re.compile(r"\A```\w*$|^```\s*\Z", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -24,6 +25,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 def split_cells(source: str, text: str) -> tuple[pd.DataFrame, str]:
     """The data as text under its header, indexed by the file's rows, and the delimiter."""
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = _FENCE.sub("", text) if "```" in text else text
     if declared := _DECLARATION.match(text):
         delimiter, text = declared[1], text[declared.end() - 1 :]
     else:
@@ -40,7 +42,7 @@ def split_cells(source: str, text: str) -> tuple[pd.DataFrame, str]:
         raise InputError(f"{source} has no header. Add a first row that names the columns.")
     # Files joined end to end repeat their header.
     body = body[(body != header).any(axis=1)]
-    return _without_footer(body).set_axis(list(header), axis=1), delimiter
+    return _without_footer(_without_units(body)).set_axis(list(header), axis=1), delimiter
 
 
 def _delimiter(text: str) -> str:
@@ -118,6 +120,16 @@ def _header_position(top: pd.DataFrame) -> int:
             break
         best = later
     return best
+
+
+def _without_units(body: pd.DataFrame) -> pd.DataFrame:
+    """Drops a first row that holds no digits, and has words only above columns of numbers."""
+    top = body.head(_SAMPLE_ROWS).iloc[1:]
+    if top.empty or body.iloc[0].str.contains(r"\d").any():
+        return body
+    numeric = top.apply(lambda cells: cells.str.fullmatch(_NUMBER.pattern).mean() > 0.5)
+    only_units = numeric.any() and (numeric | body.iloc[0].isin(("", "-"))).all()
+    return body.iloc[1:] if only_units else body
 
 
 def _without_footer(body: pd.DataFrame) -> pd.DataFrame:

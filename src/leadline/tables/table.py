@@ -163,15 +163,22 @@ def _as_cells(column: pd.Series) -> pd.Series:
     return spelling.tidy(column.astype(object).map(str, na_action="ignore").astype(TEXT))
 
 
+def _numbers_rows(column: pd.Series) -> bool:
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    return bool(numbers[0] >= 0 and (np.diff(numbers) > 0).all() and _is_whole(numbers).all())
+
+
 def _named_columns(source: str, cells: pd.DataFrame) -> dict[str, pd.Series]:
-    """Leaves out columns without a name, if they are empty or a leading index."""
+    """Leaves out columns without a name, if they are empty, leading, or only number the rows."""
     named: dict[str, pd.Series] = {}
     for position, (name, column) in enumerate(cells.items(), start=1):
         if name in named:
             raise InputError(f"{source} has two columns named {name!r}. Rename one.")
         if not _NO_NAME.fullmatch(name):
             named[name] = column.reset_index(drop=True)
-        elif named and len(values := column[column.notna() & (column != "")]):
+            continue
+        values = column[column.notna() & (column != "")]
+        if named and len(values) and not _numbers_rows(column):
             raise InputError(
                 f"{source}, row {values.index[0]}, column {position}: {str(values.iloc[0])[:60]!r} "
                 "has no header above it. Name the column, or put quotes around values that "
