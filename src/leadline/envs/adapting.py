@@ -1,0 +1,40 @@
+"""What the adapters for other libraries share."""
+
+import dataclasses
+import importlib
+import json
+from types import ModuleType
+from typing import Any
+
+from leadline.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Held:
+    """Another library's object as a static field: equal when the keys are, even once pickled."""
+
+    key: str
+    value: Any = dataclasses.field(compare=False, repr=False)
+
+
+def import_extra(extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(extra)
+    except ImportError as error:
+        raise InputError(
+            f"{extra}: environments need the {extra} extra ({error}). "
+            f"Install it with: pip install 'leadline[{extra}]'"
+        ) from None
+
+
+def parse_options(text: str) -> dict[str, Any]:
+    try:
+        options = json.loads(text or "{}")
+    except ValueError:
+        options = None
+    if not isinstance(options, dict):
+        raise InputError(
+            f"env.options={text!r} is not a JSON object. Write it like '{{\"size\": 8}}', "
+            "with double quotes around names and true or false in lower case."
+        )
+    return options

@@ -1,0 +1,132 @@
+"""How each kind of Gymnasium observation becomes the array that an agent sees."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from leadline.core.task import Dense, OneHot
+
+_MIN_GREY_SIDE = 8
+_MIN_SIDE = 3
+
+
+class Translation(NamedTuple):
+    """`encode` returns a new array, or raises one of `MISFITS`."""
+
+    observations: Dense | OneHot
+    encode: Callable[[Any], np.ndarray]
+
+
+MISFITS = (ValueError, TypeError, LookupError, OverflowError)
+
+
+def translate(space: spaces.Space) -> Translation:
+    if isinstance(space, spaces.Discrete):
+        return _discrete(int(space.n), int(space.start))
+    if isinstance(space, spaces.Box):
+        return _box(space)
+    size = spaces.flatdim(space)
+    return Translation(Dense((size,)), _flattener(space))
+
+
+def _discrete(size: int, start: int) -> Translation:
+    def encode(obs: Any) -> np.ndarray:
+        index = operator.index(obs) - start
+        if not 0 <= index < size:
+            raise ValueError("it is out of range")
+        return np.array(index, np.int32)
+
+    return Translation(OneHot(size), encode)
+
+
+def _box(space: spaces.Box) -> Translation:
+    arrange = _arrangement(space)
+    shape = arrange(np.empty(space.shape, bool)).shape
+    if _is_bytes(space):
+        # Agents read a byte of 255 as 1, so a smaller range is stretched to reach it.
+        top = max(1, int(space.high.max()))
+        stretch = np.round(np.arange(top + 1) * 255 / top).astype(np.uint8)
+
+        def encode(obs: Any) -> np.ndarray:
+            values = arrange(_whole(obs, space.shape, 0, top))
+            return values.astype(np.uint8, order="C") if top == 255 else stretch[values.astype(int)]
+
+        return Translation(Dense(shape, "uint8"), encode)
+    if len(shape) == 3 and (space.low == 0).all() and (space.high == 255).all():
+        return Translation(Dense(shape), lambda obs: arrange(_floats(obs, space.shape)) / 255)
+    return Translation(Dense(shape), lambda obs: arrange(_floats(obs, space.shape)))
+
+
+def _is_bytes(space: spaces.Box) -> bool:
+    return space.dtype in (np.uint8, np.bool_)
+
+
+def _arrangement(space: spaces.Box) -> Callable[[np.ndarray], np.ndarray]:
+    """Puts an image's axes in the order height, width, channel, and flattens anything else."""
+    shades = (space.low >= 0).all() and (space.high <= 255).all()
+    match space.shape:
+        case (height, width) if shades and min(height, width) >= _MIN_GREY_SIDE:
+            return lambda grey: grey[:, :, None]
+        case (channels, height, width) if (
+            channels < min(height, width)
+            and (channels <= 4 < width or height == width)
+            and min(height, width) >= _MIN_SIDE
+        ):
+            return lambda planes: planes.transpose(1, 2, 0)
+        case (height, width, _) if min(height, width) >= _MIN_SIDE:
+            return lambda image: image
+        case (_, height, width, _) if shades and min(height, width) >= _MIN_GREY_SIDE:
+            return lambda frames: frames.transpose(1, 2, 0, 3).reshape(height, width, -1)
+    return np.ndarray.ravel
+
+
+def _flattener(space: spaces.Space) -> Callable[[Any], np.ndarray]:
+    """Gymnasium's flattening, but checked, in float32, and with pixels from 0 to 1."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        named = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        parts = {key: _flattener(part) for key, part in named}
+
+        def join(obs: Any) -> np.ndarray:
+            if len(obs) != len(parts):
+                raise ValueError(f"it has {len(obs)} parts")
+            return np.concatenate([flatten(obs[key]) for key, flatten in parts.items()])
+
+        return join
+    if isinstance(space, spaces.Box):
+        encode, scale = _box(space).encode, np.float32(255 if _is_bytes(space) else 1)
+        return lambda obs: encode(obs).ravel() / scale
+    low, counts = getattr(space, "start", 0), getattr(space, "nvec", 2)
+    high = low + (space.n if isinstance(space, spaces.Discrete) else counts) - 1
+
+    def flatten(obs: Any) -> np.ndarray:
+        values = _whole(obs, space.shape, low, high).astype(np.int64)
+        return np.asarray(spaces.flatten(space, values), np.float32)
+
+    return flatten
+
+
+def _floats(obs: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Bounds are not enforced: Gymnasium only warns, so working environments overstep them."""
+    values = np.array(obs, np.float32)
+    if values.shape != shape:
+        raise ValueError(f"its shape is {values.shape}")
+    # For a few values, Python's sum is several times faster than a NumPy reduction.
+    small = values.ndim == 1 and len(values) <= 64
+    if not (math.isfinite(sum(values.tolist())) if small else np.isfinite(values).all()):
+        raise ValueError("it is not finite in float32")
+    return values
+
+
+def _whole(obs: Any, shape: tuple[int, ...] | None, low: Any, high: Any) -> np.ndarray:
+    values = np.asarray(obs)
+    if values.shape != shape:
+        raise ValueError(f"its shape is {values.shape}")
+    if values.dtype.kind not in "biu" and (values != np.floor(values)).any():
+        raise ValueError("it is not whole")
+    if (values < low).any() or (values > high).any():
+        raise ValueError("it is out of range")
+    return values
