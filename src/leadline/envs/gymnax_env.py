@@ -1,0 +1,121 @@
+"""Environments from gymnax, MinAtar among them, on the compiled engine."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from leadline.core.environment import Environment, Step
+from leadline.core.settings import internal, setting
+from leadline.core.task import Dense, OneHot, Task
+from leadline.envs.adapting import Held, import_extra, parse_options
+from leadline.envs.checksums import digest
+from leadline.envs.fingerprint import describe, fingerprint
+from leadline.errors import InputError, unknown
+
+
+class Episode(NamedTuple):
+    inner: Any
+    total: Float[Array, ""]
+
+
+class GymnaxEnvironment(Environment):
+    """Calls gymnax below its `step`, which would reset the environment itself."""
+
+    options: str = setting("", "Parameters and constructor arguments, as a JSON object.")
+    success_return: float | None = setting(None, "The return that counts as success, if any does.")
+    source: str = internal(static=True)
+    # gymnax's environments compare by identity, which would compile every copy afresh.
+    _held: Held = internal(static=True)
+    _task: Task = internal(static=True)
+
+    def __post_init__(self) -> None:
+        gymnax = import_extra("gymnax")
+        spaces = gymnax.environments.spaces
+        if self.source not in gymnax.registered_envs:
+            raise unknown("gymnax environment", self.source, gymnax.registered_envs)
+        if self.source == "MNISTBandit-bsuite":
+            raise InputError("gymnax reads MNIST's pixels as signed bytes. Use mnist instead.")
+        try:
+            env, params = _make(gymnax, self.source, parse_options(self.options))
+            obs, state = jax.eval_shape(env.reset, jr.key(0), params)
+            actions, space = env.action_space(params), env.observation_space(params)
+            if not isinstance(actions, spaces.Discrete):
+                raise InputError(
+                    f"The actions of {self.source}, {actions}, are continuous. Leadline's agents "
+                    "need Discrete actions."
+                )
+            jax.eval_shape(env.step, jr.key(0), state, jnp.int32(0), params)
+        except InputError:
+            raise
+        except (TypeError, ValueError, AssertionError) as error:
+            raise InputError(
+                f"gymnax cannot run {self.source} with env.options={self.options!r}: {error}"
+            ) from error
+        self._held = Held(digest(fingerprint(env), describe(params)), (env, params))
+        seen = OneHot(int(space.n)) if isinstance(space, spaces.Discrete) else self._dense(obs)
+        self._task = Task(seen, int(actions.n))
+
+    def _dense(self, obs: Any) -> Dense:
+        leaves = jax.tree.leaves(obs)
+        if len(leaves) > 1 or leaves[0].ndim != 3:
+            return Dense((sum(leaf.size for leaf in leaves),))
+        # MinAtar's channels are 0 or 1, so bytes hold them in a quarter of the replay memory.
+        return Dense(leaves[0].shape, "uint8" if self.source.endswith("-MinAtar") else "float32")
+
+    @property
+    def task(self) -> Task:
+        return self._task
+
+    @property
+    def checksum(self) -> str:
+        return self._held.key
+
+    def reset(self, layout: None, key: PRNGKeyArray) -> tuple[Episode, Array]:
+        env, params = _as_arrays(self._held)
+        obs, inner = env.reset_env(key, params)
+        return Episode(jax.tree.map(_typed, inner), jnp.float32(0)), self._encode(obs)
+
+    def step(
+        self, layout: None, state: Episode, action: Array, key: PRNGKeyArray
+    ) -> tuple[Episode, Step]:
+        env, params = _as_arrays(self._held)
+        obs, inner, reward, terminated, _ = env.step_env(key, state.inner, action, params)
+        reward, terminated = jnp.float32(reward).reshape(()), jnp.bool_(terminated).reshape(())
+        truncated, total = env.is_truncated(inner, params), state.total + reward
+        success = jnp.bool_(False)
+        if self.success_return is not None:
+            success = (terminated | truncated) & (total >= self.success_return)
+        inner = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), inner, state.inner)
+        step = Step(self._encode(obs), reward, terminated, truncated, success, {})
+        return Episode(inner, total), step
+
+    def _encode(self, obs: Any) -> Array:
+        seen = self._task.observations
+        flat = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(obs)])
+        blank = seen.blank()
+        scale = 255 if blank.dtype == jnp.uint8 else 1
+        return (flat * scale).astype(blank.dtype).reshape(blank.shape)
+
+
+def _make(gymnax: Any, source: str, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Options that name a parameter set it, and the rest go to the constructor."""
+    env, params = gymnax.make(source)
+    names = {field.name for field in dataclasses.fields(params)}
+    if arguments := {name: value for name, value in options.items() if name not in names}:
+        env, params = gymnax.make(source, **arguments)
+    return env, params.replace(**{name: options[name] for name in names & options.keys()})
+
+
+def _as_arrays(held: Held) -> tuple[Any, Any]:
+    """gymnax's functions expect their parameters as arrays, as its own `jit` would pass them."""
+    env, params = held.value
+    return env, jax.tree.map(jnp.asarray, params)
+
+
+def _typed(value: Any) -> Array:
+    """An array that is not weakly typed, so that first and later states compile alike."""
+    return jnp.asarray(value, jnp.asarray(value).dtype)
