@@ -3,12 +3,11 @@
 Everything here takes runs labelled by `with_tasks`.
 """
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from leadline.analysis.cells import count_verdicts
+from leadline.analysis.groups import natural_key
 from leadline.analysis.intervals import grouped_means, wilson_bounds
 from leadline.analysis.tasks import CONFIGURATION, named, scored
 
@@ -50,7 +49,7 @@ def contenders(configurations: pd.DataFrame) -> pd.DataFrame:
     """
     chosen = [configurations.iloc[:0].assign(contender="", tuned=False)]
     for agent, own in configurations.groupby("agent"):
-        variants = np.array(sorted(own["variant"].unique(), key=_natural))
+        variants = np.array(sorted(own["variant"].unique(), key=natural_key))
         if len(variants) > MOST_VARIANTS and own["score"].notna().mean() > 0.5:
             best = own.sort_values("score", ascending=False, kind="stable").drop_duplicates("task")
             chosen.append(best.assign(contender=named(agent, "best per task"), tuned=True))
@@ -66,9 +65,3 @@ def spread(values: np.ndarray, most: int) -> list:
     """At most `most` of the values, evenly spaced from the first to the last."""
     positions = np.linspace(0, len(values) - 1, min(most, len(values)))
     return [values[round(position)] for position in positions]
-
-
-def _natural(label: str) -> list:
-    """A sort key under which `size=2` comes before `size=10`."""
-    parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", label)
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)]

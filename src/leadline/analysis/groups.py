@@ -1,5 +1,6 @@
 """Which runs may be pooled, and the names of what sets the others apart."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,9 @@ def value_text(value: Any, digits: int = 4) -> str:
         return "unset"
     if isinstance(value, float | np.floating):
         return (
-            str(int(value)) if value.is_integer() and abs(value) < 1e15 else f"{value:.{digits}g}"
+            str(int(value))
+            if value.is_integer() and abs(float(value)) < 1e15
+            else f"{value:.{digits}g}"
         )
     return str(value)
 
@@ -63,7 +66,9 @@ def difference_labels(
     for rows in row_groups(frame, within):
         peers = frame.iloc[rows]
         for name in varying(peers, columns):
-            labels[rows] = join_labels(labels[rows], f"{name}=" + value_texts(peers[name]))
+            unset = peers[name].isna() | peers[name].isin([""])
+            pairs = np.where(unset, "", f"{name}=" + value_texts(peers[name]))
+            labels[rows] = join_labels(labels[rows], pairs)
     return labels
 
 
@@ -82,3 +87,9 @@ def in_order(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
         return column.astype(str) if column.dtype == object else column
 
     return frame.sort_values(list(columns), key=key, kind="stable") if columns else frame
+
+
+def natural_key(label: str) -> list:
+    """A sort key under which `size=2` comes before `size=10`."""
+    parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", label)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]

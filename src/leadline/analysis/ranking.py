@@ -12,9 +12,10 @@ from leadline.analysis.sensitivity import percentile_scale
 
 @dataclass(frozen=True)
 class Ranking:
-    """`iqm` is over the `tasks` that all contenders share, normalised if there are several.
+    """`iqm` has the contenders of the most contested task, over all the `tasks` that they share.
 
-    `improvement` has each pair once, the likelier winner first, on the tasks that those two share.
+    Scores are normalised if there are several. `improvement` has each pair once, the likelier
+    winner first, on the tasks that those two share.
     """
 
     tasks: int
@@ -28,13 +29,16 @@ def rank_contenders(runs: pd.DataFrame) -> Ranking:
     for (contender, task), own in runs.groupby(["contender", "task"], sort=False)["score"]:
         scores.setdefault(contender, {})[task] = own.to_numpy()
     agents = dict(zip(runs["contender"], runs["agent"], strict=True))
-    shared = [t for t in runs["task"].unique() if all(t in own for own in scores.values())]
-    scales = {t: percentile_scale(np.hstack([own[t] for own in scores.values()])) for t in shared}
+    tasks = list(runs["task"].unique())
+    fields = ({name: own for name, own in scores.items() if task in own} for task in tasks)
+    field = max(fields, key=len, default={})
+    shared = [task for task in tasks if all(task in own for own in field.values())]
+    scales = {t: percentile_scale(np.hstack([own[t] for own in field.values()])) for t in shared}
     if len(shared) == 1:
         scales = {shared[0]: (0.0, 1.0)}
 
     iqm = []
-    for name, own in scores.items() if shared else ():
+    for name, own in field.items():
         value, interval = interquartile_mean([(own[t] - a) / b for t, (a, b) in scales.items()])
         iqm.append((name, agents[name], value, *(interval or (np.nan, np.nan))))
     pairs = []

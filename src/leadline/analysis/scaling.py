@@ -9,7 +9,7 @@ from scipy import optimize
 from leadline.analysis.bands import Band, CurveSource, curve_band
 from leadline.analysis.cells import CELL, GROUP, cell_runs, count_verdicts
 from leadline.analysis.intervals import grouped_means, wilson_bounds
-from leadline.analysis.law import Fit, fit_law, hardness_at, residuals
+from leadline.analysis.law import Fit, discovery_probability, fit_law, hardness_at, residuals
 from leadline.analysis.published import comparable_counts, compare_with_published, same_cell_fits
 from leadline.analysis.sweeps import Sweep, psi_sweeps
 from leadline.records.outcome import Status
@@ -26,6 +26,7 @@ class Landscape:
 
     `frontier` and `contours` give, for each ensemble size (the index) and each of `LEVELS` (the
     columns), the hardness at which discovery falls to that level: as observed, and by the law.
+    `profile` is the law over hardness, for a group that has only one ensemble size.
     `diversity` maps whether runs discovered to their Q-diversity over the share of the budget.
     """
 
@@ -33,6 +34,7 @@ class Landscape:
     cells: pd.DataFrame
     frontier: pd.DataFrame
     contours: pd.DataFrame
+    profile: pd.Series
     residuals: pd.DataFrame
     diversity: dict[bool, Band]
 
@@ -43,29 +45,39 @@ class Scaling:
     fits: list[Fit]
     landscapes: list[Landscape]
     sweeps: list[Sweep]
-    published: pd.DataFrame
-    published_fits: list[tuple[Fit, Fit]]
+
+
+@dataclass(frozen=True)
+class BesidePublished:
+    cells: pd.DataFrame
+    fits: list[tuple[Fit, Fit]]
 
 
 def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None:
-    """None unless some group has a verdict in several cells, without which nothing scales."""
+    """Fits every group, and describes those large enough to show scaling. None if none is.
+
+    That takes three cells with a verdict, or two for an ensemble.
+    """
     placed = cell_runs(runs).query("hardness >= 0")
-    counts = count_verdicts(placed, [*GROUP, *CELL])
-    if not counts[counts["runs"] > 0].duplicated(GROUP).any():
+    counts = _with_rates(count_verdicts(placed, [*GROUP, *CELL]))
+    sizes = counts[counts["runs"] > 0].groupby(GROUP)["ensemble_size"].agg(["size", "max"])
+    sizes = sizes.loc[sizes["size"] >= np.where(sizes["max"] > 1, 2, 3), "size"]
+    if sizes.empty:
         return None
-    counts = _with_rates(counts)
-    fits = fit_law(counts)
-    largest = sorted(range(len(fits)), key=lambda index: -fits[index].cells)[:MOST_GROUPS]
+    fits, largest = fit_law(counts), set(sizes.nlargest(MOST_GROUPS).index)
     landscapes: list[Landscape] = []
-    for fit in (fits[index] for index in sorted(largest)):
+    for fit in (fit for fit in fits if (fit.agent, fit.env, fit.group) in largest):
         room = sum(bool(other.diversity) for other in landscapes) < MOST_DIVERSITY_GROUPS
         diversity = q_diversity(_rows_of(placed, fit), curves) if room else {}
         landscapes.append(_landscape(fit, _rows_of(counts, fit), diversity))
+    described = placed.merge(sizes.reset_index()[GROUP])["run_id"]
+    return Scaling(counts, fits, landscapes, psi_sweeps(runs[runs["run_id"].isin(described)]))
 
-    comparable = comparable_counts(runs)
-    published = _with_rates(_with_rates(compare_with_published(comparable)), "published_")
-    sweeps = psi_sweeps(runs[runs["run_id"].isin(placed["run_id"])])
-    return Scaling(counts, fits, landscapes, sweeps, published, same_cell_fits(comparable))
+
+def summarise_published(runs: pd.DataFrame) -> BesidePublished:
+    counts = comparable_counts(runs)
+    cells = _with_rates(_with_rates(compare_with_published(counts)), "published_")
+    return BesidePublished(cells, same_cell_fits(counts))
 
 
 def observed_frontier(cells: pd.DataFrame) -> pd.DataFrame:
@@ -102,13 +114,16 @@ def q_diversity(runs: pd.DataFrame, curves: CurveSource) -> dict[bool, Band]:
 
 
 def _landscape(fit: Fit, cells: pd.DataFrame, diversity: dict[bool, Band]) -> Landscape:
-    contours = pd.DataFrame()
+    contours, profile = pd.DataFrame(), pd.Series(dtype=float)
     if fit.psi is not None and 0 < fit.psi < 1:
         sizes = cells["ensemble_size"]
         members = np.geomspace(max(1, sizes.min() / 1.2), sizes.max() * 1.2, 50)
         contours = pd.DataFrame({p: hardness_at(fit.psi, p, members) for p in LEVELS}, members)
+        if sizes.nunique() == 1:
+            depth = np.linspace(cells["hardness"].min(), cells["hardness"].max(), 50)
+            profile = pd.Series(discovery_probability(fit.psi, depth, sizes.iloc[0]), depth)
     by_size = grouped_means(residuals(cells, [fit]), ["ensemble_size"], "residual")
-    return Landscape(fit, cells, observed_frontier(cells), contours, by_size, diversity)
+    return Landscape(fit, cells, observed_frontier(cells), contours, profile, by_size, diversity)
 
 
 def _rows_of(frame: pd.DataFrame, fit: Fit) -> pd.DataFrame:

@@ -12,7 +12,12 @@ from leadline.analysis.effects import best_values, setting_effects
 from leadline.analysis.exploration import exploration_points
 from leadline.analysis.inventory import Inventory, take_inventory
 from leadline.analysis.ranking import Ranking, rank_contenders
-from leadline.analysis.scaling import Scaling, summarise_scaling
+from leadline.analysis.scaling import (
+    BesidePublished,
+    Scaling,
+    summarise_published,
+    summarise_scaling,
+)
 from leadline.analysis.sensitivity import Sensitivity, sensitivity_of_runs
 from leadline.analysis.tasks import CONFIGURATION, scored, with_tasks
 
@@ -25,12 +30,15 @@ class Summary:
 
     `scores`, `discovery`, `ranking` and `sensitivity` cover every task. The rest is limited to
     `MOST_TASKS` tasks, and `contenders` names the configurations that stand for each agent.
+    `about_scaling` says that every run belongs to the scaling study, whose fits sum it up.
     """
 
     agents: list[str]
     tasks: list[str]
     inventory: Inventory
     scaling: Scaling | None
+    about_scaling: bool
+    published: BesidePublished
     discovery: pd.DataFrame
     survival: list[Line]
     scores: pd.DataFrame
@@ -53,16 +61,19 @@ def summarise(runs: pd.DataFrame, curves: CurveSource) -> Summary:
     listed = finished[CONFIGURATION].drop_duplicates().merge(scores, how="left")
     chosen = contenders(listed)
     competing = _runs_of(chosen, finished)
-    shown = spread(finished["task"].unique(), MOST_TASKS)
+    shown = _tasks_to_show(finished)
     lines, coverage = summarise_curves(competing[competing["task"].isin(shown)], curves)
     in_view = labelled[labelled["task"].isin(shown)]
     effects = setting_effects(in_view)
     was_tuned = scores.duplicated(["task", "agent"]).any() and scores["task"].nunique() > 1
+    scaling = summarise_scaling(runs, curves)
     return Summary(
         agents=sorted(runs["agent"].unique()),
         tasks=list(labelled["task"].unique()),
         inventory=take_inventory(runs, labelled),
-        scaling=summarise_scaling(runs, curves),
+        scaling=scaling,
+        about_scaling=scaling is not None and bool((runs["hardness_setting"] != "").all()),
+        published=summarise_published(runs),
         discovery=discovery,
         survival=_survival(
             labelled, discovery.merge(scores[[*CONFIGURATION, "score"]], how="left")
@@ -77,6 +88,13 @@ def summarise(runs: pd.DataFrame, curves: CurveSource) -> Summary:
         best_values=best_values(effects),
         sensitivity=sensitivity_of_runs(runs) if was_tuned else [],
     )
+
+
+def _tasks_to_show(runs: pd.DataFrame) -> list[str]:
+    """An even spread of the tasks, after one for each pairing of agent and environment."""
+    tasks = runs["task"].unique()
+    ends = runs.drop_duplicates(["agent", "env"], keep="last")["task"].unique()[:MOST_TASKS]
+    return [*ends, *spread(tasks[~pd.Index(tasks).isin(ends)], MOST_TASKS - len(ends))]
 
 
 def _runs_of(chosen: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:

@@ -49,7 +49,7 @@ def number(value: Any, digits: int = 3) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}".replace("-", "−")
     if isinstance(value, float | np.floating):
-        whole = 10 ** (digits - 1) <= abs(value) < 1e12 or value == 0
+        whole = 10 ** (digits - 1) <= abs(float(value)) < 1e12 or value == 0
         return (f"{value:,.0f}" if whole else f"{value:#.{digits}g}").replace("-", "−")
     return str(value)
 

@@ -29,6 +29,15 @@ PAGE = "report.html"
 MANIFEST = ".report-files"
 MOST_PAGE_ROWS = 80
 MOST_LATEX_ROWS = 2000
+SECTIONS = (
+    scaling_section,
+    published_section,
+    scores_section,
+    discovery_section,
+    learning_section,
+    exploration_section,
+    tuning_section,
+)
 
 
 def write_report(
@@ -54,15 +63,9 @@ def write_report(
     return folder / PAGE
 
 
-def _sections(summary: Summary) -> list[Section]:
+def sections_of(summary: Summary) -> list[Section]:
     colours = style.agent_colours(summary.agents)
-    sections = []
-    if summary.scaling:
-        sections += [
-            build(summary.scaling, colours) for build in (scaling_section, published_section)
-        ]
-    builders = scores_section, discovery_section, learning_section, exploration_section
-    sections += [build(summary, colours) for build in (*builders, tuning_section)]
+    sections = [build(summary, colours) for build in SECTIONS]
     sections.append(runs_section(summary.inventory))
     sections = [
         replace(s, tables=[table for table in s.tables if len(table.frame)]) for s in sections
@@ -71,14 +74,14 @@ def _sections(summary: Summary) -> list[Section]:
 
 
 def _write(folder: Path, summary: Summary, progress: Callable[[int, int], None]) -> None:
-    sections = _sections(summary)
+    sections = sections_of(summary)
     plots = [plot for section in sections for plot in section.plots]
     tables = [table for section in sections for table in section.tables]
     (folder / "figures").mkdir()
     (folder / "tables").mkdir()
     images = {}
     for done, plot in enumerate(plots):
-        progress(done, len(plots) + 1)
+        progress(done, len(plots))
         images[plot.name] = _write_plot(folder / "figures", plot)
     for table in tables:
         _write_table(folder / "tables", table)
@@ -93,7 +96,7 @@ def _write(folder: Path, summary: Summary, progress: Callable[[int, int], None])
         counted=counted,
     )
     (folder / PAGE).write_text(page, encoding="utf-8")
-    progress(len(plots) + 1, len(plots) + 1)
+    progress(len(plots), len(plots))
 
 
 def _write_plot(folder: Path, plot: Plot) -> dict:

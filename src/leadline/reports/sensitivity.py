@@ -38,14 +38,19 @@ def plane(
     centre = _reference(results, placed, reference)
     drawn = [centre, *(result for result in placed if result is not centre)][:MOST_ALGORITHMS]
     colours = style.agent_colours(result.algorithm for result in drawn) | (colours or {})
-    figure = style.canvas(5.2, 4.3 + 0.1 * len(drawn))
+    figure = style.canvas(5.2, 4.2)
     panel = figure.subplots()
     entries = {}
     for index, result in enumerate(drawn):
         x, y = result.sensitivity or 0.0, result.per_environment
         colour, marker = colours[result.algorithm], style.MARKERS[index % len(style.MARKERS)]
         face = "white" if result.warning.startswith("Unreliable") else colour
-        look = {"color": colour, "marker": marker, "markerfacecolor": face, "markersize": 6}
+        look: style.Look = {
+            "color": colour,
+            "marker": marker,
+            "markerfacecolor": face,
+            "markersize": 6,
+        }
         across, up = (
             style.error_bars([value], *([bound] for bound in interval or (value, value)))
             for value, interval in (

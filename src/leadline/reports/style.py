@@ -52,12 +52,16 @@ STYLE: dict[Any, Any] = {
     "legend.handlelength": 2.6,
     "hatch.linewidth": 0.4,
     "figure.dpi": 200,
+    "figure.constrained_layout.h_pad": 0.06,
+    "figure.constrained_layout.w_pad": 0.06,
     "pdf.fonttype": 42,
     # A dollar sign in a user's text is not mathematics.
     "text.parse_math": False,
 }
 
 Colours = dict[str, str]
+# Keyword arguments for Matplotlib.
+Look = dict[str, Any]
 
 
 def agent_colours(agents: Iterable[str]) -> Colours:
@@ -84,25 +88,30 @@ def panels(count: int, height: float = 2.2, **shared: Any) -> tuple[Figure, list
     """A figure of `count` panels, at most three abreast."""
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    figure = canvas(WIDTH if count > 1 else 4.6, 0.6 + height * rows)
+    figure = canvas(WIDTH if count > 1 else 4.6, 0.35 + height * rows)
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
 
 
-def label(text: str, width: int = 34, lines: int = 3) -> str:
+def label(text: str, width: int = 30, lines: int = 3) -> str:
     """Text short enough for a panel, without the prefixes of settings."""
-    text = re.sub(r"(^|\(|, |\n)(?:agent|env)\.", r"\1", text)
+    text = re.sub(r"(^|\(|, )(?:agent|env)\.", r"\1", text.replace("agent.ensemble_size=", "K="))
     text = "".join(character if character.isprintable() else " " for character in text)
     return textwrap.fill(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
 
 
 def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
-    texts = [label(text, 90, lines=2) for text in entries]
-    room = int(figure.get_figwidth() * 15 / (max(map(len, texts)) + 8))
+    """Adds a legend in as many columns as fit, and makes the figure taller to hold it."""
+    characters = int(figure.get_figwidth() * 15)
+    texts = [label(text, characters - 10, lines=2) for text in entries]
+    room = characters // (max(map(len, texts)) + 8)
     columns = max(1, min(len(texts), room))
-    columns = math.ceil(len(texts) / math.ceil(len(texts) / columns))
+    rows = math.ceil(len(texts) / columns)
+    columns = math.ceil(len(texts) / rows)
+    lines = rows * (1 + any("\n" in text for text in texts))
+    figure.set_figheight(figure.get_figheight() + 0.1 + 0.16 * lines)
     figure.legend(list(entries.values()), texts, loc="outside lower center", ncols=columns)
 
 
@@ -111,12 +120,12 @@ def error_bars(value: Any, low: Any, high: Any) -> np.ndarray:
     return np.maximum(np.nan_to_num([value - low, high - value]), 0)
 
 
-def compact(value: float, _position: int | None = None) -> str:
+def compact(value: float, _position: float | None = None) -> str:
     """A tick label such as 250k or 1.5M."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
             return f"{value / size:g}{suffix}".replace("-", "−")
-    return f"{round(value, 12):g}".replace("-", "−")
+    return f"{value if abs(value) > 1e-15 else 0:g}".replace("-", "−")
 
 
 def log_axis(axes: Axes, which: str) -> None:
@@ -128,7 +137,7 @@ def log_axis(axes: Axes, which: str) -> None:
         axis.set_major_locator(ticker.MaxNLocator(4))
     else:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 40 * low else (1,)))
-    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axis.set_major_formatter(compact)
     axis.set_minor_locator(ticker.NullLocator())
 
 

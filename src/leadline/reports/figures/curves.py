@@ -7,6 +7,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from leadline.analysis.dynamics import Coverage, Line
+from leadline.analysis.groups import natural_key
 from leadline.reports import style
 
 
@@ -16,12 +17,10 @@ def over_time(
     """A panel per task, with a colour per agent and a dash per variant."""
     tasks = list(dict.fromkeys(line.task for line in lines))
     figure, axes = style.panels(len(tasks), height=1.9)
-    variants: dict[str, list[str]] = {}
-    entries = {}
+    agents = {line.contender: line.agent for line in lines}
+    entries: dict = dict.fromkeys(sorted(agents, key=natural_key))
     for line in lines:
-        known = variants.setdefault(line.agent, [])
-        if line.contender not in known:
-            known.append(line.contender)
+        known = [name for name in entries if agents[name] == line.agent]
         dash = style.DASHES[known.index(line.contender) % len(style.DASHES)]
         panel, band, colour = axes[tasks.index(line.task)], line.band, colours[line.agent]
         (entries[line.contender],) = panel.plot(
@@ -32,7 +31,12 @@ def over_time(
             drawstyle="steps-post" if survival else "default",
             marker="o" if np.isfinite(band.value).sum() == 1 else "",
         )
-        shading = {"color": colour, "alpha": 0.14, "lw": 0, "step": "post" if survival else None}
+        shading: style.Look = {
+            "color": colour,
+            "alpha": 0.18 if len(entries) < 4 else 0.08,
+            "lw": 0,
+            "step": "post" if survival else None,
+        }
         panel.fill_between(band.time, band.low, band.high, **shading)
     for panel, task in zip(axes, tasks, strict=True):
         panel.set(title=style.label(task), xlabel="Environment steps")
@@ -56,7 +60,7 @@ def coverage_maps(maps: list[Coverage]) -> Figure:
         colours = palette(norm(np.ma.masked_equal(own.visits, 0)))
         colours[np.triu_indices(len(own.visits), k=1)] = 1
         panel.imshow(colours, interpolation="none")
-        panel.set_title(f"{style.label(own.contender)}\n{style.label(own.task)}")
+        panel.set_title(f"{style.label(own.contender, 28)}\n{style.label(own.task, 28)}")
         panel.set(xlabel="Column", ylabel="Row")
         reached = f"{own.cells:.0f} of {own.reachable}\ncells per run"
         panel.text(0.98, 0.98, reached, transform=panel.transAxes, ha="right", va="top", size=7)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
@@ -21,9 +20,14 @@ def score_against_exploration(points: pd.DataFrame, colours: style.Colours) -> F
     for panel, (task, own) in zip(axes, points.groupby("task", sort=False), strict=True):
         for agent, runs in own.groupby("agent"):
             marker = style.MARKERS[agents.index(agent) % len(style.MARKERS)]
-            look = {"color": colours[agent], "markersize": 3.5, "alpha": 0.7, "markeredgewidth": 0}
+            look: style.Look = {
+                "color": colours[agent],
+                "markersize": 3.5,
+                "alpha": 0.7,
+                "markeredgewidth": 0,
+            }
             (entries[agent],) = panel.plot(runs["share"], runs["score"], marker, **look)
-        panel.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+        panel.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
         panel.locator_params(nbins=5)
         panel.set(title=style.label(task), xlabel=SHARE)
     figure.supylabel("Score")
@@ -42,10 +46,12 @@ def exploration_against_uncertainty(points: pd.DataFrame, colours: style.Colours
             forgetting = own[FORGETTING].to_numpy(dtype=float)
             edges = np.where(np.isnan(forgetting)[:, None], edges, scale.to_rgba(forgetting))
         faces = np.where(own[["above_average"]], edges, 0)
-        panel.scatter(own["mean_uncertainty"], own["share"], 14, faces, edgecolors=edges, lw=0.8)
+        panel.scatter(
+            own["mean_uncertainty"], own["share"], 14, faces, edgecolors=edges.tolist(), lw=0.8
+        )
         if own["mean_uncertainty"].min() > 0:
             style.log_axis(panel, "x")
-        panel.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+        panel.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
         panel.set(title=style.label(task), xlabel="Mean uncertainty")
     if by_forgetting:
         figure.colorbar(scale, ax=axes, label="Forgetting", fraction=0.03, aspect=30)

@@ -24,7 +24,7 @@ def psi_sweeps(sweeps: list[Sweep], colours: style.Colours) -> Figure:
             x = np.array([places[value_text(value, 17)] for value in sweep.values])
             psi, low, high = _estimates(sweep.fits)
             marker = style.MARKERS[names.index((sweep.agent, sweep.context)) % len(style.MARKERS)]
-            look = {"color": colours[sweep.agent], "marker": marker, "linewidth": 1}
+            look: style.Look = {"color": colours[sweep.agent], "marker": marker, "linewidth": 1}
             panel.errorbar(x, psi, style.error_bars(psi, low, high), **look)
             entries[named(sweep.agent, sweep.context)] = Line2D([], [], **look)
             if sweep.shared_fits and sweep.shared_fits != sweep.fits:

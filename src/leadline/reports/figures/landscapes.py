@@ -14,9 +14,16 @@ from leadline.analysis.scaling import LEVELS, Landscape
 from leadline.analysis.tasks import named
 from leadline.reports import style
 
-NOT_RUN = {"facecolor": "white", "edgecolor": "#BBBBBB", "hatch": "//////", "linewidth": 0}
-TROUBLE = {"color": "#D7191C", "marker": "x", "linestyle": "", "markersize": 3.5}
-LEVEL_STYLES = dict(zip(LEVELS, [("v", ":"), ("o", "-"), ("^", "--")], strict=True))
+NOT_RUN: style.Look = {
+    "facecolor": "white",
+    "edgecolor": "#BBBBBB",
+    "hatch": "//////",
+    "linewidth": 0,
+}
+TROUBLE: style.Look = {"color": "#D7191C", "marker": "x", "linestyle": "", "markersize": 3.5}
+LEVEL_STYLES: dict[float, tuple] = dict(
+    zip(LEVELS, [("v", ":"), ("o", "-"), ("^", "--")], strict=True)
+)
 MOST_ANNOTATED_CELLS = 120
 
 
@@ -71,8 +78,7 @@ def frontiers(landscapes: list[Landscape], colours: style.Colours) -> Figure:
         _ensemble_axis(panel, landscape)
         psi = landscape.fit.psi
         panel.set_title(_title(landscape) + ("" if psi is None else f"\nψ = {psi:.3f}"))
-        if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            panel.set_ylabel("Hardness n")
+    figure.supylabel("Hardness n")
     axes[0].set_ylim(bottom=0)
     entries = {
         f"{level:.0%} discover": Line2D(
@@ -81,6 +87,18 @@ def frontiers(landscapes: list[Landscape], colours: style.Colours) -> Figure:
         for level, (marker, dash) in LEVEL_STYLES.items()
     }
     style.legend_below(figure, entries)
+    return figure
+
+
+def profiles(landscapes: list[Landscape], colours: style.Colours) -> Figure:
+    figure, axes = style.panels(len(landscapes), height=1.9, sharey=True)
+    for panel, landscape in zip(axes, landscapes, strict=True):
+        cells, colour = landscape.cells, colours[landscape.fit.agent]
+        bars = style.error_bars(cells["rate"], cells["low"], cells["high"])
+        panel.errorbar(cells["hardness"], cells["rate"], bars, fmt="o", color=colour, linewidth=0.8)
+        panel.plot(landscape.profile, color=colour)
+        panel.set(xlabel="Hardness n", ylim=(-0.04, 1.04), title=_title(landscape))
+    figure.supylabel("Share of runs that discovered")
     return figure
 
 
@@ -107,7 +125,7 @@ def diversity(landscapes: list[Landscape], colours: style.Colours) -> Figure:
             name, dash = ("Discovered", "-") if discovered else ("Did not discover", "--")
             panel.plot(band.time, band.value, dash, color=colour)
             panel.fill_between(band.time, band.low, band.high, color=colour, alpha=0.2, lw=0)
-            entries[name] = Line2D([], [], color="black", linestyle=dash)
+            (entries[name],) = panel.plot([], [], dash, color="black")
         panel.xaxis.set_major_formatter(ticker.PercentFormatter(1))
         panel.set(xlabel="Share of the budget", title=_title(landscape), xlim=(0, 1))
     values = np.hstack([band.value for own in landscapes for band in own.diversity.values()])
@@ -120,7 +138,7 @@ def diversity(landscapes: list[Landscape], colours: style.Colours) -> Figure:
 
 
 def _title(landscape: Landscape) -> str:
-    return style.label(named(landscape.fit.agent, landscape.fit.group))
+    return style.label(named(landscape.fit.agent, landscape.fit.group), 30, lines=4)
 
 
 def _ensemble_axis(panel: Axes, landscape: Landscape) -> None:

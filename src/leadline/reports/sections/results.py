@@ -12,6 +12,7 @@ from leadline.reports.style import Colours
 
 MOST_FINDINGS = 4
 MOST_ROWS = 16
+MOST_PAIRS = 10
 SELECTION = " A best variant is chosen on the same seeds that score it, which flatters it."
 
 
@@ -20,7 +21,7 @@ def scores_section(summary: Summary, colours: Colours) -> Section:
     if scores.empty:
         return Section("Scores")
     selection = SELECTION if summary.contenders["tuned"].any() else ""
-    findings = [] if summary.scaling else _score_findings(scores)
+    findings = [] if summary.about_scaling else _score_findings(scores)
     plots = []
     tables = [
         Table(
@@ -42,10 +43,13 @@ def scores_section(summary: Summary, colours: Colours) -> Section:
     if len(ranking.iqm) > 1:
         scale = "normalised score" if ranking.tasks > 1 else "score"
         caption = (
-            f"Over the {counted(ranking.tasks, 'task')} that all share, with 95% intervals from a "
-            "bootstrap of seeds within each task." + selection
+            f"Over the {counted(ranking.tasks, 'task')} they all share, with 95% intervals from a "
+            "bootstrap of seeds within each task."
+            + selection
+            + showing(len(ranking.iqm), summary.contenders["contender"].nunique(), "contenders")
         )
-        names, quantity = ranking.iqm["contender"].tolist(), f"Interquartile mean of {scale}"
+        names: list[tuple[str, ...]] = [(name,) for name in ranking.iqm["contender"]]
+        quantity = f"Interquartile mean of {scale}"
         draw = partial(estimates.forest, ranking.iqm, names, "iqm", quantity, colours)
         plots.append(Plot("iqm", "Interquartile mean", caption, draw))
         tables.append(Table("iqm", "Interquartile mean", caption, ranking.iqm, folded=True))
@@ -55,13 +59,13 @@ def scores_section(summary: Summary, colours: Colours) -> Section:
             "The chance that a run of the first outscores a run of the second on a random shared "
             "task, with its 95% interval." + selection
         )
-        title, drawn = "Probability of improvement", pairs.head(MOST_ROWS)
-        names = [f"{pair.contender} over {pair.rival}" for pair in drawn.itertuples()]
+        title, drawn = "Probability of improvement", pairs.head(MOST_PAIRS)
+        names = [(pair.contender, f"over {pair.rival}") for pair in drawn.itertuples()]
         draw = partial(estimates.forest, drawn, names, "probability", title, colours, even=0.5)
         rest = showing(len(drawn), len(pairs), "pairs, the clearest")
         plots.append(Plot("improvement", title, caption + rest, draw))
         tables.append(Table("improvement", title, caption, pairs, folded=True))
-        if not summary.scaling:
+        if not summary.about_scaling:
             findings.append(_improvement_finding(pairs))
     return Section("Scores", findings, plots, tables)
 
@@ -78,7 +82,9 @@ def discovery_section(summary: Summary, colours: Colours) -> Section:
         + (", the best there." if (judged["task"] == row.task).sum() > 1 else ".")
         if row.discoveries
         else f"In {row.task}, no run found the goal."
-        for row in best.sort_index().head(0 if summary.scaling else MOST_FINDINGS).itertuples()
+        for row in best.sort_index()
+        .head(0 if summary.about_scaling else MOST_FINDINGS)
+        .itertuples()
     ]
     lines = summary.survival
     plot = Plot(
@@ -115,7 +121,8 @@ def _improvement_finding(pairs: pd.DataFrame) -> str:
     pair = pairs.iloc[0]
     doubt = "" if pair["low"] > 0.5 else ", which does not establish a difference"
     clearest = f" That is the clearest of {len(pairs)} pairs." if len(pairs) > 1 else ""
+    chance = estimate(pair["probability"], (pair["low"], pair["high"]))
     return (
-        f"Over {counted(pair['tasks'], 'task')}, {pair['contender']} outscores {pair['rival']} with "
-        f"probability {estimate(pair['probability'], (pair['low'], pair['high']))}{doubt}.{clearest}"
+        f"Over {counted(pair['tasks'], 'task')}, {pair['contender']} outscores {pair['rival']} "
+        f"with probability {chance}{doubt}.{clearest}"
     )

@@ -8,6 +8,7 @@ from leadline.analysis.groups import value_text
 from leadline.analysis.law import Fit
 from leadline.analysis.published import CREDIT
 from leadline.analysis.scaling import Scaling
+from leadline.analysis.summary import Summary
 from leadline.analysis.tasks import named
 from leadline.reports.content import (
     Plot,
@@ -26,9 +27,14 @@ MOST_FINDINGS = 4
 MOST_PANELS = 6
 
 
-def scaling_section(scaling: Scaling, colours: Colours) -> Section:
-    largest = sorted(scaling.fits, key=lambda fit: -fit.cells)[:MOST_FINDINGS]
-    findings = [_finding(fit) for fit in scaling.fits if fit in largest]
+def scaling_section(summary: Summary, colours: Colours) -> Section:
+    scaling = summary.scaling
+    if scaling is None:
+        return Section("Scaling law")
+    largest = sorted((own.fit for own in scaling.landscapes), key=lambda fit: -fit.cells)[
+        :MOST_FINDINGS
+    ]
+    findings = [_finding(own.fit) for own in scaling.landscapes if own.fit in largest]
     if len(largest) < len(scaling.fits):
         findings.append(f"The table of fits has all {len(scaling.fits):,} groups of settings.")
     tables = [
@@ -51,7 +57,7 @@ def scaling_section(scaling: Scaling, colours: Colours) -> Section:
     if scaling.sweeps:
         caption = (
             "Each value is fitted on its own cells, with its 95% interval. ψ depends on which "
-            "cells were run, so where they differ, open markers refit on those that all values share."
+            "cells were run, so where they differ, open markers refit on the shared ones."
         )
         draw = partial(fits.psi_sweeps, scaling.sweeps, colours)
         plots.append(Plot("psi-sweeps", "ψ against swept settings", caption, draw))
@@ -61,11 +67,11 @@ def scaling_section(scaling: Scaling, colours: Colours) -> Section:
     return Section("Scaling law", findings, plots, tables)
 
 
-def published_section(scaling: Scaling, colours: Colours) -> Section:
-    cells = scaling.published
+def published_section(summary: Summary, colours: Colours) -> Section:
+    cells = summary.published.cells
     if cells.empty:
         return Section("Beside the published study")
-    pairs = sorted(scaling.published_fits, key=lambda pair: -pair[0].cells)
+    pairs = sorted(summary.published.fits, key=lambda pair: -pair[0].cells)
     findings = [
         f"On the {counted(ours.cells, 'cell')} that {named(ours.agent, ours.group)} shares with "
         f"the published study, ψ is {estimate(ours.psi, ours.psi_interval)}, against the "
@@ -93,7 +99,7 @@ def published_section(scaling: Scaling, colours: Colours) -> Section:
         {"agent": ours.agent, "group": ours.group, "cells": ours.cells}
         | _psi("psi", ours)
         | _psi("published_psi", theirs)
-        for ours, theirs in scaling.published_fits
+        for ours, theirs in summary.published.fits
     ]
     counts = cells.drop(columns=["env", *cells.filter(regex="(rate|low|high)$")])
     tables = [
@@ -113,15 +119,20 @@ def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
             "Hatched cells were not run, and the darkest had no discovery." + rest,
             partial(landscapes.heatmaps, drawn),
         ),
-        Plot(
-            "frontiers",
-            "The frontier",
-            "Markers show the hardness at which the observed discovery rate falls to each level, "
-            "and lines show where the fitted law puts it. Grey dots are the cells run." + rest,
-            partial(landscapes.frontiers, drawn, colours),
-        ),
     ]
-    if fitted := [landscape for landscape in drawn if len(landscape.residuals)]:
+    ensembles = [own for own in drawn if own.cells["ensemble_size"].nunique() > 1]
+    if ensembles:
+        caption = (
+            "Markers show the hardness at which the observed discovery rate falls to each level, "
+            "and lines show where the fitted law puts it. Grey dots are the cells run."
+        )
+        draw = partial(landscapes.frontiers, ensembles, colours)
+        plots.append(Plot("frontiers", "The frontier", caption + rest, draw))
+    if single := [own for own in drawn if own.cells["ensemble_size"].nunique() == 1]:
+        caption = "For groups with one ensemble size: rates with 95% intervals, and the fitted law."
+        draw = partial(landscapes.profiles, single, colours)
+        plots.append(Plot("profiles", "Discovery against hardness", caption + rest, draw))
+    if fitted := [own for own in ensembles if len(own.residuals)]:
         caption = (
             "The law's error in discovery rate, averaged over hardness, with 95% intervals over "
             "cells. Below zero, ensembles do worse than independent members would."

@@ -7,6 +7,7 @@ import pandas as pd
 from leadline.analysis.groups import value_text
 from leadline.analysis.sensitivity import Sensitivity
 from leadline.analysis.summary import Summary
+from leadline.records.run import ENSEMBLE_SIZE
 from leadline.reports.content import (
     Plot,
     Section,
@@ -32,15 +33,19 @@ MOST_SETTINGS = 6
 
 
 def tuning_section(summary: Summary, colours: Colours) -> Section:
+    if summary.about_scaling and set(summary.effects["setting"]) <= {ENSEMBLE_SIZE}:
+        return Section("Hyperparameters")
     results = summary.sensitivity
     tuned = [result for result in results if result.settings > 1]
-    findings = [] if summary.scaling else [_finding(result) for result in tuned[:MOST_FINDINGS]]
+    findings = (
+        [] if summary.about_scaling else [_finding(result) for result in tuned[:MOST_FINDINGS]]
+    )
     plots, tables = _effect_plots(summary, colours), []
     if any(result.sensitivity is not None for result in results):
         caption = (
             "Each algorithm's score when tuned for every task, against how much of it is lost with "
-            "one setting for all, relative to the reference. Bars are 95% intervals over seeds, and "
-            "open markers are unreliable."
+            "one setting for all, relative to the reference. Bars are 95% intervals over seeds. "
+            "Open markers are unreliable."
         )
         draw = partial(plane, results, colours=colours)
         plots.append(Plot("sensitivity", "The performance-sensitivity plane", caption, draw))

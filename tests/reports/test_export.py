@@ -1,0 +1,56 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from leadline.reports.export import latex_table, latex_text, write_csv
+
+
+def written(frame, folder):
+    write_csv(frame, folder / "table.csv")
+    with (folder / "table.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+1", "@SUM(A1)", " =1", "\t=1", "\r=1"])
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_formula_stays_text_in_a_cell_and_in_a_heading(text, dtype, tmp_path):
+    frame = pd.DataFrame({text: pd.Series([text], dtype=dtype)})
+    assert written(frame, tmp_path) == [["'" + text], ["'" + text]]
+    assert frame[text][0] == text
+
+
+def test_numbers_and_ordinary_text_are_unchanged(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "float": [-0.1 - 0.2, np.nan],
+            "whole": pd.array([-3, None], dtype="Int64"),
+            "mixed": [-2.5, 'a "b",\r=c ψ'],
+            "text": ["-1e-3", None],
+        }
+    )
+    assert written(frame, tmp_path)[1:] == [
+        ["-0.30000000000000004", "-3", "-2.5", "-1e-3"],
+        ["", "", 'a "b",\r=c ψ', ""],
+    ]
+
+
+def test_latex_commands_stay_text():
+    assert latex_text(r"\input{x} 5% $a_b$ & #") == r"\textbackslash{}input\{x\} 5\% \$a\_b\$ \& \#"
+    assert (
+        latex_text("<b>\n\n^^5c")
+        == r"\textless{}b\textgreater{}  " + r"\textasciicircum{}" * 2 + "5c"
+    )
+
+
+def test_a_latex_table_has_a_line_per_row():
+    assert latex_table(["Agent", "ψ"], [["[a]", "0.8"]], [False, True]).splitlines() == [
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"Agent & $\psi$ \\",
+        r"\midrule",
+        r"{[}a{]} & 0.8 \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
