@@ -9,6 +9,7 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit, TransformReward
 
+from leadline.core.settings import parse_settings
 from leadline.envs.gymnasium_env import GymnasiumEnvironment
 from leadline.errors import InputError
 
@@ -132,6 +133,11 @@ def test_a_return_can_define_success(source):
     for needed, goal in [(18, 3), (19, 99)]:
         env = GymnasiumEnvironment(source=source, max_episode_steps=3, success_return=needed)
         assert_counts_to(3, play(env, 10)[0], goal)
+
+
+def test_a_return_that_defines_success_must_be_finite():
+    with pytest.raises(InputError, match=r"env\.success_return"):
+        parse_settings(GymnasiumEnvironment, {"success_return": "nan"}, "env")
 
 
 def test_an_id_registered_in_a_script_travels_without_the_registry(register):

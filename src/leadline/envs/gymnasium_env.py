@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
+from pydantic import FiniteFloat
 
 from leadline.core.environment import HostEnvironment, Simulator
 from leadline.core.settings import internal, setting
@@ -38,7 +39,7 @@ class GymnasiumEnvironment(HostEnvironment):
         0, "Truncates episodes. 0 keeps the environment's limit, or 1,000 if it has none.", ge=0
     )
     options: str = setting("", "Keyword arguments for gymnasium.make, as a JSON object.")
-    success_return: float | None = setting(
+    success_return: FiniteFloat | None = setting(
         None, "The return that counts as success. Unset, info's is_success or success decides."
     )
     source: Any = internal(static=True)

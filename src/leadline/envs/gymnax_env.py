@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import FiniteFloat
 
 from leadline.core.environment import Environment, Step
 from leadline.core.settings import internal, setting
@@ -26,7 +27,9 @@ class GymnaxEnvironment(Environment):
     """Calls gymnax below its `step`, which would reset the environment itself."""
 
     options: str = setting("", "Parameters and constructor arguments, as a JSON object.")
-    success_return: float | None = setting(None, "The return that counts as success, if any does.")
+    success_return: FiniteFloat | None = setting(
+        None, "The return that counts as success, if any does."
+    )
     source: str = internal(static=True)
     # gymnax's environments compare by identity, which would compile every copy afresh.
     _held: Held = internal(static=True)

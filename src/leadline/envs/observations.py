@@ -99,8 +99,10 @@ def _flattener(space: spaces.Space) -> Callable[[Any], np.ndarray]:
     if isinstance(space, spaces.Box):
         encode, scale = _box(space).encode, np.float32(255 if _is_bytes(space) else 1)
         return lambda obs: encode(obs).ravel() / scale
-    low, counts = getattr(space, "start", 0), getattr(space, "nvec", 2)
-    high = low + (space.n if isinstance(space, spaces.Discrete) else counts) - 1
+    # What is left counts: Discrete, MultiDiscrete, or MultiBinary from 0 to 1.
+    counts: Any = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", 2)
+    low = getattr(space, "start", 0)
+    high = low + counts - 1
 
     def flatten(obs: Any) -> np.ndarray:
         values = _whole(obs, space.shape, low, high).astype(np.int64)
