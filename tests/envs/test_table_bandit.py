@@ -73,6 +73,15 @@ def test_extreme_columns_give_finite_features(values):
     assert np.abs(features_of(values)).max() < 5
 
 
+def test_a_real_table_stays_easy_to_classify():
+    datasets = pytest.importorskip("sklearn.datasets")
+    env = TableBandit(source=datasets.load_wine(as_frame=True).frame, label="target")
+    design = np.column_stack([env.features, np.ones(len(env.features))])
+    weights = np.linalg.lstsq(design[::2], np.eye(3)[env.labels[::2]])[0]
+    # The data set's own notes report 96% or more for every classifier that they list.
+    assert np.mean((design[1::2] @ weights).argmax(axis=1) == env.labels[1::2]) > 0.93
+
+
 def test_text_with_many_values_has_bounded_width():
     assert features_of([f"town {i % 500}" for i in range(1000)]).shape[1] == MAX_CATEGORIES + 1
     assert features_of([f"id {i}" for i in range(1000)]).shape[1] == 1
