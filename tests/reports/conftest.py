@@ -26,6 +26,7 @@ def full_report(tmp_path_factory, awkward):
         if row.get("env.size") != 10
         and row.get("agent.noise_std", 0.8) == 0.8
         and row.get("agent.epsilon_start", 1) == 1
+        and row.get("agent.forgetting") != 0.5
     ]
     rows += [rows[0] | {"seed": 50, "status": "diverged", "discovered": False, "score": None}]
     rows += [rows[-1] | {"seed": seed, "status": "missing"} for seed in (51, 52)]

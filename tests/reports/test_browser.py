@@ -31,12 +31,11 @@ def test_the_page_works_alone_and_offline(browser, full_report, awkward, width, 
     assert problems == []
     assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    images = page.locator("figure img").all()
+    images = page.locator("figure img").evaluate_all(
+        "images => images.map(i => [i.checkVisibility(), i.naturalWidth, i.offsetWidth])"
+    )
     assert len(images) == len(list(full_report.glob("figures/*.png")))
-    for image in images:
-        assert image.is_visible()
-        assert image.evaluate("image => image.naturalWidth") > 500
-        assert image.bounding_box()["width"] > 300
+    assert all(visible and decoded > 500 and shown > 300 for visible, decoded, shown in images)
     assert page.locator("script").count() == 0
     assert awkward in page.locator("header").inner_text()
     for status, count in (("diverged", "1"), ("missing", "2")):

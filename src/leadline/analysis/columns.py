@@ -26,3 +26,7 @@ def refuse_rows(table: pd.DataFrame, column: str, bad: np.ndarray, wanted: str) 
 def numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     """The column as floats, with NaN for whatever is not a number."""
     return pd.to_numeric(table[column], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+
+
+def blank(column: pd.Series) -> np.ndarray:
+    return (column.isna() | column.astype(str).eq("")).to_numpy(dtype=bool)

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, stats
 
-from leadline.analysis.intervals import RESAMPLES, TAIL, Interval, Z, student_factor
+from leadline.analysis.intervals import BATCH_VALUES, RESAMPLES, TAIL, Interval, Z, student_factor
 from leadline.errors import InputError
 
 Scores = Sequence[np.ndarray]
-
-BATCH_VALUES = 2_000_000
 
 
 def interquartile_mean(scores: Scores) -> tuple[float, Interval | None]:

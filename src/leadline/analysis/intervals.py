@@ -14,6 +14,8 @@ Interval = tuple[float, float]
 TAIL = 0.025
 Z = float(special.ndtri(1 - TAIL))
 RESAMPLES = 2000
+# Resamples are drawn in batches of about this many values, which bounds their memory.
+BATCH_VALUES = 2_000_000
 
 
 def student_factor(count: int | np.ndarray) -> np.ndarray:

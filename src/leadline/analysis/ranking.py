@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.comparisons import interquartile_mean, probability_of_improvement
-from leadline.analysis.sensitivity import percentile_scale
+from leadline.analysis.normalising import percentile_scale
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from leadline.analysis import tuning
-from leadline.analysis.columns import numbers, refuse_rows, require_columns
+from leadline.analysis.columns import blank, numbers, refuse_rows, require_columns
 from leadline.analysis.groups import difference_labels, group_ids, row_groups
-from leadline.analysis.intervals import Interval, Z, student_factor
+from leadline.analysis.intervals import Interval
+from leadline.analysis.normalising import normalised_scores
 from leadline.analysis.tasks import (
     hyperparameters_of,
     named,
@@ -72,9 +72,9 @@ def score_sensitivity(
     if not hyperparameters:
         raise InputError("No hyperparameters were named. Name the columns that were tuned.")
     for name in labels:
-        refuse_rows(table, name, _blank(table[name]), "filled in")
+        refuse_rows(table, name, blank(table[name]), "filled in")
     values = numbers(table, score)
-    refuse_rows(table, score, ~np.isfinite(values) & ~_blank(table[score]), "a finite number")
+    refuse_rows(table, score, ~np.isfinite(values) & ~blank(table[score]), "a finite number")
     if not np.isfinite(values).any():
         raise InputError(f"Column {score!r} holds no scores.")
     rows = pd.DataFrame(
@@ -131,21 +131,6 @@ def sensitivity_of_runs(
     return _score_all(table, runs, tuned, normalised=False)
 
 
-def percentile_scale(scores: np.ndarray) -> tuple[float, float]:
-    """The score that becomes 0, and the distance from it to the one that becomes 1.
-
-    These come from the 5th and 95th percentiles, or from the extremes where those coincide.
-    """
-    low, high = np.percentile(scores, [5, 95])
-    if low == high:
-        low, high = scores.min(), scores.max()
-    return float(low), float(high - low) or 1.0
-
-
-def _blank(column: pd.Series) -> np.ndarray:
-    return (column.isna() | column.astype(str).eq("")).to_numpy(dtype=bool)
-
-
 def _score_all(
     rows: pd.DataFrame, table: pd.DataFrame, tuned: dict[str, Sequence[str]], normalised: bool
 ) -> list[Sensitivity]:
@@ -159,7 +144,7 @@ def _score_all(
         setting[own] = group_ids(table.iloc[own], tuned[rows["algorithm"].iloc[own[0]]])
     rows = rows.assign(setting=setting)
     if not normalised:
-        rows = rows.assign(score=_normalised(rows))
+        rows = rows.assign(score=normalised_scores(rows))
 
     results = []
     environments = rows["environment"].nunique()
@@ -169,13 +154,6 @@ def _score_all(
         warning = _warning(result, environments, left_out.get(name, 0))
         results.append(replace(result, warning=warning))
     return results
-
-
-def _normalised(rows: pd.DataFrame) -> np.ndarray:
-    means = rows.groupby(["environment", "algorithm", "setting"])["score"].mean()
-    scales = {env: percentile_scale(own.to_numpy()) for env, own in means.groupby("environment")}
-    low, span = np.array([scales[env] for env in rows["environment"].to_numpy()]).T
-    return (rows["score"].to_numpy() - low) / span
 
 
 def _score_one(name: str, rows: pd.DataFrame, hyperparameters: pd.DataFrame) -> Sensitivity:
@@ -194,7 +172,7 @@ def _score_one(name: str, rows: pd.DataFrame, hyperparameters: pd.DataFrame) -> 
     cross = None if best is None else float(scores[:, best].mean())
     winners = seeds[np.arange(shape[0]), np.nanargmax(scores, axis=1)]
     repeated = winners.min() > 1 and (best is None or seeds[:, best].min() > 1)
-    influence = _influence(by_seed, scores.size)
+    influence = tuning.seed_influence(by_seed, scores.size)
     intervals = tuning.score_intervals(scores, influence) if repeated else {}
     return Sensitivity(
         algorithm=name,
@@ -210,16 +188,6 @@ def _score_one(name: str, rows: pd.DataFrame, hyperparameters: pd.DataFrame) -> 
         cross_environment_interval=intervals.get("cross_environment"),
         sensitivity_interval=intervals.get("sensitivity"),
     )
-
-
-def _influence(by_seed: pd.DataFrame, entries: int) -> sparse.csr_array:
-    """Each seed's residual, scaled so that resampling a lone mean gives Student's interval."""
-    grouped = by_seed.groupby("entry")["score"]
-    count = np.maximum(grouped.transform("size").to_numpy(), 2)
-    residual = (by_seed["score"] - grouped.transform("mean")).to_numpy()
-    shares = residual * student_factor(count) / Z / np.sqrt(count * (count - 1))
-    seed = group_ids(by_seed, ["seed"])
-    return sparse.csr_array((shares, (by_seed["entry"], seed)), shape=(entries, seed.max() + 1))
 
 
 def _warning(result: Sensitivity, environments: int, left_out: int) -> str:

@@ -6,14 +6,15 @@ A setting that was not run in an environment holds NaN there.
 import itertools
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from leadline.analysis.intervals import RESAMPLES, TAIL, Interval, Z
+from leadline.analysis.groups import group_ids
+from leadline.analysis.intervals import BATCH_VALUES, RESAMPLES, TAIL, Interval, Z, student_factor
 
 ENOUGH = 0.95
 # Every subset of the hyperparameters is tried, which bounds how many there can be.
 MOST_HYPERPARAMETERS = 16
-BATCH_VALUES = 2_000_000
 
 
 def shared_settings(scores: np.ndarray) -> np.ndarray:
@@ -51,6 +52,16 @@ def dimensionality(scores: np.ndarray, settings: np.ndarray, start: int) -> int 
             if per_environment_score(scores[:, ~changed[:, held].any(axis=1)]) >= target:
                 return tuned
     return count
+
+
+def seed_influence(by_seed: pd.DataFrame, entries: int) -> sparse.csr_array:
+    """Each seed's residual, scaled so that resampling a lone mean gives Student's interval."""
+    grouped = by_seed.groupby("entry")["score"]
+    count = np.maximum(grouped.transform("size").to_numpy(), 2)
+    residual = (by_seed["score"] - grouped.transform("mean")).to_numpy()
+    shares = residual * student_factor(count) / Z / np.sqrt(count * (count - 1))
+    seed = group_ids(by_seed, ["seed"])
+    return sparse.csr_array((shares, (by_seed["entry"], seed)), shape=(entries, seed.max() + 1))
 
 
 def score_intervals(scores: np.ndarray, influence: sparse.csr_array) -> dict[str, Interval]:

@@ -20,7 +20,14 @@ NOT_RUN: style.Look = {
     "hatch": "//////",
     "linewidth": 0,
 }
-TROUBLE: style.Look = {"color": "#D7191C", "marker": "x", "linestyle": "", "markersize": 3.5}
+TROUBLE: style.Look = {
+    "color": "#D7191C",
+    "marker": "X",
+    "ls": "",
+    "ms": 5.5,
+    "mec": "white",
+    "mew": 0.5,
+}
 LEVEL_STYLES: dict[float, tuple] = dict(
     zip(LEVELS, [("v", ":"), ("o", "-"), ("^", "--")], strict=True)
 )
@@ -47,7 +54,7 @@ def heatmaps(landscapes: list[Landscape]) -> Figure:
         )
         troubled = (cells["diverged"] + cells["missing"] > 0).to_numpy()
         if troubled.any():
-            marks = panel.plot(columns[troubled] + 0.3, rows[troubled] + 0.3, **TROUBLE)
+            marks = panel.plot(columns[troubled] + 0.25, rows[troubled] + 0.25, **TROUBLE)
             entries["Has diverged or missing runs"] = marks[0]
         if annotate and len(landscapes) in (1, 2, 4):
             for x, y, cell in zip(columns, rows, cells.itertuples(), strict=True):

@@ -1,5 +1,6 @@
 """The sections on scores and on discovery."""
 
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
@@ -11,6 +12,7 @@ from leadline.reports.figures import curves, estimates
 from leadline.reports.style import Colours
 
 MOST_FINDINGS = 4
+MOST_AGENTS = 3
 MOST_ROWS = 16
 MOST_PAIRS = 10
 SELECTION = " A best variant is chosen on the same seeds that score it, which flatters it."
@@ -21,7 +23,7 @@ def scores_section(summary: Summary, colours: Colours) -> Section:
     if scores.empty:
         return Section("Scores")
     selection = SELECTION if summary.contenders["tuned"].any() else ""
-    findings = [] if summary.about_scaling else _score_findings(scores)
+    findings = [] if summary.about_scaling else _task_findings(scores, "score", _score)
     plots = []
     tables = [
         Table(
@@ -75,17 +77,7 @@ def discovery_section(summary: Summary, colours: Colours) -> Section:
     if not summary.survival:
         return Section("Discovery")
     judged = table[table["runs"] > 0]
-    best = judged.sort_values("low", ascending=False, kind="stable").drop_duplicates("task")
-    findings = [
-        f"In {row.task}, {named(row.agent, row.variant)} found the goal in {row.discoveries:,} of "
-        f"{counted(row.runs, 'run')} (95% interval {row.low:.0%} to {row.high:.0%})"
-        + (", the best there." if (judged["task"] == row.task).sum() > 1 else ".")
-        if row.discoveries
-        else f"In {row.task}, no run found the goal."
-        for row in best.sort_index()
-        .head(0 if summary.about_scaling else MOST_FINDINGS)
-        .itertuples()
-    ]
+    findings = [] if summary.about_scaling else _task_findings(judged, "low", _discoveries)
     lines = summary.survival
     plot = Plot(
         "survival",
@@ -103,18 +95,30 @@ def discovery_section(summary: Summary, colours: Colours) -> Section:
     return Section("Discovery", findings, [plot], [rates])
 
 
-def _score_findings(scores: pd.DataFrame) -> list[str]:
+def _task_findings(table: pd.DataFrame, by: str, result: Callable[[pd.Series], str]) -> list[str]:
+    """For each of the first tasks, a sentence on its leading agents, each at its best."""
     findings = []
-    for task in scores["task"].unique()[:MOST_FINDINGS]:
-        own = scores[scores["task"] == task]
-        best = own.loc[own["score"].idxmax()]
-        among = f", the highest of {len(own):,} configurations" if len(own) > 1 else ""
-        findings.append(
-            f"In {task}, {named(best['agent'], best['variant'])} scores "
-            f"{estimate(best['score'], (best['low'], best['high']))} over "
-            f"{counted(best['seeds'], 'seed')}{among}."
-        )
+    for task in table["task"].unique()[:MOST_FINDINGS]:
+        ranked = table[table["task"] == task].sort_values(by, ascending=False, kind="stable")
+        clauses = []
+        for _, best in ranked.drop_duplicates("agent").head(MOST_AGENTS).iterrows():
+            variants = (ranked["agent"] == best["agent"]).sum()
+            name = named(best["agent"], f"best of {variants:,}" if variants > 1 else "")
+            clauses.append(f"{name} {result(best)}")
+        findings.append(f"In {task}, {'; '.join(clauses)}.")
     return findings
+
+
+def _score(row: pd.Series) -> str:
+    score = estimate(row["score"], (row["low"], row["high"]))
+    return f"scores {score} over {counted(row['seeds'], 'seed')}"
+
+
+def _discoveries(row: pd.Series) -> str:
+    return (
+        f"finds the goal in {row['discoveries']:,} of {counted(row['runs'], 'run')} "
+        f"(95% interval {row['low']:.0%} to {row['high']:.0%})"
+    )
 
 
 def _improvement_finding(pairs: pd.DataFrame) -> str:

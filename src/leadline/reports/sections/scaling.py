@@ -91,7 +91,8 @@ def published_section(summary: Summary, colours: Colours) -> Section:
         "published",
         "Our discovery rates and the published ones",
         "Each point is a cell, with 95% Wilson intervals. Open points differ by Fisher's exact "
-        f"test at the 5% level. Published counts: {CREDIT}."
+        "test at the 5% level. These runs began from a scaling preset, and their full settings "
+        f"are at the end of the page. Published counts: {CREDIT}."
         + showing(len(drawn), len(pairs), "groups"),
         partial(fits.beside_published, cells.merge(drawn), colours),
     )
