@@ -16,6 +16,7 @@ MEASURES = [
     "final_accuracy",
     "goals",
     "last_cell_visits",
+    "states_visited",
     "exploration_steps",
     "random_steps",
     "total_regret",
