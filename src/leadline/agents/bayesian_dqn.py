@@ -76,9 +76,10 @@ class BayesianDQN(ReplayAgent):
         clock: Clock,
         key: PRNGKeyArray,
     ) -> tuple[Weights, Int[Array, ""], Stats]:
-        weights = when(
-            clock.begins(self.sample_period), lambda _: self.init_actor(learner, key), actor
+        weights = jax.lax.cond(
+            clock.begins(self.sample_period), lambda: self.init_actor(learner, key), lambda: actor
         )
+
         phi = self._features(learner.torso, obs)
         action = jnp.argmax(weights @ phi)
         stats = decision_stats(action, learner.posterior.mean @ phi, weights @ phi)

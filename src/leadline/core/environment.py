@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -24,7 +23,7 @@ class Step(NamedTuple):
     terminated: ArrayLike
     truncated: ArrayLike = False
     success: ArrayLike = False
-    metrics: Mapping[str, ArrayLike] = MappingProxyType({})
+    metrics: Mapping[str, ArrayLike] = {}
 
 
 class FiniteModel(NamedTuple):

@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 
 def stream(seed: ArrayLike, name: str) -> PRNGKeyArray:
-    return jr.fold_in(jr.key(seed, impl="threefry2x32"), zlib.crc32(name.encode()))
+    return jr.fold_in(jr.key(seed, impl="philox4x32"), zlib.crc32(name.encode()))
 
 
 def host_stream(seed: int, name: str, *position: int) -> np.random.SeedSequence:

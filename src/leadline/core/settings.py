@@ -69,7 +69,8 @@ class Setting:
         """The value in this setting's own type, from that type or from the text a user typed."""
         given = value.item() if hasattr(value, "item") and value.ndim == 0 else value
         if typing.get_origin(self.kind) is tuple and isinstance(given, str | int):
-            given = str(given).strip("[]()").replace(",", " ").split()
+            items = (item.strip(" \"'") for item in str(given).strip("[] ").split(","))
+            given = [item for item in items if item]
         if isinstance(given, bool) and self.kind in (int, float):
             raise InputError(f"{owner}.{self.name}={value!r} cannot be used: it needs a number.")
         try:

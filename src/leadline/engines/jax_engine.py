@@ -43,7 +43,14 @@ class JaxTraining(Training):
         self._program = compile_program(shape, rules, *rounds.shapes_of(self._inputs))
 
     def _stack(self, trees: list[Any]) -> Any:
+        if len(trees) == 1:
+            return trees[0]
         return jax.tree.map(lambda *leaves: np.stack(leaves), *(trees[i] for i in self._slots))
+
+    def _fetch(self, tree: Any) -> Any:
+        """The tree on the host, with a leading axis over runs."""
+        tree = jax.device_get(tree)
+        return tree if len(self.runs) > 1 else jax.tree.map(lambda leaf: leaf[None], tree)
 
     def begin(self, saved: list[Arrays] | None) -> None:
         if saved is None:
@@ -57,7 +64,7 @@ class JaxTraining(Training):
         self._carry, tally = self._program.play(
             *self._inputs, self._carry, np.int32(start), np.int32(stop)
         )
-        tally, episodes, discoveries = jax.device_get(
+        tally, episodes, discoveries = self._fetch(
             (tally, self._carry.episodes, self._carry.discovery)
         )
 
@@ -73,7 +80,7 @@ class JaxTraining(Training):
         return [chunk(index) for index in range(len(self.runs))]
 
     def examine(self) -> list[Checkup]:
-        finite, stats = jax.device_get(self._program.examine(*self._inputs, self._carry))
+        finite, stats = self._fetch(self._program.examine(*self._inputs, self._carry))
         return [
             Checkup(bool(finite[index]), {name: float(x[index]) for name, x in stats.items()})
             for index in range(len(self.runs))
@@ -81,12 +88,12 @@ class JaxTraining(Training):
 
     def coverage(self, index: int) -> np.ndarray | None:
         visits = self._carry.scene.visits
-        return None if visits is None else np.asarray(visits)[index]
+        return None if visits is None else self._fetch(visits)[index]
 
     @functools.cached_property
     def _final_state(self) -> Arrays:
         """Fetched once, when the job is over."""
-        return flatten(self._carry)
+        return self._fetch(flatten(self._carry))
 
     def save(self, index: int) -> Arrays:
         return {name: array[index, ...] for name, array in self._final_state.items()}

@@ -140,23 +140,12 @@ class Program(NamedTuple):
     carry_shape: Carry
 
 
-def _over_runs(function: Callable[..., Any], width: int) -> Callable[..., Any]:
-    if width > 1:
-        return jax.vmap(function)
-
-    # A batch of one compiles and runs faster as no batch at all.
-    def alone(*batches: Any) -> Any:
-        result = function(*jax.tree.map(lambda leaf: leaf[0], batches))
-        return jax.tree.map(lambda leaf: leaf[None], result)
-
-    return alone
-
-
 @functools.lru_cache(maxsize=64)
 def compile_program(shape: Agent, rules: Environment, structure: Any, leaves: tuple) -> Program:
     """`structure` and `leaves` give the shapes of the environment's arrays and of the plans."""
     data_shape, plan_shape = jax.tree.unflatten(structure, leaves)
-    width = len(plan_shape.seed)
+    # A lone run has no batch axis. With one of length 1, XLA copies replay in every round.
+    over_runs: Any = jax.vmap if plan_shape.seed.ndim else lambda function: function
 
     def for_each(function: Callable[..., Any], data: Any, plans: Plan, *batches: Any) -> Any:
         env = eqx.combine(data, rules)
@@ -164,7 +153,7 @@ def compile_program(shape: Agent, rules: Environment, structure: Any, leaves: tu
         def for_one(plan: Plan, *rest: Any) -> Any:
             return function(rounds.join_settings(plan.numbers, shape, env.task), env, plan, *rest)
 
-        return _over_runs(for_one, width)(plans, *batches)
+        return over_runs(for_one)(plans, *batches)
 
     def play(data: Any, plans: Plan, carry: Carry, start: Array, stop: Array) -> Any:
         def one_round(carry: Carry, now: Array) -> tuple[Carry, Tally]:
@@ -172,7 +161,7 @@ def compile_program(shape: Agent, rules: Environment, structure: Any, leaves: tu
             return for_each(functools.partial(play_round, now=now), data, plans, carry)
 
         def going(loop: tuple[Array, Carry, Tally]) -> Array:
-            return (loop[0] < stop) & jax.vmap(is_live)(plans, loop[1]).any()
+            return (loop[0] < stop) & over_runs(is_live)(plans, loop[1]).any()
 
         def body(loop: tuple[Array, Carry, Tally]) -> tuple[Array, Carry, Tally]:
             now, carry, tally = loop
@@ -186,7 +175,12 @@ def compile_program(shape: Agent, rules: Environment, structure: Any, leaves: tu
     def examine(data: Any, plans: Plan, carry: Carry) -> Any:
         return for_each(lambda agent, _, __, c: rounds.checkup(agent, c.mind), data, plans, carry)
 
-    beginning = jax.jit(functools.partial(for_each, begin)).trace(data_shape, plan_shape)
+    with jax.default_matmul_precision("float32"):  # A GPU would otherwise keep ten bits.
+        return _compile(functools.partial(for_each, begin), play, examine, data_shape, plan_shape)
+
+
+def _compile(begin: Any, play: Any, examine: Any, data_shape: Any, plan_shape: Plan) -> Program:
+    beginning = jax.jit(begin).trace(data_shape, plan_shape)
     fixed = data_shape, plan_shape, beginning.out_info
     index = jax.ShapeDtypeStruct((), jnp.int32)
     return Program(

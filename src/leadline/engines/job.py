@@ -1,6 +1,6 @@
 """The unit of work: some runs, advanced for a few seconds, on whichever worker is free."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,11 +14,15 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """A configuration, with the agent and environment that it describes."""
+    """A configuration, with the agent and environment that it describes.
+
+    `env_name` is the name from which the environment can be built again, if it has one.
+    """
 
     config: Config
     agent: Agent
     env: Problem
+    env_name: str | None = None
 
     @property
     def rounds(self) -> int | None:
@@ -52,6 +56,7 @@ class Update:
     progress: float
     env_steps: int
     member_updates: int
+    curves: Arrays
     outcome: Outcome | None = None
     saved: Arrays | None = None
     agent: Arrays | None = None
@@ -63,4 +68,4 @@ class Done:
 
     seconds: float
     versions: str
-    updates: list[Update] = field(default_factory=list)
+    updates: list[Update]

@@ -94,26 +94,36 @@ class Ledger:
             self._sums[name][stretch] += total, count
             self.diverged |= not math.isfinite(total)
 
-    def outcome(self, coverage: np.ndarray | None) -> Outcome:
-        status = self.status
-        assert status is not None
-        used = int(np.searchsorted(self._ends, self.round)) + 1
-        ends = np.minimum(self._ends[:used], max(self.round, 0))
-        late = ends > 0.9 * self.round + 1
-        late[-1] = True
-        # Stretches of an unknown budget are merged, to at most `CURVE_POINTS` of even length.
-        points = -(-ends * CURVE_POINTS // max(self.round, 1))
-        if self._setup.rounds is not None:
-            points = np.arange(used)
-        starts = np.flatnonzero(np.diff(points, prepend=-1))
+    @property
+    def _ends_so_far(self) -> np.ndarray:
+        used = np.searchsorted(self._ends, self.round) + 1
+        return np.minimum(self._ends[:used], max(self.round, 0))
+
+    def curves(self) -> Arrays:
+        ends = self._ends_so_far
+        starts = np.arange(len(ends))
+        if self._setup.rounds is None:
+            # Merge the many short stretches, into at most `CURVE_POINTS` of about equal length.
+            points = -(-ends * CURVE_POINTS // max(self.round, 1))
+            starts = np.flatnonzero(np.diff(points, prepend=-1))
         curves = {"step": np.maximum.reduceat(ends, starts) * float(self._setup.agent.actors)}
-        metrics = {}
         with np.errstate(all="ignore"):
             for name, sums in sorted(self._sums.items()):
-                curves[name] = np.divide(*np.add.reduceat(sums[:used], starts).T)
+                curves[name] = np.divide(*np.add.reduceat(sums[: len(ends)], starts).T)
+        return curves
+
+    def outcome(self, coverage: np.ndarray | None) -> Outcome:
+        status, curves, metrics = self.status, self.curves(), {}
+        assert status is not None
+        # The stretches whose middles fall in the last tenth, and at least the last of all.
+        ends = self._ends_so_far
+        middles = ends - np.diff(ends, prepend=0) / 2
+        late = np.flatnonzero(middles >= min(0.9 * self.round, middles[-1]))
+        with np.errstate(all="ignore"):
+            for name, sums in sorted(self._sums.items()):
                 metrics[f"mean_{name}"] = np.divide(*sums.sum(axis=0))
                 if status == Status.FINISHED:
-                    metrics[f"final_{name}"] = np.divide(*sums[:used][late].sum(axis=0))
+                    metrics[f"final_{name}"] = np.divide(*sums[late].sum(axis=0))
                 if name in TOTALS:
                     metrics[TOTALS[name]] = round(metrics[f"mean_{name}"] * self.env_steps, 6)
         if coverage is not None:

@@ -114,9 +114,10 @@ class Training(abc.ABC):
         ledger = self.ledgers[index]
         work = ledger.env_steps - steps_before, ledger.member_updates - updates_before
         if ledger.status is not None:
+            outcome = ledger.outcome(self.coverage(index))
             agent = self.agent_state(index) if self.runs[index].keep_agent else None
-            return Update(1.0, *work, outcome=ledger.outcome(self.coverage(index)), agent=agent)
-        if not self.can_pause:
-            return Update(0.0, *work)
-        saved = nest("ledger", ledger.save()) | nest("state", self.save(index))
-        return Update(ledger.progress, *work, saved=saved)
+            return Update(1.0, *work, outcome.curves, outcome=outcome, agent=agent)
+        saved = None
+        if self.can_pause:
+            saved = nest("ledger", ledger.save()) | nest("state", self.save(index))
+        return Update(ledger.progress, *work, ledger.curves(), saved=saved)

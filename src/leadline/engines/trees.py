@@ -29,7 +29,7 @@ def unflatten(like: Any, arrays: Arrays) -> Any:
 
     def fetch(path: Any, leaf: Any) -> Any:
         array = arrays[_name(path)]
-        return jax.random.wrap_key_data(array, impl="threefry2x32") if _is_key(leaf) else array
+        return jax.random.wrap_key_data(array, impl="philox4x32") if _is_key(leaf) else array
 
     return jax.tree.map_with_path(fetch, like)
 
@@ -45,3 +45,11 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
 
 def size_in_bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def shapes_by_name(tree: Any) -> dict[str, tuple[int, ...]]:
+    """The shapes of the arrays that `flatten` would make."""
+    return {
+        _name(path): (jax.eval_shape(jax.random.key_data, leaf) if _is_key(leaf) else leaf).shape
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }

@@ -99,7 +99,11 @@ def new_ensemble(
 
 
 def new_learner(online: Network, replay_capacity: int) -> Learner:
-    members, states, actions = len(online.first), online.first.shape[1] - 1, online.head.shape[1] - 1
+    members, states, actions = (
+        len(online.first),
+        online.first.shape[1] - 1,
+        online.head.shape[1] - 1,
+    )
     counters = np.zeros(1, COUNTERS)
     counters["discovery"] = -1
     return Learner(

@@ -18,17 +18,17 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 
 class Gaussian(NamedTuple):
-    """The covariance is `scale @ scale.T`."""
+    """The covariance is `scale.T @ scale`."""
 
     mean: Float[Array, " feature"]
     scale: Float[Array, "feature feature"]
 
     def sample(self, key: PRNGKeyArray) -> Float[Array, " feature"]:
-        return self.mean + self.scale @ jr.normal(key, self.mean.shape, self.mean.dtype)
+        return self.mean + jr.normal(key, self.mean.shape, self.mean.dtype) @ self.scale
 
     def variance(self, features: Float[Array, " feature"]) -> Float[Array, ""]:
         """Of the prediction at these features: φᵀ covariance φ."""
-        return jnp.sum((features @ self.scale) ** 2)
+        return jnp.sum((self.scale @ features) ** 2)
 
 
 # An upper triangle R with RᵀR = [Φᵀ y]ᵀ[Φᵀ y], which holds both ΦΦᵀ and Φy.
@@ -62,5 +62,5 @@ class LinearGaussian(eqx.Module):
         precision_root, projected_targets = factor[:size, :size], factor[:size, size]
         return Gaussian(
             mean=solve_triangular(precision_root, projected_targets),
-            scale=solve_triangular(precision_root, jnp.eye(size)),
+            scale=solve_triangular(precision_root, jnp.eye(size)).T,
         )

@@ -145,5 +145,13 @@ def compile_kernel() -> None:
     scratch, draws = state.new_scratch(learner, 1, 1), np.zeros((0, 2), np.uint32)
     table = np.ones((1, 2))
     world = packing.new_world(FiniteModel(0, table.astype(int), table, table, {}), np.arange(2), 1)
-    entry.train(state.Settings(0, 1, 1.0, 1.0, 0.0, 1, 1, 1, False), learner, world, scratch, 0, draws, draws)
+    entry.train(
+        state.Settings(0, 1, 1.0, 1.0, 0.0, 1, 1, 1, False),
+        learner,
+        world,
+        scratch,
+        0,
+        draws,
+        draws,
+    )
     entry.tabulate(learner, 0, scratch, np.empty_like(learner.prior))

@@ -32,7 +32,9 @@ def kernel_settings(agent: EnsembleAgent, until_discovery: bool) -> Settings:
 
 
 @functools.lru_cache(maxsize=64)
-def compile_origins(shape: EnsembleAgent, env: FiniteEnvironment, structure: Any, leaves: tuple) -> Callable[..., Any]:
+def compile_origins(
+    shape: EnsembleAgent, env: FiniteEnvironment, structure: Any, leaves: tuple
+) -> Callable[..., Any]:
     """From a seed, the networks and the model that the `jax` engine would start with."""
 
     def origins(numbers: EnsembleAgent, seed: Any) -> Any:
@@ -96,5 +98,7 @@ def views(packed: Network, like: Ensemble, part: int = 0) -> list[np.ndarray]:
 
 def pack(packed: Network, ensemble: Ensemble, observations: np.ndarray) -> None:
     first, *rest = (np.asarray(leaf) for leaf in jax.tree.leaves(ensemble))
-    for view, leaf in zip(views(packed, ensemble), [first[:, observations[:-1]], *rest], strict=True):
+    for view, leaf in zip(
+        views(packed, ensemble), [first[:, observations[:-1]], *rest], strict=True
+    ):
         view[...] = leaf.reshape(view.shape)

@@ -1,0 +1,31 @@
+"""Whether two sets of discovery counts differ by more than sampling error."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+# Three tests at this level reject counts that truly agree at most 5% of the time.
+LEVEL = 0.05 / 3
+
+
+class Agreement(NamedTuple):
+    worst_cell_p: float  # Fisher's exact test, with Bonferroni's correction.
+    scatter_p: float  # The cells' χ² statistics, summed.
+    shift_p: float  # Cochran, Mantel and Haenszel's test for a difference in one direction.
+    agrees: bool
+
+
+def agreement(cells: pd.DataFrame) -> Agreement:
+    """`cells` is a table from `compare_with_published`."""
+    runs = cells["runs"] + cells["published_runs"]
+    rate = (cells["discoveries"] + cells["published_discoveries"]) / runs
+    excess = cells["discoveries"] - cells["runs"] * rate
+    variance = cells["runs"] * cells["published_runs"] * rate * (1 - rate) / (runs - 1)
+    excess, variance = excess[variance > 0], variance[variance > 0]
+    p_values = [min(1.0, float(cells["p_value"].min()) * len(cells)), 1.0, 1.0]
+    if len(variance):
+        p_values[1] = float(stats.chi2.sf((excess**2 / variance).sum(), len(variance)))
+        p_values[2] = float(2 * stats.norm.sf(abs(excess.sum()) / np.sqrt(variance.sum())))
+    return Agreement(p_values[0], p_values[1], p_values[2], agrees=min(p_values) >= LEVEL)

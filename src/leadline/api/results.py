@@ -1,0 +1,119 @@
+"""Functions that read and analyse results. None of them needs JAX."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from leadline.analysis.cells import cell_counts
+from leadline.analysis.law import Fit, fit_law
+from leadline.analysis.sensitivity import Sensitivity, score_sensitivity, sensitivity_of_runs
+from leadline.api import tidy
+from leadline.errors import InputError, StoreError, unknown
+from leadline.store.folder import Store
+from leadline.tables.reader import read_table
+from leadline.tables.table import Table
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | pd.DataFrame
+
+_LAWS = ("best-of-k",)
+
+
+def load(store: PathLike) -> pd.DataFrame:
+    """A store's runs, one per row, with a column for each setting and metric."""
+    return Store.existing(store).table()
+
+
+def _open(source: Source) -> pd.DataFrame | Table:
+    """The table of runs if `source` is a store, or came from one. Otherwise the user's table."""
+    if isinstance(source, pd.DataFrame):
+        return source if "config_id" in source else Table.from_frame(source)
+    if Path(source).expanduser().is_dir():
+        return load(source)
+    table = read_table(source)
+    return tidy.exported_runs(table) if table.has("config_id") else table
+
+
+def fit(source: Source, *, law: str = "best-of-k") -> list[Fit]:
+    """Fits P = 1 − (1 − ψⁿ)^K to each group of a store's runs, or of a table of counts."""
+    if law not in _LAWS:
+        raise unknown("law", law, _LAWS)
+    opened = _open(source)
+    counts = tidy.counts(opened) if isinstance(opened, Table) else cell_counts(opened)
+    if counts.empty:
+        raise InputError("There is nothing to fit: no run is on an environment with a hardness.")
+    return fit_law(counts)
+
+
+def sensitivity(
+    source: Source,
+    *,
+    algorithm: str | None = None,
+    environment: str | None = None,
+    score: str = "score",
+    hyperparameters: Sequence[str] | None = None,
+    seed: str | None = None,
+    normalised: bool = False,
+    plot: PathLike | None = None,
+    reference: str | None = None,
+) -> list[Sensitivity]:
+    """Scores how much each algorithm depends on tuning for each environment.
+
+    For a table, the arguments name its columns. A store needs none of them. `plot` is a file in
+    which to draw the performance-sensitivity plane, centred on the algorithm `reference`.
+    """
+    opened = _open(source)
+    if isinstance(hyperparameters, str):
+        hyperparameters = [name.strip() for name in hyperparameters.split(",")]
+    if isinstance(opened, Table):
+        frame, columns = tidy.scores(opened, algorithm, environment, score, hyperparameters, seed)
+        scores = score_sensitivity(frame, **columns, normalised=normalised)
+    elif algorithm or environment or seed or normalised:
+        raise InputError("For Leadline's own runs, give only the score and the hyperparameters.")
+    else:
+        scores = sensitivity_of_runs(opened, hyperparameters, score)
+    if plot is not None:
+        from leadline.reports.sensitivity import save_plane
+
+        save_plane(scores, Path(plot).expanduser(), reference)
+    return scores
+
+
+def report(store: PathLike, *, progress: bool = True) -> Path:
+    """Writes `report.html`, with its figures and tables, in the store. Returns the page's path."""
+    # Matplotlib takes a while to import, and the other functions here do not draw.
+    from leadline.reports.page import write_report
+    from leadline.reports.progress import Progress
+
+    opened = Store.existing(store)
+    with Progress(quiet=not progress) as bar:
+        return write_report(
+            opened.path,
+            opened.table(),
+            opened.curves,
+            lambda done, total: bar.show(done, total, f"{done} of {total} figures"),
+        )
+
+
+def export(store: PathLike, file: PathLike) -> Path:
+    """Writes one row per run to a `.csv` or `.parquet` file."""
+    from leadline.reports.export import write_csv
+
+    path = Path(file).expanduser()
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"Cannot export to {path}: its name must end in .csv or .parquet.")
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"Cannot export to {path}: it must be a file in a folder that exists.")
+    runs = load(store)
+    try:
+        if path.suffix.lower() == ".csv":
+            write_csv(runs, path)
+        else:
+            # A setting may be a number for one agent and text for another.
+            mixed = [c for c in runs if pd.api.types.infer_dtype(runs[c]).startswith("mixed")]
+            runs.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
+    except OSError as error:
+        raise StoreError(f"Cannot write {path}: {error.strerror or error}.") from None
+    return path

@@ -1,0 +1,77 @@
+"""From a user's table to the tidy frame that an analysis takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from leadline.errors import InputError
+from leadline.records.columns import OUTCOME, REQUEST
+from leadline.tables.table import Table
+
+
+def counts(table: Table) -> pd.DataFrame:
+    """Discovery counts. Any other column that holds a setting keeps its rows apart."""
+    whole = {
+        name: table.numbers(name, whole=True) for name in ("ensemble_size", "discoveries", "runs")
+    }
+    hardness = table.numbers("hardness")
+    table.refuse("ensemble_size", whole["ensemble_size"] < 1, "is below 1")
+    table.refuse("hardness", hardness < 0, "is negative")
+    table.refuse("runs", whole["runs"] < 0, "is negative")
+    table.refuse("discoveries", whole["discoveries"] < 0, "is negative")
+    table.refuse("discoveries", whole["discoveries"] > whole["runs"], "exceeds that row's runs")
+    labels = {
+        name: table.texts(name, name != "agent")
+        for name in ("agent", "env", "group")
+        if table.has(name)
+    }
+    frame = pd.DataFrame({**labels, **whole, "hardness": hardness})
+    settings = [name for name in table.columns if name.lower().startswith(("agent.", "env."))]
+    if settings and "group" not in frame:
+        values = zip(*(table.texts(name, allow_empty=True) for name in settings), strict=True)
+        frame["group"] = [
+            ", ".join(f"{k}={v}" for k, v in zip(settings, row, strict=True)) for row in values
+        ]
+    return frame
+
+
+def scores(
+    table: Table,
+    algorithm: str | None,
+    environment: str | None,
+    score: str,
+    hyperparameters: Sequence[str] | None,
+    seed: str | None,
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The frame for a sensitivity score, and the arguments that name its columns."""
+    if not hyperparameters:
+        raise InputError(
+            f"Name the hyperparameter columns of {table.source} with --hyperparameters A,B,C. "
+            f"It has: {', '.join(table.columns[:30])}."
+        )
+    columns: dict[str, Any] = {
+        "algorithm": table.find(algorithm or "algorithm"),
+        "environment": table.find(environment or "environment"),
+        "score": table.find(score),
+        "hyperparameters": [table.find(name) for name in hyperparameters],
+        "seed": table.find(seed or "seed") if seed or table.has("seed") else None,
+    }
+    frame = {name: table.column(name).to_numpy() for name in columns["hyperparameters"]}
+    for role in ("algorithm", "environment", "seed"):
+        if columns[role]:
+            frame[columns[role]] = table.texts(columns[role])
+    frame[columns["score"]] = table.numbers(score, allow_empty=True)
+    return pd.DataFrame(frame), columns
+
+
+def exported_runs(table: Table) -> pd.DataFrame:
+    """The table of runs, from a file that `export` wrote."""
+    runs = table.frame.reindex(columns=list(dict.fromkeys([*REQUEST, *OUTCOME, *table.columns])))
+    for name in ("run_id", "config_id", "agent", "env", "engine", "status"):
+        runs[name] = table.texts(name)
+    for name in ("checksum", "preset", "data", "hardness_setting", "versions"):
+        runs[name] = runs[name].astype("string").fillna("")
+    for name in ("until_discovery", "discovered"):
+        runs[name] = pd.Series(table.texts(name)).str.lower().isin(["true", "1"]).to_numpy()
+    return runs

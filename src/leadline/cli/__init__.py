@@ -1,0 +1,25 @@
+"""The command line. Commands import what they need when they run, so that help is instant."""
+
+import os
+import sys
+
+from leadline.errors import InputError
+
+
+def main() -> None:
+    """Exits with 0 on success, 2 for bad input, and 1 otherwise."""
+    from leadline.cli.commands import app
+
+    try:
+        app(prog_name="leadline")
+    except InputError as error:
+        _fail(str(error), 2)
+    except BrokenPipeError:
+        os._exit(1)
+    except OSError as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

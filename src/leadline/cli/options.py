@@ -1,0 +1,34 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from leadline.errors import InputError
+
+DEFAULT_STORE = Path("leadline-results")
+
+Out = Annotated[Path, Option(metavar="DIR", help="The store: where results are kept and reused.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Cores to use. By default, all.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting, such as env.size=20. May be repeated."),
+]
+KeepAgents = Annotated[bool, Option("--keep-agents", help="Save trained agents in DIR/agents.")]
+TensorBoard = Annotated[bool, Option("--tensorboard", help="Log curves in DIR/tensorboard.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only say what there is to do, and its cost.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment} has no value. Write it as --set KEY=VALUE.")
+        settings[key.strip()] = value.strip()
+    return settings

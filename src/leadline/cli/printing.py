@@ -1,0 +1,150 @@
+"""Results as text for people, or as JSON for programs."""
+
+import dataclasses
+import datetime
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from typer import echo
+
+_MOST_AGENTS_LISTED = 10
+
+
+def fields(result: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
+
+
+def as_json(value: Any) -> None:
+    def plain(thing: Any) -> Any:
+        if dataclasses.is_dataclass(thing):
+            return fields(thing)
+        return thing.item() if hasattr(thing, "item") else str(thing)
+
+    echo(json.dumps(value, default=plain, allow_nan=False))
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def interval(bounds: tuple[float, float] | None, digits: int = 4) -> str:
+    return "-" if bounds is None else " to ".join(number(bound, digits) for bound in bounds)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Columns are never cut to fit, so the output is the same in a terminal and in a pipe."""
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def results(done: Any) -> None:
+    echo(
+        f"{done.runs:,} runs on the {done.engine} engine: {done.reused:,} reused, "
+        f"{done.discovered:,} discovered, {done.diverged:,} diverged."
+    )
+    if done.score is not None:
+        echo(f"Mean return {done.score:.4g}; over the last tenth, {number(done.final_return)}.")
+    if done.env_steps:
+        echo(
+            f"Trained {done.env_steps:,} steps and {done.member_updates:,} member-updates "
+            f"in {done.train_seconds:.1f} s."
+        )
+    for path in done.agents[:_MOST_AGENTS_LISTED]:
+        echo(f"Agent: {path}")
+    if len(done.agents) > _MOST_AGENTS_LISTED:
+        echo(f"and {len(done.agents) - _MOST_AGENTS_LISTED:,} more agents beside them.")
+    echo(f"Store: {done.store}")
+
+
+def estimate(cost: Any) -> None:
+    echo(f"{cost.runs:,} runs: {cost.reused:,} already stored, {cost.to_do:,} to do.")
+    if cost.more_at_most:
+        echo(f"The search will choose more as results come in: at most {cost.more_at_most:,}.")
+    if cost.to_do:
+        time = datetime.timedelta(seconds=round(cost.seconds))
+        echo(
+            f"Roughly {time} and {cost.memory_bytes / 1e9:.1f} GB, with {cost.workers} workers on "
+            f"the {cost.engine} engine, if every run uses its whole budget."
+        )
+
+
+def fit_name(fit: Any) -> str:
+    return f"{fit.agent or 'all'} ({fit.group})" if fit.group else fit.agent or "all"
+
+
+def fits(fitted: Sequence[Any]) -> None:
+    table(
+        ["Agent", "Cells", "ψ", "95% interval", "R²", "Dispersion", "MSE"],
+        (
+            [
+                *(fit_name(fit), fit.cells, number(fit.psi), interval(fit.psi_interval)),
+                *(number(fit.r2), number(fit.dispersion, 3), number(fit.mse, 5)),
+            ]
+            for fit in fitted
+        ),
+    )
+    for fit in fitted:
+        if fit.note:
+            echo(f"{fit_name(fit)}: {fit.note}")
+
+
+def sensitivities(scores: Sequence[Any]) -> None:
+    table(
+        [
+            *("Algorithm", "Per-environment", "Cross-environment", "Sensitivity"),
+            *("95% interval", "Dimensionality", "Shared settings"),
+        ],
+        (
+            [
+                s.algorithm,
+                *(number(x, 6) for x in (s.per_environment, s.cross_environment, s.sensitivity)),
+                interval(s.sensitivity_interval, 3),
+                number(s.dimensionality, 0),
+                f"{s.shared_settings} of {s.settings}",
+            ]
+            for s in scores
+        ),
+    )
+    for score in scores:
+        if score.warning:
+            echo(f"{score.algorithm}: {score.warning}")
+
+
+def evaluation(result: Any) -> None:
+    echo(
+        f"Mean return {result.score:.4g} over {result.episodes:,} episodes "
+        f"(95% interval {interval(result.score_interval, 3)})."
+    )
+    if result.success_rate:
+        echo(f"It found the goal in {result.success_rate:.0%} of them.")
+
+
+def _typed(value: Any) -> str:
+    """A value as it would be given to --set."""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "-"
+    return (
+        "-"
+        if value in (None, "")
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(value)
+    )
+
+
+def catalogue(described: dict[str, Any]) -> None:
+    if "name" not in described:
+        for kind, entries in described.items():
+            table([kind.capitalize(), ""], ((f"  {k}", v) for k, v in entries.items()))
+            echo()
+        return echo("`leadline list NAME` shows the settings of one.")
+    echo(f"{described['name']}: {described['summary']}\n")
+    if "settings" in described:
+        rows = ([s["name"], _typed(s["default"]), s["meaning"]] for s in described["settings"])
+        return table(["Setting", "Default", "Meaning"], rows)
+    cases = described["values"]
+    names = dict.fromkeys(name for values in cases.values() for name in values)
+    table(["Setting", *cases], ([n, *(_typed(v.get(n)) for v in cases.values())] for n in names))

@@ -1,0 +1,57 @@
+"""Progress and time remaining, on standard error."""
+
+import datetime
+import time
+from types import TracebackType
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+_LINE_SECONDS = 15
+
+
+class Progress:
+    """A bar on a terminal, and otherwise a line now and then."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self._live = self._console.is_terminal or self._console.is_jupyter
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            disable=quiet or not self._live,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("starting", total=1.0)
+        self._started = self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: object, trace: TracebackType | None) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def say(self, message: str) -> None:
+        self._console.print(message, soft_wrap=True)
+
+    def restart_clock(self) -> None:
+        self._started = time.monotonic()
+
+    def show(self, done: float, total: float, text: str) -> None:
+        """`done` and `total` measure this call's work, in any unit."""
+        now = time.monotonic()
+        share = done / total if total else 1.0
+        if done > 0:
+            left = datetime.timedelta(seconds=round((now - self._started) * (total - done) / done))
+            text = f"{text}, about {left} left"
+        self._bar.update(self._task, completed=share, description=text)
+        if not self._live and now - self._last_line > _LINE_SECONDS:
+            self._last_line = now
+            self.say(f"{share:.0%}: {text}")

@@ -1,0 +1,1 @@
+"""Keeping results on disk, so that none is lost or redone."""

@@ -1,0 +1,110 @@
+"""The store: finished runs, runs still owed, checkpoints and kept agents, in one folder."""
+
+import contextlib
+import os
+import time
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leadline.errors import InputError
+from leadline.store import files
+from leadline.store.parts import Parts, set_aside
+from leadline.store.schema import SCHEMA, to_frame
+
+_WRITES_BETWEEN_MERGES = 64
+_ABANDONED_SECONDS = 3600
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        """Opens a store without touching it. The folder need not exist yet."""
+        self.path = Path(path).expanduser()
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, but a store is a folder. Name another.")
+        self._damaged = self.path / "damaged"
+        self._runs = Parts(self.path / "runs", self._damaged)
+        self._pending = Parts(self.path / "pending", self._damaged)
+        self._writes = 0
+
+    @classmethod
+    def existing(cls, path: str | os.PathLike[str]) -> Self:
+        store = cls(path)
+        if not (store._runs.scan() or store._pending.scan()):
+            fault = "holds no runs" if store.path.exists() else "does not exist"
+            raise InputError(f"{store.path} {fault}. Name a folder that was given to --out.")
+        return store
+
+    def add(self, rows: Sequence[dict[str, Any]]) -> None:
+        """Keeps finished runs, for good."""
+        self._runs.write(pa.Table.from_pylist(rows, SCHEMA))
+        for row in rows:
+            self._checkpoint_path(row["run_id"]).unlink(missing_ok=True)
+        self._writes += 1
+        if self._writes % _WRITES_BETWEEN_MERGES == 0:
+            self._runs.merge_small_files()
+
+    def expect(self, rows: Sequence[dict[str, Any]]) -> None:
+        """Notes that runs were asked for, so that they show as missing until they finish."""
+        self._pending.write(pa.Table.from_pylist(rows, SCHEMA))
+
+    def tidy(self) -> None:
+        """Removes notes that are settled, and what killed writers left behind."""
+        self._runs.merge_small_files()
+        if notes := self._pending.scan():
+            owed = self._owed()
+            if len(owed):
+                self._pending.write(
+                    owed.append_column("curves", pa.nulls(len(owed), SCHEMA[-1].type))
+                )
+            for path in notes:
+                path.unlink(missing_ok=True)
+        for partial in self.path.glob("*/.*.partial"):
+            with contextlib.suppress(OSError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                    partial.unlink()
+
+    def _owed(self) -> pa.Table:
+        asked, finished = self._pending.rows(), self._runs.rows()["run_id"].combine_chunks()
+        return asked.filter(pc.invert(pc.is_in(asked["run_id"], finished)))
+
+    def finished(self, *columns: str) -> dict[str, tuple[Any, ...]]:
+        """Some facts of every finished run, under its identity."""
+        rows = self._runs.rows()
+        facts = zip(*(rows[name].to_pylist() for name in columns), strict=True)
+        return dict(zip(rows["run_id"].to_pylist(), facts, strict=True))
+
+    def table(self, run_ids: Collection[str] | None = None) -> pd.DataFrame:
+        """The table of runs, missing ones included: all of them, or only those named."""
+        rows = pa.concat_tables([self._runs.rows(), self._owed()])
+        if run_ids is not None:
+            rows = rows.filter(pc.is_in(rows["run_id"], pa.array(run_ids, pa.string())))
+        order = ("agent", "env", "settings", "config_id", "seed")
+        return to_frame(rows.sort_by([(name, "ascending") for name in order]))
+
+    def curves(self, run_ids: Iterable[str]) -> dict[str, dict[str, np.ndarray]]:
+        return self._runs.curves(run_ids)
+
+    def save_checkpoint(self, run_id: str, arrays: dict[str, np.ndarray]) -> None:
+        files.write_arrays(self._checkpoint_path(run_id), arrays, {"run_id": run_id})
+
+    def checkpoint(self, run_id: str) -> dict[str, np.ndarray] | None:
+        path = self._checkpoint_path(run_id)
+        try:
+            return files.read_arrays(path)[0]
+        except files.DamagedFile:
+            set_aside(path, self._damaged, "Its run starts again")
+        except FileNotFoundError:
+            pass
+        return None
+
+    def _checkpoint_path(self, run_id: str) -> Path:
+        return self.path / "checkpoints" / f"{run_id}.npz"
+
+    def agent_path(self, run_id: str) -> Path:
+        return self.path / "agents" / f"{run_id}.npz"

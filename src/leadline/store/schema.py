@@ -1,0 +1,89 @@
+"""A run as a row of Parquet, and rows of Parquet as the table of runs."""
+
+import dataclasses
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leadline.records.columns import OUTCOME, REQUEST
+from leadline.records.outcome import Outcome, Status
+from leadline.records.run import BEHAVIOUR, Config
+from leadline.store.files import FORMAT
+
+_TEXT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+SCHEMA = pa.schema(
+    {
+        "format": _COUNT,
+        **dict.fromkeys(("run_id", "config_id", "agent", "env"), _TEXT),
+        "seed": _COUNT,
+        **dict.fromkeys(("engine", "settings"), _TEXT),
+        **dict.fromkeys(("episodes", "steps"), _COUNT),
+        "until_discovery": _FLAG,
+        "checksum": _TEXT,
+        "behaviour": _COUNT,
+        **dict.fromkeys(("preset", "data", "hardness_setting", "status"), _TEXT),
+        "discovered": _FLAG,
+        **dict.fromkeys(("discovery_step", "discovery_episode", "env_steps"), _COUNT),
+        **dict.fromkeys(("episodes_done", "member_updates"), _COUNT),
+        **dict.fromkeys(("score", "final_return", "seconds"), _NUMBER),
+        "versions": _TEXT,
+        "metrics": pa.map_(_TEXT, _NUMBER),
+        "curves": pa.map_(_TEXT, pa.list_(pa.float32())),
+    }
+)
+LIGHT_COLUMNS = [name for name in SCHEMA.names if name != "curves"]
+
+
+def to_row(
+    config: Config, seed: int, outcome: Outcome | None = None, versions: str = ""
+) -> dict[str, Any]:
+    """The row of a run, or without an outcome, of a run that is only asked for."""
+    labels = ("agent", "env", "engine", "checksum", "preset", "data", "hardness_setting")
+    row = {
+        "format": FORMAT,
+        "run_id": config.run_id(seed),
+        "config_id": config.id,
+        "seed": seed,
+        "settings": config.settings_json,
+        "behaviour": BEHAVIOUR,
+        "versions": versions,
+        **{name: getattr(config, name) for name in labels},
+        **vars(config.budget),
+    }
+    if outcome is None:
+        return row | {"status": str(Status.MISSING), "discovered": False, "metrics": {}}
+    facts = {field.name: getattr(outcome, field.name) for field in dataclasses.fields(outcome)}
+    curves = {name: curve.astype(np.float32) for name, curve in outcome.curves.items()}
+    verdict = {"status": str(outcome.status), "discovered": outcome.discovered}
+    return row | facts | verdict | {"curves": curves}
+
+
+def to_frame(rows: pa.Table) -> pd.DataFrame:
+    """The table of runs that `records.columns` describes."""
+    fixed = rows.select([*REQUEST, *OUTCOME]).to_pandas(types_mapper={_COUNT: pd.Int64Dtype()}.get)
+    fixed = fixed.astype({"seed": "int64", "behaviour": "int64"})
+    return pd.concat([fixed, _settings(rows["settings"]), _metrics(rows["metrics"])], axis=1)
+
+
+def _settings(texts: pa.ChunkedArray) -> pd.DataFrame:
+    coded = texts.combine_chunks().dictionary_encode()
+    distinct = [
+        {name: ",".join(map(str, x)) if isinstance(x, list) else x for name, x in values.items()}
+        for values in map(json.loads, coded.dictionary.to_pylist())
+    ]
+    table = pd.DataFrame(distinct, index=range(len(distinct))).sort_index(axis=1)
+    return table.take(coded.indices.to_numpy()).reset_index(drop=True)
+
+
+def _metrics(maps: pa.ChunkedArray) -> pd.DataFrame:
+    pairs = pa.list_(pa.struct([pa.field("key", _TEXT, False), ("value", _NUMBER)]))
+    lists = maps.cast(pairs).combine_chunks()
+    names, values = lists.flatten().flatten()
+    coded = names.dictionary_encode()
+    table = np.full((len(lists), len(coded.dictionary)), np.nan)
+    table[pc.list_parent_indices(lists).to_numpy(), coded.indices.to_numpy()] = values.to_numpy()
+    return pd.DataFrame(table, columns=coded.dictionary.to_pylist()).sort_index(axis=1)

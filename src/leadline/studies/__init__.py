@@ -1,0 +1,1 @@
+"""From names and settings to stored results: what to run, where, and in which order."""

@@ -1,0 +1,98 @@
+"""What a run will cost in time and memory, judged before anything compiles."""
+
+import contextlib
+import functools
+import itertools
+import math
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+import psutil
+
+from leadline.agents.ensembles import EnsembleAgent
+from leadline.engines import rounds
+from leadline.engines.job import Setup
+from leadline.engines.kernel.support import bytes_needed
+from leadline.engines.trees import size_in_bytes
+from leadline.errors import InputError
+
+PROCESS_BYTES = 500 * 2**20  # Python with JAX loaded and a program compiled.
+_GUESSED_EPISODE_LENGTH = 200
+
+
+def seconds_for(setup: Setup) -> float:
+    """One core's time for a whole budget. The constants were fitted on a Zen 3 core."""
+    agent: Any = setup.agent
+    episodes = setup.config.budget.episodes or 0
+    steps = (setup.rounds or 0) * agent.actors or episodes * _GUESSED_EPISODE_LENGTH
+    updates = agent.members * steps / getattr(agent, "update_period", 1)
+    batch, hidden = getattr(agent, "batch_size", 1), getattr(agent, "hidden_sizes", (1,))
+    gates = 2 if getattr(agent, "activation", "") == "glu" else 1
+    inner = gates * sum(a * b for a, b in itertools.pairwise(hidden))
+    if setup.config.engine == "kernel":
+        return 1e-6 * (updates * (1.5 + inner * math.sqrt(batch) / 1600) + 0.05 * steps) + 0.02
+    observations = agent.task.observations
+    first = gates * math.prod(observations.shape) * hidden[0]
+    multiplied = inner + (0 if hasattr(observations, "size") else first)
+    per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
+    per_round = 120 if setup.config.engine == "host" else 12
+    return 1e-6 * (updates * per_update + per_round * steps / agent.actors)
+
+
+def bytes_for(setup: Setup) -> int:
+    """One run's memory at its peak, which does not depend on its budget."""
+    agent: Any = setup.agent
+    if setup.config.engine == "kernel":
+        assert isinstance(agent, EnsembleAgent)
+        return bytes_needed(agent)
+    data, task = eqx.partition(agent.task, eqx.is_array)
+    numbers, shape = rounds.split_settings(agent)
+    state = _state_bytes(shape, task, *rounds.shapes_of((numbers, data)))
+    samples = max(
+        getattr(agent, "batch_size", 1), getattr(agent, "posterior_batch", 1), agent.actors
+    )
+    widths = sum(getattr(agent, "hidden_sizes", ()))
+    if not hasattr(task.observations, "size"):
+        widths += math.prod(agent.task.observations.shape)
+    batch = 4 * samples * widths * max(4 * agent.members, agent.task.actions)
+    # The state is live in the worker, and again in the checkpoint on each side of the hand-over.
+    return 3 * (state + size_in_bytes(data)) + batch
+
+
+@functools.lru_cache(maxsize=1024)
+def _state_bytes(shape: Any, task: Any, structure: Any, leaves: tuple) -> int:
+    def mind(numbers: Any, data: Any) -> Any:
+        agent = rounds.join_settings(numbers, shape, eqx.combine(data, task))
+        return rounds.new_mind(agent, np.uint32(0))
+
+    return size_in_bytes(jax.eval_shape(mind, *jax.tree.unflatten(structure, leaves)))
+
+
+@functools.cache
+def machine_bytes() -> int:
+    """This machine's memory, or its container's limit."""
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def check_memory(setup: Setup, limit: int) -> None:
+    if (needed := bytes_for(setup)) + PROCESS_BYTES <= limit:
+        return
+    names = (
+        "replay_capacity",
+        "ensemble_size",
+        "hidden_sizes",
+        "batch_size",
+        "posterior_batch",
+        "size",
+    )
+    sizes = [f"{k}={v}" for k, v in setup.config.settings.items() if k.split(".")[1] in names]
+    raise InputError(
+        f"One run of {setup.config.agent} needs about {needed / 1e9:,.1f} GB of memory, but there "
+        f"is {limit / 1e9:,.1f} GB. Lower one of: {', '.join(sizes)}."
+    )

@@ -1,0 +1,114 @@
+"""From the parts of a study to its searches."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from leadline.errors import InputError
+from leadline.records.run import ENSEMBLE_SIZE
+from leadline.studies.searches.base import Listed, Search
+from leadline.studies.searches.frontier import FrontierWalk
+from leadline.studies.setups import Builder, Request, find_env
+from leadline.studies.study_file import MAX_RUNS, Part
+
+
+class Branch(NamedTuple):
+    """A search, each of whose configurations is run with seeds 0 to `seeds` − 1."""
+
+    search: Search
+    seeds: int
+
+
+def most_runs(part: Part) -> int:
+    each = 1 + sum(len(values) for values in part.one_at_a_time.values())
+    if part.frontier:
+        each = len(part.frontier.ensemble_sizes) * len(part.frontier.hardness)
+    if part.optimise:
+        each = part.optimise.trials
+    return math.prod(
+        [len(part.agent), len(part.env), *map(len, part.grid.values()), each, part.seeds]
+    )
+
+
+def plan(parts: list[Part], builder: Builder) -> list[Branch]:
+    if (count := sum(map(most_runs, parts))) > MAX_RUNS:
+        raise InputError(
+            f"This study has {count:,} runs, and the limit is {MAX_RUNS:,}. "
+            "Use fewer values or seeds, or split it."
+        )
+    return [Branch(search, part.seeds) for part in parts for search in _searches(part, builder)]
+
+
+def _searches(part: Part, builder: Builder) -> list[Search]:
+    if varied := part.grid.keys() & {
+        *part.one_at_a_time,
+        *(part.optimise.space if part.optimise else ()),
+    }:
+        raise InputError(f"{min(varied)} is varied both in the grid and beside it. Keep one.")
+    if part.frontier:
+        return [_walk(part, request, builder) for request in _grid(part)]
+    if part.optimise:
+        from leadline.studies.searches.optimise import Optimisation  # Optuna is slow to import.
+
+        def build(request: Request, values: Mapping[str, Any]) -> Any:
+            return builder.build(request.having(values))
+
+        if part.until_discovery and part.optimise.objective != "discovered":
+            raise InputError(
+                'A run that stops at discovery has no score. Set optimise.objective = "discovered", '
+                "or turn until_discovery off."
+            )
+        options = dict(part.optimise)
+        return [
+            Optimisation(functools.partial(build, request), **options) for request in _grid(part)
+        ]
+    changes = [{name: x} for name, values in part.one_at_a_time.items() for x in values]
+    requests = (request.having(change) for request in _grid(part) for change in [{}, *changes])
+    return [Listed(map(builder.build, requests))]
+
+
+def _walk(part: Part, request: Request, builder: Builder) -> FrontierWalk:
+    assert part.frontier is not None
+    hardness = getattr(find_env(request.env)[0], "hardness_setting", "")
+    if not hardness:
+        raise InputError(
+            f"A frontier needs an environment with a hardness, and {request.env} has none."
+        )
+    if varied := part.grid.keys() & {ENSEMBLE_SIZE, f"env.{hardness}"}:
+        raise InputError(f"{min(varied)} is varied both in the grid and by the frontier. Keep one.")
+
+    def cell(members: int, level: float) -> Any:
+        return builder.build(request.having({ENSEMBLE_SIZE: members, f"env.{hardness}": level}))
+
+    walk = part.frontier
+    return FrontierWalk(cell, walk.ensemble_sizes, walk.hardness, walk.patience, walk.consecutive)
+
+
+def _grid(part: Part) -> Iterator[Request]:
+    for agent_entry, env_entry in itertools.product(part.agent, part.env):
+        (agent, agent_own), (env, env_own) = _entry("agent", agent_entry), _entry("env", env_entry)
+        request = Request(
+            agent=agent,
+            env=env,
+            preset=part.preset,
+            settings=part.set | agent_own | env_own,
+            episodes=part.episodes,
+            steps=part.steps,
+            until_discovery=part.until_discovery,
+            engine=part.engine,
+        )
+        for values in itertools.product(*part.grid.values()):
+            yield request.having(dict(zip(part.grid, values, strict=True)))
+
+
+def _entry(owner: str, entry: Any) -> tuple[Any, dict[str, Any]]:
+    """An agent or environment, and any settings given with it: `{name = "deep-sea", size = 20}`."""
+    if not isinstance(entry, Mapping):
+        return entry, {}
+    if "name" not in entry:
+        raise InputError(
+            f"{owner}={dict(entry)} has no name. Settings such as {owner}.NAME belong under [set]."
+        )
+    return entry["name"], {f"{owner}.{key}": x for key, x in entry.items() if key != "name"}

@@ -1,0 +1,105 @@
+"""Published configurations, by name. An agent takes those of a preset's settings that it has."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from leadline.errors import unknown
+from leadline.records.run import Budget
+
+
+class Preset(NamedTuple):
+    agent: dict[str, Any]
+    env: dict[str, Any]
+    budget: Budget | None
+
+
+def _scaling_study(env: str) -> Preset:
+    """The code behind Knyazhitskiy (2025), which produced its published numbers."""
+    agent = {
+        "actors": 24,
+        "hidden_sizes": (24, 24),
+        "activation": "gelu",
+        "weight_init": "uniform",
+        "discount": 0.99,
+        "learning_rate": 2e-4,
+        "scale_learning_rate": True,
+        "weight_decay": 1e-4,
+        "batch_size": 64,
+        "replay_capacity": 10_000,
+        "prefill_replay": True,
+        "learning_starts": 0,
+        "update_period": 24,
+        "target_period": 50 * 24,
+        "ensemble_size": 10,
+        "prior_scale": 3.0,
+        "first_target": "independent",
+        "mask_probability": 1.0,
+        "reward_noise": 0.0,
+        "double_q": False,
+        "shared_trunk": False,
+        "diversity_probes": 128,
+    }
+    shared_map = {"action_map": "scaling-study"} if env == "deep-sea" else {}
+    return Preset(agent, shared_map, Budget(episodes=50_000))
+
+
+def _scaling_paper(env: str) -> Preset:
+    """The text of Knyazhitskiy (2025), and its code where the text is silent."""
+    code = _scaling_study(env)
+    text = {
+        "hidden_sizes": (32, 32),
+        "activation": "glu",
+        "learning_rate": 3e-4,
+        "batch_size": 128,
+        "weight_decay": 1e-6,
+        "target_period": 500,
+        "diversity_probes": 64,
+    }
+    return code._replace(agent=code.agent | text)
+
+
+def _bayesian_study(env: str) -> Preset:
+    """Schwartz (2025): one recipe for DeepSea, and another for everything else."""
+    agent = {
+        "actors": 1,
+        "hidden_sizes": (120, 84),
+        "activation": "relu",
+        "weight_init": "lecun",
+        "discount": 0.99,
+        "learning_rate": 2.5e-4,
+        "weight_decay": 0.0,
+        "prefill_replay": False,
+        "learning_starts": 10_000,
+        "target_period": 500,
+        "first_target": "copy",
+        "double_q": False,
+        "epsilon_start": 1.0,
+        "forgetting": 0.01,
+        "prior_std": 0.5,
+        "noise_std": 0.8,
+        "posterior_period": 1000,
+        "posterior_batch": 2000,
+        "sample_period": 100,
+    }
+    if env == "deep-sea":
+        agent |= {"replay_capacity": 100_000, "batch_size": 32, "update_period": 4}
+        agent |= {"epsilon_end": 0.01, "epsilon_fraction": 0.1}
+        return Preset(agent, {"action_map": "bsuite"}, Budget(steps=1_000_000))
+    agent |= {"replay_capacity": 10_000, "batch_size": 128, "update_period": 10}
+    agent |= {"epsilon_end": 0.05, "epsilon_fraction": 0.5}
+    return Preset(agent, {}, Budget(steps=500_000))
+
+
+PRESETS: dict[str, Callable[[str], Preset]] = {
+    "scaling-study": _scaling_study,
+    "scaling-paper": _scaling_paper,
+    "bayesian-study": _bayesian_study,
+}
+
+
+def find_preset(name: str | None, env: str) -> Preset:
+    if not name:
+        return Preset({}, {}, None)
+    if name not in PRESETS:
+        raise unknown("preset", name, PRESETS)
+    return PRESETS[name](env)

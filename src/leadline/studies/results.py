@@ -1,0 +1,61 @@
+"""What a study returns."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from leadline.store.folder import Store
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """Counts and scores cover every run asked for, reused or not.
+
+    `env_steps`, `member_updates` and `train_seconds` (wall time without compilation) cover only
+    this call's work. `score` and `final_return` are means over runs, and None if any stopped at
+    discovery. `failed` counts runs that raised an error or crashed, and `errors` says why.
+    """
+
+    store: Path
+    runs: int
+    reused: int
+    discovered: int
+    diverged: int
+    failed: int
+    engine: str
+    env_steps: int
+    member_updates: int
+    train_seconds: float
+    score: float | None
+    final_return: float | None
+    errors: tuple[str, ...]
+    agents: tuple[Path, ...]
+    _run_ids: tuple[str, ...] = dataclasses.field(repr=False)
+
+    def table(self) -> pd.DataFrame:
+        """These runs, one per row, with their settings and metrics."""
+        return Store(self.store).table(self._run_ids)
+
+    def curves(self) -> dict[str, dict[str, np.ndarray]]:
+        """Each run's curves, under its `run_id`."""
+        return Store(self.store).curves(self._run_ids)
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """What a study would cost.
+
+    `to_do` runs are certain, and adaptive searches may ask for up to `more_at_most` beyond them.
+    `seconds` is wall time on `workers`, and is rough.
+    """
+
+    runs: int
+    reused: int
+    to_do: int
+    more_at_most: int
+    engine: str
+    workers: int
+    seconds: float
+    memory_bytes: int

@@ -1,0 +1,1 @@
+"""Strategies for choosing which configurations to run."""

@@ -1,0 +1,55 @@
+"""What a search is, and the simplest one: a list that is known in advance."""
+
+import abc
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from leadline.engines.job import Setup
+
+
+class Verdict(NamedTuple):
+    """As much of an outcome as a search may use."""
+
+    status: str
+    discovered: bool
+    score: float | None
+    final_return: float | None
+
+
+# A configuration's verdict for each seed, or None where the run has not finished.
+Results = Callable[[Setup], list[Verdict | None]]
+
+
+class Forecast(NamedTuple):
+    """What a search has yet to ask for: at most so many configurations, probably these."""
+
+    at_most: int
+    likely: list[Setup]
+
+
+class Search(abc.ABC):
+    """What it asks for depends only on results, never on their timing. That makes it resumable."""
+
+    @abc.abstractmethod
+    def advance(self, results: Results) -> list[Setup]:
+        """The configurations that the results so far call for, each only once."""
+
+    @abc.abstractmethod
+    def examples(self) -> list[Setup]:
+        """Configurations that span the search, for checking before it starts."""
+
+    def forecast(self) -> Forecast:
+        return Forecast(0, [])
+
+
+class Listed(Search):
+    def __init__(self, setups: Iterable[Setup]) -> None:
+        self._setups = list(setups)
+        self._asked = False
+
+    def advance(self, results: Results) -> list[Setup]:
+        asked, self._asked = self._asked, True
+        return [] if asked else self._setups
+
+    def examples(self) -> list[Setup]:
+        return []

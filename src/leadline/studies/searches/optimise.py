@@ -1,0 +1,86 @@
+"""Bayesian optimisation, in which each trial is scored over all of a study's seeds."""
+
+import statistics
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+from leadline.engines.job import Setup
+from leadline.studies.searches.base import Forecast, Results, Search, Verdict
+
+
+def _distribution(choices: Any) -> Any:
+    if isinstance(choices, list):
+        # Optuna wants plain values, and a choice may be a list, so it is given their positions.
+        return CategoricalDistribution(range(len(choices)))
+    whole = isinstance(choices.low, int) and isinstance(choices.high, int)
+    return (IntDistribution if whole else FloatDistribution)(choices.low, choices.high, choices.log)
+
+
+class Optimisation(Search):
+    """Maximises with Optuna's seeded tree-structured Parzen estimator.
+
+    Trials are asked for `parallel` at a time and told in order, so that a repeat of the study asks
+    for the same ones and finds them stored. `space` maps a setting to a list or a range.
+    """
+
+    def __init__(
+        self,
+        build: Callable[[Mapping[str, Any]], Setup],
+        space: Mapping[str, Any],
+        objective: str,
+        trials: int,
+        parallel: int,
+        seed: int,
+    ) -> None:
+        self._build, self._space, self._objective = build, space, objective
+        self._left, self._parallel = trials, parallel
+        self._distributions = {name: _distribution(choices) for name, choices in space.items()}
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        sampler = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=min(10, max(trials // 3, 2))
+        )
+        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        self._open: list[tuple[optuna.Trial, Setup]] = []
+        self._tried: set[str] = set()
+
+    def advance(self, results: Results) -> list[Setup]:
+        wanted = []
+        while all(None not in results(setup) for _, setup in self._open):
+            for trial, setup in self._open:
+                self._study.tell(trial, self._value([v for v in results(setup) if v is not None]))
+            self._open = [self._ask() for _ in range(min(self._parallel, self._left))]
+            if not self._open:
+                break
+            self._left -= len(self._open)
+            for _, setup in self._open:
+                if setup.config.id not in self._tried:
+                    self._tried.add(setup.config.id)
+                    wanted.append(setup)
+        return wanted
+
+    def _ask(self) -> tuple[optuna.Trial, Setup]:
+        trial = self._study.ask(self._distributions)
+        values = {
+            name: choices[trial.params[name]] if isinstance(choices, list) else trial.params[name]
+            for name, choices in self._space.items()
+        }
+        return trial, self._build(values)
+
+    def _value(self, verdicts: list[Verdict]) -> float:
+        """The mean over seeds. A setting that leaves any seed without a score is the worst."""
+        values = [getattr(verdict, self._objective) for verdict in verdicts]
+        return -float("inf") if None in values else statistics.fmean(values)
+
+    def examples(self) -> list[Setup]:
+        ends = {
+            name: choices if isinstance(choices, list) else [choices.low, choices.high]
+            for name, choices in self._space.items()
+        }
+        first = {name: values[0] for name, values in ends.items()}
+        return [self._build(first | {name: x}) for name, values in ends.items() for x in values]
+
+    def forecast(self) -> Forecast:
+        return Forecast(self._left, [setup for _, setup in self._open[:1]] * self._left)
