@@ -45,6 +45,10 @@ class BayesianDQN(ReplayAgent):
     sample_period: int = setting(100, "Steps between draws of the head's weights.", ge=1)
 
     @property
+    def learning_periods(self) -> tuple[int, ...]:
+        return self.update_period, self.posterior_period
+
+    @property
     def regression(self) -> LinearGaussian:
         return LinearGaussian(self.prior_std, self.noise_std, self.forgetting)
 

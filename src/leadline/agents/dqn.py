@@ -38,6 +38,10 @@ class DQN(ReplayAgent):
     )
     double_q: bool = setting(False, "Choose the target's action with the online network.")
 
+    @property
+    def learning_periods(self) -> tuple[int, ...]:
+        return (self.update_period,)
+
     def init(self, key: PRNGKeyArray) -> Learner:
         torso_key, head_key = jr.split(key)
         torso = self.new_torso(torso_key)

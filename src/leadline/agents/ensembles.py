@@ -62,6 +62,10 @@ class EnsembleAgent(ReplayAgent):
         return self.ensemble_size
 
     @property
+    def learning_periods(self) -> tuple[int, ...]:
+        return (self.update_period,)
+
+    @property
     def step_size(self) -> float:
         return self.learning_rate * (self.members if self.scale_learning_rate else 1)
 

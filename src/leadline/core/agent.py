@@ -64,6 +64,14 @@ class Agent(eqx.Module):
         """Rounds that come before the budget, and in which no discovery counts."""
         return 0
 
+    @property
+    def learning_periods(self) -> tuple[int, ...]:
+        """Periods, in steps, at whose ends alone `record` and `learn` can change how it acts.
+
+        In between, a caller may put those calls off and make several at once.
+        """
+        return (1,)
+
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray) -> Any:
         """Returns a new learner."""

@@ -11,6 +11,7 @@ from leadline.kernel.vector import (
     compiled,
     inlined,
     load,
+    load_4,
     maximum,
     minimum,
     one_if_greater,
@@ -56,21 +57,17 @@ def activate(layer: Layer, activation: int, rows: int) -> None:
     """Fills `output` and `slope` from `linear`."""
     linear, slope, output, _ = layer
     width = output.shape[1]
-    # Where both have one width, rows follow each other and one flat loop covers them.
+    # Where both have one width, one flat loop covers all rows. It may run on into spare ones.
     if activation == GELU:
-        # Two short loops overlap more iterations than one long chain of dependent steps.
-        for j in range(0, rows * width, LANES):
-            x = load(linear, 0, j)
-            exponent = x * (-_LINEAR / _LN2 - _CUBIC / _LN2 * (x * x))
-            store(slope, 0, j, _sigmoid_base_2(exponent))
-        for j in range(0, rows * width, LANES):
-            x, gate = load(linear, 0, j), load(slope, 0, j)
+        for j in range(0, rows * width, 4 * LANES):
+            x = load_4(linear, 0, j)
+            gate = _sigmoid_base_2(x * (-_LINEAR / _LN2 - _CUBIC / _LN2 * (x * x)))
             y = x * gate
             store(output, 0, j, y)
             store(slope, 0, j, gate + (y - y * gate) * (_LINEAR + 3 * _CUBIC * (x * x)))
     elif activation == RELU:
-        for j in range(0, rows * width, LANES):
-            x = load(linear, 0, j)
+        for j in range(0, rows * width, 4 * LANES):
+            x = load_4(linear, 0, j)
             store(output, 0, j, maximum(x, 0.0))
             store(slope, 0, j, one_if_greater(x, 0.0))
     else:

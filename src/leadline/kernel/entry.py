@@ -1,7 +1,6 @@
 """The kernel's entry points, compiled once and cached on disk."""
 
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from leadline.kernel.state import Learner, Scratch, Settings, World
 from leadline.kernel.vector import OPTIONS
 
 
-def _entry_points(source_digest: str) -> tuple[Callable[..., Any], ...]:
+def _entry_points(source_digest: str) -> tuple[Any, Any]:
     # Numba notices changes to this file, but not to those it calls into. It does key its cache on
     # a closure's contents, so each function closes over a digest of them all.
     cached = numba.njit(cache=True, nogil=True, **OPTIONS)
@@ -38,7 +37,7 @@ def _entry_points(source_digest: str) -> tuple[Callable[..., Any], ...]:
     def tabulate(learner: Learner, activation: int, scratch: Scratch, out: np.ndarray) -> None:
         """Fills `out[member, state, action]` with the online values, prior included."""
         _ = source_digest
-        learning.settle_all(learner)
+        learning.settle_all(learner, scratch)
         members, states, actions = out.shape
         for k in range(members):
             for first in range(0, states, len(scratch.rows)):

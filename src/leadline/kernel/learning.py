@@ -5,7 +5,7 @@ import numpy as np
 from leadline.kernel import adam
 from leadline.kernel.network import backward, forward, member_of
 from leadline.kernel.state import INDEX, Learner, Scratch, Settings
-from leadline.kernel.vector import compiled, inlined
+from leadline.kernel.vector import LANES, compiled, inlined, load, store, zeros_like
 
 
 @inlined
@@ -28,22 +28,29 @@ def enlist(scratch: Scratch, sample: int, state: np.uint32, count: int) -> int:
 
 
 @inlined
-def settle(learner: Learner, k: int, state: np.uint32) -> None:
-    now = learner.counters[0]["updates"]
-    gap = now - learner.touched[k, state]
-    if gap > 0:
-        first = learner.online.first[k]
-        adam.settle_row(first, state, first.shape[1] // 3, learner.gaps[INDEX(gap)])
-        learner.touched[k, state] = now
+def _settle(learner: Learner, k: int, states: np.ndarray, stale: np.ndarray) -> None:
+    """Brings member k's first-layer rows for these states up to date."""
+    now, first, touched = (
+        learner.counters[0]["updates"],
+        learner.online.first[k],
+        learner.touched[k],
+    )
+    count = 0
+    for state in states:
+        stale[INDEX(count)] = state
+        count += touched[state] < now
+    width = first.shape[1] // 3
+    for state in stale[:count]:
+        adam.settle_row(first, state, width, learner.gaps[INDEX(now - touched[state])])
+        touched[state] = now
 
 
 @compiled
 def evaluate(learner: Learner, activation: int, scratch: Scratch, k: int, count: int) -> None:
     """Member k's values at the enlisted states, into `scratch.work.values`."""
     for i in range(count):
-        state = scratch.work.states[i]
-        scratch.row_of[state] = 0
-        settle(learner, k, state)
+        scratch.row_of[scratch.work.states[i]] = 0
+    _settle(learner, k, scratch.work.states[:count], scratch.stale)
     forward(member_of(learner.online, k), learner.prior[k], activation, scratch.work, count)
 
 
@@ -59,21 +66,27 @@ def _update_member(
     """Returns the batch's summed squared errors and summed values."""
     replay, work, errors = learner.replay, scratch.work, scratch.errors
     size = min(learner.counters[0]["added"], len(replay))
+    batch, target, discount = scratch.batch, learner.target[k], np.float32(settings.discount)
+    # Reading replay in a loop of its own lets the cache misses overlap.
+    for sample in range(len(batch)):
+        seen, drawn = replay[below(draws[sample], size)], batch[sample]
+        drawn["state"], drawn["action"] = seen["state"], seen["action"]
+        drawn["target"] = seen["reward"] + discount * target[seen["successor"]]
     count = 0
-    for sample in range(settings.batch_size):
-        count = enlist(scratch, sample, replay[below(draws[sample], size)]["state"], count)
+    for sample in range(len(batch)):
+        count = enlist(scratch, sample, batch[sample]["state"], count)
     evaluate(learner, settings.activation, scratch, k, count)
 
     # The gradient is linear in the errors, so samples that share a state share a backward pass.
-    errors[:count] = 0
-    target, discount = learner.target[k], np.float32(settings.discount)
+    for j in range(0, count * errors.shape[1], LANES):
+        store(errors, 0, j, zeros_like(load(errors, 0, j)))
     scale = np.float32(2 / (settings.batch_size * len(learner.target)))
     squares = values = np.float32(0)
-    for sample in range(settings.batch_size):
-        seen, row = replay[below(draws[sample], size)], scratch.rows[sample]
-        value = work.values[row, seen["action"]]
-        error = value - (seen["reward"] + discount * target[seen["successor"]])
-        errors[row, seen["action"]] += scale * error
+    for sample in range(len(batch)):
+        row, action = scratch.rows[sample], batch[sample]["action"]
+        value = work.values[row, action]
+        error = value - batch[sample]["target"]
+        errors[row, action] += scale * error
         squares += error * error
         values += value
 
@@ -91,11 +104,9 @@ def _update_member(
 
 
 @compiled
-def settle_all(learner: Learner) -> None:
-    members, states = learner.touched.shape
-    for k in range(members):
-        for state in range(states):
-            settle(learner, k, INDEX(state))
+def settle_all(learner: Learner, scratch: Scratch) -> None:
+    for k in range(len(learner.touched)):
+        _settle(learner, k, scratch.all_states, scratch.stale)
     learner.counters[0]["settled"] = learner.counters[0]["updates"]
 
 
@@ -114,7 +125,7 @@ def update(
     longest = counters["updates"] - counters["settled"]
     adam.extend_gaps(learner.gaps, longest, rates)
     if longest >= adam.longest_gap(counters["updates"]):
-        settle_all(learner)
+        settle_all(learner, scratch)
 
 
 @inlined
@@ -137,7 +148,7 @@ def best_action(values: np.ndarray, row: int) -> int:
 
 @inlined
 def sync(learner: Learner, activation: int, scratch: Scratch) -> None:
-    settle_all(learner)
+    settle_all(learner, scratch)
     members, states = learner.target.shape
     values = scratch.work.values
     for k in range(members):

@@ -19,6 +19,7 @@ INDEX = np.uint32
 TRANSITION = np.dtype(
     [("state", INDEX), ("action", INDEX), ("reward", np.float32), ("successor", INDEX)]
 )
+SAMPLE = np.dtype([("state", INDEX), ("action", INDEX), ("target", np.float32)])
 ACTOR = np.dtype([("state", INDEX), ("member", INDEX), ("action", INDEX), ("earned", np.float32)])
 COUNTERS = np.dtype(
     [(name, np.int64) for name in ("added", "updates", "settled", "episodes", "discovery")]
@@ -66,9 +67,12 @@ class World(NamedTuple):
 class Scratch(NamedTuple):
     """Buffers that carry nothing from one round to the next."""
 
+    batch: np.ndarray
     work: Pass
     row_of: np.ndarray  # [state]: its row in `work`, plus one; or zero.
     rows: np.ndarray  # [sample]: its row in `work`.
+    all_states: np.ndarray
+    stale: np.ndarray
     errors: np.ndarray
     gradient: Network
     flipped: np.ndarray
@@ -127,6 +131,7 @@ def new_scratch(learner: Learner, batch_size: int, actors: int) -> Scratch:
         return Layer(*(aligned_zeros(rows, width) for width in (linear, linear, output, output)))
 
     return Scratch(
+        batch=np.zeros(batch_size, SAMPLE),
         work=Pass(
             np.zeros(rows + 1, INDEX),
             layer(first, inputs),
@@ -135,6 +140,8 @@ def new_scratch(learner: Learner, batch_size: int, actors: int) -> Scratch:
         ),
         row_of=np.zeros(states, INDEX),
         rows=np.zeros(rows, INDEX),
+        all_states=np.arange(states, dtype=INDEX),
+        stale=np.zeros(states + 1, INDEX),
         errors=aligned_zeros(rows, padded(actions)),
         gradient=Network(
             aligned_zeros(1, first),

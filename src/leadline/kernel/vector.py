@@ -7,13 +7,14 @@ values because LLVM splits one wider vector into scalars wherever it crosses a b
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
+import numba.extending
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 8
 
@@ -21,6 +22,8 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 Vec = Any  # A `Vector` as Python's type checker sees it.
+njit: Any = numba.njit
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's runtime, arrays are not reference-counted, and none can be allocated.
@@ -28,14 +31,12 @@ OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 
 def inlined(function: Function) -> Function:
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
-    )
+    return njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
 
 
 def compiled(function: Function) -> Function:
     """For larger functions with several callers, which inlining would compile several times."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
+    return njit(no_cpython_wrapper=True, **OPTIONS)(function)
 
 
 class Vector(types.Type):
@@ -75,22 +76,34 @@ def _offset(builder: Any, pointer: Any, registers: int) -> Any:
     return builder.gep(pointer, [ir.IntType(32)(registers)])
 
 
+def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    start, count = (
+        _address(context, builder, signature.args, values),
+        signature.return_type.registers,
+    )
+    loaded = [builder.load(_offset(builder, start, i), align=4) for i in range(count)]
+    return cgutils.pack_array(builder, loaded)
+
+
 def loader(registers: int) -> Any:
     """A function `load(matrix, row, column)` that reads so many registers along the row."""
 
     @intrinsic
     def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            start = _address(context, builder, signature.args, values)
-            loaded = [builder.load(_offset(builder, start, i), align=4) for i in range(registers)]
-            return cgutils.pack_array(builder, loaded)
-
-        return Vector(registers)(matrix, row, column), emit
+        return Vector(registers)(matrix, row, column), _emit_load
 
     return load
 
 
+@intrinsic
+def load_like(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Reads as many registers as `vector` has."""
+    return vector(matrix, row, column, vector), _emit_load
+
+
 load = loader(1)
+# Work on several registers at once shares its constants, and overlaps its chains of dependence.
+load_3, load_4 = loader(3), loader(4)
 
 
 @intrinsic
@@ -131,8 +144,9 @@ def _overload(symbols: tuple[Any, ...], instruction: str) -> None:
         # Numba needs this signature to equal the lambda's, annotations included.
         return (lambda a, b: apply(a, b)) if Vector in (type(a), type(b)) else None
 
+    options: Any = {"forceinline": True, "_nrt": False}
     for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True, "_nrt": False})(choose)
+        overload(symbol, jit_options=options)(choose)
 
 
 _overload((operator.add, operator.iadd), "fadd")

@@ -32,7 +32,6 @@ def worker_environment() -> dict[str, str]:
     return {
         "PJRT_NPROC": "1",
         "OPENBLAS_NUM_THREADS": "1",
-        "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
         "JAX_COMPILATION_CACHE_DIR": os.environ.get("JAX_COMPILATION_CACHE_DIR", str(cache)),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
     }
@@ -84,6 +83,7 @@ def _serve(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every result is needed at once.
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
