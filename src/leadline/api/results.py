@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from leadline.tables.reader import read_table
 from leadline.tables.table import Table
 
 PathLike = str | os.PathLike[str]
-Source = PathLike | pd.DataFrame
+Source: TypeAlias = PathLike | pd.DataFrame
 
 _LAWS = ("best-of-k",)
 

@@ -61,9 +61,8 @@ class Setting:
         finite: dict[str, Any] = {"allow_inf_nan": False} if self.kind is float else {}
         # Compiled code counts in 32 bits.
         fits: dict[str, Any] = {"lt": 2**31} if self.kind is int else {}
-        return pydantic.TypeAdapter(
-            Annotated[self.kind, pydantic.Field(**{**finite, **fits, **self.bounds})]
-        )
+        checked: Any = Annotated[self.kind, pydantic.Field(**{**finite, **fits, **self.bounds})]
+        return pydantic.TypeAdapter(checked)
 
     def parse(self, value: Any, owner: str) -> Any:
         """The value in this setting's own type, from that type or from the text a user typed."""
@@ -88,7 +87,7 @@ def settings_of(cls: type) -> dict[str, Setting]:
     for field in dataclasses.fields(cls):
         declared = (vars(base).get("__dataclass_fields__", {}) for base in cls.__mro__)
         versions = (fields[field.name].metadata for fields in declared if field.name in fields)
-        metadata = next((m for m in versions if "meaning" in m or "internal" in m), {})
+        metadata: Any = next((m for m in versions if "meaning" in m or "internal" in m), {})
         if field.init and "internal" not in metadata:
             details = {k: metadata[k] for k in Setting.__annotations__ if k in metadata}
             found[field.name] = Setting(field.name, kinds[field.name], field.default, **details)

@@ -106,7 +106,7 @@ class HostTraining(Training):
         """As many real transitions as there are actors, oldest first, once there are so many."""
         if self._waiting is None and real.all():
             return seen
-        queued = [column[real] for column in seen]
+        queued: Any = [column[real] for column in seen]
         if self._waiting is not None:
             queued = [np.concatenate(pair) for pair in zip(self._waiting, queued, strict=True)]
         taken = len(real) if len(queued[0]) >= len(real) else 0

@@ -93,15 +93,20 @@ def play_round(
     act_key = rounds.round_key(seed, "act", now)
     actors, actions, per_step = rounds.choose(agent, mind, scene.obs, scene.first, clock, act_key)
 
-    def step_one(state: Any, action: Array, key: Array) -> tuple[Any, Step]:
+    def step_one(state: Any, action: Array, key: Array) -> tuple[Any, Any]:
         state, step = env.step(scene.layout, state, action, key)
-        flags = (jnp.asarray(f, bool) for f in (step.terminated, step.truncated, step.success))
-        obs, reward = jnp.asarray(step.obs, scene.obs.dtype), jnp.asarray(step.reward, float)
-        return state, Step(obs, reward, *flags, metrics=dict(step.metrics))  # type: ignore[misc]
+        return state, Step(
+            obs=jnp.asarray(step.obs, scene.obs.dtype),
+            reward=jnp.asarray(step.reward, float),
+            terminated=jnp.asarray(step.terminated, bool),
+            truncated=jnp.asarray(step.truncated, bool),
+            success=jnp.asarray(step.success, bool),
+            metrics=dict(step.metrics),
+        )
 
     step_keys = jr.split(rounds.round_key(seed, "step", now), agent.actors)
     state, step = jax.vmap(step_one)(scene.state, actions, step_keys)
-    transitions = Transition(scene.obs, actions, step.reward, step.obs, step.terminated)  # type: ignore[arg-type]
+    transitions = Transition(scene.obs, actions, step.reward, step.obs, step.terminated)
     mind, per_update = rounds.absorb(agent, Mind(mind.learner, actors), transitions, clock, seed)
 
     live = is_live(plan, carry)

@@ -28,7 +28,7 @@ def unflatten(like: Any, arrays: Arrays) -> Any:
     """A tree with the structure of `like`, from what `flatten` made of such a tree."""
 
     def fetch(path: Any, leaf: Any) -> Any:
-        array = arrays[_name(path)]
+        array: Any = arrays[_name(path)]
         return jax.random.wrap_key_data(array, impl="philox4x32") if _is_key(leaf) else array
 
     return jax.tree.map_with_path(fetch, like)

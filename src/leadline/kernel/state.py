@@ -40,6 +40,7 @@ class Settings(NamedTuple):
     update_period: int
     target_period: int
     until_discovery: bool
+    phase: int  # Shifts the rounds in which actions are judged.
 
 
 class Learner(NamedTuple):

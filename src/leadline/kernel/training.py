@@ -7,7 +7,8 @@ from leadline.kernel.state import INDEX, Learner, Scratch, Settings, World
 from leadline.kernel.vector import inlined
 
 # Judging an action takes every member's values, so it is done in one round out of 32. Multiples
-# of the golden ratio pick those rounds evenly from every position in an episode.
+# of the golden ratio pick those rounds evenly from every position in an episode, and a
+# random phase gives every round the same chance.
 _GOLDEN, _SAMPLED = 0x9E3779B9, 2**32 // 32
 
 
@@ -105,7 +106,7 @@ def train(
         for i in range(len(actors)):
             if now >= 0 and actors[i]["state"] == world.start:
                 actors[i]["member"] = INDEX(below(member_draws[played, i], len(learner.target)))
-        judged = now >= 0 and now * _GOLDEN % 2**32 < _SAMPLED
+        judged = now >= 0 and (now * _GOLDEN + settings.phase) % 2**32 < _SAMPLED
         _act(settings.activation, learner, scratch, actors, judged)
         if judged:
             _judge(scratch.opinions, actors, tally)

@@ -65,7 +65,8 @@ class Parts:
         return first_of_each(pa.concat_tables([empty, *self.scan().values()]))
 
     def curves(self, run_ids: Iterable[str]) -> dict[str, dict[str, np.ndarray]]:
-        wanted, found = pa.array(list(run_ids), pa.string()), {}
+        wanted = pa.array(list(run_ids), pa.string())
+        found: dict[str, dict[str, np.ndarray]] = {}
         for path, light in self.scan().items():
             if not pc.any(pc.is_in(light["run_id"], wanted)).as_py():
                 continue

@@ -103,7 +103,7 @@ def _greedy(agent: Agent, learner: Any, obs: Any) -> Any:
 
 
 def _on_host(agent: Agent, learner: Any, env: HostEnvironment, seed: int) -> Episodes:
-    """Counts only the first actor, since the first episodes to end among many are the short ones."""
+    """Counts only the first actor: among many, the first episodes to end are the short ones."""
     policy = jax.jit(jax.vmap(lambda learner, obs: _greedy(agent, learner, obs), (None, 0)))
     simulator = env.open(seed, env.actors or 1)
     try:

@@ -57,8 +57,8 @@ def _searches(part: Part, builder: Builder) -> list[Search]:
 
         if part.until_discovery and part.optimise.objective != "discovered":
             raise InputError(
-                'A run that stops at discovery has no score. Set optimise.objective = "discovered", '
-                "or turn until_discovery off."
+                "A run that stops at discovery has no score. Turn until_discovery off, or set "
+                'optimise.objective = "discovered".'
             )
         options = dict(part.optimise)
         return [

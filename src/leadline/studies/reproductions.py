@@ -25,7 +25,8 @@ def study_for(
     thesis: str, variant: str, mnist: str | os.PathLike[str] | None
 ) -> tuple[dict[str, Any], list[str]]:
     """The study, and a sentence for each way in which it is less than the thesis's."""
-    study, notes = tomllib.loads(study_text(thesis, variant)), []
+    study = tomllib.loads(study_text(thesis, variant))
+    notes: list[str] = []
     if thesis == "scaling-law":
         if mnist is not None:
             raise InputError("The scaling law uses only DeepSea. Leave out --mnist.")

@@ -19,9 +19,9 @@ def flattened(table: Any) -> Any:
     """`{"agent": {"discount": x}}`, which is how TOML reads `agent.discount = x`, as one name."""
     if not isinstance(table, Mapping):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
-        if "." not in key and isinstance(value, Mapping):
+        if "." not in str(key) and isinstance(value, Mapping):
             flat |= {f"{key}.{name}": inner for name, inner in value.items()}
         else:
             flat[key] = value

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from leadline.agents.ensembles import EnsembleAgent
 from leadline.core.environment import FiniteModel
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Run
@@ -33,9 +34,13 @@ class KernelTraining(Training):
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
         (run,) = runs
-        self._agent: Any = run.setup.agent
-        agent, seed = self._agent, np.uint32(run.seed)
-        self._settings = packing.kernel_settings(agent, run.setup.config.budget.until_discovery)
+        agent, seed = run.setup.agent, np.uint32(run.seed)
+        assert isinstance(agent, EnsembleAgent)
+        self._agent: Any = agent
+        phase = int(Draws(run.seed, "judging", 1).rows(0, 1)[0, 0])
+        self._settings = packing.kernel_settings(
+            agent, run.setup.config.budget.until_discovery, phase
+        )
         numbers, shape = rounds.split_settings(agent)
         origins = packing.compile_origins(shape, run.setup.env, *rounds.shapes_of(numbers))
         self._origins = lambda: jax.device_get(origins(numbers, seed))
@@ -146,7 +151,7 @@ def compile_kernel() -> None:
     table = np.ones((1, 2))
     world = packing.new_world(FiniteModel(0, table.astype(int), table, table, {}), np.arange(2), 1)
     entry.train(
-        state.Settings(0, 1, 1.0, 1.0, 0.0, 1, 1, 1, False),
+        state.Settings(0, 1, 1.0, 1.0, 0.0, 1, 1, 1, False, 0),
         learner,
         world,
         scratch,

@@ -17,7 +17,7 @@ from leadline.kernel.state import ACTOR, INDEX, TALLY, Settings, World
 from leadline.parts.ensemble import Ensemble
 
 
-def kernel_settings(agent: EnsembleAgent, until_discovery: bool) -> Settings:
+def kernel_settings(agent: EnsembleAgent, until_discovery: bool, phase: int) -> Settings:
     return Settings(
         activation=activations.CODES[agent.activation],
         batch_size=agent.batch_size,
@@ -28,6 +28,7 @@ def kernel_settings(agent: EnsembleAgent, until_discovery: bool) -> Settings:
         update_period=agent.update_period,
         target_period=agent.target_period,
         until_discovery=until_discovery,
+        phase=phase,
     )
 
 

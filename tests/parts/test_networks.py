@@ -1,0 +1,50 @@
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+import numpy as np
+import pytest
+
+from leadline.parts.networks import MLP, ConvNet, Linear, _patches
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "glu"])
+def test_a_lookup_equals_the_product_with_a_one_hot_vector(activation):
+    mlp = MLP(9, (5, 4), activation, "uniform", jr.key(0))
+    for index in (0, 8, 9):
+        np.testing.assert_allclose(mlp.on_one_hot(index), mlp(jax.nn.one_hot(index, 9)), atol=1e-4)
+        assert mlp.on_one_hot(index).shape == (4,)
+
+
+def test_first_weights_have_the_stated_spread():
+    uniform, lecun = (Linear(400, 100, init, jr.key(0)) for init in ("uniform", "lecun"))
+
+    for values in (uniform.weight, uniform.bias):
+        assert 0.045 < abs(values).max() <= 0.05
+    assert lecun.weight.std() == pytest.approx(0.05, rel=0.02)
+    assert not lecun.bias.any()
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_product_with_patches_is_a_convolution(stride):
+    image, kernel = jr.normal(jr.key(0), (7, 6, 2)), jr.normal(jr.key(1), (3, 3, 2, 4))
+    with jax.default_matmul_precision("highest"):
+        expected = jax.lax.conv_general_dilated(
+            image[None],
+            kernel,
+            (stride, stride),
+            [(1, 1)] * 2,
+            None,
+            None,
+            ("NHWC", "HWIO", "NHWC"),
+        )
+        np.testing.assert_allclose(
+            _patches(image, stride) @ kernel.reshape(18, 4), expected[0], atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("shape", [(10, 10, 4), (84, 84, 3), (1, 33, 1)])
+def test_the_convolutional_torso_takes_any_image(shape):
+    def features(key):
+        return ConvNet(shape, (8,), "relu", "uniform", key)(jnp.zeros(shape))
+
+    assert jax.eval_shape(features, jr.key(0)).shape == (8,)

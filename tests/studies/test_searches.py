@@ -1,0 +1,76 @@
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from leadline.analysis.published import published_counts
+from leadline.studies.reproductions import study_for
+from leadline.studies.searches.base import Verdict
+from leadline.studies.searches.frontier import FrontierWalk
+from leadline.studies.searches.optimise import Optimisation
+from leadline.studies.study_file import Range
+
+
+def drive(search, verdicts_of, seed=0):
+    """Everything that a search asks for, when its runs finish one by one in a random order."""
+    rng, asked, known, waiting = random.Random(seed), [], {}, []
+
+    def results(setup):
+        return [known.get((repr(setup), index)) for index in range(len(verdicts_of(setup)))]
+
+    while True:
+        for setup in search.advance(results):
+            asked.append(setup)
+            waiting += [((repr(setup), i), verdict) for i, verdict in enumerate(verdicts_of(setup))]
+        if not waiting:
+            return asked
+        known.update([waiting.pop(rng.randrange(len(waiting)))])
+
+
+def found_in(count, runs):
+    return [Verdict("finished", index < count, 0.0, 0.0) for index in range(runs)]
+
+
+@pytest.mark.parametrize("agent", ["bootstrapped-dqn", "prior-dqn"])
+def test_given_the_published_counts_the_walk_visits_exactly_the_published_cells(agent):
+    cells = published_counts().query("agent == @agent").set_index(["ensemble_size", "hardness"])
+    counts = cells["discoveries"].to_dict()
+    recipe = study_for("scaling-law", "", None)[0]["part"][0]["frontier"]
+    walk = FrontierWalk(lambda k, n: (k, n), recipe["ensemble_sizes"], recipe["hardness"], 3, False)
+
+    asked = drive(walk, lambda cell: found_in(counts[cell], 32))
+
+    assert sorted(asked) == sorted(counts)
+
+
+@pytest.mark.parametrize(("consecutive", "last"), [(False, 4), (True, 5)])
+@pytest.mark.parametrize("order", range(5))
+def test_patience_counts_empty_cells_in_total_or_in_a_row(consecutive, last, order):
+    counts = {1: 2, 2: 0, 3: 1, 4: 0, 5: 0, 6: 2}
+    walk = FrontierWalk(lambda k, n: n, [2], list(counts), patience=2, consecutive=consecutive)
+
+    assert drive(walk, lambda n: found_in(counts[n], 2), order) == list(range(1, last + 1))
+
+
+def optimisation():
+    def build(values):
+        return SimpleNamespace(config=SimpleNamespace(id=repr(values)), **values)
+
+    space = {"x": Range(low=0.0, high=1.0), "shape": [[1], [2, 2]]}
+    return Optimisation(build, space, "score", trials=40, parallel=2, seed=0)
+
+
+def noisy_scores(setup):
+    if setup.x > 0.9:
+        return [Verdict("diverged", False, None, None)] * 2
+    score = len(setup.shape) - (setup.x - 0.3) ** 2
+    # Either seed alone would lead to an end of the range. Only their mean peaks inside it.
+    return [Verdict("finished", False, score + sign * 5 * setup.x, None) for sign in (1, -1)]
+
+
+def test_optimisation_climbs_the_mean_over_seeds_whatever_order_they_finish_in():
+    asked = drive(optimisation(), noisy_scores)
+
+    assert asked == drive(optimisation(), noisy_scores, seed=1)
+    late = asked[-16:]
+    assert sum(len(setup.shape) == 2 and abs(setup.x - 0.3) < 0.2 for setup in late) > 8

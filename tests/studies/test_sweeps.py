@@ -1,0 +1,131 @@
+import os
+import warnings
+
+import jax.numpy as jnp
+import pandas as pd
+import pytest
+from scipy.stats import fisher_exact
+from support import TINY, assert_same_store
+from tensorboardX.proto.event_pb2 import Event
+from toys import Drifter
+
+import leadline
+from leadline.analysis.agreement import agreement
+from leadline.analysis.published import comparable_counts, compare_with_published
+from leadline.studies.reproductions import study_for
+
+TINY_RUN = {"preset": "scaling-study", "settings": TINY, "episodes": 500, "progress": False}
+
+
+def test_more_seeds_run_only_the_new_ones_and_company_changes_nothing(tmp_path):
+    first = leadline.run(
+        "prior-dqn", "deep-sea", seeds=4, out=tmp_path / "a", workers=1, **TINY_RUN
+    )
+    more = leadline.run("prior-dqn", "deep-sea", seeds=32, out=tmp_path / "a", **TINY_RUN)
+    again = leadline.run("prior-dqn", "deep-sea", seeds=32, out=tmp_path / "a", **TINY_RUN)
+    leadline.run("prior-dqn", "deep-sea", seeds=32, out=tmp_path / "b", workers=3, **TINY_RUN)
+
+    assert (more.runs, more.reused, more.engine) == (32, 4, "kernel")
+    assert more.member_updates == 7 * first.member_updates > 0
+    assert (again.reused, again.env_steps, again.train_seconds) == (32, 0, 0)
+    assert again.score == more.score == pytest.approx(more.table()["score"].mean())
+    assert_same_store(tmp_path / "a", tmp_path / "b")
+
+
+def test_a_dry_run_counts_what_is_stored_and_writes_nothing(tmp_path):
+    study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "set": TINY}
+    study |= {"episodes": 500, "seeds": 3, "one_at_a_time": {"agent.prior_scale": [1, 3, 5]}}
+    leadline.run("prior-dqn", "deep-sea", seeds=2, out=tmp_path, **TINY_RUN)
+    files = sorted(tmp_path.rglob("*"))
+
+    estimate = leadline.estimate(study, out=tmp_path)
+
+    assert (estimate.runs, estimate.reused, estimate.to_do, estimate.more_at_most) == (9, 2, 7, 0)
+    assert estimate.seconds > 0 and estimate.memory_bytes > 0
+    assert sorted(tmp_path.rglob("*")) == files
+    assert leadline.sweep(study, out=tmp_path).reused == 2
+    assert sorted(fit.group for fit in leadline.fit(tmp_path)) == [
+        f"agent.prior_scale={x}" for x in (1, 3, 5)
+    ]
+
+
+def test_runs_that_crash_raise_or_diverge_never_stop_the_others(tmp_path):
+    jnp.ones(2).block_until_ready()  # Workers must start cleanly from a process that uses JAX.
+    faults = {"agent.fault": ["exit", "raise", "nan", "none"]}
+    study = {
+        "agent": Drifter,
+        "env": "cartpole",
+        "steps": 200,
+        "grid": faults,
+        "set": {"agent.driver": os.getpid()},
+    }
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*fork.*")
+        results = leadline.sweep(study, out=tmp_path, workers=2)
+
+    statuses = results.table().set_index("agent.fault")["status"].to_dict()
+    assert statuses == {
+        "exit": "missing",
+        "raise": "missing",
+        "nan": "diverged",
+        "none": "finished",
+    }
+    assert (results.runs, results.failed, results.diverged) == (4, 2, 1)
+    assert any("broken on purpose" in error for error in results.errors)
+
+
+def test_discovery_rates_agree_with_the_published_counts_on_the_cheapest_cells(tmp_path):
+    study = study_for("scaling-law", "check", None)[0]
+    study["part"] = study["part"][:3]
+
+    cells = compare_with_published(comparable_counts(leadline.sweep(study, out=tmp_path).table()))
+
+    assert len(cells) == 6 and agreement(cells).agrees
+
+
+@pytest.mark.parametrize(
+    ("ours", "agrees"),
+    [([16] * 12, True), ([20] * 12, False), ([8, 24] * 6, False), ([16] * 11 + [1], False)],
+)
+def test_agreement_notices_a_shift_scatter_or_an_outlier(ours, agrees):
+    p_values = [fisher_exact([[x, 32 - x], [16, 16]]).pvalue for x in ours]
+    cells = {"discoveries": ours, "runs": 32, "published_discoveries": 16, "published_runs": 32}
+
+    assert agreement(pd.DataFrame(cells | {"p_value": p_values})).agrees == agrees
+
+
+@pytest.mark.parametrize("thesis", ["scaling-law", "bayesian-dqn"])
+@pytest.mark.parametrize("variant", ["", "quick"])
+def test_the_shipped_studies_are_valid(thesis, variant, tmp_path):
+    study, notes = study_for(thesis, variant, None)
+    if (thesis, variant) == ("bayesian-dqn", ""):
+        study["env"].pop()  # MNIST would be downloaded.
+
+    assert leadline.estimate(study, out=tmp_path).to_do > 0
+    assert any("MNIST" in note for note in notes) == (
+        (thesis, variant) == ("bayesian-dqn", "quick")
+    )
+
+
+def test_tensorboard_gets_each_point_once(tmp_path):
+    study = {
+        "agent": "prior-dqn",
+        "env": "deep-sea",
+        "preset": "scaling-study",
+        "set": TINY,
+        "episodes": 48,
+    }
+    results = leadline.sweep(study, out=tmp_path, tensorboard=True, checkpoint_seconds=0)
+
+    logged = {}
+    for file in (tmp_path / "tensorboard").rglob("events.*"):
+        data = file.read_bytes()
+        while data:  # A record is a length, its checksum, an event, and the event's checksum.
+            length = int.from_bytes(data[:8], "little")
+            event, data = Event.FromString(data[12 : 12 + length]), data[16 + length :]
+            for value in event.summary.value:
+                assert (value.tag, event.step) not in logged
+                logged[value.tag, event.step] = value.simple_value
+    (curves,) = results.curves().values()
+    assert [logged["loss", int(step)] for step in curves["step"]] == curves["loss"].tolist()
