@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 import leadline
 from leadline.cli.commands import app
 
-RUN = "run prior-dqn deep-sea --preset scaling-study --episodes 2000 --seeds 6 --set agent.ensemble_size=2"
+RUN = "run prior-dqn deep-sea --preset scaling-study --episodes 2000 --seeds 6"
+RUN += " --set agent.ensemble_size=2"
 
 
 def invoke(*words):
@@ -75,7 +76,8 @@ def test_a_messy_table_of_counts_fits_like_a_clean_one(tmp_path):
     (tmp_path / "clean.csv").write_text(
         "ensemble_size,hardness,discoveries,runs\n2,3,20,32\n4,8,9,32\n"
     )
-    messy = "\ufeffMy counts;;;\r\n\r\nEnsemble Size;Hardness;Discoveries;Runs\r\n2;3,0;20;32\r\n;;;\r\n4;8;9;32\r\n"
+    messy = "\ufeffMy counts;;;\r\n\r\nEnsemble Size;Hardness;Discoveries;Runs\r\n"
+    messy += "2;3,0;20;32\r\n;;;\r\n4;8;9;32\r\n"
     (tmp_path / "messy.csv").write_text(messy, newline="")
 
     assert invoke("fit", tmp_path / "messy.csv") == invoke("fit", tmp_path / "clean.csv")
