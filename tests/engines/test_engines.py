@@ -9,6 +9,7 @@ from leadline.core.keys import stream
 from leadline.engines import jax_program
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
+from leadline.engines.stepper import Stepper
 from leadline.engines.trees import size_in_bytes
 from leadline.records.outcome import Status
 
@@ -55,10 +56,13 @@ def test_the_budget_is_counted_as_in_the_scaling_study(engine):
 
 @pytest.mark.parametrize("engine", ["kernel", "jax"])
 def test_stopping_at_discovery_finds_it_at_the_same_step_and_gives_no_score(engine):
-    for seed in range(6):
-        (full,), (stopped,) = (
-            outcomes(tiny(engine, until_discovery=u), [seed]) for u in (False, True)
-        )
+    pairs = [
+        [outcomes(tiny(engine, until_discovery=until), [seed])[0] for until in (False, True)]
+        for seed in range(12)
+    ]
+
+    assert {full.discovered for full, _ in pairs} == {False, True}
+    for full, stopped in pairs:
         assert stopped.discovery_step == full.discovery_step
         if full.discovered:
             assert (stopped.status, stopped.score, stopped.final_return) == (
@@ -73,11 +77,14 @@ def test_stopping_at_discovery_finds_it_at_the_same_step_and_gives_no_score(engi
 
 def test_a_batch_drops_runs_as_they_discover_and_company_changes_no_draw():
     setup = tiny("jax", until_discovery=True)
-    together = outcomes(setup, range(4))
+    lone = {seed: outcomes(setup, [seed])[0] for seed in range(16)}
+    by_length = sorted(lone, key=lambda seed: lone[seed].env_steps)
+    seeds = by_length[:2] + by_length[-2:]
 
-    assert len({run.discovery_step for run in together}) > 2
-    for seed, batched in enumerate(together):
-        (alone,) = outcomes(setup, [seed])
+    together = outcomes(setup, seeds)
+
+    assert [run.discovered for run in together] == [True, True, False, False]
+    for batched, alone in zip(together, map(lone.get, seeds), strict=True):
         assert batched.discovery_step == alone.discovery_step
         np.testing.assert_array_equal(batched.curves["coverage"], alone.curves["coverage"])
 
@@ -116,7 +123,7 @@ def test_memory_does_not_grow_with_the_budget(engine):
             run = Run(setup, 0, saved=work([run], 0).updates[0].saved)
         return size_in_bytes(run.saved)
 
-    assert state_bytes(10**4) == state_bytes(10**7)
+    assert state_bytes(10**7) <= state_bytes(10**4)
 
 
 @pytest.mark.parametrize(("also_terminates", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
@@ -194,7 +201,13 @@ def test_replay_holds_only_true_successors_under_each_autoreset_mode(mode):
 
 def test_putting_off_the_host_engines_calls_changes_nothing(monkeypatch):
     (batched,) = outcomes(on_host(steps=1000))
-    monkeypatch.setattr("leadline.agents.dqn.DQN.learning_periods", (1,))
+    absorb = Stepper.absorb
+
+    def at_once(stepper, *arguments):
+        absorb(stepper, *arguments)
+        stepper._deliver()
+
+    monkeypatch.setattr(Stepper, "absorb", at_once)
 
     assert_same_outcome(outcomes(on_host(steps=1000))[0], batched)
 

@@ -1,0 +1,51 @@
+"""The manual's examples run as they are written, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TUTORIALS = ["getting-started", "studies", "your-own-problem", "your-own-agent"]
+
+
+def blocks(name):
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / f"{name}.md").read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("name", TUTORIALS)
+def test_the_examples_run(name, tmp_path):
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    for language, code in blocks(name):
+        named = re.match(r"# (\w+\.\w+)\n", code)
+        file = tmp_path / (named[1] if named else "example")
+        file.write_text(code)
+        program = {"python": [sys.executable], "sh": ["sh", "-e"]}.get(language)
+        if program and (not named or "__main__" in code):
+            done = subprocess.run(
+                [*program, file],
+                cwd=tmp_path,
+                env=environment,
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+    assert list(tmp_path.glob("*/runs/*.parquet"))
+
+
+@pytest.mark.parametrize(("name", "most"), [("your-own-problem", 10), ("your-own-agent", 60)])
+def test_the_first_example_is_short(name, most):
+    assert len(blocks(name)[0][1].splitlines()) <= most
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
