@@ -1,4 +1,6 @@
+import importlib
 import itertools
+import sys
 
 import cloudpickle
 import gymnasium
@@ -10,6 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit, TransformReward
 
 from leadline.core.settings import parse_settings
+from leadline.envs.gymnasium_deep_sea import ID, GymnasiumDeepSea
 from leadline.envs.gymnasium_env import GymnasiumEnvironment
 from leadline.errors import InputError
 
@@ -248,3 +251,110 @@ def test_a_faulty_environment_is_told_what_it_did(method, answer, message):
     setattr(counter, method, lambda *_, **__: answer)
     with pytest.raises(InputError, match=message):
         play(GymnasiumEnvironment(source=counter), 1)
+
+
+OWN_ENV = """
+import gymnasium
+class Mine(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None): return 0, {}
+    def step(self, action): return 0, 7.0, True, False, {}
+"""
+OWN_WRAPPER = """
+import gymnasium
+class Scaled(gymnasium.RewardWrapper):
+    def reward(self, reward): return 3 * reward
+"""
+
+
+def test_a_users_environment_and_wrapper_travel_without_their_files(tmp_path, monkeypatch):
+    modules = {"own_env": OWN_ENV, "own_wrapper": OWN_WRAPPER}
+    for name, text in modules.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    specs = gymnasium.envs.registration
+    wrappers = (specs.WrapperSpec("Scaled", "own_wrapper:Scaled", {}),)
+    spec = specs.EnvSpec("Own-v0", "own_env:Mine", additional_wrappers=wrappers)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    job = cloudpickle.dumps(GymnasiumEnvironment(source=spec.id))
+    for name in modules:
+        cloudpickle.unregister_pickle_by_value(importlib.import_module(name))
+        (tmp_path / f"{name}.py").unlink()
+        del sys.modules[name]
+    assert play(cloudpickle.loads(job), 1)[0][0][3] == 21
+
+
+@pytest.mark.parametrize("source", ["CartPole-v1", ID])
+def test_installed_environments_travel_by_reference(source):
+    assert b"_make_skeleton_class" not in cloudpickle.dumps(GymnasiumEnvironment(source=source))
+
+
+def build(source, **settings):
+    parsed = parse_settings(GymnasiumEnvironment, settings, "env")
+    return GymnasiumEnvironment(source=source, **parsed)
+
+
+@pytest.mark.parametrize("given", ["8", "8.0", 8.0, 8])
+def test_a_whole_hardness_arrives_as_an_int(given):
+    env = build(ID, hardness=given)
+    assert (type(env.hardness), env.task.observations.shape) == (int, (65,))
+    assert [step[4] for step in play(env, 8)[0]] == [False] * 7 + [True]
+
+
+class Corridor(Counter):
+    def __init__(self, length, prize=1):
+        super().__init__(goal=length)
+        self._end, self._pay = length - 1, prize
+        self.walls = []
+        for _ in range(length):
+            self.walls.append(0)
+
+
+def test_hardness_alone_leaves_the_checksum_of_an_id_alone(register):
+    families = [
+        (ID, "size", ""),
+        (ID, "size", '{"stochastic": true}'),
+        (register(Corridor), "length", ""),
+        ("Mine-v0", "length", '{"prize": 2}'),
+    ]
+    checksums = [
+        {build(source, hardness=n, hardness_option=key, options=options).checksum for n in (3, 5)}
+        for source, key, options in families
+    ]
+    assert [len(found) for found in checksums] == [1] * 4
+    assert len(set.union(*checksums)) == 4
+
+
+def test_hardness_alone_leaves_the_checksum_of_an_instance_alone():
+    class Hall(gymnasium.Env):
+        observation_space = action_space = Discrete(2)
+
+        def __init__(self, config):
+            self._end, self._pay = config["size"] - 1, config["prize"]
+            self.walls = []
+            for _ in range(self._end):
+                self.walls.append(0)
+
+    makers = [
+        *(lambda n, seed=seed: GymnasiumDeepSea(n, mapping_seed=seed) for seed in (1, 2)),
+        *(lambda n, prize=prize: Hall({"size": n, "prize": prize}) for prize in (1, 2)),
+        lambda n: gymnasium.make(ID, size=n),
+    ]
+    checksums = [{build(make(n), hardness=n).checksum for n in (3, 5)} for make in makers]
+    assert [len(found) for found in checksums] == [1] * 5
+    assert len(set.union(*checksums)) == 5
+    with pytest.warns(UserWarning, match="hardness_option"):
+        assert build(Counter(), hardness=2.5).hardness == 2.5
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        *(({"hardness": bad}, "finite number") for bad in ("deep", "nan", -1, True)),
+        ({"hardness": 3, "options": '{"size": 4}'}, "both set 'size'"),
+        ({"hardness": 3, "hardness_option": "depth"}, "hardness_option='depth'"),
+    ],
+)
+def test_a_hardness_that_cannot_be_used_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        build(ID, **settings)

@@ -142,3 +142,21 @@ def test_another_file_keeps_the_training_encoder_and_action_order():
 def test_a_table_that_cannot_be_a_bandit_is_refused(frame, settings, message):
     with pytest.raises(InputError, match=message):
         TableBandit(source=frame, **settings)
+
+
+def test_the_checksum_covers_what_only_the_encoder_knows():
+    frames = [
+        PETS,
+        PETS.assign(weight=100 * PETS["weight"]),
+        PETS.assign(kind="a " + PETS["kind"]),
+        PETS.assign(coat="very " + PETS["coat"]),
+        PETS.rename(columns={"weight": "width"}),
+    ]
+    envs = [TableBandit(source=frame, label="kind") for frame in frames]
+    assert len({env.checksum for env in envs}) == len(frames)
+
+
+def test_messy_headers_leave_the_checksum_of_rewards_alone():
+    messy = OFFERS.iloc[:, ::-1].rename(columns=lambda name: f" {name.upper()} ")
+    envs = [TableBandit(source=frame, rewards=("mail", "call")) for frame in (OFFERS, messy)]
+    assert envs[0].checksum == envs[1].checksum

@@ -11,8 +11,9 @@ import pydantic
 from jaxtyping import Float
 from scipy import special
 
+from leadline.envs.checksums import digest
 from leadline.errors import InputError
-from leadline.tables.cells import positions
+from leadline.tables.cells import name_key, positions
 from leadline.tables.table import Table
 
 MAX_CATEGORIES = 64
@@ -46,6 +47,11 @@ class NumberColumn:
     def width(self) -> int:
         return 1 + self.gaps
 
+    @property
+    def checksum(self) -> str:
+        # Adding zero makes -0.0 and 0.0 one number.
+        return digest(name_key(self.name), np.array([*self.knots, *self.scores, self.gaps]) + 0.0)
+
     def fill(self, table: Table, out: Float[np.ndarray, "row width"]) -> None:
         values = table.numbers(self.name, allow_empty=True)
         # Halved, since the distance between two finite floats can overflow.
@@ -73,6 +79,10 @@ class TextColumn:
     @property
     def width(self) -> int:
         return len(self.categories) + 1
+
+    @property
+    def checksum(self) -> str:
+        return digest(name_key(self.name), *(text.casefold() for text in self.categories))
 
     def fill(self, table: Table, out: Float[np.ndarray, "row width"]) -> None:
         texts = table.texts(self.name, allow_empty=True)

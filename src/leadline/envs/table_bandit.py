@@ -56,10 +56,13 @@ class TableBandit(Bandit):
         self.features = self.encoder.encode_table(table)
         if self.label:
             self.labels = _labels(table, answers[0], self.actions)
-            self._checksum = digest(self.features, self.labels)
+            outcomes, actions = self.labels, [action.casefold() for action in self.actions]
         else:
             self.payoffs = _payoffs(table, answers, self.actions)
-            self._checksum = digest(self.features, self.payoffs)
+            outcomes, actions = self.payoffs, [name_key(action) for action in self.actions]
+        # A kept agent carries the encoder, which rescaling or renaming changes and features hide.
+        columns = (column.checksum for column in self.encoder.columns)
+        self._checksum = digest(self.features, outcomes, *columns, *actions)
 
     def _answer_columns(self, table: Table) -> list[str]:
         if bool(self.label) == bool(self.rewards):
