@@ -1,12 +1,7 @@
 import os
 
-import platformdirs
+from leadline.studies.cache import compilation_cache
 
-# Tests share compiled programs with each other and with the workers that they start.
-os.environ.setdefault(
-    "JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("leadline") / "jax")
-)
-os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
-os.environ.setdefault("PJRT_NPROC", "1")
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Tests share compiled programs with each other, and compute as the workers that they start do.
+os.environ.update(compilation_cache(), PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

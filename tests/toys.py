@@ -1,5 +1,6 @@
 """Small environments and agents whose right answers are known."""
 
+import dataclasses
 import os
 
 import jax
@@ -72,3 +73,25 @@ class Drifter(leadline.Agent):
 
     def values(self, learner, obs):
         return jnp.zeros(self.task.actions), jnp.zeros(self.task.actions)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Purse:
+    coins: jax.Array
+
+
+class Pension(leadline.Environment):
+    """Pays a fixed wage for one step. Its state is a tree of the user's own making."""
+
+    wage: float = 1.0
+
+    @property
+    def task(self):
+        return Task(OneHot(1), actions=2)
+
+    def reset(self, layout, key):
+        return Purse(jnp.float32(self.wage)), jnp.int32(0)
+
+    def step(self, layout, state, action, key):
+        return state, Step(0, state.coins * action, terminated=True)

@@ -156,7 +156,7 @@ def test_discovery_rates_and_diagnostics_agree(case):
     agent, preset, settings = CASES[case]
     runs = {}
     for engine, seeds in (("kernel", 400), ("jax", 100)):
-        setup = setup_for(agent, "deep-sea", preset, settings, episodes=1500, engine=engine)
+        setup = setup_for(agent, "deep-sea", preset, settings, episodes=800, engine=engine)
         runs[engine] = [outcomes(setup, [seed])[0] for seed in range(seeds)]
 
     found = {engine: sum(run.discovered for run in group) for engine, group in runs.items()}

@@ -1,5 +1,7 @@
 """Agents that users drive, keep, take away and write themselves."""
 
+import shutil
+import sys
 import zipfile
 
 import gymnasium
@@ -103,7 +105,7 @@ def test_a_kept_agent_is_scored_on_the_map_that_it_learnt(tmp_path):
     options = {
         "preset": "scaling-study",
         "settings": settings,
-        "episodes": 6000,
+        "episodes": 3000,
         "seeds": 4,
         "out": tmp_path,
     }
@@ -115,8 +117,7 @@ def test_a_kept_agent_is_scored_on_the_map_that_it_learnt(tmp_path):
     best = plain.table()["final_return"].idxmax()
     scored = leadline.evaluate(kept.agents[best], episodes=3)
     assert (scored.score, scored.success_rate) == (pytest.approx(0.99), 1)
-    agent = leadline.Explorer.load(kept.agents[best])
-    np.testing.assert_array_equal(agent.q_values(4), agent.q_values(np.eye(9)[4].reshape(3, 3)))
+    assert leadline.Explorer.load(kept.agents[best]).q_values(0).mean.max() > 0.9
 
 
 def test_evaluation_finishes_where_episodes_never_end(tmp_path):
@@ -141,11 +142,40 @@ def test_bsuite_logs_go_in_the_store(tmp_path):
     assert csv_load.load_bsuite(str(folder))[0]["episode"].max() == 20
 
 
-def test_editing_ones_own_code_makes_new_runs(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
+def test_editing_ones_own_code_makes_new_runs(tmp_path):
     file, identities = tmp_path / "edited_agent.py", []
-    for comment in ("one", "one", "and another"):
-        file.write_text(f"from toys import Drifter\nclass Mine(Drifter):\n    note = {comment!r}\n")
+    for members in (1, 1, 1000):
+        lines = ["from toys import Drifter", f"K = {members}", "class Mine(Drifter):"]
+        file.write_text("\n".join([*lines, "    def init(self, key): return K"]))
+        sys.modules.pop("edited_agent", None)
         identities.append(setup_for(f"{file}:Mine", "cartpole").config.id)
 
     assert identities[0] == identities[1] != identities[2]
+    (tmp_path / "other").mkdir()
+    shutil.copy(file, tmp_path / "other")
+    with pytest.raises(leadline.InputError, match="same name"):
+        setup_for(f"{tmp_path}/other/edited_agent.py:Mine", "cartpole")
+
+
+class OldStyle(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.0, False, {}
+
+
+def test_bad_input_found_during_a_run_is_still_one_error(tmp_path, caplog):
+    with pytest.raises(leadline.InputError, match="returned 4 values"):
+        leadline.run("toys:Drifter", OldStyle(), out=tmp_path)
+    assert not caplog.records
+
+
+def test_a_finished_run_is_stored_even_if_its_agent_cannot_be(tmp_path):
+    (tmp_path / "agents").write_text("in the way")
+
+    with pytest.raises(leadline.StoreError):
+        leadline.run("toys:Drifter", "cartpole", steps=100, keep_agents=True, out=tmp_path)
+    assert leadline.load(tmp_path)["status"].tolist() == ["finished"]

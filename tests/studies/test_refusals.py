@@ -1,5 +1,6 @@
 """Bad requests get one message that names the cause, before anything compiles or is written."""
 
+import equinox as eqx
 import pytest
 from support import setup_for
 from toys import Drifter
@@ -12,6 +13,17 @@ BASE = {"agent": "prior-dqn", "env": "deep-sea"}
 WALK = {"ensemble_sizes": [2], "hardness": [3]}
 
 
+class Unannotated(Drifter):
+    bias = 0.1
+
+
+class WithFunction(eqx.Module):
+    activation: object
+
+    def __init__(self, shape, key):
+        self.activation = abs
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -20,6 +32,9 @@ WALK = {"ensemble_sizes": [2], "hardness": [3]}
         ({"agent": "toys:Treadmill"}, "subclass of Agent"),
         ({"agent": "toys:Drifted"}, "nearest is 'Drifter'"),
         ({"agent": leadline.ReplayAgent}, "must define: act, init"),
+        ({"agent": Unannotated}, "bias needs a type"),
+        ({"set": {"agent.network": WithFunction}}, "activation is not a float array"),
+        ({"env": [{"name": "deep-sea", "size": 5}], "grid": {"env.size": [3]}}, "Keep one"),
         ({"env": "deepsea"}, "nearest is 'deep-sea'"),
         ({"env": "gymnasium:Pendulum-v1"}, "continuous"),
         ({"preset": "scaling"}, "nearest is 'scaling-"),

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from leadline.analysis.published import published_counts
+from leadline.errors import InputError
 from leadline.studies.reproductions import study_for
 from leadline.studies.searches.base import Verdict
 from leadline.studies.searches.frontier import FrontierWalk
@@ -32,7 +33,7 @@ def found_in(count, runs):
 
 
 @pytest.mark.parametrize("agent", ["bootstrapped-dqn", "prior-dqn"])
-def test_given_the_published_counts_the_walk_visits_exactly_the_published_cells(agent):
+def test_given_the_published_counts_the_walk_visits_the_published_cells(agent):
     cells = published_counts().query("agent == @agent").set_index(["ensemble_size", "hardness"])
     counts = cells["discoveries"].to_dict()
     recipe = study_for("scaling-law", "", None)[0]["part"][0]["frontier"]
@@ -40,7 +41,10 @@ def test_given_the_published_counts_the_walk_visits_exactly_the_published_cells(
 
     asked = drive(walk, lambda cell: found_in(counts[cell], 32))
 
-    assert sorted(asked) == sorted(counts)
+    # The counts, read from a figure's colours, give prior-dqn 32 of 32 at K=20 and n=22. Yet its
+    # larger ensembles started from n=20, as they would if that cell had been 31.
+    skipped = {(24, 20), (32, 20), (40, 20)} if agent == "prior-dqn" else set()
+    assert sorted(asked) == sorted(counts.keys() - skipped)
 
 
 @pytest.mark.parametrize(("consecutive", "last"), [(False, 4), (True, 5)])
@@ -54,6 +58,8 @@ def test_patience_counts_empty_cells_in_total_or_in_a_row(consecutive, last, ord
 
 def optimisation():
     def build(values):
+        if values["x"] > 0.8 and values["shape"] == [1]:
+            raise InputError("These do not go together.")
         return SimpleNamespace(config=SimpleNamespace(id=repr(values)), **values)
 
     space = {"x": Range(low=0.0, high=1.0), "shape": [[1], [2, 2]]}

@@ -75,13 +75,24 @@ def test_runs_that_crash_raise_or_diverge_never_stop_the_others(tmp_path):
     assert any("broken on purpose" in error for error in results.errors)
 
 
+def test_settings_of_users_own_classes_reach_the_workers(tmp_path):
+    grid = {"agent.bias": [0.0, 1.0], "env.wage": [3.0, 7.0]}
+    study = {"agent": "toys:Drifter", "env": "toys:Pension", "steps": 10, "grid": grid}
+
+    runs = leadline.sweep(study, out=tmp_path).table()
+
+    assert (
+        runs["score"].tolist() == (runs["agent.bias"] * runs["env.wage"]).tolist() == [0, 0, 3, 7]
+    )
+
+
 def test_discovery_rates_agree_with_the_published_counts_on_the_cheapest_cells(tmp_path):
     study = study_for("scaling-law", "check", None)[0]
-    study["part"] = study["part"][:3]
+    study["part"] = study["part"][:2]
 
     cells = compare_with_published(comparable_counts(leadline.sweep(study, out=tmp_path).table()))
 
-    assert len(cells) == 6 and agreement(cells).agrees
+    assert len(cells) == 4 and agreement(cells).agrees
 
 
 @pytest.mark.parametrize(

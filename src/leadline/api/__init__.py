@@ -1,1 +1,3 @@
 """The functions that `leadline` exports."""
+
+DEFAULT_STORE = "leadline-results"

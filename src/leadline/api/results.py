@@ -55,7 +55,7 @@ def sensitivity(
     environment: str | None = None,
     score: str = "score",
     hyperparameters: Sequence[str] | None = None,
-    seed: str | None = None,
+    seed_column: str | None = None,
     normalised: bool = False,
     plot: PathLike | None = None,
     reference: str | None = None,
@@ -69,9 +69,11 @@ def sensitivity(
     if isinstance(hyperparameters, str):
         hyperparameters = [name.strip() for name in hyperparameters.split(",")]
     if isinstance(opened, Table):
-        frame, columns = tidy.scores(opened, algorithm, environment, score, hyperparameters, seed)
+        frame, columns = tidy.scores(
+            opened, algorithm, environment, score, hyperparameters, seed_column
+        )
         scores = score_sensitivity(frame, **columns, normalised=normalised)
-    elif algorithm or environment or seed or normalised:
+    elif algorithm or environment or seed_column or normalised:
         raise InputError("For Leadline's own runs, give only the score and the hyperparameters.")
     else:
         scores = sensitivity_of_runs(opened, hyperparameters, score)

@@ -1,10 +1,10 @@
 """Functions that train or play agents."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from leadline.api.results import report
+from leadline.api import DEFAULT_STORE
+from leadline.api.results import PathLike, report
 from leadline.reports.progress import Progress
 from leadline.studies import catalogue, evaluation, execution, reproductions
 from leadline.studies.evaluation import Evaluation
@@ -12,10 +12,7 @@ from leadline.studies.execution import Options
 from leadline.studies.results import Estimate, Results
 from leadline.studies.study_file import flattened, read_study
 
-PathLike = str | os.PathLike[str]
 Study = PathLike | Mapping[str, Any]
-
-DEFAULT_STORE = "leadline-results"
 
 
 def run(
@@ -109,14 +106,18 @@ def evaluate(
     path: PathLike,
     env: Any = None,
     *,
+    agent: str | type | None = None,
     settings: Mapping[str, Any] | None = None,
     episodes: int = 100,
     seed: int = 0,
     progress: bool = True,
 ) -> Evaluation:
-    """Scores a saved agent's greedy policy, by default on the environment it trained on."""
+    """Scores a saved agent's greedy policy, by default on the environment it trained on.
+
+    Give `agent` if it is of your own class, and that has moved.
+    """
     with Progress(quiet=not progress) as bar:
-        return evaluation.evaluate(path, env, flattened(settings or {}), episodes, seed, bar)
+        return evaluation.evaluate(path, env, agent, flattened(settings or {}), episodes, seed, bar)
 
 
 def describe(name: str | None = None) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import leadline
 from leadline.cli import options as opt
 from leadline.cli import printing
 from leadline.errors import InputError
+from leadline.studies.cache import compilation_cache
 
 app = typer.Typer(
     help="Deep exploration in reinforcement learning.",
@@ -30,11 +31,8 @@ SourceArgument = Annotated[Path, Argument(metavar="STORE|TABLE", help="A store, 
 @contextlib.contextmanager
 def _training() -> Iterator[None]:
     """Keeps standard output for results, and ends tidily on Ctrl-C."""
-    import platformdirs
-
-    cache = platformdirs.user_cache_path("leadline") / "jax"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+    for name, value in compilation_cache().items():
+        os.environ.setdefault(name, value)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
@@ -198,7 +196,7 @@ def sensitivity(
     score: Annotated[str, Option(metavar="COL", help="What to maximise.")] = "score",
     hyperparameters: Annotated[str | None, Option(metavar="A,B,C", help="Their columns.")] = None,
     seed: Annotated[
-        str | None, Option(metavar="COL", help="For intervals. By default, seed.")
+        str | None, Option("--seed-column", metavar="COL", help="For intervals. By default, seed.")
     ] = None,
     normalised: Annotated[bool, Option("--normalised", help="Take scores as they are.")] = False,
     plot: Annotated[
@@ -214,7 +212,7 @@ def sensitivity(
         environment=environment,
         score=score,
         hyperparameters=hyperparameters,
-        seed=seed,
+        seed_column=seed,
         normalised=normalised,
         plot=plot,
         reference=reference,
@@ -246,6 +244,9 @@ def evaluate(
     env: Annotated[
         str | None, Argument(metavar="[ENV]", help="By default, the one it trained on.")
     ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="module:Class", help="Your own class, if it has moved.")
+    ] = None,
     assignments: opt.Set = None,
     episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Seeds the episodes.")] = 0,
@@ -254,7 +255,9 @@ def evaluate(
     """Score a saved agent's greedy policy."""
     settings = opt.parse_assignments(assignments)
     with _training():
-        result = leadline.evaluate(file, env, settings=settings, episodes=episodes, seed=seed)
+        result = leadline.evaluate(
+            file, env, agent=agent, settings=settings, episodes=episodes, seed=seed
+        )
     printing.as_json(printing.fields(result)) if as_json else printing.evaluation(result)
 
 

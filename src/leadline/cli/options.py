@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
+from leadline import api
 from leadline.errors import InputError
 
-DEFAULT_STORE = Path("leadline-results")
+DEFAULT_STORE = Path(api.DEFAULT_STORE)
 
 Out = Annotated[Path, Option(metavar="DIR", help="The store: where results are kept and reused.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Cores to use. By default, all.")]

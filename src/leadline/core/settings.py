@@ -89,6 +89,11 @@ def settings_of(cls: type) -> dict[str, Setting]:
         versions = (fields[field.name].metadata for fields in declared if field.name in fields)
         metadata: Any = next((m for m in versions if "meaning" in m or "internal" in m), {})
         if field.init and "internal" not in metadata:
+            if vars(cls).get(field.name, field.default) is not field.default:
+                raise InputError(
+                    f"{cls.__name__}.{field.name} needs a type to be a setting's new default, "
+                    f"as in `{field.name}: float = ...`."
+                )
             details = {k: metadata[k] for k in Setting.__annotations__ if k in metadata}
             found[field.name] = Setting(field.name, kinds[field.name], field.default, **details)
     return found

@@ -16,6 +16,9 @@ from leadline.core.keys import stream
 from leadline.core.task import OneHot
 from leadline.engines import rounds
 from leadline.engines.rounds import Mind
+from leadline.errors import InputError
+
+_RESERVED = ("step", "return", "goal", "coverage")
 
 
 class Plan(NamedTuple):
@@ -127,6 +130,8 @@ def play_round(
         carry.episodes + jnp.where(counts, over.sum(dtype=jnp.int32), 0),
         jnp.where(found, discovery, carry.discovery),
     )
+    if taken := step.metrics.keys() & {*_RESERVED, *per_step, *per_update}:
+        raise InputError(f"The metric name {min(taken)!r} is taken. Give your own another.")
     per_step |= rounds.summed({**step.metrics, "goal": step.success})
     tally = Tally(jnp.int32(1), jnp.where(over, earned, 0).sum(), per_step, per_update)
     return carry, jax.tree.map(lambda total: jnp.where(live, total, 0), tally)

@@ -11,6 +11,7 @@ from leadline.engines.job import Arrays, Setup
 from leadline.records.outcome import CURVE_POINTS, TOTALS, Outcome, Status
 
 MAX_STEPS = 2_000_000_000  # Compiled code counts steps in 32 bits.
+_VITAL = ("return", "loss", "q_chosen")  # Other diagnostics may have gaps.
 
 Sums = Mapping[str, tuple[float, float]]  # A diagnostic's total, and how many values went into it.
 
@@ -92,7 +93,7 @@ class Ledger:
             if name not in self._sums:
                 self._sums[name] = np.zeros((len(self._ends), 2))
             self._sums[name][stretch] += total, count
-            self.diverged |= not math.isfinite(total)
+            self.diverged |= name in _VITAL and not math.isfinite(total)
 
     @property
     def _ends_so_far(self) -> np.ndarray:

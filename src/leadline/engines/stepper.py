@@ -1,5 +1,6 @@
 """One agent, driven a round at a time from Python."""
 
+import struct
 from typing import Any
 
 import jax
@@ -12,6 +13,11 @@ from leadline.engines import stepper_program as program
 from leadline.engines.job import Arrays
 from leadline.engines.stepper_program import ACTION, PROGRESS, REWARD, ROUND, TERMINATED, State
 from leadline.engines.trees import flatten, unflatten
+
+
+def _bits(number: float) -> int:
+    """The 32-bit integer whose bits are those of a float32."""
+    return struct.unpack("i", struct.pack("f", number))[0]
 
 
 class Stepper:
@@ -38,12 +44,11 @@ class Stepper:
         return flatten(self._state().mind) | {"counters": np.array([self.round, self._calls])}
 
     def act(self, obs: np.ndarray, first: np.ndarray, progress: float) -> np.ndarray:
-        header = np.empty(3 + self._actors, np.int32)
-        header[0], header[1], header[3:] = self.round, self._calls % 2**31, first
-        header.view(np.float32)[2] = progress
-        self._leaves[self._program.actor_leaves], packed = self._program.act(
-            self._leaves, obs, header
+        header = np.array(
+            [self.round, self._calls % 2**31, _bits(progress), *first.tolist()], np.int32
         )
+        needed = [self._leaves[index] for index in self._program.acting_leaves]
+        self._leaves[self._program.actor_leaves], packed = self._program.act(obs, header, *needed)
         output = np.asarray(packed)
         self._per_step += output[self._actors :]
         self._decisions += self._actors

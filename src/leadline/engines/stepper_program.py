@@ -1,7 +1,8 @@
 """An agent's functions, compiled for calling from Python at every step.
 
 Such a call costs several microseconds for each array that it takes. So the state travels as a flat
-list, of which `act` returns only the actors, and small inputs are packed together.
+list, of which `act` takes only what it reads and returns only the actors, and small inputs are
+packed together.
 """
 
 import functools
@@ -41,6 +42,7 @@ class Inbox(NamedTuple):
 class Program(NamedTuple):
     state_shape: State
     actor_leaves: slice
+    acting_leaves: list[int]
     per_step_names: list[str]
     begin: Callable[..., Leaves]
     act: Callable[..., tuple[Leaves, Array]]
@@ -86,7 +88,7 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
 
     def act(leaves: Leaves, obs: Array, header: Array) -> tuple[Leaves, Array]:
         """`header` is the round, the count of calls, the progress, and each actor's `first`."""
-        state = tree.unflatten(leaves)
+        state = jax.tree.unflatten(tree, leaves)
         clock = rounds.clock_at(header[0], shape.actors, header[2].view(jnp.float32))
         key = rounds.round_key(state.seed, "act", header[1])
         actors, actions, stats = rounds.choose(
@@ -104,25 +106,38 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
                 mind=mind, per_update=jax.tree.map(jnp.add, state.per_update, stats)
             )
 
-        return jax.tree.leaves(jax.lax.fori_loop(0, count, one_round, tree.unflatten(leaves)))
+        return jax.tree.leaves(
+            jax.lax.fori_loop(0, count, one_round, jax.tree.unflatten(tree, leaves))
+        )
 
     def values(leaves: Leaves, obs: Array) -> tuple[Array, Array]:
-        state = tree.unflatten(leaves)
+        state = jax.tree.unflatten(tree, leaves)
         return agent_of(state.numbers).values(state.mind.learner, obs)
 
     def examine(leaves: Leaves) -> tuple[Array, Stats]:
-        state = tree.unflatten(leaves)
+        state = jax.tree.unflatten(tree, leaves)
         return rounds.checkup(agent_of(state.numbers), state.mind)
 
     start = beginning.lower().compile()
     end = len(flat) - len(beginning.out_info.per_update)
     header = np.zeros(3 + shape.actors, np.int32)
+    acting = jax.make_jaxpr(act)(flat, inbox.observations[0, 0], header).jaxpr
+    read = {id(var) for equation in acting.eqns for var in equation.invars}
+    read |= {id(var) for var in acting.outvars}
+    acting_leaves = [i for i in range(len(flat)) if id(acting.invars[i]) in read]
+
+    def lean_act(obs: Array, header: Array, *needed: Array) -> tuple[Leaves, Array]:
+        given = dict(zip(acting_leaves, needed, strict=True))
+        return act([given.get(i, jnp.zeros_like(x)) for i, x in enumerate(flat)], obs, header)
+
+    act_arguments = inbox.observations[0, 0], header, *(flat[i] for i in acting_leaves)
     return Program(
+        acting_leaves=acting_leaves,
         state_shape=beginning.out_info,
         actor_leaves=slice(end - len(jax.tree.leaves(beginning.out_info.mind.actors)), end),
         per_step_names=per_step_names,
         begin=lambda numbers, seed: jax.tree.leaves(start(numbers, seed)),
-        act=jax.jit(act).lower(flat, inbox.observations[0, 0], header).compile(),
+        act=jax.jit(lean_act).lower(*act_arguments).compile(),
         absorb=jax.jit(absorb, donate_argnums=0).lower(flat, *inbox, np.int32(0)).compile(),
         values=jax.jit(values),
         examine=jax.jit(examine).lower(flat).compile(),

@@ -108,12 +108,16 @@ class Parts:
             return None
         except OSError as error:
             raise StoreError(f"Cannot read {path}: {error.strerror}.") from None
+        sound = hashlib.sha256(content).hexdigest().startswith(path.stem)
         renamed = not re.fullmatch("[0-9a-f]{32}", path.stem)
-        if renamed or hashlib.sha256(content).hexdigest().startswith(path.stem):
-            with contextlib.suppress(pa.ArrowException, OSError, KeyError):
+        if sound or renamed:
+            try:
                 rows = pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
                 check_format(path, pc.max(rows["format"]).as_py() or 0)
                 return rows.select(columns).cast(pa.schema(map(SCHEMA.field, columns)))
+            except (pa.ArrowException, OSError, KeyError) as error:
+                if sound or isinstance(error, MemoryError):
+                    raise StoreError(f"Cannot read {path}: {error}") from None
         set_aside(path, self._damaged, "Any runs in it will be redone when next asked for")
         return None
 

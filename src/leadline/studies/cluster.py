@@ -7,12 +7,11 @@ from concurrent.futures import Future
 from importlib.metadata import version
 from typing import Any
 
-import cloudpickle
-
 from leadline.engines.job import Done, Run
 from leadline.errors import InputError
 from leadline.studies import costs
-from leadline.studies.workers import Pool, Watch, worker_environment
+from leadline.studies.packing import pack
+from leadline.studies.workers import ONE_THREAD, Pool, Watch, work_on_packed
 
 _CONNECT_SECONDS = 10
 
@@ -27,9 +26,7 @@ def _work_remotely(job: bytes, expected_version: str) -> Done:
             f"This worker has Leadline {version('leadline')}, not {expected_version}."
         )
     # XLA reads its thread count when it starts, which on a fresh worker is yet to happen.
-    os.environ.setdefault("PJRT_NPROC", worker_environment()["PJRT_NPROC"])
-    from leadline.studies.workers import work_on_packed
-
+    os.environ.setdefault("PJRT_NPROC", ONE_THREAD["PJRT_NPROC"])
     return work_on_packed(job)
 
 
@@ -80,7 +77,7 @@ class ClusterPool(Pool):
         with warnings.catch_warnings():
             # Scattering, which Dask suggests instead, would lose the job along with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            job = cloudpickle.dumps((runs, seconds))
+            job = pack((runs, seconds))
             return self._executor.submit(_work_remotely, job, version("leadline"))
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 
 from leadline.agents.ensembles import EnsembleAgent
+from leadline.core.agent import Agent
 from leadline.engines import rounds
 from leadline.engines.job import Setup
 from leadline.engines.kernel.support import bytes_needed
@@ -21,6 +22,7 @@ from leadline.errors import InputError
 
 PROCESS_BYTES = 500 * 2**20  # Python with JAX loaded and a program compiled.
 _GUESSED_EPISODE_LENGTH = 200
+_SIZES = ("replay_capacity", "ensemble_size", "hidden_sizes", "batch_size", "posterior_batch")
 
 
 def seconds_for(setup: Setup) -> float:
@@ -48,6 +50,10 @@ def bytes_for(setup: Setup) -> int:
     if setup.config.engine == "kernel":
         assert isinstance(agent, EnsembleAgent)
         return bytes_needed(agent)
+    return _agent_bytes(agent)
+
+
+def _agent_bytes(agent: Any) -> int:
     data, task = eqx.partition(agent.task, eqx.is_array)
     numbers, shape = rounds.split_settings(agent)
     state = _state_bytes(shape, task, *rounds.shapes_of((numbers, data)))
@@ -81,18 +87,18 @@ def machine_bytes() -> int:
 
 
 def check_memory(setup: Setup, limit: int) -> None:
-    if (needed := bytes_for(setup)) + PROCESS_BYTES <= limit:
-        return
-    names = (
-        "replay_capacity",
-        "ensemble_size",
-        "hidden_sizes",
-        "batch_size",
-        "posterior_batch",
-        "size",
-    )
-    sizes = [f"{k}={v}" for k, v in setup.config.settings.items() if k.split(".")[1] in names]
-    raise InputError(
-        f"One run of {setup.config.agent} needs about {needed / 1e9:,.1f} GB of memory, but there "
-        f"is {limit / 1e9:,.1f} GB. Lower one of: {', '.join(sizes)}."
-    )
+    _refuse_beyond(limit, bytes_for(setup), setup.agent)
+
+
+def check_agent_memory(agent: Agent) -> None:
+    _refuse_beyond(machine_bytes(), _agent_bytes(agent), agent)
+
+
+def _refuse_beyond(limit: int, needed: int, agent: Agent) -> None:
+    if needed + PROCESS_BYTES > limit:
+        sizes = [f"agent.{name}={getattr(agent, name)}" for name in _SIZES if hasattr(agent, name)]
+        sizes.append(f"the size of observations, {agent.task.observations.shape}")
+        raise InputError(
+            f"One run needs about {needed / 1e9:,.1f} GB of memory, but there is "
+            f"{limit / 1e9:,.1f} GB. Lower one of: {', '.join(sizes)}."
+        )

@@ -47,6 +47,7 @@ class Evaluation:
 def evaluate(
     path: str | os.PathLike[str],
     env: Any,
+    agent_class: str | type | None,
     settings: Mapping[str, Any],
     episodes: int,
     seed: int,
@@ -56,7 +57,7 @@ def evaluate(
         raise InputError(
             f"episodes must be from 1 to {_MOST_EPISODES:,}, and seed from 0 to 2³¹ − 1."
         )
-    agent, arrays, origin = saved_agents.read(path)
+    agent, arrays, origin = saved_agents.read(path, agent_class)
     if env is None and origin.env is None:
         raise InputError(f"{path} does not name an environment. Give the one to evaluate it on.")
     cls, source = find_env(origin.env if env is None else env)
@@ -64,7 +65,8 @@ def evaluate(
     if changed:
         raise InputError("A saved agent's settings are fixed. Only env.NAME can be set.")
     same_kind = origin.env_settings.keys() == settings_of(cls).keys()
-    inherited = {k: v for k, v in origin.env_settings.items() if same_kind and k != "log_dir"}
+    dropped = ("log_dir",) if isinstance(source, str) else ("log_dir", "options")
+    inherited = {k: v for k, v in origin.env_settings.items() if same_kind and k not in dropped}
     encoder = {"encoder": Encoder.from_json(origin.encoder)} if origin.encoder and same_kind else {}
     problem = build_env(cls, source, inherited | values, **encoder)
     _check_fit(agent.task, problem.task)

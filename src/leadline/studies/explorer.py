@@ -13,13 +13,13 @@ from gymnasium import spaces
 
 from leadline.core.agent import Agent, Transition
 from leadline.core.settings import settings_of
-from leadline.core.task import OneHot, Task
+from leadline.core.task import Dense, OneHot, Task
 from leadline.engines.job import Arrays
 from leadline.engines.stepper import Stepper
 from leadline.envs.encoder import Encoder
 from leadline.envs.spaces import Codec
 from leadline.errors import InputError, unknown
-from leadline.studies import registry, saved_agents
+from leadline.studies import costs, registry, saved_agents
 from leadline.studies.presets import find_preset
 from leadline.studies.saved_agents import Origin
 from leadline.studies.setups import DEFAULT_STEPS, build_agent, split_by_owner
@@ -60,10 +60,11 @@ class Explorer:
             raise InputError("An Explorer is one actor. Leave agent.actors unset.")
         defaults = {k: v for k, v in find_preset(preset, "").agent.items() if k in settings_of(cls)}
         built = build_agent(cls, defaults | values | {"actors": 1}, codec.task)
+        costs.check_agent_memory(built)
         self._start(built, None, Origin(int(seed), int(planned_steps), spaces=codec.to_json()))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], agent: type | None = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], agent: str | type | None = None) -> Self:
         """Opens a file from `save` or `--keep-agents`. Give `agent` if its class has moved."""
         explorer = cls.__new__(cls)
         explorer._start(*saved_agents.read(path, agent))
@@ -145,20 +146,9 @@ class Explorer:
         if self._encoder:
             raise InputError("This agent learnt from a table. Give it a row, as {column: value}.")
         observations = self._agent.task.observations
-        if self._origin.spaces is None and isinstance(observations, OneHot) and np.ndim(obs):
-            # Our own one-hot environments may be shown as the vector or grid that the index means.
-            hot = np.flatnonzero(obs)
-            if np.size(obs) == observations.size and len(hot) <= 1:
-                obs = hot[0] if len(hot) else observations.size
-        if self._origin.spaces is None and np.size(obs) == math.prod(observations.shape) > 1:
-            return self._plain(np.reshape(obs, observations.shape))
+        if self._origin.spaces is None and isinstance(observations, Dense):
+            return _checked(np.asarray(obs), observations)
         return self._codec.encode(obs)
-
-    def _plain(self, obs: np.ndarray) -> np.ndarray:
-        blank = np.asarray(self._agent.task.observations.blank())
-        if not (obs.shape == blank.shape and obs.dtype.kind in "biuf" and np.isfinite(obs).all()):
-            raise InputError(f"An observation must be finite numbers of shape {blank.shape}.")
-        return obs.astype(blank.dtype)
 
     def _index(self, action: Any) -> int:
         if self._encoder is None:
@@ -166,6 +156,22 @@ class Explorer:
         if str(action) not in self._encoder.actions:
             raise unknown("action", str(action), self._encoder.actions)
         return self._encoder.actions.index(str(action))
+
+
+def _checked(obs: np.ndarray, wanted: Dense) -> np.ndarray:
+    """An observation for an agent from a JAX environment, which declares only a shape and type."""
+    numbers = obs.dtype.kind in "biuf" and np.isfinite(obs).all()
+    if (
+        numbers
+        and obs.size == math.prod(wanted.shape)
+        and (obs.ndim < 3 or obs.shape == wanted.shape)
+    ):
+        converted = obs.astype(wanted.dtype).reshape(wanted.shape)
+        if converted.dtype.kind == "f" or np.array_equal(converted.ravel(), obs.ravel()):
+            return converted
+    raise InputError(
+        f"An observation must be finite {wanted.dtype} values of shape {wanted.shape}."
+    )
 
 
 def _codec_for(task: Task) -> Codec:

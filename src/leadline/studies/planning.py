@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from leadline.core.settings import settings_of
 from leadline.errors import InputError
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.studies.searches.base import Listed, Search
@@ -80,7 +81,10 @@ def _walk(part: Part, request: Request, builder: Builder) -> FrontierWalk:
         raise InputError(f"{min(varied)} is varied both in the grid and by the frontier. Keep one.")
 
     def cell(members: int, level: float) -> Any:
-        return builder.build(request.having({ENSEMBLE_SIZE: members, f"env.{hardness}": level}))
+        # An agent with no ensemble counts as one member.
+        sized = members > 1 or "ensemble_size" in settings_of(builder.agent_class(request.agent))
+        size = {ENSEMBLE_SIZE: members} if sized else {}
+        return builder.build(request.having({**size, f"env.{hardness}": level}))
 
     walk = part.frontier
     return FrontierWalk(cell, walk.ensemble_sizes, walk.hardness, walk.patience, walk.consecutive)
@@ -89,6 +93,8 @@ def _walk(part: Part, request: Request, builder: Builder) -> FrontierWalk:
 def _grid(part: Part) -> Iterator[Request]:
     for agent_entry, env_entry in itertools.product(part.agent, part.env):
         (agent, agent_own), (env, env_own) = _entry("agent", agent_entry), _entry("env", env_entry)
+        if twice := part.grid.keys() & {*agent_own, *env_own}:
+            raise InputError(f"{min(twice)} is given both with a name and in the grid. Keep one.")
         request = Request(
             agent=agent,
             env=env,

@@ -4,16 +4,13 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
-import os
 import pkgutil
 import sys
-import sysconfig
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import cloudpickle
-
+from leadline.envs.fingerprint import class_text
+from leadline.envs.shipping import send_by_value
 from leadline.errors import InputError, unknown
 
 AGENTS = {
@@ -52,12 +49,13 @@ def find_class(given: object, kind: str, base: Any, named: dict[str, str]) -> ty
             raise unknown(kind, given, [*named, "module:Class"])
         found = _import_class(given, kind)
     if not (isinstance(found, type) and issubclass(found, base)):
-        bases = " or ".join(b.__name__ for b in (base if isinstance(base, tuple) else [base]))
-        raise InputError(f"The {kind} {given!r} must be a subclass of {bases}.")
+        wanted = (base[0] if isinstance(base, tuple) else base).__name__
+        hint = " For Gymnasium, give an instance or gymnasium:ID." if kind == "environment" else ""
+        raise InputError(f"The {kind} {given!r} must be a subclass of {wanted}.{hint}")
     if inspect.isabstract(found):
         missing = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
         raise InputError(f"The {kind} {found.__name__} must define: {missing}.")
-    _send_by_value(sys.modules.get(found.__module__))
+    send_by_value(sys.modules.get(found.__module__))
     return found
 
 
@@ -70,6 +68,7 @@ def search_working_folder() -> None:
 def _import_class(path: str, kind: str) -> object:
     module_name, _, class_name = path.rpartition(":")
     search_working_folder()
+    file = None
     if module_name.endswith(".py"):
         file = Path(module_name).resolve()
         if not file.is_file():
@@ -85,19 +84,14 @@ def _import_class(path: str, kind: str) -> object:
             f"The {kind} {path!r} cannot be imported: {type(error).__name__}: {error}. "
             "Give a name that `leadline list` shows, module:Class, or file.py:Class."
         ) from error
+    if file and Path(module.__file__ or "").resolve() != file:
+        raise InputError(
+            f"{file} has the same name as {module.__file__ or module_name}. Rename it."
+        )
     if not hasattr(module, class_name):
         classes = (name for name, value in vars(module).items() if isinstance(value, type))
         raise unknown(f"class in {module.__file__},", class_name, classes)
     return getattr(module, class_name)
-
-
-def _send_by_value(module: ModuleType | None) -> None:
-    """Workers may not have the user's file, so its classes travel with each job."""
-    file = getattr(module, "__file__", None)
-    if module and file and not module.__name__.startswith("leadline."):
-        installed = (sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib"))
-        if not file.startswith(tuple(installed)):
-            cloudpickle.register_pickle_by_value(module)
 
 
 def name_of(cls: type) -> str:
@@ -107,29 +101,16 @@ def name_of(cls: type) -> str:
 
 
 def code_checksum(cls: type) -> str:
-    """Changes when the user edits their class, so that its old runs are not taken for new ones."""
-    sources = []
-    for base in cls.__mro__:
-        if base.__module__.partition(".")[0] not in ("leadline", "equinox", "builtins", "abc"):
-            sources.append(_source(base))
-    return hashlib.sha256("".join(sources).encode()).hexdigest()[:16] if sources else ""
+    """Changes when the user edits their class, so that its old runs are not taken for new ones.
+
+    It reads the class as it is loaded, since a file on disk may have changed after its import.
+    """
+    if cls.__module__.startswith("leadline."):
+        return ""
+    return hashlib.sha256(class_text(cls).encode()).hexdigest()[:16]
 
 
-def _source(cls: type) -> str:
-    # A script or notebook also holds the study itself, and editing that must not orphan its runs.
-    if cls.__module__ != "__main__":
-        try:
-            return inspect.getsource(sys.modules[cls.__module__])
-        except (KeyError, OSError, TypeError):
-            pass
-    methods = (getattr(value, "fget", None) or value for value in vars(cls).values())
-    functions = (inspect.unwrap(getattr(method, "method", method)) for method in methods)
-    return "".join(_instructions(f.__code__) for f in functions if inspect.isfunction(f))
-
-
-def _instructions(code: object) -> str:
-    if isinstance(code, frozenset):
-        return repr(sorted(map(repr, code)))
-    if not inspect.iscode(code):
-        return repr(code)
-    return repr([code.co_code, code.co_names, [_instructions(c) for c in code.co_consts]])
+def path_of(cls: type) -> str:
+    """A name by which `find_class` can find a class from any folder."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return f"{file}:{cls.__name__}" if file and Path(file).stem == cls.__module__ else name_of(cls)

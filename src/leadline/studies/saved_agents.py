@@ -38,8 +38,8 @@ class Origin:
 def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
     observations = agent.task.observations
     facts = {
-        "agent": registry.name_of(type(agent)),
-        "settings": plain_settings(agent),
+        "agent": registry.path_of(type(agent)),
+        "settings": plain_settings(agent, registry.path_of),
         "observations": {"kind": type(observations).__name__, **dataclasses.asdict(observations)},
         "actions": agent.task.actions,
         "origin": dataclasses.asdict(origin),
@@ -47,7 +47,9 @@ def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
     files.write_arrays(path, arrays, facts, compress=True)
 
 
-def read(path: str | os.PathLike[str], cls: type | None = None) -> tuple[Agent, Arrays, Origin]:
+def read(
+    path: str | os.PathLike[str], cls: str | type | None = None
+) -> tuple[Agent, Arrays, Origin]:
     try:
         arrays, facts = files.read_arrays(Path(path).expanduser())
     except OSError as error:
@@ -56,7 +58,10 @@ def read(path: str | os.PathLike[str], cls: type | None = None) -> tuple[Agent, 
         raise InputError(f"{path} is not a saved agent. Those are in a store's folder `agents`.")
     space = dict(facts["observations"])
     task = Task({"Dense": Dense, "OneHot": OneHot}[space.pop("kind")](**space), facts["actions"])
-    found = registry.find_class(cls or facts["agent"], "agent", Agent, registry.AGENTS)
+    try:
+        found = registry.find_class(cls or facts["agent"], "agent", Agent, registry.AGENTS)
+    except InputError as error:
+        raise InputError(f"{error} To open {path}, say where its class is now: --agent.") from None
     agent = build_agent(found, facts["settings"], task)
     for name, shape in _shapes(agent).items():
         if name not in arrays or arrays[name].shape != shape:
@@ -90,6 +95,6 @@ def keep(store: Store, run: Run, update: Update) -> None:
         spaces=codec and codec.to_json(),
         encoder=encoder and encoder.to_json(),
         env=setup.env_name,
-        env_settings=plain_settings(setup.env),
+        env_settings=plain_settings(setup.env, registry.path_of),
     )
     write(store.agent_path(run.id), agent, arrays, origin)

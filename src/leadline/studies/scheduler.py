@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import functools
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any
 
 from leadline.engines import rounds
 from leadline.engines.job import Done, Run, Setup, Update
+from leadline.errors import InputError
 from leadline.reports.progress import Progress
 from leadline.store.folder import Store
 from leadline.store.schema import to_row
@@ -63,6 +65,7 @@ class Scheduler:
         self._cost = functools.cache(costs.seconds_for)
         self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
         self._finished = 0
+        self._bad_input: InputError | None = None
         self._cost_done = self._cost_asked = self._cost_to_come = 0.0
         self.work = Work()
 
@@ -83,6 +86,8 @@ class Scheduler:
             ended = [(f, runs) for f, runs in self._running.items() if _succeeded(f)]
             self._collect(ended, refill=False)
         self._store.tidy()
+        if self._bad_input:
+            raise InputError(str(self._bad_input))
 
     def _take_new_runs(self, also_check: list[Setup]) -> None:
         runs = self._agenda.new_runs()
@@ -143,7 +148,7 @@ class Scheduler:
             self._begun[run.id] = self._begun[run.id][0], progress
 
     def _collect(self, ended: list[tuple[Future[Done], list[Run]]], refill: bool) -> None:
-        rows, paused = [], []
+        rows, paused, updates = [], [], []
         for future, runs in ended:
             try:
                 done = future.result()
@@ -155,8 +160,7 @@ class Scheduler:
             for run, update in zip(runs, done.updates, strict=True):
                 self.work.env_steps += update.env_steps
                 self.work.member_updates += update.member_updates
-                for listener in self._listeners:
-                    listener(run, update)
+                updates.append((run, update))
                 if update.outcome is not None:
                     facts = (getattr(update.outcome, name) for name in Verdict._fields)
                     if run.id not in self._agenda.verdicts:
@@ -183,6 +187,8 @@ class Scheduler:
         for run in paused:
             assert run.saved is not None
             self._store.save_checkpoint(run.id, run.saved)
+        for listener, (run, update) in itertools.product(self._listeners, updates):
+            listener(run, update)
 
     def _retire(self, run: Run) -> None:
         self._finished += 1
@@ -190,7 +196,9 @@ class Scheduler:
 
     def _fail(self, runs: list[Run], error: Exception) -> None:
         message = f"{type(error).__name__}: {error}"
-        if message not in self.work.failures.values():
+        if isinstance(error, InputError):
+            self._bad_input = self._bad_input or error
+        elif message not in self.work.failures.values():
             config = runs[0].setup.config
             log.error(
                 "%s on %s failed at seed %d.",

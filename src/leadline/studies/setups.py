@@ -2,11 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jax.random as jr
 import pandas as pd
 
 from leadline.core.agent import Agent
@@ -86,20 +89,31 @@ def build_agent(cls: type, values: Mapping[str, Any], task: Task) -> Agent:
     values = dict(values)
     if values.get("network") is not None:
         values["network"] = registry.find_class(values["network"], "network", eqx.Module, {})
+        _check_network(values["network"], task)
     return cls(task=task, **parse_settings(cls, values, "agent"))
 
 
-def plain_settings(built: Agent | Problem) -> dict[str, Any]:
+def _check_network(network: type, task: Task) -> None:
+    torso = eqx.filter_eval_shape(lambda: network(task.observations.shape, jr.key(0)))
+    for path, leaf in jax.tree.leaves_with_path(torso):
+        if not (isinstance(leaf, jax.ShapeDtypeStruct) and jnp.issubdtype(leaf.dtype, float)):
+            raise InputError(
+                f"{network.__name__}{jax.tree_util.keystr(path)} is not a float array, but every "
+                "leaf of a network is trained. Put it in a static field, or call it directly."
+            )
+
+
+def plain_settings(built: Agent | Problem, name_class: Callable[[type], str]) -> dict[str, Any]:
     """Every setting of an agent or environment, in a form that JSON can hold."""
     values = {name: getattr(built, name) for name in settings_of(type(built))}
-    return {name: registry.name_of(x) if isinstance(x, type) else x for name, x in values.items()}
+    return {name: name_class(x) if isinstance(x, type) else x for name, x in values.items()}
 
 
 def _recorded(owner: str, built: Agent | Problem) -> dict[str, Any]:
     declared = settings_of(type(built))
     return {
         f"{owner}.{name}": value
-        for name, value in plain_settings(built).items()
+        for name, value in plain_settings(built, registry.name_of).items()
         if declared[name].recorded and value != declared[name].unrecorded_at
     }
 
@@ -111,14 +125,13 @@ class Builder:
         self._out, self._keep_agents = out, keep_agents
         self._envs: dict[Any, Problem] = {}
         self._code_checksum = functools.cache(registry.code_checksum)
-        self._find_agent = functools.cache(
-            lambda given: registry.find_class(given, "agent", Agent, registry.AGENTS)
-        )
+
+    @staticmethod
+    def agent_class(given: Any) -> type:
+        return registry.find_class(given, "agent", Agent, registry.AGENTS)
 
     def build(self, request: Request) -> Setup:
-        if not isinstance(request.agent, str | type):
-            raise InputError("An agent is given by its name or its class, with its settings apart.")
-        agent_class, (env_class, source) = self._find_agent(request.agent), find_env(request.env)
+        agent_class, (env_class, source) = self.agent_class(request.agent), find_env(request.env)
         preset = find_preset(request.preset, registry.name_of(env_class))
         agent_values, env_values = split_by_owner(request.settings, agent_class, env_class)
         env_values = preset.env | env_values
@@ -136,6 +149,7 @@ class Builder:
             raise InputError(
                 f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
             )
+        hardness = getattr(env, env.hardness_setting, None)
         network = getattr(agent, "network", None)
         classes = [agent_class, env_class, *([network] if network else [])]
         config = Config(
@@ -147,22 +161,29 @@ class Builder:
             checksum="-".join(filter(None, [env.checksum, *map(self._code_checksum, classes)])),
             preset=request.preset or "",
             data=env.data,
-            hardness_setting=env.hardness_setting and f"env.{env.hardness_setting}",
+            hardness_setting="" if hardness is None else f"env.{env.hardness_setting}",
         )
-        if self._out and getattr(env, "log_dir", None) == "":
-            logs = str(self._out.resolve() / "bsuite" / _log_name(config))
+        if self._out and hasattr(env, "log_dir"):
+            folder = Path(env.log_dir or self._out / "bsuite").resolve()
+            logs = str(folder / _log_name(config, request))
             env = build_env(env_class, source, env_values | {"log_dir": logs})
         # Unlike the name in `config`, this one keeps the path to any file.
-        name = config.env if isinstance(request.env, type) else request.env
+        name = request.env if source is not None else registry.path_of(env_class)
         setup = Setup(config, agent, env, name if isinstance(name, str) else None)
         _check_length(setup)
         return setup
 
 
-def _log_name(config: Config) -> str:
-    """One folder for each agent and its settings, since bsuite's loader reads a folder as one."""
+def _log_name(config: Config, request: Request) -> str:
+    """One folder for each agent, settings and budget, which bsuite's loader reads as one."""
     agent = {name: value for name, value in config.settings.items() if name.startswith("agent.")}
-    across_tasks = Config(config.agent, "", agent, Budget(), "")
+    across_tasks = Config(
+        config.agent,
+        "",
+        agent,
+        Budget(request.episodes, request.steps, request.until_discovery),
+        "",
+    )
     return f"{config.agent.rpartition(':')[2]}-{across_tasks.id[:8]}"
 
 

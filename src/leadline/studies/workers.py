@@ -7,34 +7,27 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import cloudpickle
 import jax
 import loky
-import platformdirs
 import psutil
 
 from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run, Setup
 from leadline.studies import costs
+from leadline.studies.cache import compilation_cache
+from leadline.studies.packing import pack
 
 Watch = Callable[[float], None]
 
 _MOST_RUNS_ON_A_GPU = 1024
 _IDLE_SECONDS = 120
-
-
-def worker_environment() -> dict[str, str]:
-    """One thread per process: at these sizes XLA's and BLAS's thread pools only get in the way."""
-    cache = platformdirs.user_cache_path("leadline") / "jax"
-    return {
-        "PJRT_NPROC": "1",
-        "OPENBLAS_NUM_THREADS": "1",
-        "JAX_COMPILATION_CACHE_DIR": os.environ.get("JAX_COMPILATION_CACHE_DIR", str(cache)),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
-    }
+# At these sizes the thread pools of XLA and BLAS only get in the way.
+ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def work_on_packed(job: bytes) -> Done:
@@ -83,6 +76,7 @@ def _serve(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every result is needed at once.
     threading.Thread(target=follow_parent, daemon=True).start()
 
@@ -93,7 +87,9 @@ _idle: list[loky.ProcessPoolExecutor] = []
 
 
 def _new_process() -> loky.ProcessPoolExecutor:
-    environment = worker_environment() | {"JAX_PLATFORMS": "cpu"}
+    # Compiled programs pile up in a worker, and loky then replaces it. That is what we want.
+    warnings.filterwarnings("ignore", "A worker was restarted while some jobs", module="loky")
+    environment = ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu"}
     return loky.ProcessPoolExecutor(
         1, timeout=_IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=environment
     )
@@ -152,7 +148,7 @@ class LocalPool(Pool):
         return self._threads.submit(self._in_a_process, runs, seconds)
 
     def _in_a_process(self, runs: Sequence[Run], seconds: float) -> Done:
-        job = cloudpickle.dumps((runs, seconds))
+        job = pack((runs, seconds))
         with self._lock:
             if self._stopping.is_set():
                 raise concurrent.futures.CancelledError

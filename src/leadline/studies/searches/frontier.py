@@ -54,7 +54,7 @@ class FrontierWalk(Search):
 
     def examples(self) -> list[Setup]:
         by_size = [self._cell(k, 0) for k in range(len(self._sizes))]
-        return by_size + [self._cell(0, n) for n in range(len(self._hardness))]
+        return by_size + [self._cell(len(self._sizes) - 1, n) for n in range(len(self._hardness))]
 
     def forecast(self) -> Forecast:
         """Supposes that the walks to come are as long as the last."""

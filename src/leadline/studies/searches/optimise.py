@@ -1,5 +1,6 @@
 """Bayesian optimisation, in which each trial is scored over all of a study's seeds."""
 
+import operator
 import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,15 +9,17 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from leadline.engines.job import Setup
+from leadline.errors import InputError
 from leadline.studies.searches.base import Forecast, Results, Search, Verdict
 
 
-def _distribution(choices: Any) -> Any:
+def _distribution(choices: Any, whole: bool) -> Any:
     if isinstance(choices, list):
         # Optuna wants plain values, and a choice may be a list, so it is given their positions.
         return CategoricalDistribution(range(len(choices)))
-    whole = isinstance(choices.low, int) and isinstance(choices.high, int)
-    return (IntDistribution if whole else FloatDistribution)(choices.low, choices.high, choices.log)
+    if whole:
+        return IntDistribution(int(choices.low), int(choices.high), choices.log)
+    return FloatDistribution(choices.low, choices.high, choices.log)
 
 
 class Optimisation(Search):
@@ -37,7 +40,12 @@ class Optimisation(Search):
     ) -> None:
         self._build, self._space, self._objective = build, space, objective
         self._left, self._parallel = trials, parallel
-        self._distributions = {name: _distribution(choices) for name, choices in space.items()}
+        # The setting's type says whether a range is of integers, however its ends were written.
+        example = self.examples()[0]
+        self._distributions = {
+            name: _distribution(choices, isinstance(operator.attrgetter(name)(example), int))
+            for name, choices in space.items()
+        }
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         sampler = optuna.samplers.TPESampler(
             seed=seed, n_startup_trials=min(10, max(trials // 3, 2))
@@ -51,23 +59,28 @@ class Optimisation(Search):
         while all(None not in results(setup) for _, setup in self._open):
             for trial, setup in self._open:
                 self._study.tell(trial, self._value([v for v in results(setup) if v is not None]))
-            self._open = [self._ask() for _ in range(min(self._parallel, self._left))]
-            if not self._open:
+            self._open = []
+            if not self._left:
                 break
-            self._left -= len(self._open)
+            for _ in range(min(self._parallel, self._left)):
+                self._left -= 1
+                self._ask()
             for _, setup in self._open:
                 if setup.config.id not in self._tried:
                     self._tried.add(setup.config.id)
                     wanted.append(setup)
         return wanted
 
-    def _ask(self) -> tuple[optuna.Trial, Setup]:
+    def _ask(self) -> None:
         trial = self._study.ask(self._distributions)
         values = {
             name: choices[trial.params[name]] if isinstance(choices, list) else trial.params[name]
             for name, choices in self._space.items()
         }
-        return trial, self._build(values)
+        try:
+            self._open.append((trial, self._build(values)))
+        except InputError:  # Values that are each allowed may still not go together.
+            self._study.tell(trial, -float("inf"))
 
     def _value(self, verdicts: list[Verdict]) -> float:
         """The mean over seeds. A setting that leaves any seed without a score is the worst."""
@@ -80,7 +93,16 @@ class Optimisation(Search):
             for name, choices in self._space.items()
         }
         first = {name: values[0] for name, values in ends.items()}
-        return [self._build(first | {name: x}) for name, values in ends.items() for x in values]
+        setups = []
+        for name, values in ends.items():
+            for value in values:
+                try:
+                    setups.append(self._build(first | {name: value}))
+                except InputError:
+                    # It may only clash with another setting's first value.
+                    last = {other: values[-1] for other, values in ends.items()}
+                    setups.append(self._build(last | {name: value}))
+        return setups
 
     def forecast(self) -> Forecast:
         return Forecast(self._left, [setup for _, setup in self._open[:1]] * self._left)

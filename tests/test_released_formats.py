@@ -1,0 +1,57 @@
+"""What earlier releases stored still opens whole. The fixtures are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import setup_for
+
+import leadline
+from leadline.engines.dispatch import work
+from leadline.engines.job import Run
+from leadline.store.folder import Store
+
+FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
+
+
+@pytest.fixture(params=FIXTURES, ids=lambda path: path.name)
+def store(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "store")
+
+
+def expected(store):
+    return json.loads((store / "expected.json").read_text())
+
+
+def test_runs_open_and_keep_their_identities(store):
+    raw, runs = pd.read_parquet(store / "runs"), leadline.load(store).set_index("run_id")
+
+    for row in raw.itertuples():
+        setup = setup_for(
+            row.agent, row.env, None, json.loads(row.settings), steps=row.steps, engine=row.engine
+        )
+        assert setup.config.run_id(row.seed) == row.run_id
+        assert runs["score"][row.run_id] == expected(store)["scores"][row.run_id]
+        curves = Store(store).curves([row.run_id])[row.run_id]
+        np.testing.assert_equal(curves, dict(row.curves))
+    assert (runs["status"] == "missing").sum() == 1
+
+
+@pytest.mark.parametrize("engine", ["kernel", "jax", "host"])
+def test_checkpoints_continue(store, engine):
+    request = expected(store)["checkpoints"][engine]
+    saved = Store(store).checkpoint(engine)
+
+    (update,) = work([Run(setup_for(**request), 0, saved=saved)], 1e9).updates
+
+    assert 0 < update.env_steps < update.outcome.env_steps == request["steps"]
+
+
+def test_agents_give_the_values_that_they_gave(store):
+    for name, (obs, mean, std) in expected(store)["agents"].items():
+        agent = leadline.Explorer.load(store / "agents" / f"{name}.npz")
+
+        np.testing.assert_allclose(agent.q_values(obs), [mean, std], rtol=1e-3, atol=1e-4)
