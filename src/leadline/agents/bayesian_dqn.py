@@ -36,10 +36,10 @@ class BayesianDQN(ReplayAgent):
     """Explores by Thompson sampling from a Bayesian linear head on learned features."""
 
     forgetting: float = setting(
-        0.5, "Share of the evidence dropped at each posterior update.", ge=0, le=1
+        0.1, "Share of the evidence dropped at each posterior update.", ge=0, le=1
     )
     prior_std: float = setting(1.0, "Prior standard deviation of each head weight.", gt=0)
-    noise_std: float = setting(1.0, "Standard deviation of the targets' noise.", gt=0)
+    noise_std: float = setting(0.2, "Standard deviation of the targets' noise.", gt=0)
     posterior_period: int = setting(500, "Steps between posterior updates.", ge=1)
     posterior_batch: int = setting(2000, "Transitions drawn for each posterior update.", ge=1)
     sample_period: int = setting(100, "Steps between draws of the head's weights.", ge=1)
