@@ -6,7 +6,9 @@ Usage: python experiments/bayesian_tasks.py STORE
 """
 
 import sys
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import leadline
@@ -25,7 +27,14 @@ STUDY = {
 
 def summarise(runs: pd.DataFrame) -> pd.Series:
     low, high = mean_interval(runs["final_return"])
-    means = ["score", "final_return", "states_visited", "last_cell_visits", "goals"]
+    means = [
+        "score",
+        "final_return",
+        "states_visited",
+        "visited_100_times",
+        "last_cell_visits",
+        "goals",
+    ]
     return pd.Series(
         {
             **runs[means].mean(),
@@ -37,9 +46,15 @@ def summarise(runs: pd.DataFrame) -> pd.Series:
     )
 
 
-if __name__ == "__main__":
-    table = leadline.sweep(STUDY, out=sys.argv[1]).table()
+def main(results: Any) -> None:
+    table, curves = results.table(), results.curves()
+    coverage = [curves[run_id].get("coverage") for run_id in table["run_id"]]
+    table["visited_100_times"] = [np.nan if c is None else (c >= 100).sum() for c in coverage]
     keys = [table[name] for name in ("env", "env.size", "agent", "agent.forgetting")]
     rows = {key: summarise(runs) for key, runs in table.groupby(keys, dropna=False)}
     summary = pd.DataFrame(rows).T.rename_axis([key.name for key in keys])
-    print(summary.astype(float).to_csv(float_format="%.4g"), end="")
+    print(summary.astype(float).to_csv(float_format="%.5g"), end="")
+
+
+if __name__ == "__main__":
+    main(leadline.sweep(STUDY, out=sys.argv[1]))

@@ -27,7 +27,7 @@ def main(mnist: str, store: str) -> int:
         "Breakout-MinAtar": ("gymnax:Breakout-MinAtar", {}, 100_000, ("dqn",), 2),
         "CartPole-v1": ("gymnasium:CartPole-v1", {}, 100_000, EXPLORERS, 195),
         "FrozenLake-v1": ("gymnasium:FrozenLake-v1", {}, 100_000, EXPLORERS, 0.3),
-        "Acrobot-v1": ("gymnasium:Acrobot-v1", {}, 100_000, EXPLORERS, -200),
+        "Acrobot-v1": ("gymnasium:Acrobot-v1", {}, 50_000, EXPLORERS, -200),
     }
 
     def scores(agent: str, env: object, settings: dict, steps: int) -> pd.Series:
