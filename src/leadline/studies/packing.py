@@ -30,6 +30,9 @@ def _fill_and_register(fill: Callable[[Any, Any], Any], cls: Any, state: Any) ->
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, eqx.Module):
+            # Equinox holds on for ever to a module made by `__new__` alone, data and all.
+            return object.__new__, (type(obj),), vars(obj)
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented or not isinstance(obj, type):
             return reduced
