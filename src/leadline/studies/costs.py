@@ -26,7 +26,7 @@ _SIZES = ("replay_capacity", "ensemble_size", "hidden_sizes", "batch_size", "pos
 
 
 def seconds_for(setup: Setup) -> float:
-    """One core's time for a whole budget. The constants were fitted on a Zen 3 core."""
+    """One core's time for a whole budget. The constants roughly match a Zen 3 core."""
     agent: Any = setup.agent
     episodes = setup.config.budget.episodes or 0
     steps = (setup.rounds or 0) * agent.actors or episodes * _GUESSED_EPISODE_LENGTH
@@ -35,12 +35,12 @@ def seconds_for(setup: Setup) -> float:
     gates = 2 if getattr(agent, "activation", "") == "glu" else 1
     inner = gates * sum(a * b for a, b in itertools.pairwise(hidden))
     if setup.config.engine == "kernel":
-        return 1e-6 * (updates * (1.5 + inner * math.sqrt(batch) / 1600) + 0.05 * steps) + 0.02
+        return 1e-6 * (updates * (2 + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
     observations = agent.task.observations
     first = gates * math.prod(observations.shape) * hidden[0]
     multiplied = inner + (0 if hasattr(observations, "size") else first)
     per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
-    per_round = 120 if setup.config.engine == "host" else 12
+    per_round = 250 if setup.config.engine == "host" else 12
     return 1e-6 * (updates * per_update + per_round * steps / agent.actors)
 
 

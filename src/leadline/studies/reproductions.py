@@ -31,20 +31,21 @@ def study_for(
         if mnist is not None:
             raise InputError("The scaling law uses only DeepSea. Leave out --mnist.")
         return study, notes
-    (digits,) = (env for env in study["env"] if env["name"] == "mnist")
-    if mnist is not None:
-        digits["path"] = os.fspath(mnist)
     if variant == "quick":
-        notes.append(
-            f"Each run has {study['steps']:,} steps, and only forgetting and dqn's final ε vary."
-        )
-        notes.append(
-            "Left out DeepSea 20: the thesis needed a million steps to see its goal at all."
-        )
+        notes.append("Runs are shorter than the thesis's, and only forgetting and ε vary.")
+        notes.append("Left out DeepSea 20: its goal takes most of a million steps to find.")
         if mnist is None:
-            study["env"].remove(digits)
+            study["part"] = [part for part in study["part"] if not _digits(part)]
             notes.append("Left out MNIST: a quick run downloads nothing. --mnist FOLDER adds it.")
+    if mnist is not None:
+        for table in [study, *study["part"]]:
+            for env in _digits(table):
+                env["path"] = os.fspath(mnist)
     return study, notes
+
+
+def _digits(table: dict[str, Any]) -> list[dict[str, Any]]:
+    return [env for env in table.get("env", ()) if env["name"] == "mnist"]
 
 
 def default_store(thesis: str) -> str:
