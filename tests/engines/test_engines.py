@@ -58,7 +58,7 @@ def test_the_budget_is_counted_as_in_the_scaling_study(engine):
 def test_stopping_at_discovery_finds_it_at_the_same_step_and_gives_no_score(engine):
     pairs = [
         [outcomes(tiny(engine, until_discovery=until), [seed])[0] for until in (False, True)]
-        for seed in range(12)
+        for seed in range(12 if engine == "jax" else 40)
     ]
 
     assert {full.discovered for full, _ in pairs} == {False, True}

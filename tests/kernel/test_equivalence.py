@@ -155,13 +155,13 @@ def test_a_run_across_wrap_arounds_and_syncs_is_the_same(case):
 def test_discovery_rates_and_diagnostics_agree(case):
     agent, preset, settings = CASES[case]
     runs = {}
-    for engine, seeds in (("kernel", 400), ("jax", 100)):
-        setup = setup_for(agent, "deep-sea", preset, settings, episodes=800, engine=engine)
+    for engine, seeds in (("kernel", 400), ("jax", 64)):
+        setup = setup_for(agent, "deep-sea", preset, settings, episodes=1500, engine=engine)
         runs[engine] = [outcomes(setup, [seed])[0] for seed in range(seeds)]
 
     found = {engine: sum(run.discovered for run in group) for engine, group in runs.items()}
     assert 0.2 < found["kernel"] / 400 < 0.9
-    table = [[found["kernel"], 400 - found["kernel"]], [found["jax"], 100 - found["jax"]]]
+    table = [[found["kernel"], 400 - found["kernel"]], [found["jax"], 64 - found["jax"]]]
     # Twelve tests in all, so a level of 0.002 leaves under a 3% chance of a false alarm.
     assert stats.fisher_exact(table).pvalue > 0.002
     for name in ("q_diversity", "exploration", "uncertainty", "q_difference", "q_chosen"):

@@ -96,7 +96,9 @@ def build_agent(cls: type, values: Mapping[str, Any], task: Task) -> Agent:
 def _check_network(network: type, task: Task) -> None:
     torso = eqx.filter_eval_shape(lambda: network(task.observations.shape, jr.key(0)))
     for path, leaf in jax.tree.leaves_with_path(torso):
-        if not (isinstance(leaf, jax.ShapeDtypeStruct) and jnp.issubdtype(leaf.dtype, float)):
+        if not (
+            isinstance(leaf, jax.ShapeDtypeStruct) and jnp.issubdtype(leaf.dtype, jnp.floating)
+        ):
             raise InputError(
                 f"{network.__name__}{jax.tree_util.keystr(path)} is not a float array, but every "
                 "leaf of a network is trained. Put it in a static field, or call it directly."
