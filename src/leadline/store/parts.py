@@ -3,6 +3,7 @@
 Each file is named after the checksum of its bytes, so damage anywhere in it is noticed.
 """
 
+import concurrent.futures
 import contextlib
 import hashlib
 import logging
@@ -54,8 +55,9 @@ class Parts:
         while True:
             listed = self._list()
             unread = [path for path in listed if path not in self._read]
-            for path in unread:
-                self._read[path] = self._load(path, LIGHT_COLUMNS)
+            with concurrent.futures.ThreadPoolExecutor(2) as threads:
+                loaded = threads.map(lambda path: self._load(path, LIGHT_COLUMNS), unread)
+                self._read.update(zip(unread, loaded, strict=True))
             if not unread:
                 self._read = {path: self._read[path] for path in listed}
                 return {path: rows for path, rows in self._read.items() if rows is not None}
