@@ -1,7 +1,7 @@
 import pytest
 from analysis.simulated import scaling_rows, table
 
-from leadline.analysis.cells import COUNTS, cell_counts
+from leadline.analysis.cells import COUNTS, cell_counts, each_seed_once
 
 CELL = {"agent.ensemble_size": 4, "env.size": 10}
 
@@ -71,3 +71,10 @@ def test_a_table_without_cells_gives_no_counts():
     runs = table([{"env": "cartpole", "hardness_setting": ""}])
     assert cell_counts(runs).empty
     assert cell_counts(runs.iloc[:0]).empty
+
+
+@pytest.mark.parametrize("rules", [(True, False), (False, True)])
+def test_of_a_failure_under_both_stopping_rules_the_one_with_a_score_is_kept(rules):
+    runs = table([CELL | {"until_discovery": rule} for rule in rules])
+
+    assert each_seed_once(runs, ["agent"])["until_discovery"].tolist() == [False]

@@ -66,7 +66,9 @@ def each_seed_once(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         [0, 1, 2],
         default=3,
     )
-    ranked = runs.assign(fullness=fullness).sort_values([*keys, "seed", "fullness"], kind="stable")
+    # A failure finishes under both rules, but only the run that would have gone on gives a score.
+    order = [*keys, "seed", "fullness", "until_discovery"]
+    ranked = runs.assign(fullness=fullness).sort_values(order, kind="stable")
     return ranked.drop_duplicates([*keys, "seed"]).drop(columns="fullness")
 
 
