@@ -25,6 +25,8 @@ def run(
     episodes: int | None = None,
     steps: int | None = None,
     until_discovery: bool = False,
+    milestones: bool = False,
+    until: str | None = None,
     engine: str = "auto",
     out: PathLike = DEFAULT_STORE,
     workers: int | None = None,
@@ -35,7 +37,8 @@ def run(
     """Trains one configuration with seeds 0 to `seeds` − 1, reusing what the store `out` holds.
 
     `agent` is a name or a class. `env` is a name, a class, a Gymnasium instance or a DataFrame.
-    `settings` has keys such as "agent.learning_rate" and "env.size".
+    `settings` has keys such as "agent.learning_rate" and "env.size". On DeepSea, `milestones`
+    measures when each run is "learnt" and "solved", and `until` also stops it at one of the two.
     """
     study = {
         "agent": [agent],
@@ -46,6 +49,8 @@ def run(
         "episodes": episodes,
         "steps": steps,
         "until_discovery": until_discovery,
+        "milestones": milestones,
+        "until": until,
         "engine": engine,
     }
     options = Options(out, workers, None, keep_agents, tensorboard, progress=progress)

@@ -47,6 +47,11 @@ def results(done: Any) -> None:
     )
     if done.score is not None:
         echo(f"Mean return {done.score:.4g}; over the last tenth, {number(done.final_return)}.")
+    if done.learnt is not None:
+        after = f", after a mean of {done.episodes_to_learn:,.0f} episodes" if done.learnt else ""
+        echo(f"{done.learnt:,} learnt{after}.")
+    if done.bsuite_score is not None:
+        echo(f"bsuite score {done.bsuite_score:.3f}.")
     if done.env_steps:
         echo(
             f"Trained {done.env_steps:,} steps and {done.member_updates:,} member-updates "

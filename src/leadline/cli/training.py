@@ -56,6 +56,12 @@ def run(
     until_discovery: Annotated[
         bool, Option("--until-discovery", help="Stop each run when it finds the goal.")
     ] = False,
+    milestones: Annotated[
+        bool, Option("--milestones", help="Measure episodes to learn, and the bsuite score.")
+    ] = False,
+    until: Annotated[
+        str | None, Option(metavar="learnt|solved", help="Stop each run at this milestone.")
+    ] = None,
     engine: Annotated[str, Option(metavar="auto|kernel|jax|host", help="What to run on.")] = "auto",
     workers: opt.Workers = None,
     out: opt.Out = opt.DEFAULT_STORE,
@@ -74,6 +80,8 @@ def run(
             episodes=episodes,
             steps=steps,
             until_discovery=until_discovery,
+            milestones=milestones,
+            until=until,
             engine=engine,
             workers=workers,
             out=out,
@@ -145,17 +153,16 @@ def reproduce(
     variant = "quick" if quick else "check" if check else ""
     if show:
         return typer.echo(reproductions.study_text(thesis, variant), nl=False)
-    study, _ = reproductions.study_for(thesis, variant, mnist)
+    study, notes = reproductions.study_for(thesis, variant, mnist)
     store = out or reproductions.default_store(thesis)
     where: Any = {"out": store, "workers": workers, "scheduler": scheduler}
     if dry_run:
         return _dry_run(study, where, as_json)
     with _training():
-        if check:
-            results = leadline.sweep(study, **where)
-            leadline.report(store)
-        else:
-            results = leadline.reproduce(thesis, quick=quick, mnist=mnist, **where)
+        for note in notes:
+            typer.echo(note, err=True)
+        results = leadline.sweep(study, **where)
+        leadline.report(store)
     page = results.store / "report.html"
     findings = theses.findings(thesis, results.table(), check)
     _finish(results, as_json, report=page, **findings)

@@ -199,3 +199,18 @@ def _compile(begin: Any, play: Any, examine: Any, data_shape: Any, plan_shape: P
         examine=jax.jit(examine).lower(*fixed).compile(),
         carry_shape=beginning.out_info,
     )
+
+
+@functools.lru_cache(maxsize=64)
+def compile_path_values(shape: Agent, env: Any, structure: Any, leaves: tuple) -> Any:
+    """A function of plans and carries: each run's mean values along the optimal path."""
+
+    def for_one(plan: Plan, carry: Carry) -> Array:
+        agent = rounds.join_settings(plan.numbers, shape, env.task)
+        path = env.optimal_path(carry.scene.layout)
+        return jax.vmap(lambda obs: agent.values(carry.mind.learner, obs)[0])(path.observations)
+
+    plans, carries = jax.tree.unflatten(structure, leaves)
+    with jax.default_matmul_precision("float32"):
+        function = jax.vmap(for_one) if plans.seed.ndim else for_one
+        return jax.jit(function).lower(plans, carries).compile()

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leadline.core.graded import WRONG_TURN
 from leadline.engines.job import Arrays, Setup
+from leadline.engines.milestones import Milestones
 from leadline.records.outcome import CURVE_POINTS, TOTALS, Outcome, Status
 
 MAX_STEPS = 2_000_000_000  # Compiled code counts steps in 32 bits.
@@ -42,6 +44,7 @@ class Ledger:
         self._setup = setup
         self._ends = stretch_ends(setup.rounds, setup.agent.actors)
         self._sums: Arrays = {}  # [stretch, (total, count)]
+        self._milestones = Milestones(setup) if setup.config.budget.milestones else None
         self.round = -setup.agent.warmup_rounds
         self.episodes = self.updates = 0
         self.discovery: tuple[int, int] | None = None
@@ -67,7 +70,9 @@ class Ledger:
         """None while the run goes on."""
         if self.diverged:
             return Status.DIVERGED
-        if self.discovery and self._setup.config.budget.until_discovery:
+        budget = self._setup.config.budget
+        reached = self._milestones and self._milestones.reached.get(budget.until)
+        if self.discovery and (budget.until_discovery or reached):
             return Status.STOPPED
         return Status.FINISHED if self.progress >= 1 else None
 
@@ -78,14 +83,33 @@ class Ledger:
             return 0
         return int(self._ends[np.searchsorted(self._ends, self.round, side="right")])
 
+    @property
+    def next_check(self) -> int:
+        """`next_pause`, or an earlier round at which milestones are judged."""
+        if self._milestones is None:
+            return self.next_pause
+        return min(self.next_pause, self._milestones.next_pause(self.round))
+
+    @property
+    def wants_policy(self) -> bool:
+        """Whether the greedy policy is to be judged now."""
+        due = self._milestones is not None and self._milestones.wants_policy(self.round)
+        return due and not self.diverged
+
+    def mark_learnt(self) -> None:
+        assert self._milestones is not None
+        self._milestones.reached["learnt"] = self.episodes
+
     def add(self, chunk: Chunk) -> None:
-        """Enters a chunk, which must not go past `next_pause`."""
+        """Enters a chunk, which must not go past `next_check`."""
         self.round += chunk.rounds
         if self.round > 0:
             self.episodes += chunk.episodes
             self.updates += chunk.updates
             self.discovery = self.discovery or chunk.discovery
             self.measure(chunk.sums)
+            if self._milestones:
+                self._milestones.count(self.round, self.episodes, round(chunk.sums[WRONG_TURN][0]))
 
     def measure(self, sums: Sums) -> None:
         stretch = np.searchsorted(self._ends, self.round)
@@ -130,6 +154,8 @@ class Ledger:
         if coverage is not None:
             curves["coverage"] = coverage.astype(float)
             metrics["states_visited"] = np.count_nonzero(coverage)
+        if self._milestones:
+            metrics |= self._milestones.metrics(stopped=status == Status.STOPPED)
         metrics = {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
         score, final_return = metrics.pop("mean_return", None), metrics.pop("final_return", None)
         step, episode = self.discovery or (None, None)
@@ -153,11 +179,14 @@ class Ledger:
             "discovery": np.array(self.discovery or (), np.int64),
             "seconds": np.array(self.seconds),
             **{f"sums/{name}": sums for name, sums in self._sums.items()},
+            **(self._milestones.save() if self._milestones else {}),
         }
 
     def restore(self, saved: Arrays) -> None:
         self.round, self.episodes, self.updates = saved["counts"].tolist()
         self.discovery = tuple(saved["discovery"].tolist()) or None
         self.seconds = float(saved["seconds"])
+        if self._milestones:
+            self._milestones.restore(saved)
         sums = (name for name in saved if name.startswith("sums/"))
         self._sums = {name.removeprefix("sums/"): saved[name].copy() for name in sums}

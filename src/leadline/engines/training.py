@@ -5,10 +5,13 @@ import functools
 import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import jax
 import numpy as np
 
+from leadline.core.graded import Path
+from leadline.core.keys import stream
 from leadline.engines.job import Arrays, Done, Run, Update
 from leadline.engines.ledger import Chunk, Ledger
 from leadline.engines.trees import nest, under
@@ -24,6 +27,11 @@ def _versions() -> str:
     return ", ".join(f"{name} {version(name)}" for name in ("leadline", "jax", "numba", "numpy"))
 
 
+def _optimal_path(run: Run) -> Path:
+    env: Any = run.setup.env
+    return jax.device_get(env.optimal_path(env.layout(stream(np.uint32(run.seed), "layout"))))
+
+
 class Training(abc.ABC):
     """Runs of one shape that stand at the same round. The constructor does all the compiling."""
 
@@ -35,6 +43,7 @@ class Training(abc.ABC):
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
         self.ledgers = [Ledger(run.setup) for run in runs]
+        self.paths = [_optimal_path(run) for run in runs if run.setup.config.budget.milestones]
 
     @abc.abstractmethod
     def begin(self, saved: list[Arrays] | None) -> None:
@@ -57,6 +66,10 @@ class Training(abc.ABC):
     def agent_state(self, index: int) -> Arrays:
         """A run's learner and actors."""
         raise NotImplementedError(f"The {self.name} engine keeps no agents.")
+
+    def path_values(self) -> np.ndarray:
+        """Each agent's mean values at the observations of its path: [run, step, action]."""
+        raise NotImplementedError(f"The {self.name} engine measures no milestones.")
 
     @property
     def can_pause(self) -> bool:
@@ -81,6 +94,9 @@ class Training(abc.ABC):
                 going = [ledger for ledger in self.ledgers if ledger.status is None]
                 if 2 * len(going) <= len(self.ledgers) or watch(going[0].progress):
                     break
+                # Compiled code cannot tell that a run has stopped at a milestone, and would go on.
+                if len(going) < len(self.ledgers) and self.runs[0].setup.config.budget.until:
+                    break
                 if self.can_pause and time.perf_counter() > deadline:
                     break
             for ledger in self.ledgers:
@@ -100,15 +116,24 @@ class Training(abc.ABC):
         going = [ledger.status is None for ledger in self.ledgers]
         lead = self.ledgers[going.index(True)]
         start, pause = lead.round, lead.next_pause
-        stop = min(pause, start + self.chunk_rounds)
+        stop = min(lead.next_check, start + self.chunk_rounds)
         for ledger, live, chunk in zip(self.ledgers, going, self.play(start, stop), strict=True):
             if live:
                 ledger.add(chunk)
+        self._judge_policies(stop)
         if stop == pause > 0:
             for ledger, live, checkup in zip(self.ledgers, going, self.examine(), strict=True):
                 if live and ledger.round == pause:
                     ledger.diverged |= not checkup.finite
                     ledger.measure({name: (x, 1) for name, x in checkup.diagnostics.items()})
+
+    def _judge_policies(self, now: int) -> None:
+        due = [i for i, run in enumerate(self.ledgers) if run.round == now and run.wants_policy]
+        if due:
+            greedy = self.path_values().argmax(axis=2)
+            for index in due:
+                if np.array_equal(greedy[index], self.paths[index].actions):
+                    self.ledgers[index].mark_learnt()
 
     def _report(self, index: int, steps_before: int, updates_before: int) -> Update:
         ledger = self.ledgers[index]

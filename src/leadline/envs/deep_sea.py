@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from leadline.core.environment import FiniteEnvironment, FiniteModel, Step
+from leadline.core.graded import WRONG_TURN, BsuiteRule, Path
 from leadline.core.settings import setting
 from leadline.core.task import OneHot, Task
 
@@ -75,8 +76,16 @@ class DeepSea(FiniteEnvironment):
             reward=reward + jnp.where(noisy, noise, 0),
             terminated=row == last,
             success=success,
-            metrics={"last_cell": cell == self.size**2 - 1},
+            metrics={"last_cell": cell == self.size**2 - 1, WRONG_TURN: ~right & (row == column)},
         )
+
+    def optimal_path(self, layout: ActionMap) -> Path:
+        diagonal = jnp.arange(self.size) * (self.size + 1)
+        return Path(diagonal, layout[diagonal])
+
+    def bsuite_rule(self) -> BsuiteRule:
+        bad_share, earliest = (0.8, 100) if self.stochastic else (0.9, 1)
+        return BsuiteRule(bad_share, earliest, late=2**self.size + 100)
 
     @property
     def not_tabular_because(self) -> str | None:

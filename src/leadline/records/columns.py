@@ -17,7 +17,7 @@ REQUEST = {
     "engine": "kernel, jax or host",
     "episodes": "Budget in episodes, or empty",
     "steps": "Budget in environment steps, or empty",
-    "until_discovery": "Whether the run was to stop at its discovery",
+    "until_discovery": "Whether the run was to stop at its discovery, or at a milestone after it",
     "checksum": "Checksum of the user's data and code, if any",
     "behaviour": "Version of what the settings compute",
     "preset": "Preset that the settings started from",
@@ -26,7 +26,7 @@ REQUEST = {
 }
 
 OUTCOME = {
-    "status": "finished, stopped (at discovery), diverged or missing",
+    "status": "finished, stopped (at discovery or a milestone), diverged or missing",
     "discovered": "Whether the goal was found",
     "discovery_step": "Environment steps up to and including the discovery",
     "discovery_episode": "Episodes begun up to the discovery",

@@ -13,13 +13,17 @@ TOTALS = {
     "exploration": "exploration_steps",
     "random_action": "random_steps",
     "last_cell": "last_cell_visits",
+    "wrong_turn": "bad_episodes",
     "regret": "total_regret",
 }
+
+# Each milestone is a metric, 1 or 0, and one that was reached has a second for its episode.
+MILESTONES = {"learnt": "episodes_to_learn", "solved": "episodes_to_solve"}
 
 
 class Status(StrEnum):
     FINISHED = "finished"  # Used its whole budget, whether or not it found the goal.
-    STOPPED = "stopped"  # Ended at its discovery, as asked, so it has no score.
+    STOPPED = "stopped"  # Ended at its discovery or a milestone, as asked, so it has no score.
     DIVERGED = "diverged"  # Its numbers stopped being finite, so it has no score.
     MISSING = "missing"  # Asked for, but never finished.
 
@@ -33,7 +37,7 @@ class Outcome:
     was nothing to measure). The exception is `curves["coverage"]`: visits per state.
 
     `metrics` holds each diagnostic's mean over the run as `mean_NAME`, its mean over the last
-    tenth as `final_NAME`, and the totals named in `TOTALS`.
+    tenth as `final_NAME`, the totals named in `TOTALS`, and if asked for, `MILESTONES`.
     """
 
     status: Status

@@ -24,11 +24,16 @@ def canonical(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Budget:
-    """How long a run lasts. Exactly one of `episodes` and `steps` is set."""
+    """How long a run lasts. Exactly one of `episodes` and `steps` is set.
+
+    A run that measures `milestones` may go `until` one of them, instead of `until_discovery`.
+    """
 
     episodes: int | None = None
     steps: int | None = None
     until_discovery: bool = False
+    milestones: bool = False
+    until: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Config:
     @cached_property
     def settings_json(self) -> str:
         values = {name: canonical(value) for name, value in self.settings.items()}
+        if self.budget.milestones:
+            values |= {"milestones": True, "until": self.budget.until}
         return json.dumps(values, sort_keys=True)
 
     @cached_property

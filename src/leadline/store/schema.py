@@ -52,7 +52,9 @@ def to_row(
         "behaviour": BEHAVIOUR,
         "versions": versions,
         **{name: getattr(config, name) for name in labels},
-        **vars(config.budget),
+        "episodes": config.budget.episodes,
+        "steps": config.budget.steps,
+        "until_discovery": config.budget.until_discovery or bool(config.budget.until),
     }
     if outcome is None:
         return row | {"status": str(Status.MISSING), "discovered": False, "metrics": {}}

@@ -89,7 +89,22 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
+        **_milestones(store, agenda.asked),
     )
+
+
+def _milestones(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:
+    measured = [run_id for run_id, setup in asked.items() if setup.config.budget.milestones]
+    if not measured:
+        return {}
+    runs = store.table(measured).reindex(columns=["learnt", "solved", "episodes_to_learn"])
+    found: dict[str, Any] = {}
+    if runs["learnt"].notna().all():
+        found["learnt"] = int(runs["learnt"].sum())
+        found["episodes_to_learn"] = _mean(runs["episodes_to_learn"].dropna())
+    if runs["solved"].notna().all():
+        found["bsuite_score"] = _mean(runs["solved"])
+    return found
 
 
 def estimate(study: Mapping[str, Any], options: Options) -> Estimate:

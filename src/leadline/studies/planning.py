@@ -56,9 +56,10 @@ def _searches(part: Part, builder: Builder) -> list[Search]:
         def build(request: Request, values: Mapping[str, Any]) -> Any:
             return builder.build(request.having(values))
 
-        if part.until_discovery and part.optimise.objective != "discovered":
+        rule = "until" if part.until else "until_discovery" if part.until_discovery else None
+        if rule and part.optimise.objective != "discovered":
             raise InputError(
-                "A run that stops at discovery has no score. Turn until_discovery off, or set "
+                f"A run that stops early has no score. Leave out {rule}, or set "
                 'optimise.objective = "discovered".'
             )
         options = dict(part.optimise)
@@ -104,6 +105,8 @@ def _grid(part: Part) -> Iterator[Request]:
             steps=part.steps,
             until_discovery=part.until_discovery,
             engine=part.engine,
+            milestones=part.milestones,
+            until=part.until,
         )
         for values in itertools.product(*part.grid.values()):
             yield request.having(dict(zip(part.grid, values, strict=True)))

@@ -16,6 +16,10 @@ class Results:
     `env_steps`, `member_updates` and `train_seconds` (wall time without compilation) cover only
     this call's work. `score` and `final_return` are means over runs, and None if any stopped at
     discovery. `failed` counts runs that raised an error or crashed, and `errors` says why.
+
+    Of the runs that measured milestones, `learnt` counts those that learnt, `episodes_to_learn` is
+    their mean, and `bsuite_score` is the share that were solved. Each is None if there were no such
+    runs, or if one stopped too early to tell.
     """
 
     store: Path
@@ -33,6 +37,9 @@ class Results:
     errors: tuple[str, ...]
     agents: tuple[Path, ...]
     _run_ids: tuple[str, ...] = dataclasses.field(repr=False)
+    learnt: int | None = None
+    episodes_to_learn: float | None = None
+    bsuite_score: float | None = None
 
     def table(self) -> pd.DataFrame:
         """These runs, one per row, with their settings and metrics."""

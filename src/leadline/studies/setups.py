@@ -14,6 +14,7 @@ import pandas as pd
 
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment, Problem
+from leadline.core.graded import Graded
 from leadline.core.settings import parse_settings, settings_of
 from leadline.core.task import Task
 from leadline.engines.dispatch import choose_engine
@@ -40,6 +41,8 @@ class Request:
     steps: int | None = None
     until_discovery: bool = False
     engine: str = "auto"
+    milestones: bool = False
+    until: str | None = None
 
     def having(self, settings: Mapping[str, Any]) -> "Request":
         return dataclasses.replace(self, settings={**self.settings, **settings})
@@ -207,7 +210,16 @@ def _budget(request: Request, preset: Budget | None, env: Problem) -> Budget:
     if budget == Budget():
         episodes = getattr(env, "default_episodes", None)
         budget = Budget(episodes=episodes) if episodes else preset or Budget(steps=DEFAULT_STEPS)
-    return Budget(budget.episodes, budget.steps, request.until_discovery)
+    if request.until and request.until_discovery:
+        raise InputError(f"A run stops at discovery or once {request.until}. Ask for only one.")
+    milestones = request.milestones or bool(request.until)
+    if milestones and not (isinstance(env, Graded) and isinstance(env, Environment)):
+        raise InputError(
+            "Milestones need a known optimal path, as deep-sea has, and this environment has none. "
+            "Leave out milestones and until."
+        )
+    rules = request.until_discovery, milestones, request.until or ""
+    return Budget(budget.episodes, budget.steps, *rules)
 
 
 def _check_length(setup: Setup) -> None:

@@ -96,6 +96,8 @@ class Part(_Table):
     episodes: Count | None = None
     steps: Count | None = None
     until_discovery: bool = False
+    milestones: bool = False
+    until: Literal["learnt", "solved"] | None = None
     engine: str = "auto"
     set: Settings = {}
     grid: Axes = {}

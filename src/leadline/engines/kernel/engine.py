@@ -127,6 +127,10 @@ class KernelTraining(Training):
             diversity = float(values[:, self._probes].std(axis=0).mean())
         return [Checkup(bool(np.isfinite(values).all()), {"q_diversity": diversity})]
 
+    def path_values(self) -> np.ndarray:
+        states = np.searchsorted(self.observations, self.paths[0].observations)
+        return self.values()[None, :, states].mean(axis=1)
+
     def coverage(self, index: int) -> np.ndarray:
         return self._coverage
 
