@@ -43,6 +43,12 @@ class BayesianDQN(ReplayAgent):
     posterior_period: int = setting(500, "Steps between posterior updates.", ge=1)
     posterior_batch: int = setting(2000, "Transitions drawn for each posterior update.", ge=1)
     sample_period: int = setting(100, "Steps between draws of the head's weights.", ge=1)
+    settling: float = setting(
+        0.0,
+        "How fast forgetting and exploration fade as rewards stand out from the noise. 0 is never.",
+        ge=0,
+        unrecorded_at=0.0,
+    )
 
     @property
     def learning_periods(self) -> tuple[int, ...]:
@@ -51,6 +57,11 @@ class BayesianDQN(ReplayAgent):
     @property
     def regression(self) -> LinearGaussian:
         return LinearGaussian(self.prior_std, self.noise_std, self.forgetting)
+
+    def doubt(self, evidence: Evidence) -> Float[Array, ""]:
+        """The factor on forgetting and on each draw's spread: `1 / (1 + settling * signal)`."""
+        signal = jax.vmap(self.regression.signal)(evidence).sum()
+        return 1 / (1 + self.settling * signal)
 
     def init(self, key: PRNGKeyArray) -> Learner:
         torso_key, mean_key = jr.split(key)
@@ -69,7 +80,9 @@ class BayesianDQN(ReplayAgent):
         )
 
     def init_actor(self, learner: Learner, key: PRNGKeyArray) -> Weights:
-        return jax.vmap(Gaussian.sample)(learner.posterior, jr.split(key, self.task.actions))
+        mean, scale = learner.posterior
+        narrowed = Gaussian(mean, self.doubt(learner.evidence) * scale)
+        return jax.vmap(Gaussian.sample)(narrowed, jr.split(key, self.task.actions))
 
     def act(
         self,
@@ -143,14 +156,16 @@ class BayesianDQN(ReplayAgent):
         batch = learner.replay.sample(key, self.posterior_batch)
         phi = jax.vmap(lambda obs: self._features(learner.torso, obs))(batch.obs)
         targets = self._targets(learner, actors, batch)
+        forgetting = self.forgetting * self.doubt(learner.evidence)
+        regression = LinearGaussian(self.prior_std, self.noise_std, forgetting)
 
         def for_action(action: Array, evidence: Evidence) -> tuple[Evidence, Gaussian]:
             # A sample of zeros adds nothing, and keeps the shapes fixed.
             taken = batch.action == action
-            evidence = self.regression.update(
+            evidence = regression.update(
                 evidence, jnp.where(taken[:, None], phi, 0), jnp.where(taken, targets, 0)
             )
-            return evidence, self.regression.posterior(evidence)
+            return evidence, regression.posterior(evidence)
 
         evidence, posterior = jax.vmap(for_action)(jnp.arange(self.task.actions), learner.evidence)
         return learner._replace(evidence=evidence, posterior=posterior)

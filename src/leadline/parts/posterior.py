@@ -38,7 +38,7 @@ Evidence = Float[Array, "feature+1 feature+1"]
 class LinearGaussian(eqx.Module):
     prior_std: float
     noise_std: float
-    forgetting: float
+    forgetting: float | Array
 
     def no_evidence(self, features: int) -> Evidence:
         return jnp.zeros((features + 1, features + 1))
@@ -53,6 +53,10 @@ class LinearGaussian(eqx.Module):
         samples = jnp.column_stack([features, targets])
         kept = jnp.sqrt(1 - self.forgetting) * evidence
         return jnp.linalg.qr(jnp.vstack([kept, samples]), mode="r")
+
+    def signal(self, evidence: Evidence) -> Float[Array, ""]:
+        """How far the remembered targets stand out from zero: `Σ y² / noise_std²`."""
+        return jnp.sum((evidence[:, -1] / self.noise_std) ** 2)
 
     def posterior(self, evidence: Evidence) -> Gaussian:
         size = len(evidence) - 1
