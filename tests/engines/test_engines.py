@@ -91,7 +91,11 @@ def test_a_batch_drops_runs_as_they_discover_and_company_changes_no_draw():
 
 def test_seeds_are_independent():
     setup = tiny("kernel")
-    draw = jax.jit(lambda seed: setup.agent.first_networks(stream(seed, "learner")))
+    draw = jax.jit(
+        lambda seed: setup.agent.first_networks(
+            stream(seed, "learner"), np.arange(setup.agent.members)
+        )
+    )
     drawn = [ensemble.head.weight for seed in range(8) for pair in draw(seed) for ensemble in pair]
     trajectories = [outcomes(setup, [seed])[0].curves["coverage"] for seed in range(8)]
 

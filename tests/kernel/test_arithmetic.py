@@ -5,54 +5,57 @@ import numpy as np
 import pytest
 
 from leadline.kernel import activations, adam, linalg
+from leadline.kernel.matrix import Matrix, load
 
 
 @numba.njit
-def multiply(out, left, right, rows, inner):
+def multiply_and_transpose(out, flipped_out, flipped, left, right, rows, inner):
     linalg.multiply(out, left, right, rows, inner)
+    linalg.multiply_flipped(flipped_out, left, right, rows, inner)
+    linalg.transpose(flipped, right)
 
 
 @numba.njit
-def transpose(out, matrix):
-    linalg.transpose(out, matrix)
+def activate(layer, bias, code, rows):
+    activations.activate(layer, bias, code, rows)
 
 
 @numba.njit
-def activate(layer, code):
-    activations.activate(layer, code, len(layer.linear))
-
-
-@numba.njit
-def lazy_adam(row, gradients, first_step, rate, decay, gaps):
-    """Steps where the gradient is not zero, and settles the gaps between as the kernel does."""
+def _lazy_adam(row, gradients, steps, first_step, rate, decay, gaps):
     touched = settled = first_step
-    for index in range(len(gradients)):
+    for index in range(steps):
         t = first_step + index + 1
-        rates = adam.rates_at(t, rate, decay)
         if gradients[index, 0] != 0:
-            if touched < t - 1:
-                adam.settle_row(row, 0, gradients.shape[1], gaps[t - 1 - touched])
-            adam.step_row(row, 0, gradients, index, rates)
-            touched = t
-        adam.extend_gaps(gaps, t - settled, rates)
-        if t - settled >= adam.longest_gap(t) or index == len(gradients) - 1:
-            if touched < t:
-                adam.settle_row(row, 0, gradients.shape[1], gaps[t - touched])
+            adam.settle(row, 0, gaps[t - 1 - touched])
+            adam.absorb(row, 0, load(gradients, index, 0))
+            touched = t - 1
+        adam.extend_gaps(gaps, t - settled, adam.rates_at(t, rate, decay))
+        if t % adam.MAX_GAP == 0:
+            adam.flush(row, 1)
+        if t - settled >= adam.longest_gap(t) or index == steps - 1:
+            adam.settle(row, 0, gaps[t - touched])
             touched = settled = t
 
 
-@pytest.mark.parametrize("width", [8, 16, 24, 32, 40, 56, 64])
+def lazy_adam(row, gradients, first_step, rate, decay, gaps):
+    """Absorbs the gradients that are not zero, and settles the gaps between as the kernel does."""
+    trained = Matrix(row, gradients.shape[1])
+    _lazy_adam(trained, Matrix(gradients), len(gradients), first_step, rate, decay, gaps)
+
+
+# One register, and each way of making up the rest from strips of two and three.
+@pytest.mark.parametrize("width", [8, 16, 24, 32, 40, 56])
 def test_products_and_transposes_equal_numpys(width):
     rng = np.random.default_rng(width)
     rows, inner = rng.integers(1, 30, size=2)
     left, right = rng.normal(size=(32, 32)).astype("f4"), rng.normal(size=(32, width)).astype("f4")
-    out, flipped = np.zeros((32, width), "f4"), np.zeros((width, 32), "f4")
+    (out, flipped_out), flipped = np.zeros((2, 32, width), "f4"), np.zeros((width, 32), "f4")
 
-    multiply(out, left, right, rows, inner)
-    transpose(flipped, right)
+    multiply_and_transpose(*map(Matrix, (out, flipped_out, flipped, left, right)), rows, inner)
 
-    expected = left[:rows, :inner].astype(float) @ right[:inner]
-    np.testing.assert_allclose(out[:rows], expected, atol=1e-5)
+    for ours, factor in ((out, left), (flipped_out, left.T)):
+        expected = factor[:rows, :inner].astype(float) @ right[:inner]
+        np.testing.assert_allclose(ours[:rows], expected, atol=1e-5)
     np.testing.assert_array_equal(flipped, right.T)
 
 
@@ -63,14 +66,15 @@ def gelu(x):
 @pytest.mark.parametrize(("name", "function"), [("gelu", gelu), ("relu", lambda x: x * (x > 0))])
 def test_activations_and_their_slopes(name, function):
     x = np.linspace(-12, 12, 4096, dtype="f4").reshape(-1, 8)
-    layer = activations.Layer(x, *np.zeros((3, *x.shape), "f4"))
+    slopes, outputs, bias = np.zeros((3, *x.shape), "f4")
+    layer = activations.Layer(*map(Matrix, (x, slopes, outputs)))
 
-    activate(layer, activations.CODES[name])
+    activate(layer, Matrix(bias), activations.CODES[name], len(x))
 
     exact = x.astype(float)
     slope = (function(exact + 1e-6) - function(exact - 1e-6)) / 2e-6
-    np.testing.assert_allclose(layer.output, function(exact), rtol=3e-7, atol=2e-7)
-    np.testing.assert_allclose(layer.slope, slope, atol=3e-6)
+    np.testing.assert_allclose(outputs, function(exact), rtol=3e-7, atol=2e-7)
+    np.testing.assert_allclose(slopes, slope, atol=3e-6)
 
 
 @pytest.mark.parametrize("first_step", [0, 5000])
@@ -96,9 +100,9 @@ def test_putting_off_steps_equals_dense_adam(first_step):
 
 
 def test_moments_never_become_denormal():
-    gradients = np.zeros((100_000, 8), "f4")
+    gradients = np.zeros((100_000, 32), "f4")
     gradients[0] = 1e-3
-    row = np.ones((1, 24), "f4")
+    row = np.ones((1, 96), "f4")
 
     lazy_adam(row, gradients, 0, 1e-3, 0.0, adam.new_gaps())
 

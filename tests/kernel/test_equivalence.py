@@ -1,22 +1,20 @@
 """The kernel against the JAX engine: one update, a short run, and discovery rates."""
 
 import jax
-import jax.random as jr
 import numpy as np
 import pytest
+from injection import SEED, inject_jax_draws
 from scipy import stats
 from support import TINY, outcomes, setup_for
 
+from leadline.agents.dqn import DQN
 from leadline.agents.ensembles import BootstrappedDQN, PriorDQN
-from leadline.core.keys import stream
 from leadline.core.settings import settings_of
 from leadline.engines.jax_engine import JaxTraining
 from leadline.engines.job import Run
 from leadline.engines.kernel import packing, support
 from leadline.engines.kernel.engine import KernelTraining
-from leadline.engines.rounds import round_key
 
-SEED = 7
 CASES = {
     "scaling-study": ("prior-dqn", "scaling-study", TINY),
     "scaling-paper": ("bootstrapped-dqn", "scaling-paper", TINY),
@@ -42,55 +40,6 @@ CASES = {
 }
 
 CASES["relu"] = (*CASES["padded"][:2], CASES["padded"][2] | {"agent.activation": "relu"})
-
-
-class Injected:
-    """Gives the kernel bits that lead to chosen integers."""
-
-    def __init__(self, row):
-        self.row = row
-
-    def rows(self, first, count):
-        rows = [self.row(index) for index in range(first, first + count)]
-        bits = [-(-np.asarray(x, np.int64).ravel() * 2**32 // limit) for x, limit in rows]
-        return (
-            np.array(bits, np.uint32).reshape(count, -1) if count else np.zeros((0, 2), np.uint32)
-        )
-
-
-def inject_jax_draws(kernel, agent, rounds):
-    """Draws as the JAX engine does, by a reading of its key streams made apart from the kernel."""
-    actors, members, warmup = agent.actors, agent.members, agent.warmup_rounds
-    pick = jax.jit(
-        lambda key: jax.vmap(lambda k: jr.randint(k, (), 0, members))(jr.split(key, actors))
-    )
-    slots = jax.jit(lambda key, size: jr.randint(key, (agent.batch_size, members), 0, size).T)
-    updates = [
-        (now, index)
-        for now in range(rounds + 2)
-        for index in range(
-            (now + 1) * actors // agent.update_period - now * actors // agent.update_period
-        )
-    ]
-
-    def size(now):
-        return min((warmup + now + 1) * actors, agent.replay_capacity)
-
-    def member_row(now):
-        return pick(
-            stream(SEED, "actors") if now < -warmup else round_key(SEED, "act", now)
-        ), members
-
-    def batch_row(update):
-        now, index = updates[update]
-        return slots(jr.fold_in(round_key(SEED, "learn", now), index), size(now)), size(now)
-
-    def probe_row(_):
-        key = jr.fold_in(round_key(SEED, "learn", 0), 2**32 - 1)
-        return jr.randint(key, (agent.diversity_probes,), 0, size(0)), size(0)
-
-    kernel.member_draws, kernel.batch_draws = Injected(member_row), Injected(batch_row)
-    kernel.probe_draws = Injected(probe_row)
 
 
 def both_engines(case, rounds):
@@ -169,7 +118,7 @@ def test_discovery_rates_and_diagnostics_agree(case):
         assert stats.ttest_ind(*samples, equal_var=False).pvalue > 0.002, name
 
 
-@pytest.mark.parametrize("agent", [BootstrappedDQN, PriorDQN])
+@pytest.mark.parametrize("agent", [DQN, BootstrappedDQN, PriorDQN])
 def test_the_kernel_has_ruled_on_every_setting(agent):
     assert settings_of(agent).keys() <= support.ANY_VALUE | support.ONE_VALUE.keys()
     assert not support.ANY_VALUE & support.ONE_VALUE.keys()
@@ -179,11 +128,9 @@ def test_the_kernel_has_ruled_on_every_setting(agent):
     "setting",
     [
         {"agent.double_q": True},
-        {"agent.mask_probability": 0.5},
         {"agent.reward_noise": 0.1},
         {"agent.shared_trunk": True},
         {"agent.hidden_sizes": 8},
-        {"env.stochastic": True},
     ],
 )
 def test_what_the_kernel_declines_goes_to_the_jax_engine(setting):

@@ -1,6 +1,6 @@
 """ε-greedy DQN (Mnih et al. 2015), plain or double (van Hasselt et al. 2016)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +42,11 @@ class DQN(ReplayAgent):
     def learning_periods(self) -> tuple[int, ...]:
         return (self.update_period,)
 
+    def epsilon(self, progress: Any) -> Any:
+        """ε once this share of the budget is spent, for a JAX or a NumPy array."""
+        annealed = (progress / self.epsilon_fraction).clip(0, 1)
+        return self.epsilon_start + annealed * (self.epsilon_end - self.epsilon_start)
+
     def init(self, key: PRNGKeyArray) -> Learner:
         torso_key, head_key = jr.split(key)
         torso = self.new_torso(torso_key)
@@ -58,10 +63,8 @@ class DQN(ReplayAgent):
         clock: Clock,
         key: PRNGKeyArray,
     ) -> tuple[None, Int[Array, ""], Stats]:
-        annealed = jnp.clip(clock.progress / self.epsilon_fraction, 0, 1)
-        epsilon = self.epsilon_start + annealed * (self.epsilon_end - self.epsilon_start)
         coin, die = jr.uniform(key, (2,))
-        at_random = coin < epsilon
+        at_random = coin < self.epsilon(clock.progress)
         values = self._q(learner.online, obs)
         action = jnp.where(at_random, (die * len(values)).astype(jnp.int32), jnp.argmax(values))
         return None, action, {**decision_stats(action, values, values), "random_action": at_random}

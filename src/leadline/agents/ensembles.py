@@ -1,8 +1,10 @@
 """Bootstrapped DQN (Osband et al. 2016), and its form with randomized priors (2018)."""
 
 import abc
+import math
 from typing import Literal, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
@@ -14,9 +16,12 @@ from leadline.core.settings import setting
 from leadline.core.task import OneHot
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble, Table, Values, with_prior
+from leadline.parts.networks import MLP
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.td import decision_stats, td_target, value_of
+
+Members = Int[Array, " member"]
 
 
 class Item(NamedTuple):
@@ -36,6 +41,13 @@ class Learner(NamedTuple):
     probes: Array
 
 
+class Frozen(NamedTuple):
+    """An actor's member, with the trained network that it had when the episode began."""
+
+    member: Int[Array, ""]
+    network: Ensemble
+
+
 class EnsembleAgent(ReplayAgent):
     """Explores by following one ensemble member for each episode."""
 
@@ -49,13 +61,19 @@ class EnsembleAgent(ReplayAgent):
     )
     double_q: bool = setting(False, "Choose the target's action with the online member.")
     shared_trunk: bool = setting(False, "Give members one torso, and only a head each.")
+    shared_batch: bool = setting(
+        False, "Give all members the same batch in each gradient step.", unrecorded_at=False
+    )
+    freeze_episodes: bool = setting(
+        False, "Act with the member's weights as the episode found them.", unrecorded_at=False
+    )
     first_target: Literal["independent", "copy"] = setting(
         "independent", "The target before the first sync: an independent draw, or a copy."
     )
     diversity_probes: int = setting(128, "States at which Q-diversity is measured.", ge=1)
 
     @abc.abstractmethod
-    def new_prior(self, key: PRNGKeyArray) -> Ensemble | None: ...
+    def new_prior(self, key: PRNGKeyArray, members: Members) -> Ensemble | None: ...
 
     @property
     def members(self) -> int:
@@ -72,21 +90,26 @@ class EnsembleAgent(ReplayAgent):
     def optimiser(self) -> optax.GradientTransformation:
         return optax.adamw(self.step_size, weight_decay=self.weight_decay)
 
-    def new_ensemble(self, key: PRNGKeyArray) -> Ensemble:
+    def new_ensemble(self, key: PRNGKeyArray, members: Members) -> Ensemble:
         return Ensemble.draw(
-            self.task, self.members, self.new_torso, self.shared_trunk, self.weight_init, key
+            self.task, members, self.new_torso, self.shared_trunk, self.weight_init, key
         )
 
-    def first_networks(self, key: PRNGKeyArray) -> list[tuple[Ensemble, Ensemble | None]]:
+    def first_networks(
+        self, key: PRNGKeyArray, members: Members
+    ) -> list[tuple[Ensemble, Ensemble | None]]:
         """The online network with its prior, then the first target network with its own."""
         # One batched draw compiles faster than two.
         network_keys, prior_keys = jr.split(key, (2, 2))
-        both = jax.vmap(self.new_ensemble)(network_keys), jax.vmap(self.new_prior)(prior_keys)
+        both = (
+            jax.vmap(self.new_ensemble, (0, None))(network_keys, members),
+            jax.vmap(self.new_prior, (0, None))(prior_keys, members),
+        )
         second = 1 if self.first_target == "independent" else 0
         return [jax.tree.map(lambda w, i=i: w[i], both) for i in (0, second)]
 
     def init(self, key: PRNGKeyArray) -> Learner:
-        (online, prior), (target, target_prior) = self.first_networks(key)
+        (online, prior), (target, target_prior) = self.first_networks(key, jnp.arange(self.members))
         blank = self._item(self.blank(), key)
         return Learner(
             online=online,
@@ -97,24 +120,32 @@ class EnsembleAgent(ReplayAgent):
             probes=blank.transition.obs[None].repeat(self.diversity_probes, axis=0),
         )
 
-    def init_actor(self, learner: Learner, key: PRNGKeyArray) -> Int[Array, ""]:
-        return jr.randint(key, (), 0, self.members, jnp.int32)
+    def init_actor(self, learner: Learner, key: PRNGKeyArray) -> Int[Array, ""] | Frozen:
+        member = jr.randint(key, (), 0, self.members, jnp.int32)
+        return Frozen(member, learner.online.only(member)) if self.freeze_episodes else member
 
     def act(
         self,
         learner: Learner,
-        actor: Int[Array, ""],
+        actor: Int[Array, ""] | Frozen,
         obs: Array,
         first: Array,
         clock: Clock,
         key: PRNGKeyArray,
-    ) -> tuple[Int[Array, ""], Int[Array, ""], Stats]:
+    ) -> tuple[Int[Array, ""] | Frozen, Int[Array, ""], Stats]:
         # Switching members mid-episode would reduce this to dithering.
-        member = jnp.where(first & (clock.before >= 0), self.init_actor(learner, key), actor)
-        values = self._member_values(learner, obs)
-        action = jnp.argmax(values[member])
+        switch, drawn = first & (clock.before >= 0), self.init_actor(learner, key)
+        actor = jax.tree.map(lambda new, old: jnp.where(switch, new, old), drawn, actor)
+        values, observations = self._member_values(learner, obs), self.task.observations
+        if isinstance(actor, Frozen):
+            member, followed = actor.member, actor.network.all_values(observations, obs)[0]
+            if learner.prior is not None:
+                followed += learner.prior.all_values(observations, obs)[member]
+        else:
+            member, followed = actor, values[actor]
+        action = jnp.argmax(followed)
         stats = decision_stats(action, values.mean(axis=0), values[member])
-        return member, action, {**stats, "uncertainty": value_of(values.var(axis=0), action)}
+        return actor, action, {**stats, "uncertainty": value_of(values.var(axis=0), action)}
 
     def record(self, learner: Learner, transitions: Transition, key: PRNGKeyArray) -> Learner:
         items = jax.vmap(self._item)(transitions, jr.split(key, len(transitions.action)))
@@ -138,10 +169,11 @@ class EnsembleAgent(ReplayAgent):
         self, learner: Learner, actors: Array, key: PRNGKeyArray
     ) -> tuple[Learner, Array, Array]:
         observations = self.task.observations
-        # Each member has its own batch: the axes are sample, member.
-        batch, mask, noise = learner.replay[
-            learner.replay.slots(key, (self.batch_size, self.members))
-        ]
+        # The axes are sample, member.
+        slots = learner.replay.slots(
+            key, (self.batch_size, 1 if self.shared_batch else self.members)
+        )
+        batch, mask, noise = learner.replay[jnp.broadcast_to(slots, (len(slots), self.members))]
 
         def on_batch(values: Values, obs: Array) -> Float[Array, "sample member action"]:
             return jax.vmap(lambda obs: values.values(observations, obs))(obs)
@@ -208,7 +240,7 @@ class EnsembleAgent(ReplayAgent):
 class BootstrappedDQN(EnsembleAgent):
     """An ensemble whose members differ only by their first weights and their batches."""
 
-    def new_prior(self, key: PRNGKeyArray) -> None:
+    def new_prior(self, key: PRNGKeyArray, members: Members) -> None:
         return None
 
 
@@ -216,6 +248,19 @@ class PriorDQN(EnsembleAgent):
     """An ensemble in which each member adds a frozen random network to its own."""
 
     prior_scale: float = setting(3.0, "Multiplies the frozen prior network's output.", ge=0)
+    prior_fan_in: Literal["all", "active"] = setting(
+        "all",
+        "The one-hot inputs that scale the prior's first weights: all, or the active one.",
+        unrecorded_at="all",
+    )
 
-    def new_prior(self, key: PRNGKeyArray) -> Ensemble:
-        return self.new_ensemble(key).scaled(self.prior_scale)
+    def new_prior(self, key: PRNGKeyArray, members: Members) -> Ensemble:
+        prior, observations = self.new_ensemble(key, members), self.task.observations
+        one_hot = isinstance(observations, OneHot) and isinstance(prior.torso, MLP)
+        if one_hot and self.prior_fan_in == "active":
+            # Scaled for n² inputs, the one that is on would barely tell the states apart.
+            gain = math.sqrt(observations.shape[0])
+            prior = eqx.tree_at(
+                lambda p: p.torso.layers[0].weight, prior, replace_fn=lambda w: gain * w
+            )
+        return prior.scaled(self.prior_scale)

@@ -26,8 +26,16 @@ class Step(NamedTuple):
     metrics: Mapping[str, ArrayLike] = {}
 
 
+class Chance(NamedTuple):
+    """With `probability` a move leads to `slipped` instead. `noise` is the reward's deviation."""
+
+    probability: ArrayLike
+    slipped: ArrayLike
+    noise: ArrayLike
+
+
 class FiniteModel(NamedTuple):
-    """A deterministic environment as tables over (observation, action), for the kernel's simulator.
+    """An environment as tables over (observation, action), for the kernel's simulator.
 
     `successor` is the all-zero observation where the episode terminates, and only there.
     """
@@ -37,6 +45,7 @@ class FiniteModel(NamedTuple):
     reward: ArrayLike
     success: ArrayLike
     metrics: Mapping[str, ArrayLike]
+    chance: Chance | None = None
 
 
 class Problem(eqx.Module):
@@ -83,11 +92,6 @@ class Environment(Problem):
 
 class FiniteEnvironment(Environment):
     """An environment with one-hot observations that can also be written out as tables."""
-
-    @property
-    def not_tabular_because(self) -> str | None:
-        """Why `model` cannot describe these settings, if it cannot."""
-        return None
 
     @abc.abstractmethod
     def model(self, layout: Any) -> FiniteModel: ...

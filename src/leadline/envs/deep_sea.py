@@ -7,7 +7,7 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from leadline.core.environment import FiniteEnvironment, FiniteModel, Step
+from leadline.core.environment import Chance, FiniteEnvironment, FiniteModel, Step
 from leadline.core.graded import WRONG_TURN, BsuiteRule, Path
 from leadline.core.settings import setting
 from leadline.core.task import OneHot, Task
@@ -87,11 +87,12 @@ class DeepSea(FiniteEnvironment):
         bad_share, earliest = (0.8, 100) if self.stochastic else (0.9, 1)
         return BsuiteRule(bad_share, earliest, late=2**self.size + 100)
 
-    @property
-    def not_tabular_because(self) -> str | None:
-        return "env.stochastic is on" if self.stochastic else None
-
     def model(self, layout: ActionMap) -> FiniteModel:
         cells, actions = jnp.indices((self.size**2, 2))
-        step = self.move(cells, actions == layout[cells], jnp.array(False), jnp.zeros(()))
-        return FiniteModel(0, step.obs, step.reward, step.success, step.metrics)
+        right = actions == layout[cells]
+        step, chance = self.move(cells, right, jnp.array(False), jnp.zeros(())), None
+        if self.stochastic:
+            unlucky = self.move(cells, right, jnp.array(True), jnp.ones(()))
+            noisy = jnp.not_equal(unlucky.reward, step.reward)
+            chance = Chance(1 / self.size, unlucky.obs, noisy.astype(float))
+        return FiniteModel(0, step.obs, step.reward, step.success, step.metrics, chance)

@@ -3,30 +3,23 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
+from leadline.kernel.matrix import Mat, load, narrowed, store, width
 from leadline.kernel.vector import (
-    LANES,
+    ROUNDER,
     Vec,
-    compiled,
     inlined,
-    load,
-    load_4,
     maximum,
-    minimum,
     one_if_greater,
-    scale_by_low_bits,
-    store,
-    zeros_like,
+    times_power_of_two,
 )
 
 RELU, GELU, GLU = range(3)
 CODES = {"relu": RELU, "gelu": GELU, "glu": GLU}
 
 _LN2 = math.log(2)
-_TAYLOR = tuple(_LN2**k / math.factorial(k) for k in range(7))
-# Adding this to a float32 rounds it to an integer, which lands in the sum's low bits.
-_ROUNDER = 1.5 * 2**23
+# For |f| ≤ 1/2, 2**f is (f² + _EVEN + _ODD f) / (f² + _EVEN − _ODD f) to 5 parts in ten million.
+# This is the Padé form, with its two constants fitted for the least worst error.
+_EVEN, _ODD = 25.039106679773667, 8.677838838066982
 # The tanh form of GELU is x * sigmoid(_LINEAR * x + _CUBIC * x**3).
 _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
@@ -35,60 +28,49 @@ _CUBIC = 0.044715 * _LINEAR
 class Layer(NamedTuple):
     """A hidden layer's buffers, with a row per state. Under GLU, `output` is half as wide."""
 
-    linear: np.ndarray  # The pre-activation; after the backward pass, the gradient for it.
-    slope: np.ndarray
-    output: np.ndarray
-    upstream: np.ndarray  # The gradient for the output.
+    linear: Mat  # The pre-activation, without its bias.
+    slope: Mat
+    output: Mat
 
 
 @inlined
 def _sigmoid_base_2(exponent: Vec) -> Vec:
     """`1 / (1 + 2**exponent)`, to float32 precision."""
-    t = maximum(minimum(exponent, 30.0), -30.0)
-    rounded = t + _ROUNDER
-    f = t - (rounded - _ROUNDER)
-    c = _TAYLOR
-    power = c[0] + f * (c[1] + f * (c[2] + f * (c[3] + f * (c[4] + f * (c[5] + f * c[6])))))
-    return 1.0 / (1.0 + scale_by_low_bits(power, rounded))
-
-
-@compiled
-def activate(layer: Layer, activation: int, rows: int) -> None:
-    """Fills `output` and `slope` from `linear`."""
-    linear, slope, output, _ = layer
-    width = output.shape[1]
-    # Where both have one width, one flat loop covers all rows. It may run on into spare ones.
-    if activation == GELU:
-        for j in range(0, rows * width, 4 * LANES):
-            x = load_4(linear, 0, j)
-            gate = _sigmoid_base_2(x * (-_LINEAR / _LN2 - _CUBIC / _LN2 * (x * x)))
-            y = x * gate
-            store(output, 0, j, y)
-            store(slope, 0, j, gate + (y - y * gate) * (_LINEAR + 3 * _CUBIC * (x * x)))
-    elif activation == RELU:
-        for j in range(0, rows * width, 4 * LANES):
-            x = load_4(linear, 0, j)
-            store(output, 0, j, maximum(x, 0.0))
-            store(slope, 0, j, one_if_greater(x, 0.0))
-    else:
-        for i in range(rows):
-            for j in range(0, width, LANES):
-                gate = _sigmoid_base_2(load(linear, i, width + j) * (-1 / _LN2))
-                y = load(linear, i, j) * gate
-                store(output, i, j, y)
-                store(slope, i, j, gate)
-                store(slope, i, width + j, y - y * gate)
+    rounded = exponent + ROUNDER
+    f = exponent - (rounded - ROUNDER)
+    even, odd = f * f + _EVEN, _ODD * f
+    below = even - odd
+    return below / (below + times_power_of_two(even + odd, rounded))
 
 
 @inlined
-def pull_back(layer: Layer, rows: int, gradient: np.ndarray, bias_row: int) -> None:
-    """Carries `upstream` through the activation into `linear`, and sums it for the bias."""
-    width = layer.output.shape[1]
-    for j in range(0, layer.linear.shape[1], LANES):
-        source = j if j < width else j - width
-        bias = zeros_like(load(gradient, bias_row, j))
+def activate(layer: Layer, bias: Mat, activation: int, rows: int) -> None:
+    """Fills `output` and `slope` from `linear` plus the first row of `bias`."""
+    linear, slope, output = narrowed(layer.linear, layer.output), layer.slope, layer.output
+    offset, gates, units = narrowed(bias, output), narrowed(slope, output), width(output)
+    if units < width(slope):
         for i in range(rows):
-            delta = load(layer.upstream, i, source) * load(layer.slope, i, j)
-            store(layer.linear, i, j, delta)
-            bias += delta
-        store(gradient, bias_row, j, bias)
+            z = load(linear, i, units) + load(offset, 0, units)
+            gate = _sigmoid_base_2(z * (-1 / _LN2))
+            y = (load(linear, i, 0) + load(offset, 0, 0)) * gate
+            store(output, i, 0, y)
+            store(slope, i, 0, gate)
+            store(slope, i, units, y - y * gate)
+    elif activation == GELU:
+        # In three loops, because the CPU can overlap the passes of a short one.
+        for i in range(rows):
+            x = load(linear, i, 0) + load(offset, 0, 0)
+            store(output, i, 0, x)
+            store(gates, i, 0, x * (-_LINEAR / _LN2 - _CUBIC / _LN2 * (x * x)))
+        for i in range(rows):
+            store(gates, i, 0, _sigmoid_base_2(load(gates, i, 0)))
+        for i in range(rows):
+            x, gate = load(output, i, 0), load(gates, i, 0)
+            y = x * gate
+            store(output, i, 0, y)
+            store(slope, i, 0, gate + (y - y * gate) * (_LINEAR + 3 * _CUBIC * (x * x)))
+    else:
+        for i in range(rows):
+            x = load(linear, i, 0) + load(offset, 0, 0)
+            store(output, i, 0, maximum(x, 0.0))
+            store(slope, i, 0, one_if_greater(x, 0.0))

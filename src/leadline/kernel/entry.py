@@ -1,52 +1,82 @@
-"""The kernel's entry points, compiled once and cached on disk."""
+"""The kernel's entry points, compiled once for each network's widths and cached on disk."""
 
+import functools
 import hashlib
+import threading
+import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
-from leadline.kernel import learning, training
-from leadline.kernel.state import Learner, Scratch, Settings, World
+from leadline.kernel import training
+from leadline.kernel.matrix import Matrix
+from leadline.kernel.network import Network
+from leadline.kernel.state import INDEX, NO_LUCK, Learner, Luck, Scratch, Settings, World
 from leadline.kernel.vector import OPTIONS
 
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_COMPILING = threading.Lock()
 
-def _entry_points(source_digest: str) -> tuple[Any, Any]:
-    # Numba notices changes to this file, but not to those it calls into. It does key its cache on
-    # a closure's contents, so each function closes over a digest of them all.
-    cached = numba.njit(cache=True, nogil=True, **OPTIONS)
 
-    @cached
-    def train(
-        settings: Settings,
-        learner: Learner,
-        world: World,
-        scratch: Scratch,
-        first_round: int,
-        member_draws: np.ndarray,
-        batch_draws: np.ndarray,
-    ) -> int:
+class Kernel:
+    """The compiled functions, bound to one run's arrays."""
+
+    def __init__(
+        self, settings: Settings, learner: Learner, world: World, scratch: Scratch
+    ) -> None:
+        online = Network(*(Matrix(layer, layer.shape[2] // 3) for layer in learner.online))
+        learner = learner._replace(online=online, prior=Matrix(learner.prior))
+        self._learning, self._world = (settings, learner, scratch), world
+        self._members, _, self._actions = scratch.opinions.shape
+        widths = "_".join(str(layer.array.shape[2] // 3) for layer in online) + f"_{self._actions}"
+        kinds = tuple(map(numba.typeof, self._learning))
+        states, values = np.zeros(1, INDEX), np.zeros((1, 1, 1), np.float32)
+        with _COMPILING:
+            self._train, self._tabulate = (
+                _compile(function, widths, (*kinds, *map(numba.typeof, rest)))
+                for function, rest in (
+                    (training.train, (world, 0, NO_LUCK)),
+                    (training.tabulate, (states, values)),
+                )
+            )
+            spread(values, np.ones(1))
+
+    def train(self, first_round: int, luck: Luck) -> int:
         """See `training.train`."""
-        _ = source_digest
-        return training.train(
-            settings, learner, world, scratch, first_round, member_draws, batch_draws
-        )
+        return self._train(*self._learning, self._world, first_round, luck)
 
-    @cached
-    def tabulate(learner: Learner, activation: int, scratch: Scratch, out: np.ndarray) -> None:
-        """Fills `out[member, state, action]` with the online values, prior included."""
-        _ = source_digest
-        learning.settle_all(learner, scratch)
-        members, states, actions = out.shape
-        for k in range(members):
-            for first in range(0, states, len(scratch.rows)):
-                for i in range(learning.evaluate_from(learner, activation, scratch, k, first)):
-                    for a in range(actions):
-                        out[k, first + i, a] = scratch.work.values[i, a]
-
-    return train, tabulate
+    def values(self, states: np.ndarray) -> np.ndarray:
+        """The online values, prior included: [member, state, action]."""
+        out = np.empty((self._members, len(states), self._actions), np.float32)
+        self._tabulate(*self._learning, np.ascontiguousarray(states, INDEX), out)
+        return out
 
 
-_sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-train, tabulate = _entry_points(hashlib.sha256(_sources).hexdigest())
+@numba.njit(cache=True, **OPTIONS)
+def spread(values: np.ndarray, shares: np.ndarray) -> float:
+    """The standard deviation over members, averaged over actions and by each state's share."""
+    members, states, actions = values.shape
+    total = 0.0
+    for i in range(states):
+        for a in range(actions):
+            mean = squares = 0.0
+            for k in range(members):
+                mean += values[k, i, a]
+            for k in range(members):
+                squares += (values[k, i, a] - mean / members) ** 2
+            total += shares[i] * np.sqrt(squares / members)
+    return total / actions
+
+
+@functools.cache
+def _compile(function: Callable[..., Any], widths: str, kinds: tuple) -> Callable[..., Any]:
+    # Numba names a cache file after the function. The digest makes it notice a change in any of
+    # the kernel's files, and the widths keep processes that compile different ones apart.
+    copy = types.FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = f"{function.__name__}_{widths}_{_DIGEST}"
+    # Calling the result directly skips Numba's slow inspection of the arguments' types.
+    return numba.njit(cache=True, nogil=True, **OPTIONS)(copy).compile(kinds)

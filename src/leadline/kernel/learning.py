@@ -3,9 +3,10 @@
 import numpy as np
 
 from leadline.kernel import adam
-from leadline.kernel.network import backward, forward, member_of
+from leadline.kernel.matrix import Mat, height, store, width
+from leadline.kernel.network import Network, Pass, backward, forward, member_of, network_of
 from leadline.kernel.state import INDEX, Learner, Scratch, Settings
-from leadline.kernel.vector import LANES, compiled, inlined, load, store, zeros_like
+from leadline.kernel.vector import compiled, inlined
 
 
 @inlined
@@ -14,44 +15,74 @@ def below(draw: np.uint32, limit: int) -> np.uint64:
     return np.uint64(draw) * np.uint64(limit) >> np.uint64(32)
 
 
-@inlined
-def enlist(scratch: Scratch, sample: int, state: np.uint32, count: int) -> int:
-    """Gives a sample its state's row in the next pass. Returns the new number of rows."""
-    known = scratch.row_of[state]
-    # Whether a state is new is a coin flip, so this is written to need no branch.
-    new = known == 0
-    row = INDEX(known + new * (count + 1))
-    scratch.work.states[INDEX(count)] = state
-    scratch.row_of[state] = row
-    scratch.rows[sample] = row - 1
-    return count + new
-
-
-@inlined
-def _settle(learner: Learner, k: int, states: np.ndarray, stale: np.ndarray) -> None:
-    """Brings member k's first-layer rows for these states up to date."""
-    now, first, touched = (
-        learner.counters[0]["updates"],
-        learner.online.first[k],
-        learner.touched[k],
-    )
-    count = 0
-    for state in states:
-        stale[INDEX(count)] = state
-        count += touched[state] < now
-    width = first.shape[1] // 3
-    for state in stale[:count]:
-        adam.settle_row(first, state, width, learner.gaps[INDEX(now - touched[state])])
-        touched[state] = now
-
-
 @compiled
-def evaluate(learner: Learner, activation: int, scratch: Scratch, k: int, count: int) -> None:
-    """Member k's values at the enlisted states, into `scratch.work.values`."""
+def _evaluate(
+    network: Network,
+    prior: Mat,
+    touched: np.ndarray,
+    gaps: np.ndarray,
+    now: int,
+    activation: int,
+    work: Pass,
+    count: int,
+) -> None:
     for i in range(count):
-        scratch.row_of[scratch.work.states[i]] = 0
-    _settle(learner, k, scratch.work.states[:count], scratch.stale)
-    forward(member_of(learner.online, k), learner.prior[k], activation, scratch.work, count)
+        state = work.states[i]
+        gap = gaps[INDEX(now - touched[state])]
+        touched[state] = now
+        store(work.first.linear, i, 0, adam.settle(network.first, state, gap))
+    forward(network, prior, activation, work, count)
+
+
+@inlined
+def evaluate(learner: Learner, activation: int, work: Pass, k: int, count: int) -> None:
+    """Member k's values at the first `count` of `work.states`, into `work.values`."""
+    network, prior = network_of(learner.online, k), member_of(learner.prior, k)
+    touched, now = learner.touched[INDEX(k)], learner.counters[0].updates
+    _evaluate(network, prior, touched, learner.gaps, now, activation, work, count)
+
+
+@inlined
+def evaluate_all(learner: Learner, activation: int, work: Pass, k: int, states: np.ndarray) -> None:
+    """Member k's values at any number of states, into `work.values`."""
+    room = height(work.first.linear)
+    for start in range(0, len(states), room):
+        count = min(room, len(states) - start)
+        for i in range(count):
+            work.states[i] = states[INDEX(start + i)]
+        evaluate(learner, activation, work, k, count)
+
+
+@inlined
+def best_action(values: Mat, state: int) -> int:
+    best = 0
+    for a in range(1, width(values)):
+        best = a if values[state, a] > values[state, best] else best
+    return best
+
+
+@inlined
+def _draw_batch(
+    settings: Settings, learner: Learner, scratch: Scratch, k: int, draws: np.ndarray
+) -> int:
+    """Fills `scratch.batch`, lists its distinct states, and returns how many they are."""
+    replay, batch, last = learner.replay, scratch.batch, scratch.last_seen
+    size = min(learner.counters[0].added, len(replay))
+    target, discount = learner.target[INDEX(k)], np.float32(settings.discount)
+    for sample in range(len(batch)):
+        seen, drawn = replay[below(draws[sample], size)], batch[sample]
+        drawn.target = seen.reward + discount * target[seen.successor]
+        drawn.state, drawn.action = seen.state, seen.action
+    # In the loop above, these stores would keep its cache misses from overlapping.
+    for sample in range(len(batch)):
+        last[batch[sample].state] = sample
+    # Whether a state is new is a coin flip, so this is written to need no branch.
+    count = 0
+    for sample in range(len(batch)):
+        state = batch[sample].state
+        scratch.work.states[INDEX(count)] = state
+        count += last[state] == sample
+    return count
 
 
 @inlined
@@ -61,53 +92,43 @@ def _update_member(
     scratch: Scratch,
     k: int,
     draws: np.ndarray,
-    rates: adam.Rates,
+    step: adam.Gap,
 ) -> tuple[np.float32, np.float32]:
     """Returns the batch's summed squared errors and summed values."""
-    replay, work, errors = learner.replay, scratch.work, scratch.errors
-    size = min(learner.counters[0]["added"], len(replay))
-    batch, target, discount = scratch.batch, learner.target[k], np.float32(settings.discount)
-    # Reading replay in a loop of its own lets the cache misses overlap.
-    for sample in range(len(batch)):
-        seen, drawn = replay[below(draws[sample], size)], batch[sample]
-        drawn["state"], drawn["action"] = seen["state"], seen["action"]
-        drawn["target"] = seen["reward"] + discount * target[seen["successor"]]
-    count = 0
-    for sample in range(len(batch)):
-        count = enlist(scratch, sample, batch[sample]["state"], count)
-    evaluate(learner, settings.activation, scratch, k, count)
+    work, batch = scratch.work, scratch.batch
+    count = _draw_batch(settings, learner, scratch, k, draws)
+    evaluate(learner, settings.activation, work, k, count)
+
+    if len(learner.masks):
+        # A sample that the member may not learn from is given no error.
+        size, masks = min(learner.counters[0].added, len(learner.replay)), learner.masks[INDEX(k)]
+        for sample in range(len(batch)):
+            drawn = batch[sample]
+            value = work.values[drawn.state, drawn.action]
+            drawn.target = drawn.target if masks[below(draws[sample], size)] else value
 
     # The gradient is linear in the errors, so samples that share a state share a backward pass.
-    for j in range(0, count * errors.shape[1], LANES):
-        store(errors, 0, j, zeros_like(load(errors, 0, j)))
-    scale = np.float32(2 / (settings.batch_size * len(learner.target)))
+    scale = np.float32(2 / (len(batch) * len(learner.target)))
     squares = values = np.float32(0)
     for sample in range(len(batch)):
-        row, action = scratch.rows[sample], batch[sample]["action"]
-        value = work.values[row, action]
-        error = value - batch[sample]["target"]
-        errors[row, action] += scale * error
+        state, action = batch[sample].state, batch[sample].action
+        value = work.values[state, action]
+        error = value - batch[sample].target
+        work.errors[state, action] += scale * error
         squares += error * error
         values += value
-
-    network, gradient = member_of(learner.online, k), scratch.gradient
-    backward(network, work, count, errors, gradient, scratch.flipped)
-    for i in range(count):
-        adam.step_row(network.first, work.states[i], work.first.linear, i, rates)
-        learner.touched[k, work.states[i]] += 1
-    adam.step_row(network.first, len(network.first) - 1, gradient.first, 0, rates)
-    for row in range(len(network.second)):
-        adam.step_row(network.second, row, gradient.second, row, rates)
-    for row in range(len(network.head)):
-        adam.step_row(network.head, row, gradient.head, row, rates)
+    backward(network_of(learner.online, k), work, count, step)
     return squares, values
 
 
 @compiled
-def settle_all(learner: Learner, scratch: Scratch) -> None:
-    for k in range(len(learner.touched)):
-        _settle(learner, k, scratch.all_states, scratch.stale)
-    learner.counters[0]["settled"] = learner.counters[0]["updates"]
+def settle_all(online: Network, touched: np.ndarray, gaps: np.ndarray, counters: np.void) -> None:
+    now = counters.settled = counters.updates
+    for k in range(len(touched)):
+        first = member_of(online.first, k)
+        for state in range(touched.shape[1]):
+            adam.settle(first, state, gaps[INDEX(now - touched[k, state])])
+            touched[k, state] = now
 
 
 @inlined
@@ -115,44 +136,36 @@ def update(
     settings: Settings, learner: Learner, scratch: Scratch, draws: np.ndarray, tally: np.void
 ) -> None:
     """One gradient step of every member, each on the batch that its share of `draws` picks."""
-    counters, members, batch = learner.counters[0], len(learner.target), settings.batch_size
-    rates = adam.rates_at(counters["updates"] + 1, settings.learning_rate, settings.weight_decay)
+    counters, members, batch = learner.counters[0], len(learner.target), len(scratch.batch)
+    longest = counters.updates - counters.settled
+    if longest >= adam.longest_gap(counters.updates):
+        settle_all(learner.online, learner.touched, learner.gaps, counters)
+    rates = adam.rates_at(counters.updates + 1, settings.learning_rate, settings.weight_decay)
+    step, losses, values = adam.single_step(rates), 0.0, 0.0
     for k in range(members):
-        squares, values = _update_member(settings, learner, scratch, k, draws[k * batch :], rates)
-        tally["loss"] += squares / (members * batch)
-        tally["q_replay"] += values / (members * batch)
-    counters["updates"] += 1
-    longest = counters["updates"] - counters["settled"]
-    adam.extend_gaps(learner.gaps, longest, rates)
-    if longest >= adam.longest_gap(counters["updates"]):
-        settle_all(learner, scratch)
-
-
-@inlined
-def evaluate_from(learner: Learner, activation: int, scratch: Scratch, k: int, first: int) -> int:
-    """Evaluates as many consecutive states as fit in one pass, and returns how many."""
-    count = min(len(scratch.rows), learner.target.shape[1] - first)
-    for i in range(count):
-        scratch.work.states[i] = first + i
-    forward(member_of(learner.online, k), learner.prior[k], activation, scratch.work, count)
-    return count
-
-
-@inlined
-def best_action(values: np.ndarray, row: int) -> int:
-    best = 0
-    for a in range(1, values.shape[1]):
-        best = a if values[row, a] > values[row, best] else best
-    return best
+        own = draws[0 if settings.shared_batch else k * batch :]
+        loss, value = _update_member(settings, learner, scratch, k, own, step)
+        losses, values = losses + loss, values + value
+    tally.loss += losses / (members * batch)
+    tally.q_replay += values / (members * batch)
+    counters.updates += 1
+    adam.extend_gaps(learner.gaps, counters.updates - counters.settled, rates)
+    if counters.updates % adam.MAX_GAP == 0:
+        first, second, head = learner.online
+        adam.flush(first, members * height(first))
+        adam.flush(second, members * height(second))
+        adam.flush(head, members * height(head))
 
 
 @inlined
 def sync(learner: Learner, activation: int, scratch: Scratch) -> None:
-    settle_all(learner, scratch)
-    members, states = learner.target.shape
     values = scratch.work.values
-    for k in range(members):
-        for first in range(0, states, len(scratch.rows)):
-            for i in range(evaluate_from(learner, activation, scratch, k, first)):
-                learner.target[k, first + i] = values[i, best_action(values, i)]
-        learner.target[k, states - 1] = 0
+    for k in range(len(learner.target)):
+        evaluate_all(learner, activation, scratch.work, k, scratch.all_states)
+        # The last state ends an episode, and its target stays 0.
+        for state in range(len(scratch.all_states) - 1):
+            best = values[state, 0]
+            for a in range(1, width(values)):
+                best = max(best, values[state, a])
+            learner.target[k, state] = best
+    learner.counters[0].settled = learner.counters[0].updates

@@ -1,96 +1,116 @@
 """One member's forward and backward passes, over a set of distinct states."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leadline.kernel.activations import Layer, activate, pull_back
-from leadline.kernel.linalg import multiply, transpose
-from leadline.kernel.vector import LANES, compiled, inlined, load, store, total, zeros_like
+from leadline.kernel import adam
+from leadline.kernel.activations import Layer, activate
+from leadline.kernel.linalg import multiply, multiply_flipped, transpose
+from leadline.kernel.matrix import Mat, from_row, height, load, store, width
+from leadline.kernel.vector import filled, inlined, total
 
 
 class Network(NamedTuple):
-    """Three layers, each with its bias as its last row.
+    """Three layers of trained rows, each with its bias as its last row.
 
     `first` has a row per state, since a product with a one-hot vector is a row. `head` has a row
-    per action. In an ensemble each array has a leading axis over members. A trained row is three
-    times as long as its layer is wide: its weights, then their two Adam moments.
+    per action. In an ensemble each has a leading axis over members.
     """
 
-    first: np.ndarray
-    second: np.ndarray
-    head: np.ndarray
+    first: Any
+    second: Any
+    head: Any
 
 
 class Pass(NamedTuple):
-    """Buffers for a pass. Row i of each belongs to `states[i]`."""
+    """Buffers for a pass. Row i of each layer belongs to `states[i]`."""
 
     states: np.ndarray
     first: Layer
     second: Layer
-    values: np.ndarray
+    values: Mat  # [state, action], at the states of the pass.
+    errors: Mat  # [state, action]: the gradient for `values`. Zero between passes.
+    upstream: Mat  # The gradient for the first layer's output.
+    gradient: Mat  # For the second layer's weights.
+    flipped: Mat
 
 
 @inlined
-def member_of(ensemble: Network, k: int) -> Network:
-    return Network(ensemble.first[k], ensemble.second[k], ensemble.head[k])
+def member_of(stack: Mat, k: int) -> Mat:
+    return from_row(stack, k * height(stack))
 
 
-@compiled
-def forward(network: Network, prior: np.ndarray, activation: int, work: Pass, count: int) -> None:
-    """Fills `work.values` with network plus prior at the first `count` of `work.states`."""
-    states, first, second, values = work
-    for j in range(0, first.linear.shape[1], LANES):
-        bias = load(network.first, len(network.first) - 1, j)
-        for i in range(count):
-            store(first.linear, i, j, load(network.first, states[i], j) + bias)
-    activate(first, activation, count)
+@inlined
+def network_of(ensemble: Network, k: int) -> Network:
+    first, second, head = ensemble
+    return Network(member_of(first, k), member_of(second, k), member_of(head, k))
 
-    inputs = len(network.second) - 1
+
+@inlined
+def forward(network: Network, prior: Mat, activation: int, work: Pass, count: int) -> None:
+    """From the rows in `work.first.linear`, fills `work.values` with network plus prior."""
+    first, second, head = work.first, work.second, network.head
+    inputs, actions = width(first.output), width(prior)
+    activate(first, from_row(network.first, height(network.first) - 1), activation, count)
     multiply(second.linear, first.output, network.second, count, inputs)
-    for j in range(0, second.linear.shape[1], LANES):
-        bias = load(network.second, inputs, j)
-        for i in range(count):
-            store(second.linear, i, j, load(second.linear, i, j) + bias)
-    activate(second, activation, count)
-
-    actions = len(network.head) - 1
-    for a in range(actions):
-        offset = network.head[actions, a]
-        for i in range(count):
-            products = zeros_like(load(network.head, a, 0))
-            for j in range(0, second.output.shape[1], LANES):
-                products += load(second.output, i, j) * load(network.head, a, j)
-            values[i, a] = total(products) + offset + prior[states[i], a]
+    activate(second, from_row(network.second, inputs), activation, count)
+    for i in range(count):
+        state, features = work.states[i], load(second.output, i, 0)
+        for a in range(actions):
+            offset = head[actions, a] + prior[state, a]
+            work.values[state, a] = total(features * load(head, a, 0)) + offset
 
 
 @inlined
-def backward(
-    network: Network,
-    work: Pass,
-    count: int,
-    errors: np.ndarray,
-    gradient: Network,
-    flipped: np.ndarray,
-) -> None:
-    """Fills `gradient` from `errors`, the gradient for `work.values`.
+def _descend(layer: Mat, row: int, gradient: Any, step: adam.Gap) -> None:
+    adam.absorb(layer, row, gradient)
+    adam.settle(layer, row, step)
 
-    `gradient.first` gets only the bias. The gradient for the row of `work.states[i]` is left in
-    `work.first.linear[i]`.
-    """
-    _, first, second, _ = work
-    actions, inputs = len(network.head) - 1, len(network.second) - 1
 
-    multiply(gradient.head, errors.T, second.output, actions, count)
-    for j in range(0, errors.shape[1], LANES):
-        bias = zeros_like(load(errors, 0, j))
+@inlined
+def _backward_head(network: Network, work: Pass, count: int, step: adam.Gap) -> None:
+    """Leaves the gradient for the second layer's pre-activation in its `linear`."""
+    second, head, errors, actions = work.second, network.head, work.errors, width(work.errors)
+    bias = filled(load(second.slope, 0, 0), 0.0)
+    for i in range(count):
+        upstream = errors[work.states[i], 0] * load(head, 0, 0)
+        for a in range(1, actions):
+            upstream += errors[work.states[i], a] * load(head, a, 0)
+        delta = load(second.slope, i, 0) * upstream
+        store(second.linear, i, 0, delta)
+        bias += delta
+    _descend(network.second, width(work.first.output), bias, step)
+
+    zeros, sums = filled(load(head, 0, 0), 0.0), work.gradient
+    store(sums, 0, 0, zeros)
+    for a in range(actions):
+        weights, offset = zeros, np.float32(0)
         for i in range(count):
-            bias += load(errors, i, j)
-        store(gradient.head, actions, j, bias)
-    multiply(second.upstream, errors, network.head, count, actions)
-    pull_back(second, count, gradient.second, inputs)
+            error = errors[work.states[i], a]
+            errors[work.states[i], a] = 0
+            weights += error * load(second.output, i, 0)
+            offset += error
+        _descend(head, a, weights, step)
+        sums[0, a] = offset
+    _descend(head, actions, filled(zeros, load(sums, 0, 0)), step)
 
-    multiply(gradient.second, first.output.T, second.linear, inputs, count)
-    transpose(flipped, network.second)
-    multiply(first.upstream, second.linear, flipped, count, len(flipped))
-    pull_back(first, count, gradient.first, 0)
+
+@inlined
+def backward(network: Network, work: Pass, count: int, step: adam.Gap) -> None:
+    """Takes a step against `work.errors`. The states' own rows are left for `adam.settle`."""
+    first, second, inputs = work.first, work.second, width(work.first.output)
+    _backward_head(network, work, count, step)
+
+    transpose(work.flipped, network.second)
+    multiply_flipped(work.gradient, first.output, second.linear, inputs, count)
+    for row in range(inputs):
+        _descend(network.second, row, load(work.gradient, row, 0), step)
+
+    multiply(work.upstream, second.linear, work.flipped, count, width(second.linear))
+    bias = filled(load(first.slope, 0, 0), 0.0)
+    for i in range(count):
+        delta = load(first.slope, i, 0) * load(work.upstream, i, 0)
+        adam.absorb(network.first, work.states[i], delta)
+        bias += delta
+    _descend(network.first, height(network.first) - 1, bias, step)

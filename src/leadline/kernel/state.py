@@ -5,12 +5,13 @@ Layers are padded with zeros to whole registers. Padding gets no gradient, so it
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leadline.kernel.activations import GLU, Layer
 from leadline.kernel.adam import new_gaps
+from leadline.kernel.matrix import Matrix
 from leadline.kernel.network import Network, Pass
 from leadline.kernel.vector import LANES
 
@@ -32,7 +33,7 @@ TALLY = np.dtype([(name, np.float64) for name in SUMS + DECISION_SUMS])
 
 class Settings(NamedTuple):
     activation: int
-    batch_size: int
+    shared_batch: bool
     discount: float
     learning_rate: float
     weight_decay: float
@@ -47,9 +48,10 @@ class Learner(NamedTuple):
     online: Network
     touched: np.ndarray  # [member, state]: the update up to which a first-layer row is current.
     gaps: np.ndarray
-    prior: np.ndarray  # [member, state, action]
+    prior: Any  # [member, state, action]
     target: np.ndarray  # [member, state]: the best target value, and 0 for the last state.
     replay: np.ndarray
+    masks: np.ndarray  # [member, slot], or empty if every member learns from everything.
     counters: np.ndarray
 
 
@@ -57,12 +59,32 @@ class World(NamedTuple):
     """The simulator's side. The learner sees only the transitions that come out of it."""
 
     start: int
-    successor: np.ndarray  # [state, action], like the next three.
+    successor: np.ndarray  # [state, action], like the next five.
+    slipped: np.ndarray  # The successor when the move slips.
     reward: np.ndarray
+    noise: np.ndarray  # The reward's standard deviation.
     success: np.ndarray
     visits: np.ndarray
     actors: np.ndarray
+    policies: np.ndarray  # [actor, state]: the episode's actions, or empty for the live weights'.
     tally: np.ndarray
+
+
+class Luck(NamedTuple):
+    """The outcomes of chance in some rounds. Those that a run has no use for are empty."""
+
+    members: np.ndarray  # [round, actor]: 32 bits that pick the member for a new episode.
+    batches: np.ndarray  # [update, member × sample]: 32 bits that pick a slot of replay.
+    dithers: np.ndarray  # [round, actor]: an action to take in place of the greedy one, or −1.
+    slips: np.ndarray  # [round, actor]
+    noise: np.ndarray  # [round, actor]: standard normal.
+    masks: np.ndarray  # [round, actor, member]
+
+
+NO_LUCK = Luck(
+    *(np.zeros((0, 0), kind) for kind in (np.uint32, np.uint32, np.int32, bool, np.float32)),
+    np.zeros((0, 0, 0), bool),
+)
 
 
 class Scratch(NamedTuple):
@@ -70,13 +92,9 @@ class Scratch(NamedTuple):
 
     batch: np.ndarray
     work: Pass
-    row_of: np.ndarray  # [state]: its row in `work`, plus one; or zero.
-    rows: np.ndarray  # [sample]: its row in `work`.
+    last_seen: np.ndarray  # [state]: the last sample or actor that was at it.
+    followers: np.ndarray
     all_states: np.ndarray
-    stale: np.ndarray
-    errors: np.ndarray
-    gradient: Network
-    flipped: np.ndarray
     opinions: np.ndarray  # [member, actor, action]
 
 
@@ -103,7 +121,7 @@ def new_ensemble(
     )
 
 
-def new_learner(online: Network, replay_capacity: int) -> Learner:
+def new_learner(online: Network, replay_capacity: int, masked: bool) -> Learner:
     members, states, actions = (
         len(online.first),
         online.first.shape[1] - 1,
@@ -118,6 +136,7 @@ def new_learner(online: Network, replay_capacity: int) -> Learner:
         prior=aligned_zeros(members, states, actions),
         target=aligned_zeros(members, states),
         replay=np.zeros(replay_capacity, TRANSITION),
+        masks=np.zeros((members * masked, replay_capacity), bool),
         counters=counters,
     )
 
@@ -128,27 +147,23 @@ def new_scratch(learner: Learner, batch_size: int, actors: int) -> Scratch:
     inputs = learner.online.second.shape[1] - 1
     rows = padded(max(batch_size, actors))
 
-    def layer(linear: int, output: int) -> Layer:
-        return Layer(*(aligned_zeros(rows, width) for width in (linear, linear, output, output)))
+    def buffer(height: int, width: int) -> Matrix:
+        return Matrix(aligned_zeros(height, width))
 
     return Scratch(
         batch=np.zeros(batch_size, SAMPLE),
         work=Pass(
-            np.zeros(rows + 1, INDEX),
-            layer(first, inputs),
-            layer(second, head),
-            aligned_zeros(rows, actions),
+            states=np.zeros(rows + 1, INDEX),
+            first=Layer(*(buffer(rows, width) for width in (first, first, inputs))),
+            second=Layer(*(buffer(rows, width) for width in (second, second, head))),
+            values=buffer(states, actions),
+            errors=buffer(states, actions),
+            upstream=buffer(rows, inputs),
+            gradient=buffer(inputs, second),
+            flipped=buffer(second, inputs),
         ),
-        row_of=np.zeros(states, INDEX),
-        rows=np.zeros(rows, INDEX),
+        last_seen=np.zeros(states, INDEX),
+        followers=np.zeros(actors + 1, INDEX),
         all_states=np.arange(states, dtype=INDEX),
-        stale=np.zeros(states + 1, INDEX),
-        errors=aligned_zeros(rows, padded(actions)),
-        gradient=Network(
-            aligned_zeros(1, first),
-            aligned_zeros(inputs + 1, second),
-            aligned_zeros(padded(actions + 1), head),
-        ),
-        flipped=aligned_zeros(second, inputs),
         opinions=aligned_zeros(members, actors, actions),
     )

@@ -14,16 +14,18 @@ import numba.extending
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 LANES = 8
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 Vec = Any  # A `Vector` as Python's type checker sees it.
 njit: Any = numba.njit
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
+lower_builtin: Any = numba.extending.lower_builtin
+type_callable: Any = numba.extending.type_callable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's runtime, arrays are not reference-counted, and none can be allocated.
@@ -48,15 +50,15 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.ArrayType(_FLOATS, vector.registers))
+        super().__init__(manager, vector, ir.ArrayType(FLOATS, vector.registers))
 
 
 def _unpack(context: Any, builder: Any, kind: Any, value: Any, registers: int) -> list[Any]:
-    """The registers of a vector, or of a number repeated in every lane."""
+    """So many registers: a vector's, repeated as need be, or a number's in every lane."""
     if isinstance(kind, Vector):
-        return cgutils.unpack_tuple(builder, value, registers)
+        return [builder.extract_value(value, i % kind.registers) for i in range(registers)]
     number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    first = builder.insert_element(FLOATS(ir.Undefined), number, ir.IntType(32)(0))
     return [_shuffle(builder, first, first, [0] * LANES)] * registers
 
 
@@ -64,137 +66,93 @@ def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(_INTEGERS, lanes))
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    """A pointer to the register at `matrix[row, column]`, the first three of the arguments."""
-    matrix = context.make_array(kinds[0])(context, builder, values[0])
-    index = [context.cast(builder, values[i], kinds[i], types.intp) for i in (1, 2)]
-    pointer = cgutils.get_item_pointer(context, builder, kinds[0], matrix, index)
-    return builder.bitcast(pointer, _FLOATS.as_pointer())
+def _result(a: Any, b: Any) -> Vector | None:
+    """Two operands give a result as wide as the first that is a vector."""
+    return next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
 
 
-def _offset(builder: Any, pointer: Any, registers: int) -> Any:
-    return builder.gep(pointer, [ir.IntType(32)(registers)])
+def _emitter(instruction: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [
+            _unpack(context, builder, kind, value, signature.return_type.registers)
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        pairs = zip(*operands, strict=True)
+        return cgutils.pack_array(builder, [instruction(builder, *pair) for pair in pairs])
 
-
-def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    start, count = (
-        _address(context, builder, signature.args, values),
-        signature.return_type.registers,
-    )
-    loaded = [builder.load(_offset(builder, start, i), align=4) for i in range(count)]
-    return cgutils.pack_array(builder, loaded)
-
-
-def loader(registers: int) -> Any:
-    """A function `load(matrix, row, column)` that reads so many registers along the row."""
-
-    @intrinsic
-    def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-        return Vector(registers)(matrix, row, column), _emit_load
-
-    return load
-
-
-@intrinsic
-def load_like(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-    """Reads as many registers as `vector` has."""
-    return vector(matrix, row, column, vector), _emit_load
-
-
-load = loader(1)
-# Work on several registers at once shares its constants, and overlaps its chains of dependence.
-load_3, load_4 = loader(3), loader(4)
-
-
-@intrinsic
-def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        start = _address(context, builder, signature.args, values)
-        for i, register in enumerate(cgutils.unpack_tuple(builder, values[3], vector.registers)):
-            builder.store(register, _offset(builder, start, i), align=4)
-
-    return types.void(matrix, row, column, vector), emit
+    return emit
 
 
 def _lanewise(instruction: Callable[..., Any]) -> Any:
-    """A function of two vectors, or a vector and a number, from an instruction on registers."""
+    """A function of a vector and a vector or a number, from an instruction on registers."""
 
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        result = a if isinstance(a, Vector) else b
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            operands = [
-                _unpack(context, builder, kind, value, result.registers)
-                for kind, value in zip(signature.args, values, strict=True)
-            ]
-            pairs = zip(*operands, strict=True)
-            return cgutils.pack_array(builder, [instruction(builder, *pair) for pair in pairs])
-
-        return result(a, b), emit
+        return a(a, b), _emitter(instruction)
 
     return apply
 
 
-def _overload(symbols: tuple[Any, ...], instruction: str) -> None:
+def _operator(symbols: tuple[Any, ...], name: str) -> None:
     # "contract" lets a product and a sum fuse. It permits no other change to the arithmetic.
-    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
-
-    def choose(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-        # Numba needs this signature to equal the lambda's, annotations included.
-        return (lambda a, b: apply(a, b)) if Vector in (type(a), type(b)) else None
-
-    options: Any = {"forceinline": True, "_nrt": False}
+    emit = _emitter(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
     for symbol in symbols:
-        overload(symbol, jit_options=options)(choose)
+        type_callable(symbol)(lambda context: _result)
+        for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(symbol, *operands)(emit)
 
 
-_overload((operator.add, operator.iadd), "fadd")
-_overload((operator.sub, operator.isub), "fsub")
-_overload((operator.mul, operator.imul), "fmul")
-_overload((operator.truediv,), "fdiv")
+_operator((operator.add, operator.iadd), "fadd")
+_operator((operator.sub, operator.isub), "fsub")
+_operator((operator.mul, operator.imul), "fmul")
+_operator((operator.truediv,), "fdiv")
 
 
 def _call(builder: Any, name: str, register: Any) -> Any:
-    signature = ir.FunctionType(_FLOATS, [_FLOATS])
+    signature = ir.FunctionType(FLOATS, [FLOATS])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v8f32")
     return builder.call(function, [register])
 
 
-def _scale_by_low_bits(builder: Any, value: Any, exponent: Any) -> Any:
-    shifted = builder.shl(builder.bitcast(exponent, _INTEGERS), _INTEGERS([23] * LANES))
-    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), shifted), _FLOATS)
+# Adding this to a float32 rounds it to an integer, which lands in the sum's low bits.
+ROUNDER = 1.5 * 2**23
+_ROUNDER_BITS, _LARGEST_POWER = 0x4B400000, 30
+
+
+def _times_power_of_two(builder: Any, value: Any, rounded: Any) -> Any:
+    bits = builder.bitcast(rounded, _INTEGERS)
+    for beyond, limit in ((">", _LARGEST_POWER), ("<", -_LARGEST_POWER)):
+        edge = _INTEGERS([_ROUNDER_BITS + limit] * LANES)
+        bits = builder.select(builder.icmp_signed(beyond, bits, edge), edge, bits)
+    exponent = builder.shl(bits, _INTEGERS([23] * LANES))
+    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), FLOATS)
 
 
 # Each of these keeps a NaN in its first argument.
-minimum = _lanewise(lambda ll, a, b: ll.select(ll.fcmp_ordered("<", b, a), b, a))
 maximum = _lanewise(lambda ll, a, b: ll.select(ll.fcmp_ordered(">", b, a), b, a))
 zero_if_smaller = _lanewise(
-    lambda ll, a, b: ll.select(ll.fcmp_ordered("<", _call(ll, "fabs", a), b), _FLOATS(None), a)
+    lambda ll, a, b: ll.select(ll.fcmp_ordered("<", _call(ll, "fabs", a), b), FLOATS(None), a)
 )
-one_if_greater = _lanewise(lambda ll, a, b: ll.uitofp(ll.fcmp_ordered(">", a, b), _FLOATS))
-# `a * 2**n`, where the integer n is held in the low bits of b.
-scale_by_low_bits = _lanewise(_scale_by_low_bits)
-_fill = _lanewise(lambda ll, a, b: b)
-_sqrt = _lanewise(lambda ll, a, b: _call(ll, "sqrt", a))
+one_if_greater = _lanewise(lambda ll, a, b: ll.uitofp(ll.fcmp_ordered(">", a, b), FLOATS))
+# `a * 2**n`, where b is `n + ROUNDER`, and n is clipped to ±30.
+times_power_of_two = _lanewise(_times_power_of_two)
+# A vector as wide as a, filled with b.
+filled = _lanewise(lambda ll, a, b: b)
 
 
-@inlined
-def zeros_like(vector: Vec) -> Vec:
-    return _fill(vector, 0.0)
-
-
-@inlined
-def sqrt(vector: Vec) -> Vec:
-    return _sqrt(vector, vector)
+@intrinsic
+def sqrt(typing: Any, vector: Any) -> Any:
+    return vector(vector), _emitter(lambda ll, a: _call(ll, "sqrt", a))
 
 
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
-    """The sum of one register's lanes."""
+    """The sum of all lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = builder.extract_value(values[0], 0)
+        sums, *others = cgutils.unpack_tuple(builder, values[0], vector.registers)
+        for register in others:
+            sums = builder.fadd(sums, register, flags=["contract"])
         for distance in (4, 2, 1):
             partners = [lane ^ distance for lane in range(LANES)]
             sums = builder.fadd(sums, _shuffle(builder, sums, sums, partners))

@@ -5,12 +5,13 @@ All three answer `values(observations, obs)`, where member k is asked about `obs
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from leadline.core.task import Observations, OneHot, Task
 from leadline.parts.networks import Linear, Torso, WeightInit, feature_count, features
@@ -26,22 +27,35 @@ class Ensemble(eqx.Module):
     @staticmethod
     def draw(
         task: Task,
-        members: int,
+        members: Int[Array, " member"],
         new_torso: Callable[[PRNGKeyArray], Torso],
         shared: bool,
         init: WeightInit,
         key: PRNGKeyArray,
     ) -> "Ensemble":
+        """The members with these numbers. Each is the same whichever others are drawn."""
         torso_key, head_key = jr.split(key)
-        torso = (
-            new_torso(torso_key) if shared else jax.vmap(new_torso)(jr.split(torso_key, members))
-        )
         width = feature_count(eqx.filter_eval_shape(new_torso, key), task.observations)
-        head = jax.vmap(lambda k: Linear(width, task.actions, init, k))(jr.split(head_key, members))
+
+        def each(new: Callable[[PRNGKeyArray], Any], key: PRNGKeyArray) -> Any:
+            return jax.vmap(lambda member: new(jr.fold_in(key, member)))(members)
+
+        torso = new_torso(torso_key) if shared else each(new_torso, torso_key)
+        head = each(lambda key: Linear(width, task.actions, init, key), head_key)
         return Ensemble(torso, head, shared)
 
     def scaled(self, factor: float) -> "Ensemble":
         return Ensemble(self.torso, jax.tree.map(lambda w: factor * w, self.head), self.shared)
+
+    def only(self, member: Int[Array, ""]) -> "Ensemble":
+        """An ensemble of that one member."""
+
+        def pick(part: Any) -> Any:
+            return jax.tree.map(lambda w: w[member][None], part)
+
+        return Ensemble(
+            self.torso if self.shared else pick(self.torso), pick(self.head), self.shared
+        )
 
     def values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
         return self._apply(observations, obs, obs_axis=0)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from leadline.core.task import Observations, OneHot
 
 Activation = Literal["relu", "gelu", "glu"]
-WeightInit = Literal["uniform", "lecun"]
+WeightInit = Literal["uniform", "lecun", "truncated"]
 Torso = Callable[[Array], Float[Array, " feature"]]
 
 # `jax.nn.gelu` is the tanh form. `glu` gates the first half of its input by the second.
@@ -34,7 +34,10 @@ class Linear(eqx.Module):
             drawn = jr.uniform(key, (inputs + 1, outputs), minval=-limit, maxval=limit)
             self.weight, self.bias = drawn[:-1], drawn[-1]
         else:
-            self.weight = jax.nn.initializers.lecun_normal()(key, (inputs, outputs))
+            # Both cut a normal at two standard deviations. LeCun's makes up the variance lost.
+            lecun = jax.nn.initializers.lecun_normal()
+            truncated = jax.nn.initializers.truncated_normal(1 / math.sqrt(inputs))
+            self.weight = (lecun if init == "lecun" else truncated)(key, (inputs, outputs))
             self.bias = jnp.zeros(outputs)
 
     def __call__(self, x: Float[Array, "... input"]) -> Float[Array, "... output"]:

@@ -33,7 +33,8 @@ class ReplayAgent(Agent):
     hidden_sizes: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers.")
     activation: Activation = setting("relu", "relu, gelu, or glu (widths are after gating).")
     weight_init: WeightInit = setting(
-        "uniform", "uniform (weights and biases in ±1/√fan-in), or lecun (normal, zero biases)."
+        "uniform",
+        "uniform (weights and biases in ±1/√fan-in), or lecun or truncated (normal, zero biases).",
     )
     network: type | None = setting(
         None, "Your own torso, as module:Class, in place of the hidden layers.", static=True

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 import psutil
 
-from leadline.agents.ensembles import EnsembleAgent
 from leadline.core.agent import Agent
 from leadline.engines import rounds
 from leadline.engines.job import Setup
@@ -48,7 +47,6 @@ def bytes_for(setup: Setup) -> int:
     """One run's memory at its peak, which does not depend on its budget."""
     agent: Any = setup.agent
     if setup.config.engine == "kernel":
-        assert isinstance(agent, EnsembleAgent)
         return bytes_needed(agent)
     return _agent_bytes(agent)
 

@@ -37,6 +37,9 @@ def _scaling_study(env: str) -> Preset:
         "reward_noise": 0.0,
         "double_q": False,
         "shared_trunk": False,
+        "shared_batch": False,
+        "freeze_episodes": False,
+        "prior_fan_in": "all",
         "diversity_probes": 128,
     }
     shared_map = {"action_map": "scaling-study"} if env == "deep-sea" else {}
@@ -90,10 +93,36 @@ def _bayesian_study(env: str) -> Preset:
     return Preset(agent, {}, Budget(steps=500_000))
 
 
+def _bsuite(env: str) -> Preset:
+    """The default agent of bsuite's `boot_dqn` (Osband et al. 2020), and its budget on DeepSea."""
+    agent = _scaling_study(env).agent | {
+        "actors": 1,
+        "ensemble_size": 20,
+        "hidden_sizes": (50, 50),
+        "activation": "relu",
+        "weight_init": "truncated",
+        "prior_scale": 5.0,
+        "learning_rate": 1e-3,
+        "scale_learning_rate": False,
+        "weight_decay": 0.0,
+        "batch_size": 128,
+        "shared_batch": True,
+        "prefill_replay": False,
+        "learning_starts": 128,
+        "update_period": 1,
+        "target_period": 4,
+        "freeze_episodes": True,
+    }
+    if env == "deep-sea":
+        return Preset(agent, {"action_map": "bsuite"}, Budget(episodes=10_000))
+    return Preset(agent, {}, None)
+
+
 PRESETS: dict[str, Callable[[str], Preset]] = {
     "scaling-study": _scaling_study,
     "scaling-paper": _scaling_paper,
     "bayesian-study": _bayesian_study,
+    "bsuite": _bsuite,
 }
 
 

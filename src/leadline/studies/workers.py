@@ -131,10 +131,10 @@ class LocalPool(Pool):
             from leadline.engines.kernel.engine import compile_kernel
 
             # Here, and not in a thread, so that Ctrl-C can interrupt it.
-            notice = threading.Timer(4, announce, ["Compiling the kernel. This happens once."])
+            notice = threading.Timer(4, announce, ["Compiling the kernel for these widths, once."])
             notice.start()
             try:
-                compile_kernel()
+                compile_kernel(setup.agent)
             finally:
                 notice.cancel()
 

@@ -1,8 +1,13 @@
-"""The kernel's random bits."""
+"""The kernel's random numbers."""
+
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
+from leadline.agents.dqn import DQN
 from leadline.core.keys import host_stream
+from leadline.kernel.state import NO_LUCK, Luck
 
 
 class Draws:
@@ -19,3 +24,38 @@ class Draws:
         self._row = first + count
         words = self._generator.random_raw(count * self._words)
         return words.view(np.uint32).reshape(count, 2 * self._words)
+
+
+class Dice:
+    """The chance that only some runs have: ε-greedy actions, slips, noisy rewards and masks."""
+
+    def __init__(self, seed: int, agent: Any, rounds: int) -> None:
+        self._agent, self._rounds, self._actors = agent, rounds, agent.actors
+        self._dithering = isinstance(agent, DQN)
+        self._mask_probability = getattr(agent, "mask_probability", 1)
+        self.dithers = Draws(seed, "dithers", 2 * agent.actors)
+        self.moves = Draws(seed, "moves", 2 * agent.actors)
+        self.masks = Draws(seed, "masks", agent.actors * agent.members)
+
+    def roll(self, start: int, count: int, slip_probability: float | None) -> Luck:
+        """Luck for so many rounds, without its members and batches."""
+        luck = NO_LUCK
+        if self._dithering:
+            coin, die = np.hsplit(_uniform(self.dithers.rows(start, count)), 2)
+            epsilon = self._agent.epsilon(np.arange(start, start + count)[:, None] / self._rounds)
+            dithers = np.where(coin < epsilon, die * self._agent.task.actions, -1)
+            luck = luck._replace(dithers=dithers.astype(np.int32))
+        if slip_probability is not None:
+            coin, quantile = np.hsplit(_uniform(self.moves.rows(start, count)), 2)
+            noise = ndtri(quantile).astype(np.float32)
+            luck = luck._replace(slips=coin < slip_probability, noise=noise)
+        if self._mask_probability < 1:
+            bits = self.masks.rows(start, count)[:, : self._actors * self._agent.members]
+            masks = _uniform(bits) < self._mask_probability
+            luck = luck._replace(masks=masks.reshape(count, self._actors, -1))
+        return luck
+
+
+def _uniform(bits: np.ndarray) -> np.ndarray:
+    """Turns random 32-bit integers into numbers strictly between 0 and 1."""
+    return (bits + 0.5) / 2**32

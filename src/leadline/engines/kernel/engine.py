@@ -1,30 +1,34 @@
 """The `kernel` engine: one run at a time, with the interpreter's lock released."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from leadline.agents.ensembles import EnsembleAgent
-from leadline.core.environment import FiniteModel
-from leadline.engines import rounds
+from leadline.agents.dqn import DQN
+from leadline.core.environment import FiniteEnvironment, FiniteModel
 from leadline.engines.job import Arrays, Run
 from leadline.engines.kernel import packing
-from leadline.engines.kernel.draws import Draws
+from leadline.engines.kernel.draws import Dice, Draws
+from leadline.engines.kernel.origins import Origins
 from leadline.engines.ledger import Chunk
 from leadline.engines.training import Checkup, Training
 from leadline.engines.trees import flatten, unflatten
-from leadline.kernel import activations, entry, state
+from leadline.kernel import activations, state
+from leadline.kernel.entry import Kernel, spread
 
 # A chunk's random bits should stay in the CPU's cache beside the weights.
 _DRAWS_PER_CHUNK = 2**17
 
 
-def _buffers(agent: Any, states: int, actions: int) -> tuple[state.Learner, state.Scratch]:
-    activation = activations.CODES[agent.activation]
+def _buffers(agent: Any, states: int) -> tuple[state.Learner, state.Scratch]:
+    activation, actions = activations.CODES[agent.activation], agent.task.actions
     online = state.new_ensemble(agent.members, states, actions, agent.hidden_sizes, activation)
-    learner = state.new_learner(online, agent.replay_capacity)
+    masked = getattr(agent, "mask_probability", 1) < 1
+    learner = state.new_learner(online, agent.replay_capacity, masked)
     return learner, state.new_scratch(learner, agent.batch_size, agent.actors)
 
 
@@ -34,35 +38,43 @@ class KernelTraining(Training):
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
         (run,) = runs
-        agent, seed = run.setup.agent, np.uint32(run.seed)
-        assert isinstance(agent, EnsembleAgent)
-        self._agent: Any = agent
+        agent: Any = run.setup.agent
+        self._agent = agent
         phase = int(Draws(run.seed, "judging", 1).rows(0, 1)[0, 0])
         self._settings = packing.kernel_settings(
             agent, run.setup.config.budget.until_discovery, phase
         )
-        numbers, shape = rounds.split_settings(agent)
-        origins = packing.compile_origins(shape, run.setup.env, *rounds.shapes_of(numbers))
-        self._origins = lambda: jax.device_get(origins(numbers, seed))
-        per_update = agent.members * agent.batch_size
+        assert isinstance(run.setup.env, FiniteEnvironment)
+        self._origins = Origins(agent, run.setup.env)
+        self._probes = np.zeros(getattr(agent, "diversity_probes", 1), state.INDEX)
+        per_update = agent.batch_size * (1 if self._settings.shared_batch else agent.members)
         self.member_draws = Draws(run.seed, "members", agent.actors)
         self.batch_draws = Draws(run.seed, "batches", per_update)
-        self.probe_draws = Draws(run.seed, "probes", agent.diversity_probes)
-        per_round = agent.actors + per_update * agent.actors / agent.update_period
+        self.probe_draws = Draws(run.seed, "probes", len(self._probes))
+        self.dice = Dice(run.seed, agent, run.setup.rounds or 1)
+        per_round = agent.actors * (agent.members + per_update / agent.update_period)
         self.chunk_rounds = max(1, int(_DRAWS_PER_CHUNK / per_round))
-        compile_kernel()
+        compile_kernel(agent)
 
     def begin(self, saved: list[Arrays] | None) -> None:
-        agent = self._agent
-        ((online, prior), (target, target_prior)), model = self._origins()
+        agent, seed = self._agent, self.runs[0].seed
+        model = self._origins.model(seed)
         self.observations = packing.reachable(model)
-        self._metrics = {name: x[self.observations[:-1]] for name, x in model.metrics.items()}
-        self.world = packing.new_world(model, self.observations, agent.actors)
-        self.learner, self._scratch = _buffers(agent, len(self.observations), agent.task.actions)
-        self._probes = np.zeros(agent.diversity_probes, state.INDEX)
+        self._slip = None if model.chance is None else model.chance.probability
+        frozen = getattr(agent, "freeze_episodes", False)
+        self.world = packing.new_world(model, self.observations, agent.actors, frozen)
+        self.learner, scratch = _buffers(agent, len(self.observations))
+        self._kernel = Kernel(self._settings, self.learner, self.world, scratch)
+        events = {name: x[self.observations[:-1]] for name, x in model.metrics.items()}
+        events["goal"] = self.world.success
+        self._event_names = list(events)
+        self._events = np.array([table.ravel() for table in events.values()], float)
+        self._visits = np.zeros_like(self.world.visits)
         self._coverage = np.zeros(agent.task.observations.size, np.int64)
+        self._weigh_probes()
         if saved is not None:
             jax.tree.map(np.copyto, self._state(), unflatten(self._state(), saved[0]))
+            self._weigh_probes()
             return
 
         def values(ensemble: Any) -> np.ndarray:
@@ -71,6 +83,7 @@ class KernelTraining(Training):
             packing.pack(self.learner.online, ensemble, self.observations)
             return self.values()
 
+        (online, prior), (target, target_prior) = self._origins.networks(seed)
         self.learner.target[:, :-1] = (values(target) + values(target_prior)).max(axis=2)[:, :-1]
         self.learner.prior[...] = values(prior)
         packing.pack(self.learner.online, online, self.observations)
@@ -80,39 +93,46 @@ class KernelTraining(Training):
 
     def values(self) -> np.ndarray:
         """The online values: [member, state, action]."""
-        values = np.empty_like(self.learner.prior)
-        entry.tabulate(self.learner, self._settings.activation, self._scratch, values)
-        return values
+        return self._kernel.values(np.arange(len(self.observations)))
 
     def play(self, start: int, stop: int) -> list[Chunk]:
-        agent, counters, world = self._agent, self.learner.counters[0], self.world
+        # A short run comes here a hundred times in a quarter of a second, so NumPy calls count.
+        settings, counters, world = self._settings, self.learner.counters[0], self.world
         episodes, updates = int(counters["episodes"]), int(counters["updates"])
-        world.visits[...], world.tally[...] = 0, 0
+        actors, now, dithered = len(world.actors), start, 0
+        world.visits.fill(0)
+        world.tally.fill(0)
         # Probes come from replay as it stands after the first round, and when learning starts.
-        probing = {1, -(-agent.first_learning_step // agent.actors)}
-        now = start
+        probing = {1, -(-settings.first_learning_step // actors)}
         for pause in sorted({stop, *(mark for mark in probing if start < mark < stop)}):
-            most_updates = (pause - now) * agent.actors // agent.update_period + 1
-            member_draws = self.member_draws.rows(now, pause - now)
-            batch_draws = self.batch_draws.rows(int(counters["updates"]), most_updates * (now >= 0))
-            now += entry.train(
-                self._settings, self.learner, world, self._scratch, now, member_draws, batch_draws
+            most_updates = ((pause - now) * actors // settings.update_period + 1) * (now >= 0)
+            luck = self.dice.roll(now, pause - now, self._slip)._replace(
+                members=self.member_draws.rows(now, pause - now),
+                batches=self.batch_draws.rows(int(counters["updates"]), most_updates),
             )
+            played = self._kernel.train(now, luck)
+            now += played
+            if len(luck.dithers):
+                dithered += int(np.count_nonzero(luck.dithers[:played] >= 0))
             if now in probing:
                 self._choose_probes()
-            if self._settings.until_discovery and counters["discovery"] >= 0:
+            if settings.until_discovery and counters["discovery"] >= 0:
                 break
 
         episodes, updates = int(counters["episodes"]) - episodes, int(counters["updates"]) - updates
-        steps, tally = (now - start) * agent.actors, world.tally[0]
-        self._coverage[self.observations[:-1]] += world.visits.sum(axis=1)
-        events = {**self._metrics, "goal": world.success}
+        steps = (now - start) * actors
+        tally = dict(zip(state.SUMS + state.DECISION_SUMS, world.tally.item(), strict=True))
+        events = (self._events @ world.visits.ravel()).tolist()
+        self._visits += world.visits
         sums = {
             "return": (tally["return"], episodes),
             **{name: (tally[name], updates) for name in ("loss", "q_replay")},
             **{name: (tally[name], tally["sampled_steps"]) for name in state.DECISION_SUMS},
-            **{name: ((world.visits * table).sum(), steps) for name, table in events.items()},
+            **{name: (n, steps) for name, n in zip(self._event_names, events, strict=True)},
         }
+        if isinstance(self._agent, DQN):
+            sums["random_action"] = dithered, steps
+            del sums["uncertainty"]
         found = int(counters["discovery"]), int(counters["discovery_episode"])
         return [Chunk(now - start, episodes, updates, sums, found if found[0] >= 0 else None)]
 
@@ -120,47 +140,51 @@ class KernelTraining(Training):
         size = min(self.learner.counters[0]["added"], len(self.learner.replay))
         draws = self.probe_draws.rows(0, 1)[0, : len(self._probes)].astype(np.int64)
         self._probes[...] = self.learner.replay["successor"][draws * size >> 32]
+        self._weigh_probes()
+
+    def _weigh_probes(self) -> None:
+        self._probed, counts = np.unique(self._probes, return_counts=True)
+        self._shares = counts / len(self._probes)
 
     def examine(self) -> list[Checkup]:
-        values = self.values()
-        with np.errstate(all="ignore"):
-            diversity = float(values[:, self._probes].std(axis=0).mean())
-        return [Checkup(bool(np.isfinite(values).all()), {"q_diversity": diversity})]
+        # A weight that is not finite reaches a bias within one step, and so every state's values.
+        diversity = spread(self._kernel.values(self._probed), self._shares)
+        diagnostics = {} if isinstance(self._agent, DQN) else {"q_diversity": diversity}
+        return [Checkup(math.isfinite(diversity), diagnostics)]
 
     def path_values(self) -> np.ndarray:
         states = np.searchsorted(self.observations, self.paths[0].observations)
-        return self.values()[None, :, states].mean(axis=1)
+        return self._kernel.values(states).mean(axis=0)[None]
 
     def coverage(self, index: int) -> np.ndarray:
+        self._coverage[self.observations[:-1]] += self._visits.sum(axis=1)
+        self._visits.fill(0)
         return self._coverage
 
     def _state(self) -> dict[str, Any]:
+        # A run without masks or frozen episodes stores nothing for them.
+        masks, policies = (x if len(x) else None for x in (self.learner.masks, self.world.policies))
         return {
-            "learner": self.learner,
+            "learner": self.learner._replace(masks=masks),
             "actors": self.world.actors,
+            "policies": policies,
             "probes": self._probes,
-            "coverage": self._coverage,
+            "coverage": self.coverage(0),
         }
 
     def save(self, index: int) -> Arrays:
         return flatten(self._state())
 
 
-def compile_kernel() -> None:
-    """Loads the kernel from its cache, or compiles it. One compilation serves every shape."""
-    if entry.train.signatures and entry.tabulate.signatures:
-        return
-    learner = state.new_learner(state.new_ensemble(1, 2, 2, (8, 8), 0), 1)
-    scratch, draws = state.new_scratch(learner, 1, 1), np.zeros((0, 2), np.uint32)
-    table = np.ones((1, 2))
-    world = packing.new_world(FiniteModel(0, table.astype(int), table, table, {}), np.arange(2), 1)
-    entry.train(
-        state.Settings(0, 1, 1.0, 1.0, 0.0, 1, 1, 1, False, 0),
-        learner,
-        world,
-        scratch,
-        0,
-        draws,
-        draws,
-    )
-    entry.tabulate(learner, 0, scratch, np.empty_like(learner.prior))
+def compile_kernel(agent: Any) -> None:
+    """Loads the kernel for this agent's widths from its cache, or compiles it."""
+    _compile(agent.task.actions, agent.hidden_sizes, activations.CODES[agent.activation])
+
+
+@functools.cache
+def _compile(actions: int, widths: tuple[int, ...], activation: int) -> None:
+    learner = state.new_learner(state.new_ensemble(1, 2, actions, widths, activation), 1, False)
+    table = np.ones((1, actions), int)
+    world = packing.new_world(FiniteModel(0, table, table, table, {}), np.arange(2), 1, False)
+    settings = state.Settings(0, False, 1.0, 1.0, 0.0, 1, 1, 1, False, 0)
+    Kernel(settings, learner, world, state.new_scratch(learner, 1, 1))

@@ -1,28 +1,24 @@
 """Turning an agent's first weights and an environment's tables into the kernel's arrays."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from leadline.agents.ensembles import EnsembleAgent
-from leadline.core.environment import FiniteEnvironment, FiniteModel
-from leadline.core.keys import stream
-from leadline.engines import rounds
+from leadline.core.environment import Chance, FiniteModel
 from leadline.kernel import activations
 from leadline.kernel.network import Network
 from leadline.kernel.state import ACTOR, INDEX, TALLY, Settings, World
 from leadline.parts.ensemble import Ensemble
+from leadline.parts.replay_agent import ReplayAgent
 
 
-def kernel_settings(agent: EnsembleAgent, until_discovery: bool, phase: int) -> Settings:
+def kernel_settings(agent: ReplayAgent, until_discovery: bool, phase: int) -> Settings:
     return Settings(
         activation=activations.CODES[agent.activation],
-        batch_size=agent.batch_size,
+        shared_batch=getattr(agent, "shared_batch", False),
         discount=agent.discount,
-        learning_rate=agent.step_size,
+        learning_rate=getattr(agent, "step_size", agent.learning_rate),
         weight_decay=agent.weight_decay,
         first_learning_step=agent.first_learning_step,
         update_period=agent.update_period,
@@ -32,24 +28,13 @@ def kernel_settings(agent: EnsembleAgent, until_discovery: bool, phase: int) -> 
     )
 
 
-@functools.lru_cache(maxsize=64)
-def compile_origins(
-    shape: EnsembleAgent, env: FiniteEnvironment, structure: Any, leaves: tuple
-) -> Callable[..., Any]:
-    """From a seed, the networks and the model that the `jax` engine would start with."""
-
-    def origins(numbers: EnsembleAgent, seed: Any) -> Any:
-        agent: Any = rounds.join_settings(numbers, shape, env.task)
-        model = env.model(env.layout(stream(seed, "layout")))
-        return agent.first_networks(stream(seed, "learner")), model
-
-    seed = jax.ShapeDtypeStruct((), np.uint32)
-    return jax.jit(origins).lower(jax.tree.unflatten(structure, leaves), seed).compile()
+def _chance(model: FiniteModel) -> Chance:
+    return model.chance or Chance(0.0, model.successor, np.zeros_like(model.reward))
 
 
 def reachable(model: FiniteModel) -> np.ndarray:
     """The observations that an episode can meet, in order, and then the all-zero one."""
-    successor = np.asarray(model.successor)
+    successor = np.hstack([model.successor, _chance(model).slipped])
     seen = np.zeros(len(successor) + 1, bool)
     seen[-1] = True
     frontier = np.array([model.start])
@@ -60,19 +45,23 @@ def reachable(model: FiniteModel) -> np.ndarray:
     return np.flatnonzero(seen)
 
 
-def new_world(model: FiniteModel, observations: np.ndarray, actors: int) -> World:
+def new_world(model: FiniteModel, observations: np.ndarray, actors: int, frozen: bool) -> World:
     """The model over the kernel's states: state i is `observations[i]`."""
-    successor, reward, success = (np.asarray(table)[observations[:-1]] for table in model[1:4])
+    tables = (model.successor, model.reward, model.success, *_chance(model)[1:])
+    successor, reward, success, slipped, noise = (np.asarray(x)[observations[:-1]] for x in tables)
     start = int(np.searchsorted(observations, int(model.start)))
     players = np.zeros(actors, ACTOR)
     players["state"] = start
     return World(
         start=start,
         successor=np.searchsorted(observations, successor).astype(INDEX),
+        slipped=np.searchsorted(observations, slipped).astype(INDEX),
         reward=reward.astype(np.float32),
+        noise=noise.astype(np.float32),
         success=success.astype(bool),
         visits=np.zeros(successor.shape, np.int64),
         actors=players,
+        policies=np.zeros((actors * frozen, len(observations)), INDEX),
         tally=np.zeros(1, TALLY),
     )
 

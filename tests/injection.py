@@ -1,0 +1,83 @@
+"""Making the kernel draw what the JAX engine draws."""
+
+import jax
+import jax.random as jr
+import numpy as np
+from scipy.special import ndtr
+
+from leadline.core.keys import stream
+from leadline.engines.rounds import round_key
+
+SEED = 7
+
+
+class Injected:
+    """Gives the kernel bits that lead to chosen integers."""
+
+    def __init__(self, row):
+        self.row = row
+
+    def rows(self, first, count):
+        rows = [self.row(index) for index in range(first, first + count)]
+        bits = [-(-np.asarray(x, np.int64).ravel() * 2**32 // limit) for x, limit in rows]
+        return (
+            np.array(bits, np.uint32).reshape(count, -1) if count else np.zeros((0, 2), np.uint32)
+        )
+
+
+def inject_jax_draws(kernel, agent, rounds):
+    """Draws as the JAX engine does, by a reading of its key streams made apart from the kernel."""
+    actors, members, warmup = agent.actors, agent.members, agent.warmup_rounds
+    batches = 1 if getattr(agent, "shared_batch", False) else members
+    pick = jax.jit(
+        lambda key: jax.vmap(lambda k: jr.randint(k, (), 0, members))(jr.split(key, actors))
+    )
+    slots = jax.jit(lambda key, size: jr.randint(key, (agent.batch_size, batches), 0, size).T)
+    updates = [
+        (now, index)
+        for now in range(rounds + 2)
+        for index in range(
+            (now + 1) * actors // agent.update_period - now * actors // agent.update_period
+        )
+    ]
+
+    def size(now):
+        return min((warmup + now + 1) * actors, agent.replay_capacity)
+
+    def member_row(now):
+        return pick(
+            stream(SEED, "actors") if now < -warmup else round_key(SEED, "act", now)
+        ), members
+
+    def batch_row(update):
+        now, index = updates[update]
+        return slots(jr.fold_in(round_key(SEED, "learn", now), index), size(now)), size(now)
+
+    def probe_row(_):
+        key = jr.fold_in(round_key(SEED, "learn", 0), 2**32 - 1)
+        return jr.randint(key, (getattr(agent, "diversity_probes", 1),), 0, size(0)), size(0)
+
+    kernel.member_draws, kernel.batch_draws = Injected(member_row), Injected(batch_row)
+    kernel.probe_draws = Injected(probe_row)
+
+
+def uniforms(name, agent, draw, axis):
+    """The numbers that each actor draws from one of the JAX engine's streams, as kernel bits."""
+    each = jax.jit(lambda now: jax.vmap(draw)(jr.split(round_key(SEED, name, now), agent.actors)))
+    return lambda now: np.moveaxis(np.array(each(now), float), 0, axis)
+
+
+def inject_chance(kernel, agent):
+    def move(key):
+        slip_key, noise_key = jr.split(key)
+        return jax.numpy.array([jr.uniform(slip_key), jr.normal(noise_key)])
+
+    def bits(numbers):
+        return np.floor(numbers * 2**30), 2**30
+
+    dithers = uniforms("act", agent, lambda key: jr.uniform(key, (2,)), 1)
+    moves = uniforms("step", agent, move, 1)
+    masks = uniforms("record", agent, lambda key: jr.uniform(jr.split(key)[0], (agent.members,)), 0)
+    kernel.dice.dithers = Injected(lambda now: bits(dithers(now)))
+    kernel.dice.moves = Injected(lambda now: bits(np.array([moves(now)[0], ndtr(moves(now)[1])])))
+    kernel.dice.masks = Injected(lambda now: bits(masks(now)))
