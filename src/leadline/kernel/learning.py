@@ -62,18 +62,13 @@ def best_action(values: Mat, state: int) -> int:
 
 
 @inlined
-def _draw_batch(
-    settings: Settings, learner: Learner, scratch: Scratch, k: int, draws: np.ndarray
-) -> int:
+def _draw_batch(learner: Learner, scratch: Scratch, draws: np.ndarray) -> int:
     """Fills `scratch.batch`, lists its distinct states, and returns how many they are."""
     replay, batch, last = learner.replay, scratch.batch, scratch.last_seen
     size = min(learner.counters[0].added, len(replay))
-    target, discount = learner.target[INDEX(k)], np.float32(settings.discount)
+    # Reading replay in a loop of its own lets the cache misses overlap.
     for sample in range(len(batch)):
-        seen, drawn = replay[below(draws[sample], size)], batch[sample]
-        drawn.target = seen.reward + discount * target[seen.successor]
-        drawn.state, drawn.action = seen.state, seen.action
-    # In the loop above, these stores would keep its cache misses from overlapping.
+        batch[sample] = replay[below(draws[sample], size)]
     for sample in range(len(batch)):
         last[batch[sample].state] = sample
     # Whether a state is new is a coin flip, so this is written to need no branch.
@@ -96,24 +91,21 @@ def _update_member(
 ) -> tuple[np.float32, np.float32]:
     """Returns the batch's summed squared errors and summed values."""
     work, batch = scratch.work, scratch.batch
-    count = _draw_batch(settings, learner, scratch, k, draws)
+    count = _draw_batch(learner, scratch, draws)
     evaluate(learner, settings.activation, work, k, count)
 
-    if len(learner.masks):
-        # A sample that the member may not learn from is given no error.
-        size, masks = min(learner.counters[0].added, len(learner.replay)), learner.masks[INDEX(k)]
-        for sample in range(len(batch)):
-            drawn = batch[sample]
-            value = work.values[drawn.state, drawn.action]
-            drawn.target = drawn.target if masks[below(draws[sample], size)] else value
-
     # The gradient is linear in the errors, so samples that share a state share a backward pass.
+    size, masks = min(learner.counters[0].added, len(learner.replay)), learner.masks
+    target, discount = learner.target[INDEX(k)], np.float32(settings.discount)
     scale = np.float32(2 / (len(batch) * len(learner.target)))
     squares = values = np.float32(0)
     for sample in range(len(batch)):
-        state, action = batch[sample].state, batch[sample].action
+        seen = batch[sample]
+        state, action = seen.state, seen.action
         value = work.values[state, action]
-        error = value - batch[sample].target
+        error = value - (seen.reward + discount * target[seen.successor])
+        if len(masks):
+            error *= np.float32(masks[INDEX(k), below(draws[sample], size)])
         work.errors[state, action] += scale * error
         squares += error * error
         values += value

@@ -20,7 +20,6 @@ INDEX = np.uint32
 TRANSITION = np.dtype(
     [("state", INDEX), ("action", INDEX), ("reward", np.float32), ("successor", INDEX)]
 )
-SAMPLE = np.dtype([("state", INDEX), ("action", INDEX), ("target", np.float32)])
 ACTOR = np.dtype([("state", INDEX), ("member", INDEX), ("action", INDEX), ("earned", np.float32)])
 COUNTERS = np.dtype(
     [(name, np.int64) for name in ("added", "updates", "settled", "episodes", "discovery")]
@@ -151,7 +150,7 @@ def new_scratch(learner: Learner, batch_size: int, actors: int) -> Scratch:
         return Matrix(aligned_zeros(height, width))
 
     return Scratch(
-        batch=np.zeros(batch_size, SAMPLE),
+        batch=np.zeros(batch_size, TRANSITION),
         work=Pass(
             states=np.zeros(rows + 1, INDEX),
             first=Layer(*(buffer(rows, width) for width in (first, first, inputs))),
