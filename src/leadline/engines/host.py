@@ -104,7 +104,7 @@ class HostTraining(Training):
 
     def _full_round(self, seen: Transition, real: np.ndarray) -> Transition | None:
         """As many real transitions as there are actors, oldest first, once there are so many."""
-        if self._waiting is None and real.all():
+        if self._waiting is None and all(real.tolist()):
             return seen
         queued: Any = [column[real] for column in seen]
         if self._waiting is not None:

@@ -1,7 +1,10 @@
-"""One agent, driven a round at a time from Python."""
+"""One agent, driven a round at a time from Python.
 
+At these sizes each call into NumPy is a noticeable share of a step, so lists and `struct` stand in.
+"""
+
+import operator
 import struct
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +13,11 @@ import numpy as np
 from leadline.core.agent import Agent, Transition
 from leadline.engines import rounds
 from leadline.engines import stepper_program as program
+from leadline.engines.bundles import Bundle
 from leadline.engines.job import Arrays
-from leadline.engines.stepper_program import ACTION, PROGRESS, REWARD, ROUND, TERMINATED, State
+from leadline.engines.rounds import Mind
+from leadline.engines.stepper_program import State
 from leadline.engines.trees import flatten, unflatten
-
-
-def _bits(number: float) -> int:
-    """The 32-bit integer whose bits are those of a float32."""
-    return struct.unpack("i", struct.pack("f", number))[0]
 
 
 class Stepper:
@@ -25,54 +25,53 @@ class Stepper:
 
     def __init__(self, agent: Agent, seed: int) -> None:
         self._numbers, shape = rounds.split_settings(agent)
-        self._seed, self._actors, self._periods = seed, agent.actors, agent.learning_periods
+        self._seed, self._count, self._periods = seed, agent.actors, agent.learning_periods
         self._program = program.compile_program(shape, agent.task, *rounds.shapes_of(self._numbers))
-        self._inbox, self._unread = program.new_inbox(shape, agent.task), 0
-        self._per_step = np.zeros(len(self._program.per_step_names))
-        self._decisions = self._calls = 0
+        self._observations, self._facts = program.new_inbox(shape, agent.task)
+        self._header = np.zeros(3 + agent.actors, np.int32)
+        self._header_layout = f"iif{agent.actors}i"
+        self._facts_layout = f"if{2 * agent.actors}i{agent.actors}f"
+        self._per_step = [0.0] * len(self._program.per_step_names)
+        self._unread = self._decisions = self._calls = 0
         self.round = -agent.warmup_rounds
 
     def begin(self, saved: Arrays | None = None) -> None:
         """Starts afresh, or from what `save` returned."""
-        self._leaves = self._program.begin(self._numbers, np.uint32(self._seed))
+        bundle, self._actors = self._program.begin(self._numbers, np.uint32(self._seed))
+        self._hold(bundle)
         if saved is not None:
-            mind = jax.tree.map(jnp.array, unflatten(self._program.state_shape.mind, saved))
-            self._leaves = jax.tree.leaves(self._state()._replace(mind=mind))
+            mind = unflatten(self._program.mind_shape, saved)
+            self._replace(self._state()._replace(learner=mind.learner))
+            self._actors = [jnp.array(leaf) for leaf in jax.tree.leaves(mind.actors)]
             self.round, self._calls = saved["counters"].tolist()
 
     def save(self) -> Arrays:
-        return flatten(self._state().mind) | {"counters": np.array([self.round, self._calls])}
+        actors = jax.tree.structure(self._program.mind_shape.actors).unflatten(self._actors)
+        mind = Mind(self._state().learner, actors)
+        return flatten(mind) | {"counters": np.array([self.round, self._calls])}
 
     def act(self, obs: np.ndarray, first: np.ndarray, progress: float) -> np.ndarray:
-        header = np.array(
-            [self.round, self._calls % 2**31, _bits(progress), *first.tolist()], np.int32
-        )
-        needed = [self._leaves[index] for index in self._program.acting_leaves]
-        self._leaves[self._program.actor_leaves], packed = self._program.act(obs, header, *needed)
-        output = np.asarray(packed)
-        self._per_step += output[self._actors :]
-        self._decisions += self._actors
+        header = self.round, self._calls % 2**31, progress, *first.tolist()
+        struct.pack_into(self._header_layout, self._header.data, 0, *header)
+        packed, *self._actors = self._program.act(obs, self._header, *self._read, *self._actors)
+        output = np.asarray(packed).tolist()
+        self._per_step = list(map(operator.add, self._per_step, output[self._count :]))
+        self._decisions += self._count
         self._calls += 1
-        return output[: self._actors].astype(np.int32)
+        return np.array(output[: self._count], np.int32)
 
     def absorb(self, seen: Transition, progress: float) -> None:
         """Takes one transition per actor. The learner sees it before it could make a difference."""
-        observations, facts = (
-            self._inbox.observations[self._unread],
-            self._inbox.facts[self._unread],
+        slot = self._unread
+        self._observations[slot, 0], self._observations[slot, 1] = seen.obs, seen.next_obs
+        facts = *seen.action.tolist(), *seen.terminated.tolist(), *seen.reward.tolist()
+        struct.pack_into(
+            self._facts_layout, self._facts[slot].data, 0, self.round, progress, *facts
         )
-        observations[0], observations[1] = seen.obs, seen.next_obs
-        facts[:, ROUND], facts[:, ACTION], facts[:, TERMINATED] = (
-            self.round,
-            seen.action,
-            seen.terminated,
-        )
-        floats = facts.view(np.float32)
-        floats[:, REWARD], floats[:, PROGRESS] = seen.reward, progress
         self._unread += 1
         self.round += 1
-        due = any(self.round * self._actors % period < self._actors for period in self._periods)
-        if due or self._unread == len(self._inbox.facts):
+        due = any(self.round * self._count % period < self._count for period in self._periods)
+        if due or self._unread == len(self._observations):
             self._deliver()
 
     def drain(self) -> tuple[int, dict[str, tuple[float, float]]]:
@@ -80,27 +79,34 @@ class Stepper:
         state = self._state()
         per_step = dict(zip(self._program.per_step_names, self._per_step, strict=True))
         sums = rounds.averages(per_step, state.per_update, self._decisions)
-        self._per_step[...], self._decisions = 0, 0
-        zeros = jax.tree.map(lambda x: jnp.array(np.zeros((), x.dtype)), state.per_update)
-        self._leaves = jax.tree.leaves(state._replace(per_update=zeros))
+        self._per_step, self._decisions = [0.0] * len(per_step), 0
+        self._replace(state._replace(per_update=jax.tree.map(np.zeros_like, state.per_update)))
         return int(state.per_update["updates"]), sums
 
     def values(self, obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, std = self._program.values(self._leaves, obs)
+        mean, std = self._program.values(self._bundle, obs)
         return np.array(mean), np.array(std)
 
     def examine(self) -> tuple[bool, dict[str, float]]:
         self._deliver()
-        finite, stats = self._program.examine(self._leaves)
+        finite, stats = self._program.examine(self._bundle, self._actors)
         return bool(finite), {name: float(value) for name, value in stats.items()}
 
     def _deliver(self) -> None:
         if self._unread:
+            self._facts[-1, 0], self._unread = self._unread, 0
             # JAX may still be reading its inputs after the call returns, so it gets copies.
-            inbox: Any = map(np.copy, self._inbox)
-            self._leaves = self._program.absorb(self._leaves, *inbox, np.int32(self._unread))
-            self._unread = 0
+            inbox = self._observations.copy(), self._facts.copy()
+            self._hold(self._program.absorb(self._bundle, self._actors, *inbox))
+
+    def _hold(self, bundle: Bundle) -> None:
+        self._bundle, self._read = bundle, [bundle[i] for i in self._program.read_in_acting]
 
     def _state(self) -> State:
         self._deliver()
-        return jax.tree.unflatten(jax.tree.structure(self._program.state_shape), self._leaves)
+        return self._program.bundling.unpack([np.array(self._bundle[0]), *self._bundle[1:]])
+
+    def _replace(self, state: State) -> None:
+        bundle = self._program.bundling.pack(state)
+        # `absorb` writes over its arrays, so they must not share memory with the caller's.
+        self._hold([jnp.array(x) if isinstance(x, np.ndarray) else x for x in bundle])

@@ -1,8 +1,7 @@
 """An agent's functions, compiled for calling from Python at every step.
 
-Such a call costs several microseconds for each array that it takes. So the state travels as a flat
-list, of which `act` takes only what it reads and returns only the actors, and small inputs are
-packed together.
+Such a call costs several microseconds for each array that it takes. So the state travels as a
+bundle, of which `act` takes only what it reads, and small inputs are packed together.
 """
 
 import functools
@@ -17,128 +16,139 @@ from jaxtyping import Array
 from leadline.core.agent import Agent, Stats, Transition
 from leadline.core.task import Task
 from leadline.engines import rounds
+from leadline.engines.bundles import Bundle, Bundling
 from leadline.engines.rounds import Mind
 
-Leaves = list[Array]
-
-# The columns of an inbox's `facts`. They are 32-bit integers, or floats viewed as such.
-ROUND, ACTION, TERMINATED, REWARD, PROGRESS = range(5)
+Actors = list[Array]  # The leaves of their hypotheses.
 
 
 class State(NamedTuple):
+    """All that acting leaves unchanged."""
+
     numbers: Any
     seed: Array
-    mind: Mind
+    learner: Any
     per_update: Stats
 
 
-class Inbox(NamedTuple):
-    """Rounds of transitions that the learner has yet to see."""
-
-    observations: Any  # [round, before or after, actor, ...]
-    facts: Any  # [round, actor, column]
-
-
 class Program(NamedTuple):
-    state_shape: State
-    actor_leaves: slice
-    acting_leaves: list[int]
+    mind_shape: Mind
+    bundling: Bundling
+    read_in_acting: list[int]
     per_step_names: list[str]
-    begin: Callable[..., Leaves]
-    act: Callable[..., tuple[Leaves, Array]]
-    absorb: Callable[..., Leaves]
+    begin: Callable[..., tuple[Bundle, Actors]]
+    act: Callable[..., list[Array]]
+    absorb: Callable[..., Bundle]
     values: Callable[..., tuple[Array, Array]]
     examine: Callable[..., tuple[Array, Stats]]
 
 
-def new_inbox(shape: Agent, task: Task) -> Inbox:
+def new_inbox(shape: Agent, task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """Room for the rounds that the learner has yet to see.
+
+    Observations are [round, before or after, actor, ...]. A round's facts are its number and
+    progress, then every actor's action, every `terminated` and every reward, all in 32 bits. An
+    extra row begins with the number of rounds.
+    """
     blank = jax.eval_shape(task.observations.blank)
     length = min(-(-min(shape.learning_periods) // shape.actors), 16)
-    return Inbox(
+    return (
         np.zeros((length, 2, shape.actors, *blank.shape), blank.dtype),
-        np.zeros((length, shape.actors, 5), np.int32),
+        np.zeros((length + 1, 2 + 3 * shape.actors), np.int32),
     )
 
 
 @functools.lru_cache(maxsize=64)
 def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> Program:
     """`structure` and `leaves` give the shapes of the agent's float settings."""
-    inbox = new_inbox(shape, task)
+    observations, facts = new_inbox(shape, task)
 
     def agent_of(numbers: Agent) -> Agent:
         return rounds.join_settings(numbers, shape, task)
 
-    def learn(state: State, observations: Array, facts: Array) -> tuple[Mind, Stats]:
-        floats = facts.view(jnp.float32)
-        clock = rounds.clock_at(facts[0, ROUND], shape.actors, floats[0, PROGRESS])
+    def learn(state: State, actors: Any, observations: Array, facts: Array) -> State:
+        clock = rounds.clock_at(facts[0], shape.actors, facts[1].view(jnp.float32))
+        action, terminated, reward = facts[2:].reshape(3, -1)
         obs, next_obs = observations
-        seen = Transition(
-            obs, facts[:, ACTION], floats[:, REWARD], next_obs, facts[:, TERMINATED] > 0
+        seen = Transition(obs, action, reward.view(jnp.float32), next_obs, terminated > 0)
+        mind, stats = rounds.absorb(
+            agent_of(state.numbers), Mind(state.learner, actors), seen, clock, state.seed
         )
-        return rounds.absorb(agent_of(state.numbers), state.mind, seen, clock, state.seed)
+        totals = {name: state.per_update.get(name, 0) + stats[name] for name in stats}
+        return state._replace(learner=mind.learner, per_update=totals)
 
-    def begin(numbers: Agent, seed: Array) -> State:
-        state = State(numbers, seed, rounds.new_mind(agent_of(numbers), seed), {})
-        _, stats = jax.eval_shape(learn, state, inbox.observations[0], inbox.facts[0])
-        return state._replace(per_update=jax.tree.map(jnp.zeros_like, stats))
+    def begin(numbers: Agent, seed: Array) -> tuple[Bundle, Actors]:
+        mind = rounds.new_mind(agent_of(numbers), seed)
+        state = State(numbers, seed, mind.learner, {})
+        after = jax.eval_shape(learn, state, mind.actors, observations[0], facts[0])
+        state = state._replace(per_update=jax.tree.map(jnp.zeros_like, after.per_update))
+        shapes.extend(jax.eval_shape(lambda: (state, mind)))
+        return Bundling(state).pack(state), jax.tree.leaves(mind.actors)
 
+    shapes: list[Any] = []
     beginning = jax.jit(begin).trace(jax.tree.unflatten(structure, leaves), np.uint32(0))
-    flat, tree = jax.tree.flatten(beginning.out_info)
+    bundle_shape, actors_shape = beginning.out_info
+    bundling, mind_shape = Bundling(shapes[0]), shapes[1]
     per_step_names: list[str] = []
 
-    def act(leaves: Leaves, obs: Array, header: Array) -> tuple[Leaves, Array]:
-        """`header` is the round, the count of calls, the progress, and each actor's `first`."""
-        state = jax.tree.unflatten(tree, leaves)
+    def opened(bundle: Bundle, actors: Actors) -> tuple[State, Mind]:
+        state = bundling.unpack(bundle)
+        hypotheses = jax.tree.unflatten(jax.tree.structure(mind_shape.actors), actors)
+        return state, Mind(state.learner, hypotheses)
+
+    def act(bundle: Bundle, actors: Actors, obs: Array, header: Array) -> list[Array]:
+        """`header` is the round, the count of calls, the progress, and each actor's `first`.
+
+        Returns the actions and diagnostics in one array, and then the actors.
+        """
+        state, mind = opened(bundle, actors)
         clock = rounds.clock_at(header[0], shape.actors, header[2].view(jnp.float32))
         key = rounds.round_key(state.seed, "act", header[1])
         actors, actions, stats = rounds.choose(
-            agent_of(state.numbers), state.mind, obs, header[3:] > 0, clock, key
+            agent_of(state.numbers), mind, obs, header[3:] > 0, clock, key
         )
         per_step_names[:] = stats
-        return jax.tree.leaves(actors), jnp.append(
-            actions.astype(float), jnp.array([*stats.values()])
-        )
+        output = jnp.append(actions.astype(float), jnp.array([*stats.values()]))
+        return [output, *jax.tree.leaves(actors)]
 
-    def absorb(leaves: Leaves, observations: Array, facts: Array, count: Array) -> Leaves:
+    def absorb(bundle: Bundle, actors: Actors, observations: Array, facts: Array) -> Bundle:
+        state, mind = opened(bundle, actors)
+
         def one_round(index: Array, state: State) -> State:
-            mind, stats = learn(state, observations[index], facts[index])
-            return state._replace(
-                mind=mind, per_update=jax.tree.map(jnp.add, state.per_update, stats)
-            )
+            return learn(state, mind.actors, observations[index], facts[index])
 
-        return jax.tree.leaves(
-            jax.lax.fori_loop(0, count, one_round, jax.tree.unflatten(tree, leaves))
-        )
+        return bundling.pack(jax.lax.fori_loop(0, facts[-1, 0], one_round, state))
 
-    def values(leaves: Leaves, obs: Array) -> tuple[Array, Array]:
-        state = jax.tree.unflatten(tree, leaves)
-        return agent_of(state.numbers).values(state.mind.learner, obs)
+    def values(bundle: Bundle, obs: Array) -> tuple[Array, Array]:
+        state = bundling.unpack(bundle)
+        return agent_of(state.numbers).values(state.learner, obs)
 
-    def examine(leaves: Leaves) -> tuple[Array, Stats]:
-        state = jax.tree.unflatten(tree, leaves)
-        return rounds.checkup(agent_of(state.numbers), state.mind)
+    def examine(bundle: Bundle, actors: Actors) -> tuple[Array, Stats]:
+        state, mind = opened(bundle, actors)
+        return rounds.checkup(agent_of(state.numbers), mind)
 
-    start = beginning.lower().compile()
-    end = len(flat) - len(beginning.out_info.per_update)
-    header = np.zeros(3 + shape.actors, np.int32)
-    acting = jax.make_jaxpr(act)(flat, inbox.observations[0, 0], header).jaxpr
-    read = {id(var) for equation in acting.eqns for var in equation.invars}
-    read |= {id(var) for var in acting.outvars}
-    acting_leaves = [i for i in range(len(flat)) if id(acting.invars[i]) in read]
+    inputs = observations[0, 0], np.zeros(3 + shape.actors, np.int32)
+    acting = jax.make_jaxpr(act)(bundle_shape, actors_shape, *inputs).jaxpr
+    used = {id(var) for equation in acting.eqns for var in equation.invars}
+    used |= {id(var) for var in acting.outvars}
+    read = [i for i in range(len(bundle_shape)) if id(acting.invars[i]) in used]
 
-    def lean_act(obs: Array, header: Array, *needed: Array) -> tuple[Leaves, Array]:
-        given = dict(zip(acting_leaves, needed, strict=True))
-        return act([given.get(i, jnp.zeros_like(x)) for i, x in enumerate(flat)], obs, header)
+    def lean_act(obs: Array, header: Array, *arrays: Array) -> list[Array]:
+        """`arrays` are those of the bundle that acting reads, and then the actors."""
+        given = dict(zip(read, arrays, strict=False))
+        bundle = [given.get(i, jnp.zeros_like(x)) for i, x in enumerate(bundle_shape)]
+        return act(bundle, list(arrays[len(read) :]), obs, header)
 
-    act_arguments = inbox.observations[0, 0], header, *(flat[i] for i in acting_leaves)
+    lean_arguments = *inputs, *(bundle_shape[i] for i in read), *actors_shape
+    absorbing = jax.jit(absorb, donate_argnums=0)
     return Program(
-        acting_leaves=acting_leaves,
-        state_shape=beginning.out_info,
-        actor_leaves=slice(end - len(jax.tree.leaves(beginning.out_info.mind.actors)), end),
+        mind_shape=mind_shape,
+        bundling=bundling,
+        read_in_acting=read,
         per_step_names=per_step_names,
-        begin=lambda numbers, seed: jax.tree.leaves(start(numbers, seed)),
-        act=jax.jit(lean_act).lower(*act_arguments).compile(),
-        absorb=jax.jit(absorb, donate_argnums=0).lower(flat, *inbox, np.int32(0)).compile(),
+        begin=beginning.lower().compile(),
+        act=jax.jit(lean_act).lower(*lean_arguments).compile(),
+        absorb=absorbing.lower(bundle_shape, actors_shape, observations, facts).compile(),
         values=jax.jit(values),
-        examine=jax.jit(examine).lower(flat).compile(),
+        examine=jax.jit(examine).lower(bundle_shape, actors_shape).compile(),
     )

@@ -117,7 +117,8 @@ class Explorer:
             raise InputError("next_obs may be None only when the episode has terminated.")
         before = self._encode(obs)[None]
         after = before if next_obs is None else self._encode(next_obs)[None]
-        seen: Any = (before, self._index(action), reward, after, terminated)
+        index, earned = np.array([self._index(action)]), np.array([reward], np.float32)
+        seen: Any = (before, index, earned, after, np.array([bool(terminated)]))
         self._stepper.absorb(Transition(*seen), self._progress)
         self._first = self._first or bool(terminated or truncated)
         if self.steps % 1000 == 0 and not self._stepper.examine()[0]:
