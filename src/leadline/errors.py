@@ -1,7 +1,9 @@
 """The errors that reach users as one message."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from types import ModuleType
 
 
 class InputError(ValueError):
@@ -20,3 +22,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.0)[0]
     choices = f" Choose from: {', '.join(names)}." if 1 < len(names) <= 16 else ""
     return InputError(f"Unknown {kind} {name!r}. The nearest is {nearest!r}.{choices}")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """A module that one of Leadline's extras installs, or the error that says how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs the {extra} extra ({error}). "
+            f'Install it from Leadline\'s folder with: pip install ".[{extra}]"'
+        ) from None

@@ -67,5 +67,5 @@ def test_its_mnist_bandit_is_refused_before_it_can_download(monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnax", None)
-    with pytest.raises(InputError, match=r"leadline\[gymnax\]"):
+    with pytest.raises(InputError, match=r"pip install \"\.\[gymnax\]\""):
         GymnaxEnvironment(source="CartPole-v1")

@@ -1,9 +1,7 @@
 """What the adapters for other libraries share."""
 
 import dataclasses
-import importlib
 import json
-from types import ModuleType
 from typing import Any
 
 from leadline.errors import InputError
@@ -15,16 +13,6 @@ class Held:
 
     key: str
     value: Any = dataclasses.field(compare=False, repr=False)
-
-
-def import_extra(extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(extra)
-    except ImportError as error:
-        raise InputError(
-            f"{extra}: environments need the {extra} extra ({error}). "
-            f"Install it with: pip install 'leadline[{extra}]'"
-        ) from None
 
 
 def parse_options(text: str) -> dict[str, Any]:

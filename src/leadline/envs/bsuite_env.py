@@ -10,11 +10,10 @@ from leadline.core.environment import HostEnvironment, Simulator
 from leadline.core.keys import host_stream
 from leadline.core.settings import internal, setting
 from leadline.core.task import OneHot, Task
-from leadline.envs.adapting import import_extra
 from leadline.envs.episodes import Rules
 from leadline.envs.gymnasium_copies import Copies
 from leadline.envs.spaces import Codec
-from leadline.errors import InputError, StoreError, unknown
+from leadline.errors import InputError, StoreError, import_extra, unknown
 
 # Every bsuite episode ends by itself, long before this.
 _RULES = Rules(limit=2**31, success_return=None)
@@ -30,7 +29,7 @@ class BsuiteEnvironment(HostEnvironment):
     codec: Codec = internal(static=True)
 
     def __post_init__(self) -> None:
-        import_extra("bsuite")
+        import_extra("bsuite", "bsuite", "A bsuite: environment")
         from bsuite import sweep
 
         if self.source not in sweep.SETTINGS:

@@ -12,10 +12,10 @@ from pydantic import FiniteFloat
 from leadline.core.environment import Environment, Step
 from leadline.core.settings import internal, setting
 from leadline.core.task import Dense, OneHot, Task
-from leadline.envs.adapting import Held, import_extra, parse_options
+from leadline.envs.adapting import Held, parse_options
 from leadline.envs.checksums import digest
 from leadline.envs.fingerprint import describe, fingerprint
-from leadline.errors import InputError, unknown
+from leadline.errors import InputError, import_extra, unknown
 
 
 class Episode(NamedTuple):
@@ -36,7 +36,7 @@ class GymnaxEnvironment(Environment):
     _task: Task = internal(static=True)
 
     def __post_init__(self) -> None:
-        gymnax = import_extra("gymnax")
+        gymnax = import_extra("gymnax", "gymnax", "A gymnax: environment")
         spaces = gymnax.environments.spaces
         if self.source not in gymnax.registered_envs:
             raise unknown("gymnax environment", self.source, gymnax.registered_envs)

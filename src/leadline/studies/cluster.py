@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from leadline.engines.job import Done, Run
-from leadline.errors import InputError
+from leadline.errors import InputError, import_extra
 from leadline.studies import costs
 from leadline.studies.packing import pack
 from leadline.studies.workers import ONE_THREAD, Pool, Watch, work_on_packed
@@ -32,12 +32,7 @@ def _work_remotely(job: bytes, expected_version: str) -> Done:
 
 class ClusterPool(Pool):
     def __init__(self, address: str) -> None:
-        try:
-            import distributed
-        except ImportError:
-            raise InputError(
-                "--scheduler needs Dask. Install Leadline's extra `cluster`."
-            ) from None
+        distributed = import_extra("distributed", "cluster", "--scheduler")
         try:
             self._client = distributed.Client(
                 address, timeout=_CONNECT_SECONDS, set_as_default=False

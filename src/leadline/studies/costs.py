@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 
 from leadline.core.agent import Agent
+from leadline.core.task import OneHot
 from leadline.engines import rounds
 from leadline.engines.job import Setup
 from leadline.engines.kernel.support import bytes_needed
@@ -37,9 +38,9 @@ def seconds_for(setup: Setup) -> float:
         return 1e-6 * (updates * (2 + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
     observations = agent.task.observations
     first = gates * math.prod(observations.shape) * hidden[0]
-    multiplied = inner + (0 if hasattr(observations, "size") else first)
+    multiplied = inner + (0 if isinstance(observations, OneHot) else first)
     per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
-    per_round = 250 if setup.config.engine == "host" else 12
+    per_round = 180 if setup.config.engine == "host" else 12
     return 1e-6 * (updates * per_update + per_round * steps / agent.actors)
 
 
@@ -59,7 +60,7 @@ def _agent_bytes(agent: Any) -> int:
         getattr(agent, "batch_size", 1), getattr(agent, "posterior_batch", 1), agent.actors
     )
     widths = sum(getattr(agent, "hidden_sizes", ()))
-    if not hasattr(task.observations, "size"):
+    if not isinstance(task.observations, OneHot):
         widths += math.prod(agent.task.observations.shape)
     batch = 4 * samples * widths * max(4 * agent.members, agent.task.actions)
     # The state is live in the worker, and again in the checkpoint on each side of the hand-over.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import equinox as eqx
@@ -16,7 +16,7 @@ from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment
 from leadline.core.keys import stream
 from leadline.core.settings import settings_of
-from leadline.core.task import Rows, Task
+from leadline.core.task import OneHot, Rows, Task
 from leadline.engines import rounds
 from leadline.engines.trees import unflatten
 from leadline.envs.encoder import Encoder
@@ -30,7 +30,6 @@ _LONGEST_EPISODE = 1_000_000
 # Training uses small seeds, so these draws are never those that an agent learnt from.
 _SEED_OFFSET = 2**31
 
-Policy = Callable[[Any], Any]
 Episodes = Iterator[tuple[float, bool]]  # Each one's return, and whether it found the goal.
 
 
@@ -90,7 +89,7 @@ def evaluate(
 
 def _check_fit(trained: Task, offered: Task) -> None:
     def described(task: Task) -> str:
-        kind = "one-hot " if hasattr(task.observations, "size") else ""
+        kind = "one-hot " if isinstance(task.observations, OneHot) else ""
         return f"{kind}observations of shape {task.observations.shape} and {task.actions} actions"
 
     if described(trained) != described(offered):

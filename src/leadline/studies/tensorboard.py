@@ -5,18 +5,13 @@ import re
 from pathlib import Path
 
 from leadline.engines.job import Run, Update
-from leadline.errors import InputError
+from leadline.errors import import_extra
 
 
 class TensorBoard:
     def __init__(self, folder: Path) -> None:
-        try:
-            from tensorboardX import SummaryWriter
-        except ImportError:
-            raise InputError(
-                "Logging to TensorBoard needs Leadline's extra `tensorboard`."
-            ) from None
-        self._writer, self._folder = SummaryWriter, folder
+        tensorboard = import_extra("tensorboardX", "tensorboard", "Logging to TensorBoard")
+        self._writer, self._folder = tensorboard.SummaryWriter, folder
         self._logged: dict[str, float] = {}
 
     def log(self, run: Run, update: Update) -> None:
