@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from leadline.api.results import export, fit, load, report, sensitivity
+    from leadline.api.results import export, fit, load, plan, report, sensitivity
     from leadline.api.training import describe, estimate, evaluate, reproduce, run, sweep
     from leadline.core.agent import Agent
     from leadline.core.environment import Environment, Step
@@ -35,6 +35,7 @@ __all__ = [
     "export",
     "fit",
     "load",
+    "plan",
     "report",
     "reproduce",
     "run",
@@ -44,7 +45,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api.results": ("export", "fit", "load", "report", "sensitivity"),
+    "api.results": ("export", "fit", "load", "plan", "report", "sensitivity"),
     "api.training": ("describe", "estimate", "evaluate", "reproduce", "run", "sweep"),
     "core.agent": ("Agent",),
     "core.environment": ("Environment", "Step"),

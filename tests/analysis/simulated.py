@@ -139,3 +139,21 @@ def curves_of(runs):
         return curves
 
     return lambda run_ids: {run_id: curves_for(run_id) for run_id in run_ids}
+
+
+# The parameters ψ, c, g, n₀ and w of a law with a ceiling.
+CAPPED = (0.9, 0.06, 2.7, 26, 1.5)
+
+
+def refined_chance(n, members, psi, c=1, g=1, n0=np.inf, w=1):
+    """The refined law as it is written, which is the best-of-K law at its defaults."""
+    return (1 - (1 - psi**n) ** (c * members**g)) / (1 + np.exp((n - n0) / w))
+
+
+def law_counts(truth, sizes=(2, 4, 6, 10, 20), depths=range(4, 36, 4), runs=32, rng=0):
+    """Counts drawn from the refined law, with the parameters `truth`."""
+    members, n = np.array(list(itertools.product(sizes, depths))).T
+    found = np.random.default_rng(rng).binomial(runs, refined_chance(n, members, *truth))
+    return pd.DataFrame(
+        {"ensemble_size": members, "hardness": n, "discoveries": found, "runs": runs}
+    )

@@ -9,7 +9,7 @@ from analysis.simulated import scaling_rows, table
 from scipy import stats
 
 from leadline.analysis.cells import cell_counts
-from leadline.analysis.law import discovery_probability, fit_law, hardness_at, residuals
+from leadline.analysis.law import Fit, discovery_probability, fit_law, hardness_at, residuals
 from leadline.analysis.published import published_counts
 from leadline.errors import InputError
 
@@ -26,7 +26,7 @@ def test_the_law_keeps_its_precision_at_great_depth():
 
 def test_a_contour_lies_where_the_law_has_its_probability():
     members = np.array([1, 4, 40])
-    depth = hardness_at(0.85, 0.3, members)
+    depth = hardness_at(Fit("", "", psi=0.85), 0.3, members)
     np.testing.assert_allclose(1 - (1 - 0.85**depth) ** members, 0.3)
 
 

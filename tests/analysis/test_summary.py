@@ -6,8 +6,8 @@ import pytest
 from analysis.simulated import curves_of, scaling_rows, table, tuning_rows
 
 from leadline.analysis.effects import best_values, setting_effects
+from leadline.analysis.frontier import observed_frontier
 from leadline.analysis.intervals import mean_interval
-from leadline.analysis.scaling import observed_frontier
 from leadline.analysis.summary import MOST_TASKS, summarise
 from leadline.analysis.sweeps import psi_sweeps
 from leadline.analysis.tasks import with_tasks

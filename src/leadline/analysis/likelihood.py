@@ -23,6 +23,9 @@ class Cells(NamedTuple):
     discoveries: np.ndarray
     runs: np.ndarray
 
+    def where(self, chosen: np.ndarray) -> "Cells":
+        return Cells(*(column[chosen] for column in self))
+
 
 def best_psi(cells: Cells) -> float:
     return float(_psi(_best_log_decay(cells)))

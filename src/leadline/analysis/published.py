@@ -8,16 +8,24 @@ from scipy import stats
 from leadline.analysis.cells import CELL, cell_counts
 from leadline.analysis.counts import checked_counts
 from leadline.analysis.law import Fit, fit_law
+from leadline.analysis.run_cost import Cost
 
 CREDIT = "Knyazhitskiy, A Unified Scaling Law for Bootstrapped DQNs (2025), CC BY 4.0"
 PRESETS = ("scaling-study", "scaling-paper")
 EPISODES = 50_000
+STEPS_PER_UPDATE = 24
 
 
 def published_counts() -> pd.DataFrame:
     """The 332 cells of the thesis's Figure 3, read back from its colours."""
     with (resources.files(__package__) / "data" / "scaling-study-counts.csv").open("rb") as file:
         return pd.read_csv(file)
+
+
+def published_cost(names: tuple[str, str, str], members: int, hardness: float) -> Cost:
+    """By the thesis's recipe, in which an episode has as many steps as the sea is deep."""
+    updates = members * int(EPISODES * hardness // STEPS_PER_UPDATE)
+    return Cost(updates, note="The published counts record no times: `sweep --dry-run` gives one.")
 
 
 def comparable_counts(runs: pd.DataFrame) -> pd.DataFrame:

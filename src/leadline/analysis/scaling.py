@@ -4,38 +4,52 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
 
 from leadline.analysis.bands import Band, CurveSource, curve_band
 from leadline.analysis.cells import CELL, GROUP, cell_runs, count_verdicts
+from leadline.analysis.frontier import LEVELS, half_frontier, observed_frontier
 from leadline.analysis.intervals import grouped_means, wilson_bounds
-from leadline.analysis.law import Fit, discovery_probability, fit_law, hardness_at, residuals
+from leadline.analysis.law import Fit, fit_law, hardness_at, residuals
 from leadline.analysis.published import comparable_counts, compare_with_published, same_cell_fits
+from leadline.analysis.refined import RefinedFit, fit_refined
 from leadline.analysis.sweeps import Sweep, psi_sweeps
 from leadline.records.outcome import Status
 
-LEVELS = (0.9, 0.5, 0.1)
 MOST_GROUPS = 24
 MOST_DIVERSITY_GROUPS = 4
 MOST_DIVERSITY_RUNS = 128
 
 
 @dataclass(frozen=True)
+class Surface:
+    """One fitted law, as it is drawn.
+
+    `contours` gives, for each ensemble size (the index) and each of `LEVELS` (the columns), the
+    hardness at which discovery falls to that level. `residuals` are averaged for each size.
+    """
+
+    fit: Fit
+    contours: pd.DataFrame
+    residuals: pd.DataFrame
+
+
+@dataclass(frozen=True)
 class Landscape:
     """One group's cells, and what is drawn from them.
 
-    `frontier` and `contours` give, for each ensemble size (the index) and each of `LEVELS` (the
-    columns), the hardness at which discovery falls to that level: as observed, and by the law.
+    `fit` is the best-of-K law, and `surfaces` has each law that could be fitted. `frontier` is
+    like their contours, but observed, and `half_frontier` gives its middle level with intervals.
     `profile` is the law over hardness, for a group that has only one ensemble size.
     `diversity` maps whether runs discovered to their Q-diversity over the share of the budget.
     """
 
     fit: Fit
+    refined: RefinedFit
     cells: pd.DataFrame
     frontier: pd.DataFrame
-    contours: pd.DataFrame
+    half_frontier: pd.DataFrame
+    surfaces: list[Surface]
     profile: pd.Series
-    residuals: pd.DataFrame
     diversity: dict[bool, Band]
 
 
@@ -69,7 +83,7 @@ def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None
     for fit in (fit for fit in fits if (fit.agent, fit.env, fit.group) in largest):
         room = sum(bool(other.diversity) for other in landscapes) < MOST_DIVERSITY_GROUPS
         diversity = q_diversity(_rows_of(placed, fit), curves) if room else {}
-        landscapes.append(_landscape(fit, _rows_of(counts, fit), diversity))
+        landscapes.append(landscape(_rows_of(counts, fit), diversity))
     described = placed.merge(sizes.reset_index()[GROUP])["run_id"]
     return Scaling(counts, fits, landscapes, psi_sweeps(runs[runs["run_id"].isin(described)]))
 
@@ -80,31 +94,20 @@ def summarise_published(runs: pd.DataFrame) -> BesidePublished:
     return BesidePublished(cells, same_cell_fits(counts))
 
 
-def observed_frontier(cells: pd.DataFrame) -> pd.DataFrame:
-    """Where one group's discovery rate crosses each level; NaN if its cells do not straddle it.
-
-    The rates at each ensemble size are first made monotone, so that there is one crossing.
-    """
-    crossings = {}
-    for members, row in cells[cells["runs"] > 0].sort_values(CELL).groupby("ensemble_size"):
-        observed = row["discoveries"] / row["runs"]
-        rate = optimize.isotonic_regression(observed, weights=row["runs"], increasing=False).x
-        depth = row["hardness"].to_numpy(dtype=float)
-        crossings[members] = np.interp(LEVELS, rate[::-1], depth[::-1], left=np.nan, right=np.nan)
-    return pd.DataFrame.from_dict(crossings, orient="index", columns=list(LEVELS))
-
-
-def q_diversity(runs: pd.DataFrame, curves: CurveSource) -> dict[bool, Band]:
+def q_diversity(
+    runs: pd.DataFrame, curves: CurveSource, most: int = MOST_DIVERSITY_RUNS
+) -> dict[bool, Band]:
     """Q-diversity over the share of the budget, for ensembles that did and did not discover.
 
-    Runs that were to stop at discovery are used only if no others finished.
+    It samples the `most` runs of each kind. Those that were to stop at discovery are used only if
+    no others finished.
     """
     runs = runs[(runs["status"] == Status.FINISHED) & (runs["ensemble_size"] > 1)]
     if not runs["until_discovery"].all():
         runs = runs[~runs["until_discovery"].astype(bool)]
     bands = {}
     for discovered, alike in runs.groupby("discovered"):
-        chosen = alike.sample(min(len(alike), MOST_DIVERSITY_RUNS), random_state=0)
+        chosen = alike.sample(min(len(alike), most), random_state=0)
         seeds = dict(zip(chosen["run_id"], chosen["seed"], strict=True))
         loaded = {run: own for run, own in curves(list(seeds)).items() if "q_diversity" in own}
         lines = [(own["step"] / own["step"][-1:], own["q_diversity"]) for own in loaded.values()]
@@ -113,17 +116,23 @@ def q_diversity(runs: pd.DataFrame, curves: CurveSource) -> dict[bool, Band]:
     return bands
 
 
-def _landscape(fit: Fit, cells: pd.DataFrame, diversity: dict[bool, Band]) -> Landscape:
-    contours, profile = pd.DataFrame(), pd.Series(dtype=float)
-    if fit.psi is not None and 0 < fit.psi < 1:
-        sizes = cells["ensemble_size"]
-        members = np.geomspace(max(1, sizes.min() / 1.2), sizes.max() * 1.2, 50)
-        contours = pd.DataFrame({p: hardness_at(fit.psi, p, members) for p in LEVELS}, members)
-        if sizes.nunique() == 1:
-            depth = np.linspace(cells["hardness"].min(), cells["hardness"].max(), 50)
-            profile = pd.Series(discovery_probability(fit.psi, depth, sizes.iloc[0]), depth)
-    by_size = grouped_means(residuals(cells, [fit]), ["ensemble_size"], "residual")
-    return Landscape(fit, cells, observed_frontier(cells), contours, profile, by_size, diversity)
+def landscape(cells: pd.DataFrame, diversity: dict[bool, Band]) -> Landscape:
+    """`cells` holds the counts of one group."""
+    (fit,), (refined,) = fit_law(cells), fit_refined(cells)
+    surfaces = [_surface(law, cells) for law in (fit, refined) if law.psi and law.psi < 1]
+    sizes, profile = cells["ensemble_size"], pd.Series(dtype=float)
+    if surfaces and sizes.nunique() == 1:
+        depth = np.linspace(cells["hardness"].min(), cells["hardness"].max(), 50)
+        profile = pd.Series(fit.probability(depth, sizes.iloc[0]), depth)
+    frontiers = observed_frontier(cells), half_frontier(cells)
+    return Landscape(fit, refined, cells, *frontiers, surfaces, profile, diversity)
+
+
+def _surface(fit: Fit, cells: pd.DataFrame) -> Surface:
+    sizes = cells["ensemble_size"]
+    members = np.geomspace(max(1, sizes.min() / 1.2), sizes.max() * 1.2, 50)
+    contours = pd.DataFrame({p: hardness_at(fit, p, members) for p in LEVELS}, members)
+    return Surface(fit, contours, grouped_means(residuals(cells, [fit]), CELL[:1], "residual"))
 
 
 def _rows_of(frame: pd.DataFrame, fit: Fit) -> pd.DataFrame:

@@ -47,14 +47,19 @@ def psi_sweeps(runs: pd.DataFrame, most: int = 24) -> list[Sweep]:
             found += [(own, *line, setting) for line in zip(lines, contexts, strict=True)]
     found.sort(key=lambda line: -len(line[1]))
     return [
-        _sweep(in_order(own.iloc[rows], [setting]), context, setting, counts)
+        sweep_of(in_order(own.iloc[rows], [setting]), context, setting, counts)
         for own, rows, context, setting in found[:most]
     ]
 
 
-def _sweep(groups: pd.DataFrame, context: str, setting: str, counts: pd.DataFrame) -> Sweep:
+def sweep_of(groups: pd.DataFrame, context: str, setting: str, counts: pd.DataFrame) -> Sweep:
+    """`groups` has a row for each value of `setting`, in order, with the columns of `GROUP`."""
     cells = groups[GROUP].merge(counts)
-    values_in_cell = cells.groupby(group_ids(cells, CELL))["runs"].transform("size")
-    shared = cells[values_in_cell == len(groups)]
     agent, values = groups["agent"].iloc[0], groups[setting].tolist()
-    return Sweep(agent, context, setting, values, fit_law(cells), fit_law(shared))
+    return Sweep(agent, context, setting, values, fit_law(cells), fit_law(shared_cells(cells)))
+
+
+def shared_cells(counts: pd.DataFrame) -> pd.DataFrame:
+    """The rows of those cells that every group has."""
+    groups_in_cell = counts.groupby(group_ids(counts, CELL))["runs"].transform("size")
+    return counts[groups_in_cell == len(counts.drop_duplicates(GROUP))]

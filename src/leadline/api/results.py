@@ -1,14 +1,20 @@
 """Functions that read and analyse results. None of them needs JAX."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
-from leadline.analysis.cells import cell_counts
-from leadline.analysis.law import Fit, fit_law
+from leadline.analysis.cells import cell_counts, cell_runs
+from leadline.analysis.law import BEST_OF_K, LAWS, Fit, fit_law
+from leadline.analysis.planning import Plan, plan_ensembles
+from leadline.analysis.published import published_cost, published_counts
+from leadline.analysis.refined import fit_refined
+from leadline.analysis.run_cost import Pricing, stored_cost, table_cost
 from leadline.analysis.sensitivity import Sensitivity, score_sensitivity, sensitivity_of_runs
 from leadline.api import tidy
 from leadline.errors import InputError, StoreError, unknown
@@ -18,8 +24,6 @@ from leadline.tables.table import Table
 
 PathLike = str | os.PathLike[str]
 Source: TypeAlias = PathLike | pd.DataFrame
-
-_LAWS = ("best-of-k",)
 
 
 def load(store: PathLike) -> pd.DataFrame:
@@ -37,15 +41,52 @@ def _open(source: Source) -> pd.DataFrame | Table:
     return tidy.exported_runs(table) if table.has("config_id") else table
 
 
-def fit(source: Source, *, law: str = "best-of-k") -> list[Fit]:
-    """Fits P = 1 − (1 − ψⁿ)^K to each group of a store's runs, or of a table of counts."""
-    if law not in _LAWS:
-        raise unknown("law", law, _LAWS)
+def _counts(source: Source | None) -> tuple[pd.DataFrame, Callable[[], Pricing]]:
+    """The discovery counts, and a way to price a run like theirs if that is wanted."""
+    if source is None:
+        return published_counts(), lambda: published_cost
     opened = _open(source)
     counts = tidy.counts(opened) if isinstance(opened, Table) else cell_counts(opened)
     if counts.empty:
         raise InputError("There is nothing to fit: no run is on an environment with a hardness.")
-    return fit_law(counts)
+    if isinstance(opened, Table):
+        return counts, lambda: table_cost
+    return counts, lambda: partial(stored_cost, cell_runs(opened))
+
+
+def fit(source: Source | None = None, *, law: str = BEST_OF_K) -> list[Fit]:
+    """Fits a scaling law to each group of a store's runs, or of a table of counts.
+
+    "best-of-k" is P = 1 − (1 − ψⁿ)^K. "refined" adds cooperation among members and a depth
+    ceiling. With no `source`, it fits the published counts of Knyazhitskiy (2025).
+    """
+    if law not in LAWS:
+        raise unknown("law", law, LAWS)
+    counts, _ = _counts(source)
+    return fit_law(counts) if law == BEST_OF_K else [*fit_refined(counts)]
+
+
+def plan(
+    source: Source | None = None,
+    *,
+    hardness: float,
+    probability: float = 0.9,
+    law: str | None = None,
+) -> list[Plan]:
+    """For each group, the smallest ensemble that discovers with `probability` at `hardness`.
+
+    `source` is as for `fit`. The law is by default the refined one, where the counts identify it.
+    """
+    if law is not None and law not in LAWS:
+        raise unknown("law", law, LAWS)
+    if not (isinstance(hardness, Real) and 0 < hardness < 1e15):
+        raise InputError(f"hardness={hardness!r} must be a number above 0 and below 1e15.")
+    if not (isinstance(probability, Real) and 0 < probability < 1):
+        raise InputError(
+            f"probability={probability!r} must be above 0 and below 1, such as 0.9 for 90%."
+        )
+    counts, pricing = _counts(source)
+    return plan_ensembles(counts, float(hardness), float(probability), law, pricing())
 
 
 def sensitivity(

@@ -7,24 +7,59 @@ import typer
 from typer import Argument, Option
 
 import leadline
+from leadline.cli import laws, printing
 from leadline.cli import options as opt
-from leadline.cli import printing
 
 app = typer.Typer()
 
 StoreArgument = Annotated[Path, Argument(metavar="STORE", help="A folder given to --out.")]
 SourceArgument = Annotated[Path, Argument(metavar="STORE|TABLE", help="A store, CSV or Parquet.")]
+CountsArgument = Annotated[
+    Path | None,
+    Argument(
+        metavar="STORE|TABLE",
+        help="A store, CSV or Parquet. By default, the published DeepSea counts.",
+    ),
+]
 
 
 @app.command()
 def fit(
-    source: SourceArgument,
-    law: Annotated[str, Option(metavar="NAME", help="The law to fit.")] = "best-of-k",
+    source: CountsArgument = None,
+    law: Annotated[str, Option(metavar="NAME", help="best-of-k or refined.")] = "best-of-k",
     as_json: opt.Json = False,
 ) -> None:
-    """Fit the scaling law to discovery counts."""
+    """Fit a scaling law to discovery counts."""
     fits = leadline.fit(source, law=law)
-    printing.as_json({"fits": fits}) if as_json else printing.fits(fits)
+    if as_json:
+        return printing.as_json({"fits": fits})
+    printing.fits(fits)
+    if law == "refined":
+        laws.refined_details(fits)
+    if source is None:
+        laws.credit()
+
+
+@app.command()
+def plan(
+    hardness: Annotated[float, Option(metavar="N", help="Such as DeepSea's size.")],
+    source: CountsArgument = None,
+    probability: Annotated[float, Option(metavar="P", help="Of discovery in a run.")] = 0.9,
+    law: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="best-of-k or refined. By default, refined if it can be fitted."
+        ),
+    ] = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Find the smallest ensemble that discovers at a given hardness."""
+    plans = leadline.plan(source, hardness=hardness, probability=probability, law=law)
+    if as_json:
+        return printing.as_json({"plans": plans})
+    laws.plans(plans)
+    if source is None:
+        laws.credit()
 
 
 @app.command()

@@ -1,16 +1,22 @@
 """Discovery over ensemble size and hardness: heatmaps, frontiers and residuals."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
+from leadline.analysis.bands import Band
+from leadline.analysis.frontier import LEVELS
 from leadline.analysis.groups import value_text
-from leadline.analysis.scaling import LEVELS, Landscape
+from leadline.analysis.law import BEST_OF_K, REFINED
+from leadline.analysis.scaling import Landscape
 from leadline.analysis.tasks import named
 from leadline.reports import style
 
@@ -31,6 +37,7 @@ TROUBLE: style.Look = {
 LEVEL_STYLES: dict[float, tuple] = dict(
     zip(LEVELS, [("v", ":"), ("o", "-"), ("^", "--")], strict=True)
 )
+LAW_NAMES = {BEST_OF_K: "Best-of-K law", REFINED: "Refined law"}
 MOST_ANNOTATED_CELLS = 120
 
 
@@ -77,12 +84,11 @@ def frontiers(landscapes: list[Landscape], colours: style.Colours) -> Figure:
     for panel, landscape in zip(axes, landscapes, strict=True):
         colour, cells = colours[landscape.fit.agent], landscape.cells.query("runs > 0")
         panel.plot(cells["ensemble_size"], cells["hardness"], ".", color="#CCCCCC", markersize=2.5)
-        for level, (marker, dash) in LEVEL_STYLES.items():
-            if level in landscape.contours:
-                panel.plot(landscape.contours[level], dash, color=colour, linewidth=1)
-            face = colour if level == 0.5 else "white"
-            panel.plot(landscape.frontier[level], marker, color=colour, markerfacecolor=face)
-        _ensemble_axis(panel, landscape)
+        draw_contours(panel, landscape, colour)
+        for level in (LEVELS[0], LEVELS[-1]):
+            panel.plot(landscape.frontier[level], LEVEL_STYLES[level][0], color=colour, mfc="white")
+        draw_half_frontier(panel, landscape.half_frontier, color=colour, fmt="o")
+        ensemble_axis(panel, landscape.cells["ensemble_size"])
         psi = landscape.fit.psi
         panel.set_title(_title(landscape) + ("" if psi is None else f"\nψ = {psi:.3f}"))
     figure.supylabel("Hardness n")
@@ -93,8 +99,24 @@ def frontiers(landscapes: list[Landscape], colours: style.Colours) -> Figure:
         )
         for level, (marker, dash) in LEVEL_STYLES.items()
     }
-    style.legend_below(figure, entries)
+    style.legend_below(figure, entries | _law_entries(landscapes, colours))
     return figure
+
+
+def draw_contours(panel: Axes, landscape: Landscape, colour: str) -> None:
+    for surface in landscape.surfaces:
+        for level, (_, dash) in LEVEL_STYLES.items():
+            panel.plot(surface.contours[level], dash, **law_look(surface.fit.law, colour))
+
+
+def draw_half_frontier(panel: Axes, table: pd.DataFrame, **look: Any) -> None:
+    bars = style.error_bars(table["frontier"], table["low"], table["high"])
+    panel.errorbar(table["ensemble_size"], table["frontier"], bars, linewidth=0.8, **look)
+
+
+def law_look(law: str, colour: str) -> style.Look:
+    """The best-of-K law is grey, and the refined law has its agent's colour."""
+    return {"color": colour if law == REFINED else style.GREY, "linewidth": 1}
 
 
 def profiles(landscapes: list[Landscape], colours: style.Colours) -> Figure:
@@ -112,30 +134,34 @@ def profiles(landscapes: list[Landscape], colours: style.Colours) -> Figure:
 def residuals(landscapes: list[Landscape], colours: style.Colours) -> Figure:
     figure, axes = style.panels(len(landscapes), height=1.7, sharey=True)
     for panel, landscape in zip(axes, landscapes, strict=True):
-        table = landscape.residuals
-        panel.axhline(0, color=style.GREY, linewidth=0.6)
-        bars = style.error_bars(table["mean"], table["low"].clip(-1), table["high"].clip(upper=1))
-        colour = colours[landscape.fit.agent]
-        panel.errorbar(table["ensemble_size"], table["mean"], bars, fmt="o-", color=colour, lw=1)
-        _ensemble_axis(panel, landscape)
+        panel.axhline(0, color="black", linewidth=0.6)
+        for surface in landscape.surfaces:
+            table, look = surface.residuals, law_look(surface.fit.law, colours[surface.fit.agent])
+            bars = style.error_bars(
+                table["mean"], table["low"].clip(-1), table["high"].clip(upper=1)
+            )
+            panel.errorbar(table["ensemble_size"], table["mean"], bars, fmt="o-", ms=3, **look)
+        ensemble_axis(panel, landscape.cells["ensemble_size"])
         panel.set_title(_title(landscape))
     figure.supylabel("Observed − predicted")
+    style.legend_below(figure, _law_entries(landscapes, colours))
     return figure
 
 
-def diversity(landscapes: list[Landscape], colours: style.Colours) -> Figure:
-    figure, axes = style.panels(len(landscapes), sharey=True)
+def diversity(groups: list[tuple[str, str, dict[bool, Band]]], colours: style.Colours) -> Figure:
+    """Each group is an agent, what sets it apart, and its bands by whether runs discovered."""
+    figure, axes = style.panels(len(groups), sharey=True)
     entries = {}
-    for panel, landscape in zip(axes, landscapes, strict=True):
-        colour = colours[landscape.fit.agent]
-        for discovered, band in landscape.diversity.items():
+    for panel, (agent, group, bands) in zip(axes, groups, strict=True):
+        colour = colours[agent]
+        for discovered, band in bands.items():
             name, dash = ("Discovered", "-") if discovered else ("Did not discover", "--")
             panel.plot(band.time, band.value, dash, color=colour)
             panel.fill_between(band.time, band.low, band.high, color=colour, alpha=0.2, lw=0)
             (entries[name],) = panel.plot([], [], dash, color="black")
         panel.xaxis.set_major_formatter(ticker.PercentFormatter(1))
-        panel.set(xlabel="Share of the budget", title=_title(landscape), xlim=(0, 1))
-    values = np.hstack([band.value for own in landscapes for band in own.diversity.values()])
+        panel.set(xlabel="Share of the budget", title=_name(agent, group), xlim=(0, 1))
+    values = np.hstack([band.value for *_, bands in groups for band in bands.values()])
     if np.nanmin(values) > 0:
         axes[0].set_ylim(np.nanmin(values) / 2, np.nanmax(values) * 2)
         style.log_axis(axes[0], "y")
@@ -145,13 +171,25 @@ def diversity(landscapes: list[Landscape], colours: style.Colours) -> Figure:
 
 
 def _title(landscape: Landscape) -> str:
-    return style.label(named(landscape.fit.agent, landscape.fit.group), 30, lines=4)
+    return _name(landscape.fit.agent, landscape.fit.group)
 
 
-def _ensemble_axis(panel: Axes, landscape: Landscape) -> None:
+def _name(agent: str, group: str) -> str:
+    return style.label(named(agent, group), 30, lines=4)
+
+
+def _law_entries(landscapes: list[Landscape], colours: style.Colours) -> dict[str, Line2D]:
+    entries = {}
+    for fit in (surface.fit for landscape in landscapes for surface in landscape.surfaces):
+        name = LAW_NAMES[fit.law] + (f", {fit.agent}" if fit.law == REFINED else "")
+        entries[name] = Line2D([], [], **law_look(fit.law, colours[fit.agent]))
+    return entries
+
+
+def ensemble_axis(panel: Axes, sizes: Iterable[int]) -> None:
     panel.set(xscale="log", xlabel="Ensemble size K")
     ticks: list[int] = []
-    for size in np.unique(landscape.cells["ensemble_size"]):
+    for size in sorted(set(sizes)):
         if not ticks or size >= 1.45 * ticks[-1]:
             ticks.append(size)
     panel.set_xticks(ticks, map(str, ticks))

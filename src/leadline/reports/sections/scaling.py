@@ -21,6 +21,7 @@ from leadline.reports.content import (
     showing,
 )
 from leadline.reports.figures import fits, landscapes
+from leadline.reports.sections.laws import law_tables, refined_finding
 from leadline.reports.style import Colours
 
 MOST_FINDINGS = 4
@@ -34,16 +35,28 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
     largest = sorted((own.fit for own in scaling.landscapes), key=lambda fit: -fit.cells)[
         :MOST_FINDINGS
     ]
-    findings = [_finding(own.fit) for own in scaling.landscapes if own.fit in largest]
+    findings = [
+        f"{_finding(own.fit)} {refined_finding(own.refined)}".strip()
+        for own in scaling.landscapes
+        if own.fit in largest
+    ]
     if len(largest) < len(scaling.fits):
         findings.append(f"The table of fits has all {len(scaling.fits):,} groups of settings.")
     tables = [
         Table(
             "fits",
-            "Fits of the law",
+            "Fits of the best-of-K law",
             "P = 1 − (1 − ψⁿ)^K, by binomial maximum likelihood on the cells with K of 2 or more. "
             "A dispersion near 1 means that the law explains all but sampling error.",
             pd.DataFrame(map(_fit_row, scaling.fits)),
+        ),
+        *law_tables(scaling.landscapes),
+        Table(
+            "frontier",
+            "The frontier",
+            "The hardness at which half of the runs discover, from each ensemble size's own cells.",
+            _frontier(scaling),
+            folded=True,
         ),
         Table(
             "cells",
@@ -125,7 +138,8 @@ def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
     if ensembles:
         caption = (
             "Markers show the hardness at which the observed discovery rate falls to each level, "
-            "and lines show where the fitted law puts it. Grey dots are the cells run."
+            "with 95% intervals at the middle one. Lines show where each fitted law puts it, and "
+            "grey dots are the cells run."
         )
         draw = partial(landscapes.frontiers, ensembles, colours)
         plots.append(Plot("frontiers", "The frontier", caption + rest, draw))
@@ -133,14 +147,14 @@ def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
         caption = "For groups with one ensemble size: rates with 95% intervals, and the fitted law."
         draw = partial(landscapes.profiles, single, colours)
         plots.append(Plot("profiles", "Discovery against hardness", caption + rest, draw))
-    if fitted := [own for own in ensembles if len(own.residuals)]:
+    if fitted := [own for own in ensembles if own.surfaces]:
         caption = (
-            "The law's error in discovery rate, averaged over hardness, with 95% intervals over "
-            "cells. Below zero, ensembles do worse than independent members would."
+            "Each law's error in discovery rate, averaged over hardness, with 95% intervals over "
+            "cells. Below zero, ensembles do worse than the law predicts."
         )
         draw = partial(landscapes.residuals, fitted, colours)
         plots.append(Plot("residuals", "Residuals by ensemble size", caption + rest, draw))
-    if diverse := [landscape for landscape in drawn if landscape.diversity]:
+    if diverse := [(own.fit.agent, own.fit.group, own.diversity) for own in drawn if own.diversity]:
         caption = (
             "The standard deviation of Q across members, in a sample of the runs that used their "
             "whole budget, pooled over cells. Bands are 95% intervals over seeds."
@@ -154,7 +168,7 @@ def _finding(fit: Fit) -> str:
     name = named(fit.agent, fit.group)
     if fit.psi is None:
         return f"{name} has no estimate of ψ. {fit.note}"
-    quality = "" if fit.r2 is None else f", where the law has R² {number(fit.r2, 2)}"
+    quality = "" if fit.r2 is None else f", where the best-of-K law has R² {number(fit.r2, 2)}"
     psi = estimate(fit.psi, fit.psi_interval)
     return f"{name} has ψ = {psi} over {counted(fit.cells, 'cell')}{quality}. {fit.note}".strip()
 
@@ -167,6 +181,14 @@ def _fit_row(fit: Fit) -> dict:
     quality = {"r2": fit.r2, "dispersion": fit.dispersion, "mse": fit.mse, "cells": fit.cells}
     names = {"agent": fit.agent, "env": fit.env, "group": fit.group}
     return names | _psi("psi", fit) | quality | {"note": fit.note}
+
+
+def _frontier(scaling: Scaling) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"agent": own.fit.agent, "group": own.fit.group} | row
+        for own in scaling.landscapes
+        for row in own.half_frontier.dropna(subset="frontier").to_dict("records")
+    )
 
 
 def _sweeps(scaling: Scaling) -> pd.DataFrame:

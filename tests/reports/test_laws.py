@@ -1,0 +1,29 @@
+import numpy as np
+from analysis.simulated import CAPPED, law_counts, refined_chance, table
+
+from leadline.analysis.summary import summarise
+from leadline.reports import style
+from leadline.reports.page import sections_of
+
+
+def test_a_report_compares_the_two_laws():
+    runs = table(
+        {"agent.ensemble_size": cell.ensemble_size, "env.size": cell.hardness, "seed": seed}
+        | {"discovered": seed < cell.discoveries, "until_discovery": True}
+        for cell in law_counts(CAPPED).itertuples()
+        for seed in range(cell.runs)
+    )
+    section = sections_of(summarise(runs, lambda run_ids: {}))[0]
+    tables = {own.name: own.frame for own in section.tables}
+    assert "depth ceiling at n = 2" in section.findings[0]
+    assert list(tables["laws"]["law"]) == ["best-of-k", "refined"]
+    assert list(tables["held-out"]["law"]) == ["best-of-k", "refined"] * 2
+
+    with style.styled():
+        (panel,) = next(plot for plot in section.plots if plot.name == "frontiers").draw().axes
+    (line,) = (
+        line for line in panel.lines if (line.get_color(), line.get_ls()) == (style.VERMILION, "--")
+    )
+    members, depth = line.get_data()
+    reported = tables["refined-law"]["estimate"]
+    np.testing.assert_allclose(refined_chance(depth, members, *reported), 0.1)
