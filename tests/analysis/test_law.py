@@ -5,12 +5,13 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from analysis.simulated import scaling_rows, table
+from analysis.simulated import law_counts, scaling_rows, table
 from scipy import stats
 
 from leadline.analysis.cells import cell_counts
 from leadline.analysis.law import Fit, discovery_probability, fit_law, hardness_at, residuals
 from leadline.analysis.published import published_counts
+from leadline.analysis.sweeps import psi_change
 from leadline.errors import InputError
 
 
@@ -133,3 +134,11 @@ def test_a_misspelt_column_is_named():
 def test_residuals_are_observed_minus_predicted():
     counts = counts_of((1, 1, 3, 4), (2, 3, 15, 64))
     np.testing.assert_allclose(residuals(counts, fit_law(counts))["residual"], [0.25, 0], atol=1e-8)
+
+
+def test_a_change_in_psi_is_taken_on_the_cells_that_both_groups_have():
+    before = law_counts((0.8,), runs=1000)
+    after = pd.concat([law_counts((0.85,), runs=1000), counts_of((3, 5, 0, 10**6))])
+    change, (low, high) = psi_change(before, after)
+    assert low < 0.05 < high and change == pytest.approx(0.05, abs=0.003)
+    assert psi_change(before, after.iloc[:2]) is None

@@ -1,4 +1,4 @@
-"""The refined law's, the plan's and the frontier's intervals must hold the truth as they claim.
+"""The intervals beyond the best-of-K law's ψ must hold the truth as often as they claim.
 
 Run this file as a module, from `tests`, to measure the coverage with more studies.
 """
@@ -13,6 +13,7 @@ from leadline.analysis.frontier import half_crossings
 from leadline.analysis.law import groups_of
 from leadline.analysis.planning import plan_ensembles
 from leadline.analysis.run_cost import table_cost
+from leadline.analysis.sweeps import psi_change
 
 
 def parameters(rng, seeds):
@@ -42,12 +43,20 @@ def frontier(rng, seeds):
     return low <= truth <= high
 
 
+def change(rng, seeds):
+    """Two groups that the best-of-K law misfits alike, and whose ψ therefore does not differ."""
+    before, after = (law_counts(CAPPED, runs=seeds, rng=rng) for _ in range(2))
+    _, (low, high) = psi_change(before, after.sample(frac=1, random_state=0))
+    return low <= 0 <= high
+
+
 # Each study, the rate that it claims, and how often the tests repeat it.
 STUDIES = {
     "parameters": (parameters, 0.95, 4),
     "no ceiling invented": (no_ceiling, 0.99, 8),
     "safe size": (safe_size, 0.975, 4),
     "frontier": (frontier, 0.95, 20),
+    "change in psi": (change, 0.95, 10),
 }
 
 

@@ -29,7 +29,7 @@ def log_likelihood(parameters, counts):
 
 @pytest.fixture(scope="module", autouse=True)
 def few_draws():
-    """They set only the intervals, whose coverage is tested elsewhere, and take most of the time."""
+    """They take most of the time, and set only the intervals, which are tested elsewhere."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(refined_estimate, "DRAWS", 50)
         yield

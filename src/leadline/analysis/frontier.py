@@ -1,5 +1,6 @@
 """The frontier: the hardness at which an ensemble's discovery rate falls to a given level."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,14 +70,21 @@ def half_frontier(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _crossing(row: pd.DataFrame, rng: np.random.Generator) -> Crossing:
+    # The shape is only assumed, so far tails that depart from it would drag the crossing along.
+    rate = _falling_rates(row)
+    row = row.iloc[max(0, (rate > 0.9).sum() - 2) : (rate >= 0.1).sum() + 2]
+    middles, weights = _posterior(*(tuple(row[c]) for c in ("hardness", "discoveries", "runs")))
+    # Evenly spaced quantiles, shuffled, carry no sampling noise into the summary.
+    shares = (rng.permutation(DRAWS) + 0.5) / DRAWS
+    return Crossing(np.interp(shares, np.cumsum(weights) - weights / 2, middles))
+
+
+@functools.lru_cache(maxsize=1024)
+def _posterior(depth: tuple, found: tuple, runs: tuple) -> tuple[np.ndarray, np.ndarray]:
     """The rate is a skewed logistic in hardness, with flat priors on middle, log width and skew.
 
     If it drops from all to none between two cells, the posterior spreads over the gap.
     """
-    # The shape is only assumed, so far tails that depart from it would drag the crossing along.
-    rate = _falling_rates(row)
-    row = row.iloc[max(0, (rate > 0.9).sum() - 2) : (rate >= 0.1).sum() + 2]
-    depth, found, runs = row[["hardness", "discoveries", "runs"]].to_numpy(dtype=float).T
     gap = np.median(np.diff(depth))
     ranges = np.array(
         [[max(0, depth[0] - gap), depth[-1] + gap], np.log([gap / 10, np.ptp(depth)])]
@@ -84,7 +92,7 @@ def _crossing(row: pd.DataFrame, rng: np.random.Generator) -> Crossing:
     # A coarse pass finds where the posterior lies, and a fine one resolves it.
     for shape in ((40, 14), (100, 20)):
         middles, log_widths = grids = [
-            np.linspace(*r, n) for r, n in zip(ranges, shape, strict=True)
+            np.linspace(a, b, n) for (a, b), n in zip(ranges, shape, strict=True)
         ]
         log_likelihood = np.zeros((len(_SKEWS), *shape))
         for n, successes, trials in zip(depth, found, runs, strict=True):
@@ -94,9 +102,7 @@ def _crossing(row: pd.DataFrame, rng: np.random.Generator) -> Crossing:
         posterior = special.softmax(log_likelihood).sum(axis=0)
         weights = posterior.sum(axis=1)
         ranges = np.array([*map(_support, grids, (weights, posterior.sum(axis=0)))])
-    # Evenly spaced quantiles, shuffled, carry no sampling noise into the summary.
-    shares = (rng.permutation(DRAWS) + 0.5) / DRAWS
-    return Crossing(np.interp(shares, np.cumsum(weights) - weights / 2, middles))
+    return middles, weights
 
 
 def _falling_rates(row: pd.DataFrame) -> np.ndarray:

@@ -47,6 +47,11 @@ def likelihood_interval(cells: Cells) -> Interval:
 
 def resampled_interval(cells: Cells) -> Interval:
     """The bootstrap interval for psi over cells, of which there must be two or more."""
+    return expanded_percentiles(resampled_psi(cells), len(cells.runs))
+
+
+def resampled_psi(cells: Cells) -> np.ndarray:
+    """Which cells a resample takes depends only on their number, so two groups can be paired."""
     count = len(cells.runs)
     rng = np.random.default_rng(0)
     weights = rng.multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
@@ -57,7 +62,7 @@ def resampled_interval(cells: Cells) -> Interval:
     rising, falling = np.take_along_axis(slopes, np.stack([after - 1, after], axis=1), axis=1).T
     share = np.clip(rising / np.maximum(rising - falling, 1e-200), 0, 1)
     roots = grid[after - 1] + share * (grid[after] - grid[after - 1])
-    return expanded_percentiles(_psi(roots), count)
+    return _psi(roots)
 
 
 def _psi(log_decay: float | np.ndarray) -> np.ndarray:

@@ -13,7 +13,9 @@ from leadline.analysis.groups import (
     row_groups,
     varying,
 )
-from leadline.analysis.law import Fit, fit_law
+from leadline.analysis.intervals import Interval, expanded_percentiles
+from leadline.analysis.law import Fit, fit_law, fitted_cells
+from leadline.analysis.likelihood import Cells, best_psi, resampled_psi
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,25 @@ def sweep_of(groups: pd.DataFrame, context: str, setting: str, counts: pd.DataFr
     cells = groups[GROUP].merge(counts)
     agent, values = groups["agent"].iloc[0], groups[setting].tolist()
     return Sweep(agent, context, setting, values, fit_law(cells), fit_law(shared_cells(cells)))
+
+
+def psi_change(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, Interval] | None:
+    """How much greater ψ is in one group's counts than in another's, on the cells that both have.
+
+    The two are resampled together, so the law's misfit, which they share, largely cancels. It is
+    None with fewer than three cells, or if either ψ has only a bound.
+    """
+    tallies = ["discoveries", "runs"]
+    first, second = (own[own["runs"] > 0].set_index(CELL)[tallies] for own in (before, after))
+    pair = [
+        fitted_cells(Cells(*own.sort_index().reset_index().to_numpy(dtype=float).T))[0]
+        for own in first.align(second, join="inner", axis=0)
+    ]
+    count = len(pair[0].runs)
+    if count < 3 or any(cells.discoveries.sum() in (0, cells.runs.sum()) for cells in pair):
+        return None
+    changes = resampled_psi(pair[1]) - resampled_psi(pair[0])
+    return best_psi(pair[1]) - best_psi(pair[0]), expanded_percentiles(changes, count)
 
 
 def shared_cells(counts: pd.DataFrame) -> pd.DataFrame:

@@ -22,13 +22,13 @@ def psi_sweeps(sweeps: list[Sweep], colours: style.Colours) -> Figure:
         places = style.value_positions(panel, [value for sweep in own for value in sweep.values])
         for sweep in own:
             x = np.array([places[value_text(value, 17)] for value in sweep.values])
-            psi, low, high = _estimates(sweep.fits)
+            psi, low, high = psi_estimates(sweep.fits)
             marker = style.MARKERS[names.index((sweep.agent, sweep.context)) % len(style.MARKERS)]
             look: style.Look = {"color": colours[sweep.agent], "marker": marker, "linewidth": 1}
             panel.errorbar(x, psi, style.error_bars(psi, low, high), **look)
             entries[named(sweep.agent, sweep.context)] = Line2D([], [], **look)
             if sweep.shared_fits and sweep.shared_fits != sweep.fits:
-                panel.plot(x + 0.1, _estimates(sweep.shared_fits)[0], ls="", mfc="white", **look)
+                panel.plot(x + 0.1, psi_estimates(sweep.shared_fits)[0], ls="", mfc="white", **look)
         panel.set_xlabel(style.label(setting))
     figure.supylabel("ψ")
     style.legend_below(figure, entries)
@@ -52,5 +52,6 @@ def beside_published(cells: pd.DataFrame, colours: style.Colours) -> Figure:
     return figure
 
 
-def _estimates(fits: list[Fit]) -> np.ndarray:
+def psi_estimates(fits: list[Fit]) -> np.ndarray:
+    """Each fit's ψ, and the low and high ends of its interval, as three rows."""
     return np.array([(fit.psi, *(fit.psi_interval or (None, None))) for fit in fits], float).T
