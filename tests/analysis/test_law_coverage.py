@@ -74,4 +74,4 @@ def test_each_claimed_rate_is_met(name):
 
 if __name__ == "__main__":
     for name, (study, *_) in STUDIES.items():
-        print(name, *(successes(study, seeds, 100) for seeds in (8, 32)), sep=" | ", flush=True)
+        print(name, successes(study, 16, 100), sep=" | ", flush=True)
