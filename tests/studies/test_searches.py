@@ -8,6 +8,7 @@ from leadline.errors import InputError
 from leadline.studies.reproductions import study_for
 from leadline.studies.searches.base import Verdict
 from leadline.studies.searches.frontier import FrontierWalk
+from leadline.studies.searches.objectives import Walked
 from leadline.studies.searches.optimise import Optimisation
 from leadline.studies.study_file import Range
 
@@ -80,3 +81,43 @@ def test_optimisation_climbs_the_mean_over_seeds_whatever_order_they_finish_in()
     assert asked == drive(optimisation(), noisy_scores, seed=1)
     late = asked[-16:]
     assert sum(len(setup.shape) == 2 and abs(setup.x - 0.3) < 0.2 for setup in late) > 8
+
+
+def planted_walks(objective):
+    """Discoveries follow the law, with a ψ that peaks at 0.9 where x is 0.3."""
+
+    def build(values):
+        def cell(k, n):
+            name = SimpleNamespace(id=(k, n, values["x"]))
+            return SimpleNamespace(config=name, k=k, n=n, **values)
+
+        return FrontierWalk(cell, [2, 8], [2, 5, 10, 20, 40], patience=1, consecutive=False)
+
+    def verdicts(setup):
+        psi = 0.9 - abs(setup.x - 0.3) / 2
+        return found_in(round(20 * (1 - (1 - psi**setup.n) ** setup.k)), 20)
+
+    space = {"x": Range(low=0.0, high=1.0)}
+    return build, Optimisation(build, space, objective, trials=16, parallel=2, seed=0), verdicts
+
+
+@pytest.mark.parametrize(("objective", "expected"), [("psi", 0.9), ("frontier", 19.1)])
+def test_a_walk_is_worth_its_planted_psi_or_frontier(objective, expected):
+    build, _, verdicts = planted_walks(objective)
+    walked = Walked(build({"x": 0.3}), objective)
+
+    drive(walked, verdicts)
+
+    # Rates fall through 1/2 from 12/20 at 10 to 5/20 at 20 for K=2, at 12.9; and from 13/20 at 20
+    # to 2/20 at 40 for K=8, at 25.5.
+    assert walked.value(None) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("objective", ["psi", "frontier"])
+def test_optimisation_over_walks_finds_the_planted_peak(objective):
+    _, search, verdicts = planted_walks(objective)
+
+    tried = list(dict.fromkeys(setup.x for setup in drive(search, verdicts)))
+
+    assert len(tried) == 16
+    assert sum(abs(x - 0.3) < 0.15 for x in tried[-8:]) >= 5

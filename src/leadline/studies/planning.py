@@ -1,6 +1,5 @@
 """From the parts of a study to its searches."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -27,7 +26,7 @@ def most_runs(part: Part) -> int:
     if part.frontier:
         each = len(part.frontier.ensemble_sizes) * len(part.frontier.hardness)
     if part.optimise:
-        each = part.optimise.trials
+        each *= part.optimise.trials
     return math.prod(
         [len(part.agent), len(part.env), *map(len, part.grid.values()), each, part.seeds]
     )
@@ -48,27 +47,30 @@ def _searches(part: Part, builder: Builder) -> list[Search]:
         *(part.optimise.space if part.optimise else ()),
     }:
         raise InputError(f"{min(varied)} is varied both in the grid and beside it. Keep one.")
+    if part.optimise:
+        return [_optimisation(part, request, builder) for request in _grid(part)]
     if part.frontier:
         return [_walk(part, request, builder) for request in _grid(part)]
-    if part.optimise:
-        from leadline.studies.searches.optimise import Optimisation  # Optuna is slow to import.
-
-        def build(request: Request, values: Mapping[str, Any]) -> Any:
-            return builder.build(request.having(values))
-
-        rule = "until" if part.until else "until_discovery" if part.until_discovery else None
-        if rule and part.optimise.objective != "discovered":
-            raise InputError(
-                f"A run that stops early has no score. Leave out {rule}, or set "
-                'optimise.objective = "discovered".'
-            )
-        options = dict(part.optimise)
-        return [
-            Optimisation(functools.partial(build, request), **options) for request in _grid(part)
-        ]
     changes = [{name: x} for name, values in part.one_at_a_time.items() for x in values]
     requests = (request.having(change) for request in _grid(part) for change in [{}, *changes])
     return [Listed(map(builder.build, requests))]
+
+
+def _optimisation(part: Part, request: Request, builder: Builder) -> Search:
+    from leadline.studies.searches.optimise import Optimisation  # Optuna is slow to import.
+
+    def build(values: Mapping[str, Any]) -> Any:
+        trial = request.having(values)
+        return _walk(part, trial, builder) if part.frontier else builder.build(trial)
+
+    assert part.optimise is not None
+    rule = "until" if part.until else "until_discovery" if part.until_discovery else None
+    if rule and part.optimise.objective in ("score", "final_return"):
+        raise InputError(
+            f"A run that stops early has no score. Leave out {rule}, or set "
+            'optimise.objective = "discovered".'
+        )
+    return Optimisation(build, **dict(part.optimise))
 
 
 def _walk(part: Part, request: Request, builder: Builder) -> FrontierWalk:
@@ -78,8 +80,9 @@ def _walk(part: Part, request: Request, builder: Builder) -> FrontierWalk:
         raise InputError(
             f"A frontier needs an environment with a hardness, and {request.env} has none."
         )
-    if varied := part.grid.keys() & {ENSEMBLE_SIZE, f"env.{hardness}"}:
-        raise InputError(f"{min(varied)} is varied both in the grid and by the frontier. Keep one.")
+    others = {*part.grid, *(part.optimise.space if part.optimise else ())}
+    if varied := others & {ENSEMBLE_SIZE, f"env.{hardness}"}:
+        raise InputError(f"{min(varied)} is varied both by the frontier and beside it. Keep one.")
 
     def cell(members: int, level: float) -> Any:
         # An agent with no ensemble counts as one member.

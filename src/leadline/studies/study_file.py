@@ -83,7 +83,7 @@ class Optimise(_Table):
         Field(min_length=1),
     ]
     trials: Count = 20
-    objective: Literal["score", "final_return", "discovered"] = "score"
+    objective: Literal["score", "final_return", "discovered", "psi", "frontier"] = "score"
     parallel: Count = 2
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
@@ -146,6 +146,15 @@ def _parse_part(values: dict[str, Any]) -> Part:
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise _explain(error) from None
     strategies = [name for name in ("one_at_a_time", "frontier", "optimise") if getattr(part, name)]
+    if part.optimise and part.optimise.objective in ("psi", "frontier"):
+        if not part.frontier:
+            raise InputError(
+                f'optimise.objective = "{part.optimise.objective}" needs a [frontier] table, '
+                "which says what each trial walks."
+            )
+        if part.optimise.objective == "psi" and max(part.frontier.ensemble_sizes) < 2:
+            raise InputError("ψ is fitted on ensembles of two or more. Add one to ensemble_sizes.")
+        strategies.remove("frontier")
     if len(strategies) > 1:
         raise InputError(f"{' and '.join(strategies)} cannot be combined. Give each a [[part]].")
     return part

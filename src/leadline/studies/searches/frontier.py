@@ -27,10 +27,15 @@ class FrontierWalk(Search):
         self._patience, self._consecutive = patience, consecutive
         self._size = self._start = self._next = 0  # Indices into the sizes and the hardness.
         self._last_length = min(8, len(self._hardness))
+        self.counts: dict[tuple[int, float], tuple[int, int]] = {}  # Discoveries so far, and runs.
+
+    @property
+    def over(self) -> bool:
+        return self._size == len(self._sizes)
 
     def advance(self, results: Results) -> list[Setup]:
         wanted = []
-        while self._size < len(self._sizes):
+        while not self.over:
             settled, empty, hardest_full = True, 0, self._start
             for level in range(self._start, len(self._hardness)):
                 # A cell counts as empty until it has a discovery. So whatever is asked for is sure
@@ -43,6 +48,7 @@ class FrontierWalk(Search):
                     self._next = level + 1
                 verdicts = results(cell)
                 found = sum(verdict is not None and verdict.discovered for verdict in verdicts)
+                self.counts[self._sizes[self._size], self._hardness[level]] = found, len(verdicts)
                 settled &= None not in verdicts
                 empty = empty + 1 if not found else 0 if self._consecutive else empty
                 hardest_full = level if found == len(verdicts) else hardest_full

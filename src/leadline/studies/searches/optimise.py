@@ -1,7 +1,6 @@
 """Bayesian optimisation, in which each trial is scored over all of a study's seeds."""
 
 import operator
-import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,7 +9,9 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 
 from leadline.engines.job import Setup
 from leadline.errors import InputError
-from leadline.studies.searches.base import Forecast, Results, Search, Verdict
+from leadline.studies.searches.base import Forecast, Results, Search
+from leadline.studies.searches.frontier import FrontierWalk
+from leadline.studies.searches.objectives import Single, Walked
 
 
 def _distribution(choices: Any, whole: bool) -> Any:
@@ -31,7 +32,7 @@ class Optimisation(Search):
 
     def __init__(
         self,
-        build: Callable[[Mapping[str, Any]], Setup],
+        build: Callable[[Mapping[str, Any]], Setup | FrontierWalk],
         space: Mapping[str, Any],
         objective: str,
         trials: int,
@@ -51,25 +52,33 @@ class Optimisation(Search):
             seed=seed, n_startup_trials=min(10, max(trials // 3, 2))
         )
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        self._open: list[tuple[optuna.Trial, Setup]] = []
+        self._open: list[tuple[optuna.Trial, Single | Walked]] = []
         self._tried: set[str] = set()
 
     def advance(self, results: Results) -> list[Setup]:
         wanted = []
-        while all(None not in results(setup) for _, setup in self._open):
-            for trial, setup in self._open:
-                self._study.tell(trial, self._value([v for v in results(setup) if v is not None]))
+        while True:
+            for _, candidate in self._open:
+                wanted += [s for s in candidate.advance(results) if s.config.id not in self._tried]
+                self._tried.update(setup.config.id for setup in wanted)
+            values = [candidate.value(results) for _, candidate in self._open]
+            if None in values:
+                return wanted
+            for (trial, _), value in zip(self._open, values, strict=True):
+                self._study.tell(trial, value)
             self._open = []
             if not self._left:
-                break
+                return wanted
             for _ in range(min(self._parallel, self._left)):
                 self._left -= 1
                 self._ask()
-            for _, setup in self._open:
-                if setup.config.id not in self._tried:
-                    self._tried.add(setup.config.id)
-                    wanted.append(setup)
-        return wanted
+
+    def _candidate(self, values: Mapping[str, Any]) -> Single | Walked:
+        built = self._build(values)
+        if isinstance(built, FrontierWalk):
+            built.examples()  # Its cells are built lazily, and this finds any that cannot be.
+            return Walked(built, self._objective)
+        return Single(built, self._objective)
 
     def _ask(self) -> None:
         trial = self._study.ask(self._distributions)
@@ -78,14 +87,9 @@ class Optimisation(Search):
             for name, choices in self._space.items()
         }
         try:
-            self._open.append((trial, self._build(values)))
+            self._open.append((trial, self._candidate(values)))
         except InputError:  # Values that are each allowed may still not go together.
             self._study.tell(trial, -float("inf"))
-
-    def _value(self, verdicts: list[Verdict]) -> float:
-        """The mean over seeds. A setting that leaves any seed without a score is the worst."""
-        values = [getattr(verdict, self._objective) for verdict in verdicts]
-        return -float("inf") if None in values else statistics.fmean(values)
 
     def examples(self) -> list[Setup]:
         ends = {
@@ -97,12 +101,13 @@ class Optimisation(Search):
         for name, values in ends.items():
             for value in values:
                 try:
-                    setups.append(self._build(first | {name: value}))
+                    setups += self._candidate(first | {name: value}).examples()
                 except InputError:
                     # It may only clash with another setting's first value.
                     last = {other: values[-1] for other, values in ends.items()}
-                    setups.append(self._build(last | {name: value}))
+                    setups += self._candidate(last | {name: value}).examples()
         return setups
 
     def forecast(self) -> Forecast:
-        return Forecast(self._left, [setup for _, setup in self._open[:1]] * self._left)
+        each = [setup for _, candidate in self._open[:1] for setup in candidate.examples()]
+        return Forecast(self._left * max(len(each), 1), each * self._left)

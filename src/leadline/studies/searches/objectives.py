@@ -1,0 +1,55 @@
+"""What one trial of an optimisation runs, and what it is then worth."""
+
+import statistics
+
+import numpy as np
+import pandas as pd
+
+from leadline.analysis.frontier import observed_frontier
+from leadline.analysis.likelihood import Cells, best_psi
+from leadline.engines.job import Setup
+from leadline.studies.searches.base import Listed, Results
+from leadline.studies.searches.frontier import FrontierWalk
+
+
+class Single(Listed):
+    """One configuration, worth the mean over its seeds of one field of their verdicts."""
+
+    def __init__(self, setup: Setup, objective: str) -> None:
+        super().__init__([setup])
+        self._setup, self._objective = setup, objective
+
+    def examples(self) -> list[Setup]:
+        return [self._setup]
+
+    def value(self, results: Results) -> float | None:
+        """None until every seed has run. Leaving any seed without a score is the worst."""
+        verdicts = results(self._setup)
+        if None in verdicts:
+            return None
+        values = [getattr(verdict, self._objective) for verdict in verdicts]
+        return -float("inf") if None in values else statistics.fmean(values)
+
+
+class Walked:
+    """A frontier walk, worth its ψ, or its frontier averaged over the ensemble sizes."""
+
+    def __init__(self, walk: FrontierWalk, objective: str) -> None:
+        self._walk, self._objective = walk, objective
+        self.advance, self.examples = walk.advance, walk.examples
+
+    def value(self, results: Results) -> float | None:
+        """None until the walk is over."""
+        if not self._walk.over:
+            return None
+        cells = pd.DataFrame(
+            [(*cell, *counts) for cell, counts in self._walk.counts.items()],
+            columns=["ensemble_size", "hardness", "discoveries", "runs"],
+        )
+        if self._objective == "psi":
+            return best_psi(Cells(*cells[cells["ensemble_size"] > 1].to_numpy(float).T))
+        # Every run would find a goal of no hardness. That gives each size a crossing, unless half
+        # of its runs succeed in the hardest cell of all.
+        trivial = cells.drop_duplicates("ensemble_size").assign(hardness=0, discoveries=1, runs=1)
+        crossings = observed_frontier(pd.concat([trivial, cells]))[0.5]
+        return float(np.mean(crossings.fillna(cells["hardness"].max())))
