@@ -74,4 +74,4 @@ def test_each_claimed_rate_is_met(name):
 
 if __name__ == "__main__":
     for name, (study, *_) in STUDIES.items():
-        print(name, successes(study, 16, 100), sep=" | ", flush=True)
+        print(f"{name} | {successes(study, 16, 100):.0f}%", flush=True)

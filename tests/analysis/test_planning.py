@@ -69,6 +69,7 @@ def test_if_every_run_discovered_there_is_a_safe_size_but_no_smallest():
     (plan,) = leadline.plan(counts, hardness=10)
     assert plan.ensemble_size is None
     assert 1 < plan.safe_ensemble_size <= 8
+    assert "disagree" not in " ".join(plan.warnings)
 
 
 def timed_runs(depths):

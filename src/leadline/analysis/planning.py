@@ -123,9 +123,6 @@ def _with_ceiling(plan: Plan, point: np.ndarray, draws: np.ndarray) -> Plan:
         best_probability=best,
         best_probability_interval=(float(min(low, best)), float(max(high, best))),
         greatest_hardness=greatest if greatest > 0 else None,
-        note="No ensemble is large enough, because of the depth ceiling."
-        if best <= plan.probability
-        else "",
     )
 
 
@@ -134,7 +131,9 @@ def _sized(plan: Plan, sizes: _Sizes) -> Plan:
         max(1, math.ceil(size - 1e-9)) if size <= MOST_MEMBERS else None for size in sizes
     )
     note = plan.note
-    if sizes.best > MOST_MEMBERS and not note.startswith("No ensemble"):
+    if plan.best_probability is not None and plan.best_probability <= plan.probability:
+        note = "No ensemble is large enough, because of the depth ceiling."
+    elif sizes.best > MOST_MEMBERS:
         note = f"No ensemble of up to {MOST_MEMBERS:,} members is large enough. {note}".strip()
     return replace(
         plan,
@@ -186,8 +185,8 @@ def _extrapolations(plan: Plan, cells: Cells) -> list[str]:
 def _contradictions(plan: Plan, cells: Cells) -> list[str]:
     """The nearest cell that bears on the answer, if its own count rules the answer out."""
     low, high = wilson_bounds(cells.discoveries, cells.runs)
-    if plan.ensemble_size:
-        bears = (cells.hardness <= plan.hardness) & (cells.members >= plan.ensemble_size)
+    if size := plan.ensemble_size or plan.safe_ensemble_size:
+        bears = (cells.hardness <= plan.hardness) & (cells.members >= size)
         order, against = np.lexsort([cells.members, -cells.hardness]), high < plan.probability
     else:
         bears = cells.hardness >= plan.hardness
