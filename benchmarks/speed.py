@@ -4,21 +4,29 @@ Usage: python benchmarks/speed.py [NAME...] [--mnist FOLDER] [--peer-python PATH
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import timeit
 from pathlib import Path
+from unittest import mock
 
 import measure
 
 HERE = Path(__file__).parent
-STANDARD = (
-    "run prior-dqn deep-sea --preset scaling-study --set env.size=20 "
-    "--set agent.ensemble_size=10 --episodes 10000"
-)
 REPEATS = 3
+
+
+def ensemble(size: int, members: int) -> str:
+    return (
+        f"run prior-dqn deep-sea --preset scaling-study --set env.size={size} "
+        f"--set agent.ensemble_size={members} --episodes 10000"
+    )
+
+
+STANDARD = ensemble(20, 10)
 
 
 def _script(python: str, name: str, *arguments: object) -> str:
@@ -50,6 +58,40 @@ def gpu(_: argparse.Namespace) -> None:
     for seeds in (8, 512):
         time = measure.microseconds_per_member_update(f"{STANDARD} --seeds {seeds} --engine jax")
         print(f"jax, {seeds} seeds: {time:.3f} µs per member-update")
+
+
+def growth(_: argparse.Namespace) -> None:
+    """The kernel's cost per member-update as n, K and the number of seeds grow."""
+    cases = [
+        (20, 10, 8),
+        (10, 10, 8),
+        (40, 10, 8),
+        (20, 2, 8),
+        (20, 40, 8),
+        (40, 20, 8),
+        (20, 10, 32),
+    ]
+    for size, members, seeds in cases:
+        command = f"{ensemble(size, members)} --seeds {seeds}"
+        time = measure.microseconds_per_member_update(command)
+        print(f"n={size}, K={members}, {seeds} seeds: {time:.2f} µs per member-update")
+
+
+def arithmetic(_: argparse.Namespace) -> None:
+    """The kernel's matrix products against NumPy's on large matrices, on one core."""
+    with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+        peak, ours = map(float, _script(sys.executable, "arithmetic.py").split())
+    print(f"NumPy: {peak:.0f} GFLOP/s; the kernel: {ours:.0f}, or {ours / peak:.0%} of that")
+
+
+def bsuite(options: argparse.Namespace) -> None:
+    """The `bsuite` preset beside bsuite's own `boot_dqn`, on DeepSea 20."""
+    theirs = float(_script(options.peer_python, "bsuite_boot_dqn.py"))
+    print(f"bsuite: {theirs:.1f} steps/s")
+    for seeds in (1, 4):
+        command = f"run prior-dqn deep-sea --preset bsuite --set env.size=20 --seeds {seeds}"
+        ours = measure.steps_per_second(f"{command} --episodes 500")
+        print(f"kernel, {seeds} seeds: {ours:,.0f} steps/s, {ours / theirs:.0f} times as many")
 
 
 def cores(_: argparse.Namespace) -> None:
@@ -122,14 +164,21 @@ def store(_: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    on_a_cpu = {f.__name__: f for f in (ratio, cores, memory, startup, peers, bayesian, store)}
+    on_a_cpu = {
+        f.__name__: f
+        for f in (ratio, growth, arithmetic, cores, memory, startup, bsuite, peers, bayesian, store)
+    }
     benchmarks = on_a_cpu | {"gpu": gpu}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "names", nargs="*", help=f"any of {', '.join(benchmarks)}; by default all but gpu"
     )
     parser.add_argument("--mnist", help="a folder of IDX files, for the memory benchmark")
-    parser.add_argument("--peer-python", default=sys.executable, help="has stable-baselines3")
+    parser.add_argument(
+        "--peer-python",
+        default=sys.executable,
+        help="has stable-baselines3, bsuite, dm-haiku, optax and rlax",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - benchmarks.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
