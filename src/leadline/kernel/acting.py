@@ -3,7 +3,7 @@
 import numpy as np
 
 from leadline.kernel.learning import best_action, evaluate, evaluate_all
-from leadline.kernel.state import INDEX, Learner, Scratch
+from leadline.kernel.state import INDEX, Learner, Record, Scratch
 from leadline.kernel.vector import inlined
 
 
@@ -44,7 +44,7 @@ def act(
 
 
 @inlined
-def judge(opinions: np.ndarray, actors: np.ndarray, tally: np.void) -> None:
+def judge(opinions: np.ndarray, actors: np.ndarray, tally: Record) -> None:
     """Adds up how each action departs from the greedy one under the ensemble's mean."""
     members, _, actions = opinions.shape
     for i in range(len(actors)):

@@ -5,7 +5,7 @@ import numpy as np
 from leadline.kernel import adam
 from leadline.kernel.matrix import Mat, height, store, width
 from leadline.kernel.network import Network, Pass, backward, forward, member_of, network_of
-from leadline.kernel.state import INDEX, Learner, Scratch, Settings
+from leadline.kernel.state import INDEX, Learner, Record, Scratch, Settings
 from leadline.kernel.vector import compiled, inlined
 
 
@@ -114,7 +114,7 @@ def _update_member(
 
 
 @compiled
-def settle_all(online: Network, touched: np.ndarray, gaps: np.ndarray, counters: np.void) -> None:
+def settle_all(online: Network, touched: np.ndarray, gaps: np.ndarray, counters: Record) -> None:
     now = counters.settled = counters.updates
     for k in range(len(touched)):
         first = member_of(online.first, k)
@@ -125,7 +125,7 @@ def settle_all(online: Network, touched: np.ndarray, gaps: np.ndarray, counters:
 
 @inlined
 def update(
-    settings: Settings, learner: Learner, scratch: Scratch, draws: np.ndarray, tally: np.void
+    settings: Settings, learner: Learner, scratch: Scratch, draws: np.ndarray, tally: Record
 ) -> None:
     """One gradient step of every member, each on the batch that its share of `draws` picks."""
     counters, members, batch = learner.counters[0], len(learner.target), len(scratch.batch)
@@ -137,7 +137,7 @@ def update(
     for k in range(members):
         own = draws[0 if settings.shared_batch else k * batch :]
         loss, value = _update_member(settings, learner, scratch, k, own, step)
-        losses, values = losses + loss, values + value
+        losses, values = losses + np.float64(loss), values + np.float64(value)
     tally.loss += losses / (members * batch)
     tally.q_replay += values / (members * batch)
     counters.updates += 1

@@ -40,7 +40,9 @@ def _product(flip: bool) -> Any:
     def product(out: Mat, left: Mat, right: Mat, rows: int, inner: int) -> None:
         raise NotImplementedError("Only compiled code can call this.")
 
-    @overload(product, jit_options={"forceinline": True, **OPTIONS}, strict=False)
+    options: Any = {"forceinline": True, **OPTIONS}
+
+    @overload(product, jit_options=options, strict=False)
     def choose(out: Any, left: Any, right: Any, rows: Any, inner: Any) -> Callable[..., None]:
         # As many strips of three registers as leave an even number, and then strips of two.
         registers = out.columns // LANES

@@ -15,6 +15,8 @@ from leadline.kernel.matrix import Matrix
 from leadline.kernel.network import Network, Pass
 from leadline.kernel.vector import LANES
 
+Record = Any  # An element of an array of records. Compiled code reads its fields as attributes.
+
 # Unsigned indices spare Numba its check for negative ones.
 INDEX = np.uint32
 TRANSITION = np.dtype(
@@ -81,8 +83,12 @@ class Luck(NamedTuple):
 
 
 NO_LUCK = Luck(
-    *(np.zeros((0, 0), kind) for kind in (np.uint32, np.uint32, np.int32, bool, np.float32)),
-    np.zeros((0, 0, 0), bool),
+    members=np.zeros((0, 0), np.uint32),
+    batches=np.zeros((0, 0), np.uint32),
+    dithers=np.zeros((0, 0), np.int32),
+    slips=np.zeros((0, 0), bool),
+    noise=np.zeros((0, 0), np.float32),
+    masks=np.zeros((0, 0, 0), bool),
 )
 
 

@@ -12,7 +12,6 @@ import pandas as pd
 from gymnasium import spaces
 
 from leadline.core.agent import Agent, Transition
-from leadline.core.settings import settings_of
 from leadline.core.task import Dense, OneHot, Task
 from leadline.engines.job import Arrays
 from leadline.engines.stepper import Stepper
@@ -58,7 +57,7 @@ class Explorer:
         values, _ = split_by_owner(flattened(settings or {}), cls, None)
         if values.get("actors", 1) != 1:
             raise InputError("An Explorer is one actor. Leave agent.actors unset.")
-        defaults = {k: v for k, v in find_preset(preset, "").agent.items() if k in settings_of(cls)}
+        defaults = find_preset(preset, "").for_agent(cls)
         built = build_agent(cls, defaults | values | {"actors": 1}, codec.task)
         costs.check_agent_memory(built)
         self._start(built, None, Origin(int(seed), int(planned_steps), spaces=codec.to_json()))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from leadline.core.settings import settings_of
 from leadline.errors import unknown
 from leadline.records.run import Budget
 
@@ -11,6 +12,9 @@ class Preset(NamedTuple):
     agent: dict[str, Any]
     env: dict[str, Any]
     budget: Budget | None
+
+    def for_agent(self, agent_class: type) -> dict[str, Any]:
+        return {name: x for name, x in self.agent.items() if name in settings_of(agent_class)}
 
 
 def _scaling_study(env: str) -> Preset:

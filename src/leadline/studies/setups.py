@@ -145,7 +145,7 @@ class Builder:
             self._envs[key] = build_env(env_class, source, env_values)
         env = self._envs[key]
 
-        defaults = {k: v for k, v in preset.agent.items() if k in settings_of(agent_class)}
+        defaults = preset.for_agent(agent_class)
         dictated = env.actors if isinstance(env, HostEnvironment) else None
         if dictated:
             defaults["actors"] = dictated

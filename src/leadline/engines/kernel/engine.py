@@ -60,12 +60,12 @@ class KernelTraining(Training):
         agent, seed = self._agent, self.runs[0].seed
         model = self._origins.model(seed)
         self.observations = packing.reachable(model)
-        self._slip = None if model.chance is None else model.chance.probability
+        self._slip: Any = None if model.chance is None else model.chance.probability
         frozen = getattr(agent, "freeze_episodes", False)
         self.world = packing.new_world(model, self.observations, agent.actors, frozen)
         self.learner, scratch = _buffers(agent, len(self.observations))
         self._kernel = Kernel(self._settings, self.learner, self.world, scratch)
-        events = {name: x[self.observations[:-1]] for name, x in model.metrics.items()}
+        events = {name: np.asarray(x)[self.observations[:-1]] for name, x in model.metrics.items()}
         events["goal"] = self.world.success
         self._event_names = list(events)
         self._events = np.array([table.ravel() for table in events.values()], float)
@@ -165,7 +165,7 @@ class KernelTraining(Training):
         # A run without masks or frozen episodes stores nothing for them.
         masks, policies = (x if len(x) else None for x in (self.learner.masks, self.world.policies))
         return {
-            "learner": self.learner._replace(masks=masks),
+            "learner": self.learner._asdict() | {"masks": masks},
             "actors": self.world.actors,
             "policies": policies,
             "probes": self._probes,
