@@ -157,13 +157,13 @@ def _complete(
     if not chosen.any():
         return runs[chosen]
     runs = cell_runs(runs[chosen])
-    groups = runs["group"].value_counts()
-    if len(groups) > 1:
-        print(
-            f"{name}: kept ({groups.index[0]}), and left out {groups.iloc[1:].sum():,} unlike runs"
-        )
+    runs = runs.assign(ended=runs["status"] != Status.MISSING)
+    # Runs that differ in something else, such as their engine, are never pooled.
+    groups = runs.groupby("group")["ended"].sum().sort_values(ascending=False)
+    for group, count in groups.iloc[1:].items():
+        print(f"{name}: left out {count:,} runs with [{group}], for those with [{groups.index[0]}]")
     runs = runs[runs["group"] == groups.index[0]]
-    ended = (runs["status"] != Status.MISSING).groupby([runs[c] for c in CELL]).transform("sum")
+    ended = runs.groupby(CELL)["ended"].transform("sum")
     if unfinished := len(runs[ended < seeds].drop_duplicates(CELL)):
         print(f"{name}: left out {unfinished:,} cells without all {seeds} seeds")
     return runs[ended == seeds]

@@ -91,7 +91,7 @@ def members_needed(points: np.ndarray, hardness: float, probability: float) -> n
 def _by_best_of_k(plan: Plan, cells: Cells) -> Plan:
     fit = fit_cells(cells)
     if fit.psi_interval is None:
-        return replace(plan, note=fit.note)
+        return replace(plan, note=fit.note, warnings=())
     psi = np.array([fit.psi, *fit.psi_interval[::-1]], dtype=float)
     with np.errstate(divide="ignore", over="ignore"):
         sizes = _Sizes(*np.abs(math.log1p(-plan.probability) / np.log1p(-(psi**plan.hardness))))
