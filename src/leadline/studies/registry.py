@@ -18,6 +18,7 @@ AGENTS = {
     "bootstrapped-dqn": "leadline.agents.ensembles:BootstrappedDQN",
     "prior-dqn": "leadline.agents.ensembles:PriorDQN",
     "bayesian-dqn": "leadline.agents.bayesian_dqn:BayesianDQN",
+    "hyper-agent": "leadline.agents.hyper_agent:HyperAgent",
 }
 ENVS = {
     "deep-sea": "leadline.envs.deep_sea:DeepSea",
