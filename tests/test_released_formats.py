@@ -10,9 +10,11 @@ import pytest
 from support import setup_for
 
 import leadline
+from leadline.core.settings import left_unrecorded
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.store.folder import Store
+from leadline.studies.setups import Builder
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 
@@ -26,13 +28,18 @@ def expected(store):
     return json.loads((store / "expected.json").read_text())
 
 
+def stored_setup(agent, env, settings, **budget):
+    omitted = left_unrecorded(Builder().agent_class(agent))
+    settings = {f"agent.{name}": value for name, value in omitted.items()} | settings
+    return setup_for(agent, env, None, settings, **budget)
+
+
 def test_runs_open_and_keep_their_identities(store):
     raw, runs = pd.read_parquet(store / "runs"), leadline.load(store).set_index("run_id")
 
     for row in raw.itertuples():
-        setup = setup_for(
-            row.agent, row.env, None, json.loads(row.settings), steps=row.steps, engine=row.engine
-        )
+        settings = json.loads(row.settings)
+        setup = stored_setup(row.agent, row.env, settings, steps=row.steps, engine=row.engine)
         assert setup.config.run_id(row.seed) == row.run_id
         assert runs["score"][row.run_id] == expected(store)["scores"][row.run_id]
         curves = Store(store).curves([row.run_id])[row.run_id]
@@ -45,7 +52,7 @@ def test_checkpoints_continue(store, engine):
     request = expected(store)["checkpoints"][engine]
     saved = Store(store).checkpoint(engine)
 
-    (update,) = work([Run(setup_for(**request), 0, saved=saved)], 1e9).updates
+    (update,) = work([Run(stored_setup(**request), 0, saved=saved)], 1e9).updates
 
     assert 0 < update.env_steps < update.outcome.env_steps == request["steps"]
 

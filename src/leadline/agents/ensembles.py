@@ -247,9 +247,10 @@ class BootstrappedDQN(EnsembleAgent):
 class PriorDQN(EnsembleAgent):
     """An ensemble in which each member adds a frozen random network to its own."""
 
+    target_period: int = 100
     prior_scale: float = setting(3.0, "Multiplies the frozen prior network's output.", ge=0)
     prior_fan_in: Literal["all", "active"] = setting(
-        "all",
+        "active",
         "The one-hot inputs that scale the prior's first weights: all, or the active one.",
         unrecorded_at="all",
     )

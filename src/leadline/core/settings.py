@@ -99,6 +99,12 @@ def settings_of(cls: type) -> dict[str, Setting]:
     return found
 
 
+def left_unrecorded(cls: type) -> dict[str, Any]:
+    """What the settings that a stored record leaves out were, whatever their defaults are now."""
+    settings = settings_of(cls).values()
+    return {s.name: s.unrecorded_at for s in settings if s.unrecorded_at is not _NEVER}
+
+
 def parse_settings(cls: type, values: Mapping[str, Any], owner: str) -> dict[str, Any]:
     """Every setting of `cls`, checked: from `values`, or else its default."""
     settings = settings_of(cls)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from leadline.core.agent import Agent
+from leadline.core.settings import left_unrecorded
 from leadline.core.task import Dense, OneHot, Rows, Task
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Run, Update
@@ -62,7 +63,7 @@ def read(
         found = registry.find_class(cls or facts["agent"], "agent", Agent, registry.AGENTS)
     except InputError as error:
         raise InputError(f"{error} To open {path}, say where its class is now: --agent.") from None
-    agent = build_agent(found, facts["settings"], task)
+    agent = build_agent(found, left_unrecorded(found) | facts["settings"], task)
     for name, shape in _shapes(agent).items():
         if name not in arrays or arrays[name].shape != shape:
             raise InputError(f"{path} does not fit {found.__name__} as it is now: {name} differs.")
