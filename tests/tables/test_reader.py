@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from leadline.errors import InputError
-from leadline.tables import limits
+from leadline.tables import delimited, limits
 from leadline.tables.reader import read_table
 from leadline.tables.table import Table
 
@@ -203,3 +203,26 @@ def test_tables_over_the_limits_are_refused(read, tmp_path, monkeypatch):
     for content in (CLEAN, pd.DataFrame(EXPECTED).to_parquet()):
         with pytest.raises(InputError, match="8 cells"):
             read(content)
+
+
+def test_the_fast_parser_gives_the_general_ones_cells_or_declines():
+    rng, taken = np.random.default_rng(0), 0
+    cells = ["", "a", " b ", "1.5", '"x,y"', '"x""y"', '"x\ny"', '5"', '"x" z', ' "x,y"', '"open']
+    for _ in range(200):
+        rows = [rng.choice(cells, rng.choice([0, 1, 2, 2, 2, 2, 2, 2, 3])) for _ in range(2)]
+        text = "\n".join(map(",".join, rows))
+
+        if (fast := delimited._even_rows(text, ",", 2)) is not None:
+            grids = fast, delimited._any_rows(text, ",", 2).iloc[:, :2]
+            ours, theirs = (
+                {
+                    row: [cell.strip() for cell in line]
+                    for row, *line in grid.itertuples()
+                    if any(map(str.strip, line))
+                }
+                for grid in grids
+            )
+            assert ours == theirs, text
+            taken += 1
+
+    assert 40 < taken < 160

@@ -1,5 +1,6 @@
 """What the text in a cell means: nothing, a number however it is spelt, or a word."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 TEXT = "string[pyarrow]"
 
+_OTHER_MARK = {".": ",", ",": "."}
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 # These may be real words, such as the name of a class, so they are gaps only among numbers.
 _NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "?", ".")
@@ -48,7 +50,7 @@ def spell(number: float) -> str:
 def tidy(cells: pd.Series) -> pd.Series:
     """Trims cells, and undoes what keyboards and word processors do to plain characters."""
     cells = cells.fillna("")
-    exotic = ~pc.string_is_ascii(pa.array(cells)).to_numpy(zero_copy_only=False)
+    exotic = ~_mask(pc.string_is_ascii(pa.array(cells)))
     if exotic.any():
         codes, distinct = pd.factorize(cells[exotic])
         cells[exotic] = distinct.str.translate(_PLAIN).str.normalize("NFC").array[codes]
@@ -88,7 +90,8 @@ def _word_keys(forms: pd.Index) -> pd.Index:
 
 def holds_no_number(cells: pd.Series) -> np.ndarray:
     """Which cells say that there is no number, as opposed to holding a bad one."""
-    return (cells.isin(_MISSING) | cells.str.lower().isin(_NO_NUMBER)).to_numpy(bool)
+    codes, forms = pd.factorize(cells)
+    return (forms.isin(_MISSING) | forms.str.lower().isin(_NO_NUMBER))[codes]
 
 
 def read_numbers(columns: Mapping[str, pd.Series], delimiter: str) -> dict[str, Reading]:
@@ -129,26 +132,49 @@ def _votes_for_comma(cells: pd.Series, point: np.ndarray, comma: np.ndarray) -> 
 
 def _read(cells: pd.Series, mark: str) -> np.ndarray:
     """The numbers that cells spell with this decimal mark, and NaN elsewhere."""
-    text = pa.array(cells)
+    text, other = pa.array(cells), _OTHER_MARK[mark]
+    # Most columns of numbers need no patterns, which are slow. A long cast also fails slowly.
+    with contextlib.suppress(pa.ArrowInvalid):
+        _cast_all(text[:100], mark)
+        return _cast_all(text, mark)
+    values, foreign = np.full(len(text), np.nan), _mask(pc.match_substring(text, other))
+    if foreign.any():
+        # Most of these have the other decimal mark, where it cannot be grouping thousands.
+        decimal = rf"^[-+]?\d*[{other}](\d?\d?|\d{{4,}})$"
+        foreign &= _mask(pc.match_substring_regex(text, decimal))
+    codes, distinct = pd.factorize(cells[~foreign])
+    values[~foreign] = _read_each(pa.array(distinct), mark)[codes]
+    return values
+
+
+def _read_each(text: pa.Array, mark: str) -> np.ndarray:
     decimals = rf"(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity)"
-    plain = pc.match_substring_regex(text, f"^[-+]?({decimals})$")
-    values = _cast(text, plain, mark)
-    rest = np.isnan(values) & (cells != "").to_numpy(bool)
-    if rest.any():
-        codes, distinct = pd.factorize(cells[rest])
-        values[rest] = _read_dressed(pa.array(distinct), mark)[codes]
+    values = _cast(text, pc.match_substring_regex(text, f"^[-+]?({decimals})$"), mark)
+    rest = np.isnan(values)
+    values[rest] = _read_dressed(text.filter(rest), mark)
     return values
 
 
 def _read_dressed(text: pa.Array, mark: str) -> np.ndarray:
     for pattern, replacement in _DRESSINGS:
         text = pc.replace_substring_regex(text, pattern, replacement)
-    group = f"[{',' if mark == '.' else '.'} ']"
+    group = f"[{_OTHER_MARK[mark]} ']"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     valid = pc.match_substring_regex(
         text, rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
     )
     return _cast(pc.replace_substring_regex(text, group, ""), valid, mark)
+
+
+def _cast_all(text: pa.Array, mark: str) -> np.ndarray:
+    """Raises `ArrowInvalid` unless every cell is a plain number or a gap."""
+    if mark != "." and pc.any(pc.match_substring(text, ".")).as_py():
+        raise pa.ArrowInvalid("A point is no part of a plain number with a decimal comma.")
+    return _cast(text, pc.invert(pc.is_in(text, pa.array(_MISSING, text.type))), mark)
+
+
+def _mask(flags: pa.Array) -> np.ndarray:
+    return flags.to_numpy(zero_copy_only=False)
 
 
 def _cast(text: pa.Array, valid: pa.Array, mark: str) -> np.ndarray:

@@ -137,9 +137,10 @@ class Table:
 
     def _not_numbers(self, name: str) -> np.ndarray:
         unread = np.isnan(self._readings[name].values)
-        if self._cells[name].dtype != TEXT:
+        if self._cells[name].dtype != TEXT or not unread.any():
             return np.zeros_like(unread)
-        unread[unread] = ~spelling.holds_no_number(self._cells[name][unread])
+        cells = self._cells[name] if unread.all() else self._cells[name][unread]
+        unread[unread] = ~spelling.holds_no_number(cells)
         return unread
 
     def _checked_numbers(self, name: str) -> np.ndarray:
