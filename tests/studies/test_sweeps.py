@@ -60,10 +60,11 @@ def test_runs_that_crash_raise_or_diverge_never_stop_the_others(tmp_path):
         "set": {"agent.driver": os.getpid()},
     }
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*fork.*")
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
         results = leadline.sweep(study, out=tmp_path, workers=2)
 
+    assert not [warning for warning in warned if "fork" in str(warning.message)]
     statuses = results.table().set_index("agent.fault")["status"].to_dict()
     assert statuses == {
         "exit": "missing",
