@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+INSTALLER ?= pip install --no-compile
+PIP := $(BIN)/python -m $(INSTALLER) --quiet --constraint constraints.txt
 
 .PHONY: quick test lint
 
 quick: .venv/installed
 	$(BIN)/leadline reproduce scaling-law --quick
 
-# The kernel is compiled first, so that the test processes do not each compile it.
+# A short run compiles the kernel first, so that the test processes do not each compile it.
 test: .venv/installed-dev
-	$(BIN)/python -c "from leadline.engines.kernel.engine import compile_kernel; compile_kernel()"
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	rm -rf .venv/warm-up
+	$(BIN)/leadline run prior-dqn deep-sea --preset scaling-study --episodes 100 --out .venv/warm-up
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

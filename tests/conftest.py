@@ -1,7 +1,22 @@
 import os
+from importlib.metadata import version
 
 from leadline.studies.cache import compilation_cache
 
 # Tests share compiled programs with each other, and compute as the workers that they start do.
 os.environ.update(compilation_cache(), PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# Most of the tests' time is compilation, which these flags shorten. Hoisting makes dozens of copies
+# of the key generator. An unknown flag aborts XLA, so the second is tied to a release.
+_FLAGS = ["--xla_disable_hlo_passes=while-loop-invariant-code-motion"]
+if version("jaxlib").startswith("0.10."):
+    _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+
+_SLOW_FILES = ("test_survival.py", "test_manual.py", "test_engines.py", "test_equivalence.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no core is left to finish one alone."""
+    items.sort(key=lambda item: item.path.name not in _SLOW_FILES)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from leadline.cli import main
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.store.folder import Store
@@ -50,6 +51,12 @@ def assert_same_store(a, b):
     )
     ids = list(a.table()["run_id"])
     np.testing.assert_equal(a.curves(ids), b.curves(ids))
+
+
+def command_line(arguments):
+    """The target of a process that is to act as the `leadline` command."""
+    sys.argv[1:] = arguments
+    main()
 
 
 def leadline_command(*arguments, cwd=None):

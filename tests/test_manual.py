@@ -20,7 +20,10 @@ def blocks(name):
 @pytest.mark.parametrize("name", TUTORIALS)
 def test_the_examples_run(name, tmp_path):
     environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        # The examples train so briefly that compiling is most of their time, in every worker.
+        "LOKY_MAX_CPU_COUNT": "1",
+        "XLA_FLAGS": f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level=0",
     }
     for language, code in blocks(name):
         named = re.match(r"# (\w+\.\w+)\n", code)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import random
 import signal
@@ -11,7 +12,7 @@ import time
 
 import psutil
 import pytest
-from support import COMMAND, assert_same_store, leadline_command
+from support import COMMAND, assert_same_store, command_line, leadline_command
 
 import leadline
 from leadline.store.folder import Store
@@ -29,6 +30,7 @@ frontier = { ensemble_sizes = [2, 4], hardness = [4, 10, 16, 22], patience = 2 }
 
 [[part]]
 agent = "dqn"
+engine = "jax"
 steps = 40_000
 optimise = { trials = 4, space.agent.epsilon_end = { low = 0.0, high = 0.5 } }
 
@@ -51,18 +53,12 @@ def study(tmp_path_factory):
     return folder / "study.toml", folder / "store"
 
 
+def arguments(study_file, out):
+    return ["sweep", str(study_file), "--out", str(out), "--checkpoint-seconds", "0.05", "--json"]
+
+
 def start(study_file, out, *more):
-    words = [
-        *COMMAND,
-        "sweep",
-        study_file,
-        "--out",
-        out,
-        "--checkpoint-seconds",
-        "0.05",
-        "--json",
-        *more,
-    ]
+    words = [*COMMAND, *arguments(study_file, out), *more]
     return subprocess.Popen(
         words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
     )
@@ -76,26 +72,30 @@ def written(out):
     return files
 
 
-def wait_until(condition, process):
+def wait_until(condition, process=None):
     deadline = time.monotonic() + 300
     while not condition():
-        assert process.poll() is None and time.monotonic() < deadline, process.communicate(
-            timeout=5
-        )
+        assert process is None or process.poll() is None, process.communicate(timeout=5)
+        assert time.monotonic() < deadline
         time.sleep(0.01)
 
 
 def test_twenty_kills_change_nothing(study, tmp_path):
+    # Each sweep is a new process, forked from one that has done nothing but import.
+    launcher = multiprocessing.get_context("forkserver")
+    launcher.set_forkserver_preload(["leadline.api.training", "leadline.engines.kernel.engine"])
     rng, finished, resumed, orphans = random.Random(0), set(), 0, []
     for kill in range(20):
-        before, process = written(tmp_path), start(study[0], tmp_path)
+        before = written(tmp_path)
+        process = launcher.Process(target=command_line, args=[arguments(study[0], tmp_path)])
+        process.start()
         if kill % 5:
-            wait_until(lambda before=before: written(tmp_path) - before, process)
-        time.sleep(rng.uniform(0, 0.15 if kill % 5 else 2))
+            wait_until(lambda b=before, p=process: written(tmp_path) - b or not p.is_alive())
+        time.sleep(rng.uniform(0, 0.15 if kill % 5 else 0.5))
         orphans += psutil.Process(process.pid).children()
         process.kill()
-        process.communicate()
-        assert process.returncode == -signal.SIGKILL
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
         now = set(Store(tmp_path).finished("seed"))
         assert finished <= now
         finished, resumed = now, resumed + bool(list(tmp_path.glob("checkpoints/*.npz")))
