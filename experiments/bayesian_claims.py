@@ -1,0 +1,191 @@
+"""The tables and figures of docs/bayesian-dqn-study.md. It trains nothing.
+
+With a store, it first condenses that into experiments/results. The store may be that of
+bayesian_runs.py, or of the whole study. With Adkins, Bowling and White's results, it scores those.
+
+Usage: python experiments/bayesian_claims.py [--store STORE] [--ppo TABLE]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from leadline.analysis.intervals import grouped_means, student_factor
+from leadline.analysis.normalising import normalised_scores
+from leadline.analysis.sensitivity import Sensitivity, score_sensitivity
+from leadline.reports import style
+from leadline.reports.sensitivity import plane
+from leadline.store.folder import Store
+
+RESULTS = Path(__file__).parent / "results"
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+TASKS = ["DeepSea 10", "DeepSea 20", "CartPole", "MNIST"]
+# The thesis's values, which a setting's name leaves out.
+USUAL = {
+    "posterior_period": 1000,
+    "posterior_batch": 2000,
+    "sample_period": 100,
+    "prior_std": 0.5,
+    "noise_std": 0.8,
+    "epsilon_start": 1,
+}
+SETTINGS = ["forgetting", "settling", "epsilon_end", "epsilon_fraction", *USUAL]
+KEYS = ["task", "steps", "agent", "setting"]
+MEASURES = [
+    "score",
+    "final_return",
+    "mean_exploration",
+    "final_exploration",
+    "mean_uncertainty",
+    "last_cell_visits",
+    "goals",
+    "states_visited",
+    "visited_100_times",
+]
+POINTS = 20
+LINES = {
+    "forgetting=0.01": (style.GREEN, "-"),
+    "forgetting=0.5": (style.BLUE, "--"),
+    "forgetting=0.9": (style.VERMILION, ":"),
+    "forgetting=0.9 settling=5": ("black", "-"),
+    "epsilon_end=0.01 epsilon_fraction=0.25": (style.ORANGE, "-."),
+}
+
+
+def task_of(run: pd.Series) -> str:
+    if run["env"] == "deep-sea":
+        return f"DeepSea {run['env.size']:g}"
+    return {"cartpole": "CartPole", "mnist": "MNIST"}[run["env"]]
+
+
+def setting_of(run: pd.Series) -> str:
+    values = {name: run.get(f"agent.{name}") for name in SETTINGS}
+    return " ".join(f"{k}={x:g}" for k, x in values.items() if pd.notna(x) and x != USUAL.get(k))
+
+
+def condense(folder: str) -> None:
+    """Writes a row for each run, and each configuration's mean curves."""
+    store = Store.existing(folder)
+    runs = store.table().query("status in ('finished', 'diverged')")
+    runs = runs.assign(task=runs.apply(task_of, axis=1), setting=runs.apply(setting_of, axis=1))
+    runs = runs.drop_duplicates([*KEYS, "seed"]).sort_values([*KEYS, "seed"])
+    curves = store.curves(runs["run_id"])
+    coverage = [curves[run_id].get("coverage") for run_id in runs["run_id"]]
+    runs["visited_100_times"] = [np.nan if c is None else (c >= 100).sum() for c in coverage]
+    write(runs[[*KEYS, "seed", *MEASURES]], "bayesian-runs.csv")
+
+    rows = []
+    for run in compared(runs).query("setting in @LINES and status == 'finished'").itertuples():
+        own = pd.DataFrame({x: curves[run.run_id][x] for x in ("step", "return", "exploration")})
+        points = own.groupby(own.index * POINTS // len(own)).mean()
+        rows.append(points.assign(task=run.task, setting=run.setting))
+    means = pd.concat(rows).groupby(["task", "setting", "step"]).mean()
+    write(means.reset_index(), "bayesian-curves.csv")
+
+
+def condense_ppo(file: str) -> None:
+    results = score_sensitivity(
+        pd.read_csv(file),
+        algorithm="alg_type",
+        environment="env_name",
+        score="percentile_normalized_return",
+        hyperparameters=["gae_lambda", "ent_coef", "actor_lr", "critic_lr"],
+        normalised=True,
+    )
+    table = pd.DataFrame(results).loc[:, "algorithm":"environments"]
+    write(table.assign(credit="From the results of Adkins et al. (2024; MIT)"), "ppo-scores.csv")
+
+
+def write(table: pd.DataFrame, name: str) -> None:
+    table.to_csv(RESULTS / name, index=False, float_format="%.6g")
+
+
+def compared(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each task's runs at the one budget that has the most settings."""
+    counts = runs.groupby(["task", "steps"])["setting"].transform("nunique")
+    return runs[counts == counts.groupby(runs["task"]).transform("max")]
+
+
+def sensitivities(runs: pd.DataFrame) -> list[Sensitivity]:
+    """Of the thesis's two agents, so without `settling`."""
+    return score_sensitivity(
+        runs[~runs["setting"].str.contains("settling")],
+        algorithm="agent",
+        environment="task",
+        hyperparameters=["setting"],
+        seed="seed",
+    )
+
+
+def across_tasks(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each setting's normalised score on each task, and their mean, with an interval over seeds."""
+    runs = runs.dropna(subset="score").rename(columns={"task": "environment", "agent": "algorithm"})
+    runs = runs.assign(score=normalised_scores(runs))
+    cells = runs.groupby(["setting", "environment"])["score"].agg(["mean", "sem", "size"]).unstack()
+    table = cells["mean"][TASKS].dropna()
+    # Welch and Satterthwaite's interval, with the tasks as independent and their scales as fixed.
+    variances = (cells["sem"] / len(TASKS)) ** 2
+    variance = variances.sum(axis=1, skipna=False)
+    freedom = variance**2 / (variances**2 / (cells["size"] - 1)).sum(axis=1)
+    mean, half = table.mean(axis=1), student_factor(freedom + 1) * np.sqrt(variance)
+    return table.assign(mean=mean, low=mean - half, high=mean + half).sort_values("mean")
+
+
+def learning(curves: pd.DataFrame) -> Figure:
+    figure = style.canvas(style.WIDTH, 3.5)
+    panels, entries = figure.subplots(2, len(TASKS), sharex="col"), {}
+    for task, (upper, lower) in zip(TASKS, panels.T, strict=True):
+        for setting, (colour, dashes) in LINES.items():
+            own = curves[(curves["task"] == task) & (curves["setting"] == setting)]
+            look: style.Look = {"color": colour, "linestyle": dashes}
+            upper.plot(own["step"], own["return"], **look)
+            name = "dqn, " * setting.startswith("epsilon") + setting.replace(" ", ", ")
+            (entries[name],) = lower.plot(own["step"], own["exploration"], **look)
+        upper.set_title(task + " (5,000 digits)" * (task == "MNIST"))
+        lower.set(xlabel="Steps", ylim=(-0.03, 1))
+        lower.xaxis.set_major_formatter(style.compact)
+    panels[0, 0].set_ylabel("Episode return")
+    panels[1, 0].set_ylabel("Share of steps that explore")
+    style.legend_below(figure, entries)
+    return figure
+
+
+def beside_ppo(ours: list[Sensitivity]) -> Figure:
+    table = pd.read_csv(RESULTS / "ppo-scores.csv").drop(columns="credit")
+    table["algorithm"] = "PPO " + table["algorithm"]
+    theirs = [Sensitivity(**row, hyperparameters=()) for row in table.to_dict("records")]
+    thesis = Sensitivity("bayesian-dqn in the thesis", 1.14, 1.14 - 0.281, 0.281, None, 0, 0, 4, ())
+    colours = dict.fromkeys(table["algorithm"], style.GREY) | {thesis.algorithm: style.BLUE}
+    return plane([*ours, thesis, *theirs], "dqn", colours)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store", help="a store to condense")
+    parser.add_argument("--ppo", help="the published table of PPO results")
+    arguments = parser.parse_args()
+    if arguments.store:
+        condense(arguments.store)
+    if arguments.ppo:
+        condense_ppo(arguments.ppo)
+
+    runs = pd.read_csv(RESULTS / "bayesian-runs.csv")
+    scores = grouped_means(runs, KEYS, "score").set_index(KEYS)
+    means = scores.join(runs.groupby(KEYS)[MEASURES[1:]].mean())
+    ours = sensitivities(compared(runs))
+    scored = pd.DataFrame(ours).drop(columns=["hyperparameters", "dimensionality"]).T
+    for table in (means, scored, across_tasks(compared(runs))):
+        print(table.to_string(float_format="{:.4g}".format, na_rep=""), end="\n\n")
+
+    FIGURES.mkdir(exist_ok=True)
+    with style.styled():
+        curves = pd.read_csv(RESULTS / "bayesian-curves.csv")
+        style.save(learning(curves), FIGURES / "bayesian-learning.png")
+        style.save(beside_ppo(ours), FIGURES / "bayesian-plane.png")
+
+
+if __name__ == "__main__":
+    main()
