@@ -46,7 +46,9 @@ class Stepper:
             self.round, self._calls = saved["counters"].tolist()
 
     def save(self) -> Arrays:
-        actors = jax.tree.structure(self._program.mind_shape.actors).unflatten(self._actors)
+        actors = jax.tree.unflatten(
+            jax.tree.structure(self._program.mind_shape.actors), self._actors
+        )
         mind = Mind(self._state().learner, actors)
         return flatten(mind) | {"counters": np.array([self.round, self._calls])}
 
