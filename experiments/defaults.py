@@ -14,20 +14,23 @@ from sklearn.datasets import load_digits
 import leadline
 from leadline.analysis.intervals import mean_interval
 
-EXPLORERS = ("prior-dqn", "bayesian-dqn")
 RANDOM_PLAY = {"agent.epsilon_end": 1, "agent.learning_starts": 10**9}
+
+
+def explorers(prior_steps: int, bayesian_steps: int) -> dict[str, int]:
+    return {"prior-dqn": prior_steps, "bayesian-dqn": bayesian_steps}
 
 
 def main(mnist: str, store: str) -> int:
     digits = load_digits(as_frame=True).frame
-    # Each task's environment, settings, steps, agents, and the bar for their mean score.
+    # Each task's environment, settings, steps for each agent, and the bar for their mean score.
     tasks = {
-        "MNIST": ("mnist", {"env.path": mnist}, 100_000, ("bayesian-dqn", "dqn"), 0.8),
-        "scikit-learn's digits": (digits, {"env.label": "target"}, 30_000, EXPLORERS, 0.8),
-        "Breakout-MinAtar": ("gymnax:Breakout-MinAtar", {}, 100_000, ("dqn",), 2),
-        "CartPole-v1": ("gymnasium:CartPole-v1", {}, 100_000, EXPLORERS, 195),
-        "FrozenLake-v1": ("gymnasium:FrozenLake-v1", {}, 100_000, EXPLORERS, 0.3),
-        "Acrobot-v1": ("gymnasium:Acrobot-v1", {}, 50_000, EXPLORERS, -200),
+        "MNIST": ("mnist", {"env.path": mnist}, {"bayesian-dqn": 100_000, "dqn": 100_000}, 0.8),
+        "scikit-learn's digits": (digits, {"env.label": "target"}, explorers(30_000, 30_000), 0.8),
+        "Breakout-MinAtar": ("gymnax:Breakout-MinAtar", {}, {"dqn": 100_000}, 2),
+        "CartPole-v1": ("gymnasium:CartPole-v1", {}, explorers(30_000, 100_000), 195),
+        "FrozenLake-v1": ("gymnasium:FrozenLake-v1", {}, explorers(30_000, 100_000), 0.3),
+        "Acrobot-v1": ("gymnasium:Acrobot-v1", {}, explorers(50_000, 50_000), -200),
     }
 
     def scores(agent: str, env: object, settings: dict, steps: int) -> pd.Series:
@@ -36,9 +39,9 @@ def main(mnist: str, store: str) -> int:
 
     print("task,agent,steps,score,low,high,random_play,bar,passed")
     verdicts = []
-    for task, (env, settings, steps, agents, bar) in tasks.items():
+    for task, (env, settings, budgets, bar) in tasks.items():
         random = scores("dqn", env, settings | RANDOM_PLAY, 10_000).mean()
-        for agent in agents:
+        for agent, steps in budgets.items():
             seeds = scores(agent, env, settings, steps)
             low, high = mean_interval(seeds)
             verdicts.append(seeds.notna().all() and seeds.mean() >= bar and low > random)
