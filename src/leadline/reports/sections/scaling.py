@@ -46,8 +46,9 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
         Table(
             "fits",
             "Fits of the best-of-K law",
-            "P = 1 − (1 − ψⁿ)^K, by binomial maximum likelihood on the cells with K of 2 or more. "
-            "A dispersion near 1 means that the law explains all but sampling error.",
+            "P = 1 − (1 − ψⁿ)^K, by binomial maximum likelihood on the cells with K of 2 or more, "
+            "or on K = 1 if there are none. A dispersion near 1 means that the law explains all "
+            "but sampling error.",
             pd.DataFrame(map(_fit_row, scaling.fits)),
         ),
         *law_tables(scaling.landscapes),
