@@ -24,6 +24,7 @@ EXPLORATION = {
     "random_action": ("Random steps", "Steps so far whose action was drawn at random."),
     "goal": ("Goals", "Goals collected so far."),
     "last_cell": ("Visits to the last cell", "Visits so far to the cell that holds the goal."),
+    "wrong_turn": ("Bad episodes", "Episodes so far that left the path to the goal."),
     "uncertainty": ("Uncertainty", "The agent's uncertainty about the chosen action's value."),
     "q_difference": ("Q-difference", "The chosen action's sampled value minus the greedy mean."),
     "q_diversity": ("Q-diversity", "The standard deviation of Q across ensemble members."),
