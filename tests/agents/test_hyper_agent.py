@@ -104,4 +104,5 @@ def test_its_defaults_learn_a_sea_that_dithering_would_take_a_million_episodes_t
     (outcome,) = outcomes(setup)
 
     assert outcome.status == "stopped"
-    assert outcome.discovery_episode <= outcome.metrics["episodes_to_learn"] < 1000
+    # Either may come first: the greedy policy can be right before it is followed.
+    assert max(outcome.discovery_episode, outcome.metrics["episodes_to_learn"]) < 1000
