@@ -144,8 +144,9 @@ def peers(options: argparse.Namespace) -> None:
 
 
 def bayesian(_: argparse.Namespace) -> None:
-    """`bayesian-dqn` beside `dqn` on DeepSea 20."""
+    """`bayesian-dqn` beside `dqn` on DeepSea 20, both on the JAX engine."""
     task = "deep-sea --preset bayesian-study --set env.size=20 --steps 200000 --seeds 2"
+    task += " --engine jax"
     plain, ours = (
         measure.steps_per_second(f"run {name} {task}") for name in ("dqn", "bayesian-dqn")
     )
