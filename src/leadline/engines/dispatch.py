@@ -6,7 +6,6 @@ from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
 from leadline.engines.host import HostTraining
 from leadline.engines.jax_engine import JaxTraining
-from leadline.engines.jax_graded import GradedJaxTraining
 from leadline.engines.job import Done, Run
 from leadline.engines.kernel.support import declined_because
 from leadline.errors import InputError, unknown
@@ -43,5 +42,4 @@ def work(
         from leadline.engines.kernel.engine import KernelTraining
 
         return KernelTraining(runs).work(seconds, watch)
-    on_jax = GradedJaxTraining if runs[0].setup.config.budget.milestones else JaxTraining
-    return (on_jax if engine == "jax" else HostTraining)(runs).work(seconds, watch)
+    return (JaxTraining if engine == "jax" else HostTraining)(runs).work(seconds, watch)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from leadline.engines import rounds
-from leadline.engines.jax_program import Carry, Plan, compile_program
+from leadline.engines.jax_program import Carry, Plan, compile_path_values, compile_program
 from leadline.engines.job import Arrays, Run
 from leadline.engines.ledger import Chunk
 from leadline.engines.training import Checkup, Training
@@ -41,6 +41,9 @@ class JaxTraining(Training):
         self._inputs = jax.device_put((data, self._stack([_plan(run) for run in runs])))
         shape = rounds.split_settings(setup.agent)[1]
         self._program = compile_program(shape, rules, *rounds.shapes_of(self._inputs))
+        if setup.config.budget.milestones:
+            shapes = rounds.shapes_of((self._inputs[1], self._program.carry_shape))
+            self._path_values = compile_path_values(shape, setup.env, *shapes)
 
     def _stack(self, trees: list[Any]) -> Any:
         if len(trees) == 1:
@@ -85,6 +88,9 @@ class JaxTraining(Training):
             Checkup(bool(finite[index]), {name: float(x[index]) for name, x in stats.items()})
             for index in range(len(self.runs))
         ]
+
+    def path_values(self) -> np.ndarray:
+        return self._fetch(self._path_values(self._inputs[1], self._carry))
 
     def coverage(self, index: int) -> np.ndarray | None:
         visits = self._carry.scene.visits
