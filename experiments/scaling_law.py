@@ -1,10 +1,10 @@
 """The scaling thesis's claims beside our measurements.
 
 `tables` condenses the stores of `leadline reproduce scaling-law` and of the study files in
-`experiments/studies` into small CSV files. `figures` needs only those: it redraws the figures, and
-prints the number that decides each claim. Whatever has not been run is left out.
+`experiments/studies` into small CSV files, keeping the cells that those stores lack. `figures` needs
+only the files: it redraws the figures, and prints the number that decides each claim.
 
-Usage: python experiments/scaling_law.py tables STORE...
+Usage: python experiments/scaling_law.py tables STORE... [--seeds N]
        python experiments/scaling_law.py figures
 """
 
@@ -28,13 +28,14 @@ def main() -> None:
     steps = parser.add_subparsers(dest="step", required=True)
     tables, figures = steps.add_parser("tables"), steps.add_parser("figures")
     tables.add_argument("stores", nargs="+", type=Path, metavar="STORE")
+    tables.add_argument("--seeds", type=int, help="as given to `leadline reproduce`")
     figures.add_argument("--figures", type=Path, default=ROOT / "docs" / "figures")
     for step in (tables, figures):
         step.add_argument("--results", type=Path, default=ROOT / "experiments" / "results")
     arguments = parser.parse_args()
     try:
         if arguments.step == "tables":
-            write_tables(arguments.stores, arguments.results)
+            write_tables(arguments.stores, arguments.results, arguments.seeds)
         else:
             evidence = read_evidence(arguments.results)
             print_claims(evidence)

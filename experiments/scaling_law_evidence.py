@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from scaling_law_tables import COLUMNS, MAIN, RATE_SCALING, SWEEPS, table_path
+from scaling_law_tables import COLUMNS, MAIN, RATE_SCALING, SWEEPS, read_table
 
 from leadline.analysis.bands import Band
 from leadline.analysis.cells import GROUP
 from leadline.analysis.published import published_counts
 from leadline.analysis.scaling import Landscape, landscape
 from leadline.analysis.sweeps import Sweep, sweep_of
-from leadline.errors import InputError
 
 BOOTSTRAPPED, PRIOR = AGENTS = ("bootstrapped-dqn", "prior-dqn")
 OURS, PUBLISHED = "ours", "published"
@@ -40,7 +39,7 @@ class Evidence:
 
 
 def read_evidence(folder: Path) -> Evidence:
-    counts, curves, costs = (_read(table_path(folder, name)) for name in COLUMNS)
+    counts, curves, costs = (read_table(folder, name) for name in COLUMNS)
     counts = counts[counts["runs"] > 0].assign(env="", group=counts["value"])
     sources = {OURS: counts[counts["study"] == MAIN], PUBLISHED: published_counts()}
     grids = {
@@ -61,10 +60,3 @@ def read_evidence(folder: Path) -> Evidence:
     rates = counts[counts["study"] == RATE_SCALING]
     arms = {ARMS[value]: own for value, own in rates.groupby("value", sort=False)}
     return Evidence(counts, costs, grids, sweeps, diversity, arms)
-
-
-def _read(path: Path) -> pd.DataFrame:
-    if not path.exists():
-        raise InputError(f"There is no {path}. Make it with the step `tables STORE...`.")
-    texts = ["setting", "value", "varied"]
-    return pd.read_csv(path, dtype=dict.fromkeys(texts, str)).fillna(dict.fromkeys(texts, ""))

@@ -1,6 +1,5 @@
 """From stores to the three small tables behind the scaling thesis's claims page."""
 
-import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from leadline.records.outcome import Status
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.store.folder import Store
 from leadline.studies.presets import find_preset
-from leadline.studies.reproductions import study_text
+from leadline.studies.reproductions import study_for
 from leadline.studies.study_file import Part, parse_study, read_study
 
 MAIN = "main"
@@ -25,18 +24,14 @@ STUDIES = Path(__file__).parent / "studies"
 SWEEPS = ("sweep-learning-rate", "sweep-replay", "sweep-prior-scale")
 PAPER, RATE_SCALING = "scaling-paper", "learning-rate-scaling"
 WORK = ["member_updates", "seconds"]
+# A new row replaces the old ones that agree with it in these.
+KEYS = {
+    "counts": ["study", "agent", "setting", "value", *CELL],
+    "diversity": ["agent"],
+    "costs": ["preset", "varied"],
+}
 COLUMNS = {
-    "counts": [
-        "study",
-        "agent",
-        "setting",
-        "value",
-        *CELL,
-        "discoveries",
-        "runs",
-        "diverged",
-        *WORK,
-    ],
+    "counts": [*KEYS["counts"], "discoveries", "runs", "diverged", *WORK],
     "diversity": ["agent", "discovered", "runs", "seeds", "share", "mean", "low", "high"],
     "costs": ["preset", "varied", "runs", *WORK],
 }
@@ -46,23 +41,40 @@ def table_path(folder: Path, name: str) -> Path:
     return folder / f"scaling-law-{name}.csv"
 
 
-def write_tables(paths: Sequence[Path], folder: Path) -> None:
+def read_table(folder: Path, name: str) -> pd.DataFrame:
+    path, texts = table_path(folder, name), ["setting", "value", "varied"]
+    if not path.exists():
+        raise InputError(f"There is no {path}. Make it with the step `tables STORE...`.")
+    return pd.read_csv(path, dtype=dict.fromkeys(texts, str)).fillna(dict.fromkeys(texts, ""))
+
+
+def write_tables(paths: Sequence[Path], folder: Path, seeds: int | None) -> None:
     stores = [Store.existing(path) for path in paths]
 
     def curves(run_ids: Sequence[str]) -> dict[str, Any]:
         return {run: own for store in stores for run, own in store.curves(run_ids).items()}
 
-    tables = condense(pd.concat([store.table() for store in stores], ignore_index=True), curves)
+    runs = pd.concat([store.table() for store in stores], ignore_index=True)
     folder.mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
+    for name, table in condense(runs, curves, seeds).items():
+        if table_path(folder, name).exists():
+            table = merged(read_table(folder, name), table, KEYS[name])
         table.to_csv(table_path(folder, name), index=False, float_format="%.5g")
         print(f"{table_path(folder, name)}: {len(table):,} rows")
 
 
-def condense(runs: pd.DataFrame, curves: CurveSource) -> dict[str, pd.DataFrame]:
+def merged(old: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    kept = old[~old.set_index(keys).index.isin(new.set_index(keys).index)]
+    parts = [part for part in (kept, new) if len(part)] or [new]
+    return pd.concat(parts).sort_values(keys, kind="stable")
+
+
+def condense(
+    runs: pd.DataFrame, curves: CurveSource, seeds: int | None = None
+) -> dict[str, pd.DataFrame]:
     """A run may count in several studies' cells, but only once among the costs."""
     runs = _with_changes(runs)
-    walk, followed = parse_study(tomllib.loads(study_text("scaling-law")))
+    walk, followed = parse_study(study_for("scaling-law", "", None, seeds)[0])
     studies = {MAIN: walk}
     for name in (*SWEEPS, PAPER, RATE_SCALING):
         (studies[name],) = parse_study(read_study(STUDIES / f"{name}.toml"))

@@ -15,12 +15,12 @@ BASE = {
 
 
 @pytest.fixture
-def condense(monkeypatch):
+def script(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "experiments")
-    return importlib.import_module("scaling_law_tables").condense
+    return importlib.import_module("scaling_law_tables")
 
 
-def test_each_study_gets_just_its_own_complete_cells(condense):
+def test_each_study_gets_just_its_own_complete_cells(script):
     def cell(depth, seeds, **changes):
         return scaling_rows(0.9, (4,), (depth,), seeds, **BASE | changes)
 
@@ -29,7 +29,7 @@ def test_each_study_gets_just_its_own_complete_cells(condense):
     swept = cell(12, 16, **{"agent.prior_scale": 5.0})
     doubly_changed = cell(12, 16, **{"agent.prior_scale": 5.0, "agent.learning_rate": 1e-3})
     runs = table(whole + unfinished + swept + doubly_changed)
-    tables = condense(runs, curves_of(runs))
+    tables = script.condense(runs, curves_of(runs))
 
     def found(rows):
         return sum(row["discovered"] for row in rows)
@@ -42,3 +42,14 @@ def test_each_study_gets_just_its_own_complete_cells(condense):
         ["sweep-prior-scale", "5", 12, found(swept), 16],
     ]
     assert tables["costs"]["member_updates"].sum() == 1000 * (len(runs) - 1)
+
+
+def test_new_tables_replace_their_own_cells_and_keep_the_rest(script, tmp_path):
+    def counts(depths, seeds):
+        runs = table(scaling_rows(0.9, (4,), depths, seeds, **BASE))
+        return script.condense(runs, curves_of(runs), seeds)["counts"].query("study == 'main'")
+
+    counts((12, 14), 4).to_csv(script.table_path(tmp_path, "counts"), index=False)
+    old = script.read_table(tmp_path, "counts")
+    both = script.merged(old, counts((14, 16), 6), script.KEYS["counts"])
+    assert both[["hardness", "runs"]].to_numpy().tolist() == [[12, 4], [14, 6], [16, 6]]

@@ -141,3 +141,10 @@ def test_tensorboard_gets_each_point_once(tmp_path):
                 logged[value.tag, event.step] = value.simple_value
     (curves,) = results.curves().values()
     assert [logged["loss", int(step)] for step in curves["step"]] == curves["loss"].tolist()
+
+
+def test_a_reproduction_with_fewer_seeds_says_so_and_never_adds_any():
+    study, notes = study_for("bayesian-dqn", "", None, seeds=3)
+    assert [part.get("seeds", study["seeds"]) for part in study["part"]] == [3, 2, 2]
+    assert notes == ["Reduced from 5 seeds to 3."]
+    assert study_for("scaling-law", "", None, seeds=99) == study_for("scaling-law", "", None)

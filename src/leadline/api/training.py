@@ -91,14 +91,18 @@ def reproduce(
     thesis: str,
     *,
     quick: bool = False,
+    seeds: int | None = None,
     mnist: PathLike | None = None,
     out: PathLike | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = True,
 ) -> Results:
-    """Runs the study of "scaling-law" or "bayesian-dqn", and writes its report in the store."""
-    study, notes = reproductions.study_for(thesis, "quick" if quick else "", mnist)
+    """Runs the study of "scaling-law" or "bayesian-dqn", and writes its report in the store.
+
+    `seeds` caps the seeds of each configuration. A later call with more reuses these runs.
+    """
+    study, notes = reproductions.study_for(thesis, "quick" if quick else "", mnist, seeds)
     for note in notes:
         Progress(quiet=not progress).say(note)
     out = reproductions.default_store(thesis) if out is None else out

@@ -134,6 +134,9 @@ def reproduce(
     check: Annotated[
         bool, Option("--check", help="Only test 16 cells against the published counts.")
     ] = False,
+    seeds: Annotated[
+        int | None, Option(metavar="N", min=1, help="At most so many seeds for each configuration.")
+    ] = None,
     mnist: Annotated[Path | None, Option(metavar="FOLDER", help="MNIST's IDX files.")] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The store. By default leadline-THESIS.")
@@ -153,7 +156,7 @@ def reproduce(
     variant = "quick" if quick else "check" if check else ""
     if show:
         return typer.echo(reproductions.study_text(thesis, variant), nl=False)
-    study, notes = reproductions.study_for(thesis, variant, mnist)
+    study, notes = reproductions.study_for(thesis, variant, mnist, seeds)
     store = out or reproductions.default_store(thesis)
     where: Any = {"out": store, "workers": workers, "scheduler": scheduler}
     if dry_run:

@@ -22,11 +22,17 @@ def study_text(thesis: str, variant: str = "") -> str:
 
 
 def study_for(
-    thesis: str, variant: str, mnist: str | os.PathLike[str] | None
+    thesis: str, variant: str, mnist: str | os.PathLike[str] | None, seeds: int | None = None
 ) -> tuple[dict[str, Any], list[str]]:
     """The study, and a sentence for each way in which it is less than the thesis's."""
     study = tomllib.loads(study_text(thesis, variant))
     notes: list[str] = []
+    if seeds is not None:
+        tables = [table for table in [study, *study.get("part", ())] if "seeds" in table]
+        if seeds < study["seeds"]:
+            notes.append(f"Reduced from {study['seeds']} seeds to {seeds}.")
+        for table in tables:
+            table["seeds"] = min(table["seeds"], seeds)
     if thesis == "scaling-law":
         if mnist is not None:
             raise InputError("The scaling law uses only DeepSea. Leave out --mnist.")
