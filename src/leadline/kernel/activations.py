@@ -57,15 +57,13 @@ def activate(layer: Layer, bias: Mat, activation: int, rows: int) -> None:
             store(slope, i, 0, gate)
             store(slope, i, units, y - y * gate)
     elif activation == GELU:
-        # In three loops, because the CPU can overlap the passes of a short one.
+        # In two loops, because the CPU can overlap the passes of a short one.
+        shift = load(offset, 0, 0)
         for i in range(rows):
-            x = load(linear, i, 0) + load(offset, 0, 0)
-            store(output, i, 0, x)
-            store(gates, i, 0, x * (-_LINEAR / _LN2 - _CUBIC / _LN2 * (x * x)))
+            x = load(linear, i, 0) + shift
+            store(gates, i, 0, _sigmoid_base_2(x * (-_LINEAR / _LN2 - _CUBIC / _LN2 * (x * x))))
         for i in range(rows):
-            store(gates, i, 0, _sigmoid_base_2(load(gates, i, 0)))
-        for i in range(rows):
-            x, gate = load(output, i, 0), load(gates, i, 0)
+            x, gate = load(linear, i, 0) + shift, load(gates, i, 0)
             y = x * gate
             store(output, i, 0, y)
             store(slope, i, 0, gate + (y - y * gate) * (_LINEAR + 3 * _CUBIC * (x * x)))

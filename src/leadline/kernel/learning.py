@@ -3,7 +3,7 @@
 import numpy as np
 
 from leadline.kernel import adam
-from leadline.kernel.matrix import Mat, height, store, width
+from leadline.kernel.matrix import Mat, height, prefetch, store, width
 from leadline.kernel.network import Network, Pass, backward, forward, member_of, network_of
 from leadline.kernel.state import INDEX, Learner, Record, Scratch, Settings
 from leadline.kernel.vector import compiled, inlined
@@ -62,13 +62,22 @@ def best_action(values: Mat, state: int) -> int:
 
 
 @inlined
-def _draw_batch(learner: Learner, scratch: Scratch, draws: np.ndarray) -> int:
-    """Fills `scratch.batch`, lists its distinct states, and returns how many they are."""
-    replay, batch, last = learner.replay, scratch.batch, scratch.last_seen
+def _draw_batch(learner: Learner, batch: np.ndarray, draws: np.ndarray, k: int) -> None:
+    """Fills `batch` for member k, and sends for the rows that it will need."""
+    replay, first = learner.replay, member_of(learner.online.first, k)
     size = min(learner.counters[0].added, len(replay))
     # Reading replay in a loop of its own lets the cache misses overlap.
     for sample in range(len(batch)):
         batch[sample] = replay[below(draws[sample], size)]
+    for sample in range(len(batch)):
+        prefetch(first, batch[sample].state)
+        prefetch(member_of(learner.prior, k), batch[sample].state)
+
+
+@inlined
+def _list_states(scratch: Scratch) -> int:
+    """Lists the batch's distinct states, and returns how many they are."""
+    batch, last = scratch.batch, scratch.last_seen
     for sample in range(len(batch)):
         last[batch[sample].state] = sample
     # Whether a state is new is a coin flip, so this is written to need no branch.
@@ -81,17 +90,11 @@ def _draw_batch(learner: Learner, scratch: Scratch, draws: np.ndarray) -> int:
 
 
 @inlined
-def _update_member(
-    settings: Settings,
-    learner: Learner,
-    scratch: Scratch,
-    k: int,
-    draws: np.ndarray,
-    step: adam.Gap,
+def _find_errors(
+    settings: Settings, learner: Learner, scratch: Scratch, k: int, draws: np.ndarray, count: int
 ) -> tuple[np.float32, np.float32]:
-    """Returns the batch's summed squared errors and summed values."""
+    """Fills `work.errors`, and returns the batch's summed squared errors and summed values."""
     work, batch = scratch.work, scratch.batch
-    count = _draw_batch(learner, scratch, draws)
     evaluate(learner, settings.activation, work, k, count)
 
     # The gradient is linear in the errors, so samples that share a state share a backward pass.
@@ -109,7 +112,6 @@ def _update_member(
         work.errors[state, action] += scale * error
         squares += error * error
         values += value
-    backward(network_of(learner.online, k), work, count, step)
     return squares, values
 
 
@@ -134,9 +136,15 @@ def update(
         settle_all(learner.online, learner.touched, learner.gaps, counters)
     rates = adam.rates_at(counters.updates + 1, settings.learning_rate, settings.weight_decay)
     step, losses, values = adam.single_step(rates), 0.0, 0.0
+    stride = 0 if settings.shared_batch else batch
+    _draw_batch(learner, scratch.batch, draws, 0)
     for k in range(members):
-        own = draws[0 if settings.shared_batch else k * batch :]
-        loss, value = _update_member(settings, learner, scratch, k, own, step)
+        count = _list_states(scratch)
+        loss, value = _find_errors(settings, learner, scratch, k, draws[k * stride :], count)
+        # Drawn now, the next member's rows arrive from memory during the backward pass.
+        if k + 1 < members:
+            _draw_batch(learner, scratch.batch, draws[(k + 1) * stride :], k + 1)
+        backward(network_of(learner.online, k), scratch.work, count, step)
         losses, values = losses + np.float64(loss), values + np.float64(value)
     tally.loss += losses / (members * batch)
     tally.q_replay += values / (members * batch)

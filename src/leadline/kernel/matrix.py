@@ -8,11 +8,14 @@ import operator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, models, register_model, unbox
 
 from leadline.kernel.vector import FLOATS, LANES, Vector, intrinsic, lower_builtin, type_callable
+
+_CACHE_LINE = 16  # In floats.
 
 
 class Matrix:
@@ -138,6 +141,22 @@ def loader(registers: int | None) -> Any:
 
 
 load = loader(None)
+
+
+@intrinsic
+def prefetch(typing: Any, matrix: Any, row: Any) -> Any:
+    """Starts bringing a row into the cache, with the columns beyond the matrix's width."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for column in range(0, matrix.stride, _CACHE_LINE):
+            at = (*values, context.get_constant(types.intp, column))
+            address = _address(context, builder, (matrix, row, types.intp), at)
+            builder.call(hint, [builder.bitcast(address, kind.args[0]), word(0), word(2), word(1)])
+
+    return types.void(matrix, row), emit
 
 
 @intrinsic

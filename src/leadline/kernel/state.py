@@ -17,6 +17,8 @@ from leadline.kernel.vector import LANES
 
 Record = Any  # An element of an array of records. Compiled code reads its fields as attributes.
 
+_CACHE_LINE, _LARGE, _HUGE_PAGE = 64, 2**17, 2**21  # In bytes.
+
 # Unsigned indices spare Numba its check for negative ones.
 INDEX = np.uint32
 TRANSITION = np.dtype(
@@ -107,11 +109,18 @@ def padded(width: int) -> int:
     return -(-width // LANES) * LANES
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Float32 zeros that start on a cache line, so that no register straddles two."""
-    memory = np.zeros(math.prod(shape) + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + math.prod(shape)].reshape(shape)
+def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no register straddles two.
+
+    A large array starts on a huge page instead, which makes scattered reads cheaper. NumPy asks
+    the system for such pages when it allocates 4 MB or more.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    boundary = _CACHE_LINE if size < _LARGE else _HUGE_PAGE
+    memory = np.empty(size + 2 * boundary, np.uint8)
+    start = -memory.ctypes.data % boundary
+    memory[start : start + size] = 0
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def new_ensemble(
@@ -140,7 +149,7 @@ def new_learner(online: Network, replay_capacity: int, masked: bool) -> Learner:
         gaps=new_gaps(),
         prior=aligned_zeros(members, states, actions),
         target=aligned_zeros(members, states),
-        replay=np.zeros(replay_capacity, TRANSITION),
+        replay=aligned_zeros(replay_capacity, dtype=TRANSITION),
         masks=np.zeros((members * masked, replay_capacity), bool),
         counters=counters,
     )
