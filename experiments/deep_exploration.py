@@ -15,11 +15,17 @@ STUDIES = {
         "until": "learnt",
         "grid": {"env.size": [100, 50, 20]},
     },
+    "depth": {
+        "episodes": 20_000,
+        "until": "learnt",
+        "set": {"agent.replay_capacity": 2_000_000},
+        "grid": {"env.size": [150, 200]},
+    },
     "bsuite": BSUITE | {"set": {"env.action_map": "bsuite"}},
     "bsuite-stochastic": BSUITE | {"set": {"env.action_map": "bsuite", "env.stochastic": True}},
 }
 COLUMNS = ["env.size", "seed", "status", "episodes_done", "discovery_episode"]
-COLUMNS += ["episodes_to_learn", "episodes_to_solve"]
+COLUMNS += ["episodes_to_learn", "episodes_to_solve", "seconds"]
 
 if __name__ == "__main__":
     name, store, *workers = sys.argv[1:]

@@ -13,7 +13,7 @@ from leadline.core.agent import Transition
 from leadline.parts.replay import Replay
 
 SMALL = {"env.size": 3, "agent.hidden_sizes": "5", "agent.batch_size": 4, "agent.index_size": 2}
-SMALL |= {"agent.noise_std": 0.3, "agent.prior_scale": 2.0, "agent.discount": 0.8}
+SMALL |= {"agent.reward_noise": 0.3, "agent.prior_scale": 2.0, "agent.discount": 0.8}
 
 
 def test_the_expected_error_is_the_mean_over_sampled_indices():

@@ -77,13 +77,13 @@ class HyperAgent(ReplayAgent):
     batch_size: int = 128
     replay_capacity: int = 200_000
     learning_starts: int = 128
-    update_period: int = 2
-    target_period: int = 4
+    update_period: int = 1
+    target_period: int = 2
     weight_init: WeightInit = "lecun"
     index_size: int = setting(6, "Dimensions of the random index.", ge=1)
     index_samples: int = setting(5, "Indices to be optimistic over; 1 is Thompson sampling.", ge=1)
     prior_scale: float = setting(1.0, "Multiplies the frozen prior network's output.", ge=0)
-    noise_std: float = setting(0.0, "Standard deviation of the targets' noise.", ge=0)
+    reward_noise: float = setting(0.0, "Standard deviation of the targets' noise.", ge=0)
     recency: float = setting(2.0, "How much replay favours new transitions; 1 is uniform.", ge=1)
     row_learning_rate: float = setting(
         1e-2, "Step size of the first layer's weights, on one-hot observations.", gt=0
@@ -160,7 +160,7 @@ class HyperAgent(ReplayAgent):
         def loss(network: Network) -> tuple[Array, Array]:
             terms = self._outputs(network, obs) + prior
             chosen = jax.vmap(jax.vmap(value_of, (1, None)))(terms, batch.action)
-            errors = jax.vmap(expected_error)(chosen, targets, self.noise_std * directions)
+            errors = jax.vmap(expected_error)(chosen, targets, self.reward_noise * directions)
             return errors.mean(), chosen[:, 0].mean()
 
         (error, value), gradient = jax.value_and_grad(loss, has_aux=True)(online)
