@@ -12,7 +12,7 @@ from scipy import special, stats
 
 from leadline.analysis.bands import curve_band, survival_band
 from leadline.analysis.comparisons import interquartile_mean, probability_of_improvement
-from leadline.analysis.intervals import wilson_interval
+from leadline.analysis.intervals import wilson_bounds
 from leadline.analysis.law import fit_law
 from leadline.analysis.sensitivity import score_sensitivity
 
@@ -23,7 +23,7 @@ def inside(truth, interval):
 
 def wilson(rng, seeds):
     chance = rng.uniform(0.02, 0.98)
-    return inside(chance, wilson_interval(rng.binomial(seeds, chance), seeds))
+    return inside(chance, wilson_bounds(rng.binomial(seeds, chance), seeds))
 
 
 def curve(rng, seeds):

@@ -4,7 +4,7 @@ from scipy import stats
 
 from leadline.analysis.bands import cumulative, curve_band, survival_band
 from leadline.analysis.comparisons import interquartile_mean, probability_of_improvement
-from leadline.analysis.intervals import mean_interval, wilson_interval
+from leadline.analysis.intervals import mean_interval, wilson_bounds
 from leadline.errors import InputError
 
 
@@ -17,13 +17,11 @@ def test_the_mean_interval_is_students():
 @pytest.mark.parametrize(("successes", "trials"), [(0, 5), (5, 5), (7, 32), (1, 1)])
 def test_the_wilson_interval_is_scipys(successes, trials):
     expected = stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    assert wilson_interval(successes, trials) == pytest.approx(expected)
+    assert wilson_bounds(successes, trials) == pytest.approx(expected)
 
 
-def test_no_trials_say_nothing_and_impossible_ones_are_refused():
-    assert wilson_interval(0, 0) == (0, 1)
-    with pytest.raises(InputError):
-        wilson_interval(3, 2)
+def test_no_trials_say_nothing():
+    assert wilson_bounds(0, 0) == (0, 1)
 
 
 def test_the_interquartile_mean_ignores_the_outer_quarters():
@@ -67,7 +65,7 @@ def test_survival_is_kaplan_meier():
 
 def test_without_early_censoring_the_survival_band_is_wilsons():
     band = survival_band(np.array([3, 5, 9, 9, 9]), np.array([True, True, False, False, False]))
-    assert (band.low[-1], band.high[-1]) == pytest.approx(wilson_interval(3, 5))
+    assert (band.low[-1], band.high[-1]) == pytest.approx(np.array(wilson_bounds(3, 5)))
 
 
 def test_a_curve_band_is_over_seeds_whatever_their_grids():

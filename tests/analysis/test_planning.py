@@ -116,3 +116,11 @@ def test_absurd_depths_have_plain_answers(law):
 def test_a_bad_request_is_refused_by_name(wrong):
     with pytest.raises(leadline.InputError, match=next(iter(wrong))):
         leadline.plan(**{"hardness": 10} | wrong)
+
+
+def test_an_agent_without_an_ensemble_is_offered_no_size():
+    runs = table(scaling_rows(0.8, (1,), (4, 6, 8, 10), 16)).drop(columns="agent.ensemble_size")
+
+    (plan,) = leadline.plan(runs, hardness=12)
+
+    assert (plan.ensemble_size, plan.note) == (None, "This agent has no ensemble_size to choose.")

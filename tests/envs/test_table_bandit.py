@@ -11,6 +11,7 @@ from scipy import stats
 from leadline.envs.encoder import MAX_CATEGORIES, Encoder
 from leadline.envs.table_bandit import TableBandit
 from leadline.errors import InputError
+from leadline.tables.table import Table
 
 PETS = pd.DataFrame(
     {
@@ -160,3 +161,14 @@ def test_messy_headers_leave_the_checksum_of_rewards_alone():
     messy = OFFERS.iloc[:, ::-1].rename(columns=lambda name: f" {name.upper()} ")
     envs = [TableBandit(source=frame, rewards=("mail", "call")) for frame in (OFFERS, messy)]
     assert envs[0].checksum == envs[1].checksum
+
+
+@pytest.mark.parametrize("places", [["EU", "NA", "US"], ["Europe", "NA", "Asia"]])
+def test_a_lone_row_is_encoded_as_it_was_in_training(places):
+    table = Table.from_frame(pd.DataFrame({"place": places}))
+    encoder = Encoder.fit(table, ["place"], ["a", "b"])
+
+    alone = [encoder.encode({"place": place}) for place in places]
+
+    np.testing.assert_array_equal(alone, encoder.encode_table(table))
+    assert alone[1].sum() == ("EU" in places)

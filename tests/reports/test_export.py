@@ -3,7 +3,9 @@ import csv
 import numpy as np
 import pandas as pd
 import pytest
+from analysis.simulated import scaling_rows, table
 
+import leadline
 from leadline.reports.export import latex_table, latex_text, write_csv
 
 
@@ -54,3 +56,13 @@ def test_a_latex_table_has_a_line_per_row():
         r"\bottomrule",
         r"\end{tabular}",
     ]
+
+
+def test_widths_come_back_from_an_export_as_lists(tmp_path):
+    widths = ["64,64", "128,128", "256,256"]
+    rows = [scaling_rows(0.8, (2,), (4, 8), 1, **{"agent.hidden_sizes": w}) for w in widths]
+    write_csv(table([row for own in rows for row in own]), tmp_path / "runs.csv")
+
+    groups = {fit.group for fit in leadline.fit(tmp_path / "runs.csv")}
+
+    assert groups == {f"agent.hidden_sizes={w}" for w in widths}

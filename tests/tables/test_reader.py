@@ -66,7 +66,7 @@ def read(tmp_path):
 def assert_expected(table):
     assert table.columns == [table.find(name) for name in EXPECTED]
     for name, values in EXPECTED.items():
-        np.testing.assert_equal(table.frame[table.find(name)].tolist(), values)
+        np.testing.assert_equal(table.column(name).tolist(), values)
 
 
 @pytest.mark.parametrize("kind", MESSY)
@@ -120,12 +120,12 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read, content, value):
 
 def test_a_quoted_list_beside_decimal_points_is_text(read):
     table = read('layers,rate,score\n"64,64",0.5,1.234\n')
-    assert table.frame.iloc[0].tolist() == ["64,64", 0.5, 1.234]
+    assert [table.column(name)[0] for name in table.columns] == ["64,64", 0.5, 1.234]
 
 
 def test_a_stray_value_is_reported_by_the_row_a_spreadsheet_shows(read):
     table = read('Title\n\nname,score\n"two\nlines",1\n\nb,2\nc,3o\nd,4\n')
-    for use in (lambda: table.frame, lambda: table.numbers("score")):
+    for use in (lambda: table.column("score"), lambda: table.numbers("score")):
         with pytest.raises(InputError, match="row 7, column 'score': '3o' is not a number"):
             use()
     assert len(table.texts("name")) == 4
@@ -133,7 +133,7 @@ def test_a_stray_value_is_reported_by_the_row_a_spreadsheet_shows(read):
 
 def test_a_column_of_choices_that_include_numbers_is_text(read):
     table = read("rate,ok\n" + "0.10,TRUE\n1.0,False\nauto,true\n" * 2)
-    assert table.frame["rate"].tolist()[:3] == ["0.1", "1", "auto"]
+    assert table.column("rate").tolist()[:3] == ["0.1", "1", "auto"]
     assert table.texts("ok").tolist()[:3] == ["true", "false", "true"]
 
 

@@ -10,6 +10,7 @@ from leadline.analysis.cells import count_verdicts
 from leadline.analysis.groups import natural_key
 from leadline.analysis.intervals import grouped_means, wilson_bounds
 from leadline.analysis.tasks import CONFIGURATION, named, scored
+from leadline.records.outcome import MILESTONES
 
 MEASURES = [
     "final_return",
@@ -35,11 +36,19 @@ def score_table(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def discovery_table(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each configuration's discovery rate with Wilson's interval, where there is a goal."""
+    """Each configuration's discovery rate with Wilson's interval, where there is a goal.
+
+    If milestones were measured, it adds how many runs reached each, and their mean episode.
+    """
     has_goal = runs["discovered"].astype(bool) | (runs["hardness_setting"] != "")
     counts = count_verdicts(runs[runs["env"].isin(runs["env"][has_goal].unique())], CONFIGURATION)
     low, high = wilson_bounds(counts["discoveries"].to_numpy(), counts["runs"].to_numpy())
-    return counts.assign(rate=counts["discoveries"] / counts["runs"], low=low, high=high)
+    counts = counts.assign(rate=counts["discoveries"] / counts["runs"], low=low, high=high)
+    for reached, episodes in MILESTONES.items():
+        if episodes in runs:
+            known = runs.dropna(subset=reached).groupby(CONFIGURATION, as_index=False)
+            counts = counts.merge(known.agg({reached: "sum", episodes: "mean"}), how="left")
+    return counts
 
 
 def contenders(configurations: pd.DataFrame) -> pd.DataFrame:

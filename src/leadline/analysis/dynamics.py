@@ -10,7 +10,6 @@ from leadline.analysis.bands import Band, Curves, CurveSource, cumulative, curve
 from leadline.records.outcome import TOTALS, Status
 
 MOST_SEEDS = 32
-MOST_CURVES = 16
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def summarise_curves(
         names = dict.fromkeys(name for run in loaded for name in run if name != "coverage")
         for name in names:
             band = curve_band([_series(run, name) for run in loaded if _over_time(run, name)])
-            if band and (name in lines or len(lines) < MOST_CURVES):
+            if band:
                 lines.setdefault(name, []).append(Line(task, agent, contender, band))
         if own["env"].iloc[0] == "deep-sea" and "env.size" in own:
             size = int(own["env.size"].iloc[0])

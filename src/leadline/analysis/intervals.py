@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from leadline.errors import InputError
-
 Interval = tuple[float, float]
 
 TAIL = 0.025
@@ -36,16 +34,8 @@ def mean_interval(values: Sequence[float] | np.ndarray) -> Interval | None:
     return float(sample.mean() - half), float(sample.mean() + half)
 
 
-def wilson_interval(successes: int, trials: int) -> Interval:
-    """Wilson's interval for a proportion. With no trials it is all of 0 to 1."""
-    if not 0 <= successes <= trials:
-        raise InputError(f"There cannot be {successes} successes in {trials} trials.")
-    low, high = wilson_bounds(np.asarray(successes), np.asarray(trials))
-    return float(low), float(high)
-
-
 def wilson_bounds(successes: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's interval for arrays of counts, which need not be whole."""
+    """Wilson's interval for counts, which need not be whole. With no trials it is 0 to 1."""
     failures = trials - successes
     centre = (successes + Z**2 / 2) / (trials + Z**2)
     variance = successes * failures / np.where(trials > 0, trials, 1)

@@ -41,6 +41,7 @@ def _settings(runs: pd.DataFrame) -> pd.DataFrame:
     """The values of each setting: an environment's under its name, the rest under the agent's."""
     configurations = runs.drop_duplicates("config_id")
     columns = ["preset", "data", "until_discovery", *identity_columns(runs)]
+    columns += ["until"] * ("until" in runs)
     of_env = [name for name in columns if name.startswith("env.") or name == "data"]
     rows = []
     for owner, names in (("agent", [n for n in columns if n not in of_env]), ("env", of_env)):

@@ -1,6 +1,7 @@
 """The smallest ensemble that reaches a wanted discovery probability."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -58,13 +59,24 @@ class _Sizes(NamedTuple):
 
 
 def plan_ensembles(
-    counts: pd.DataFrame, hardness: float, probability: float, law: str | None, pricing: Pricing
+    counts: pd.DataFrame,
+    hardness: float,
+    probability: float,
+    law: str | None,
+    pricing: Pricing,
+    lone_agents: Collection[str] = (),
 ) -> list[Plan]:
-    """Without a `law`, each group gets the refined one if its cells identify it."""
+    """Without a `law`, each group gets the refined one if its cells identify it.
+
+    `lone_agents` are not ensembles, so no size can be offered for them.
+    """
     plans = []
     for names, all_cells in groups_of(counts):
         cells, _ = fitted_cells(all_cells)
         plan = Plan(*names, law or REFINED, hardness, probability)
+        if plan.agent in lone_agents:
+            plans.append(replace(plan, note="This agent has no ensemble_size to choose."))
+            continue
         try:
             plan = _by_best_of_k(plan, cells) if law == BEST_OF_K else _by_refined(plan, cells)
         except refined_estimate.Unidentified as reason:

@@ -1,7 +1,7 @@
 """Functions that read and analyse results. None of them needs JAX."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -14,10 +14,11 @@ from leadline.analysis.law import BEST_OF_K, LAWS, Fit, fit_law
 from leadline.analysis.planning import Plan, plan_ensembles
 from leadline.analysis.published import published_cost, published_counts
 from leadline.analysis.refined import fit_refined
-from leadline.analysis.run_cost import Pricing, stored_cost, table_cost
+from leadline.analysis.run_cost import stored_cost, table_cost
 from leadline.analysis.sensitivity import Sensitivity, score_sensitivity, sensitivity_of_runs
 from leadline.api import tidy
 from leadline.errors import InputError, StoreError, unknown
+from leadline.records.run import ENSEMBLE_SIZE
 from leadline.store.folder import Store
 from leadline.tables.reader import read_table
 from leadline.tables.table import Table
@@ -41,17 +42,13 @@ def _open(source: Source) -> pd.DataFrame | Table:
     return tidy.exported_runs(table) if table.has("config_id") else table
 
 
-def _counts(source: Source | None) -> tuple[pd.DataFrame, Callable[[], Pricing]]:
-    """The discovery counts, and a way to price a run like theirs if that is wanted."""
-    if source is None:
-        return published_counts(), lambda: published_cost
-    opened = _open(source)
+def _counts(opened: pd.DataFrame | Table | None) -> pd.DataFrame:
+    if opened is None:
+        return published_counts()
     counts = tidy.counts(opened) if isinstance(opened, Table) else cell_counts(opened)
     if counts.empty:
         raise InputError("There is nothing to fit: no run is on an environment with a hardness.")
-    if isinstance(opened, Table):
-        return counts, lambda: table_cost
-    return counts, lambda: partial(stored_cost, cell_runs(opened))
+    return counts
 
 
 def fit(source: Source | None = None, *, law: str = BEST_OF_K) -> list[Fit]:
@@ -62,7 +59,7 @@ def fit(source: Source | None = None, *, law: str = BEST_OF_K) -> list[Fit]:
     """
     if law not in LAWS:
         raise unknown("law", law, LAWS)
-    counts, _ = _counts(source)
+    counts = _counts(None if source is None else _open(source))
     return fit_law(counts) if law == BEST_OF_K else [*fit_refined(counts)]
 
 
@@ -85,8 +82,12 @@ def plan(
         raise InputError(
             f"probability={probability!r} must be above 0 and below 1, such as 0.9 for 90%."
         )
-    counts, pricing = _counts(source)
-    return plan_ensembles(counts, float(hardness), float(probability), law, pricing())
+    opened = None if source is None else _open(source)
+    planned = partial(plan_ensembles, _counts(opened), float(hardness), float(probability), law)
+    if not isinstance(opened, pd.DataFrame):
+        return planned(published_cost if opened is None else table_cost)
+    lone = opened["agent"][opened.reindex(columns=[ENSEMBLE_SIZE])[ENSEMBLE_SIZE].isna()]
+    return planned(partial(stored_cost, cell_runs(opened)), set(lone))
 
 
 def sensitivity(

@@ -57,7 +57,7 @@ def scores(
         "hyperparameters": [table.find(name) for name in hyperparameters],
         "seed": table.find(seed or "seed") if seed or table.has("seed") else None,
     }
-    frame = {name: table.column(name).to_numpy() for name in columns["hyperparameters"]}
+    frame = {name: table.setting(name).to_numpy() for name in columns["hyperparameters"]}
     for role in ("algorithm", "environment", "seed"):
         if columns[role]:
             frame[columns[role]] = table.texts(columns[role])
@@ -67,7 +67,13 @@ def scores(
 
 def exported_runs(table: Table) -> pd.DataFrame:
     """The table of runs, from a file that `export` wrote."""
-    runs = table.frame.reindex(columns=list(dict.fromkeys([*REQUEST, *OUTCOME, *table.columns])))
+    runs = pd.DataFrame(
+        {
+            name: table.setting(name) if name.startswith(("agent.", "env.")) else table.column(name)
+            for name in table.columns
+        }
+    )
+    runs = runs.reindex(columns=list(dict.fromkeys([*REQUEST, *OUTCOME, *table.columns])))
     for name in ("run_id", "config_id", "agent", "env", "engine", "status"):
         runs[name] = table.texts(name)
     for name in ("checksum", "preset", "data", "hardness_setting", "versions"):

@@ -85,7 +85,11 @@ class TextColumn:
         return digest(name_key(self.name), *(text.casefold() for text in self.categories))
 
     def fill(self, table: Table, out: Float[np.ndarray, "row width"]) -> None:
-        texts = table.texts(self.name, allow_empty=True)
+        texts = table.texts(self.name, allow_empty=True).copy()
+        # Whether NA is a place or a gap was settled in training, by the values around it.
+        texts[(table.verbatim(self.name) == "NA").to_numpy(bool)] = (
+            "NA" if "NA" in self.categories else None
+        )
         (rows,) = np.nonzero(pd.notna(texts))
         # An unknown value has position -1: the last feature.
         out[rows, positions(texts[rows], self.categories)] = 1

@@ -27,8 +27,9 @@ AGENT_COLOURS = {
     "prior-dqn": VERMILION,
     "bayesian-dqn": GREEN,
     "dqn": ORANGE,
+    "hyper-agent": "#CC79A7",
 }
-OTHER_COLOURS = ["#CC79A7", "#56B4E9", "#000000", "#7F7F7F"]
+OTHER_COLOURS = ["#56B4E9", "#000000", "#7F7F7F"]
 GREY = "#777777"
 DASHES = ["-", "--", ":", "-."]
 MARKERS = "osD^vP<>"

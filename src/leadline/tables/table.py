@@ -1,6 +1,5 @@
 """A table's columns by name, with every bad value traced to its row and column."""
 
-import functools
 import re
 from collections.abc import Mapping
 from typing import Any, Self
@@ -56,11 +55,6 @@ class Table:
     def columns(self) -> list[str]:
         return list(self._cells)
 
-    @functools.cached_property
-    def frame(self) -> pd.DataFrame:
-        """Every `column`."""
-        return pd.DataFrame({name: self.column(name) for name in self._cells})
-
     def has(self, name: str) -> bool:
         return bool(self._matches(name))
 
@@ -90,6 +84,20 @@ class Table:
             return pd.Series(self.texts(name, allow_empty=True), name=name)
         values = self._checked_numbers(name)
         return pd.Series(values.astype(np.int64) if _is_whole(values).all() else values, name=name)
+
+    def verbatim(self, name: str) -> pd.Series:
+        """The cells as they were typed, but trimmed."""
+        return self._cells[self.find(name)].astype(TEXT).fillna("").reset_index(drop=True)
+
+    def setting(self, name: str) -> pd.Series:
+        """Like `column`, but lists of widths such as 64,64 and 128,128 stay text."""
+        cells = self.verbatim(name)
+        filled = cells[cells != ""]
+        if filled.str.fullmatch(r"\d+(,\d+)*").all() and filled.str.contains(",").any():
+            unreadable = self._not_numbers(self.find(name)).any()
+            if unreadable or spelling.name_key(name).endswith("hiddensizes"):
+                return cells.astype(object).where(cells != "", None)
+        return self.column(name)
 
     def numbers(self, name: str, whole: bool = False, allow_empty: bool = False) -> np.ndarray:
         """Finite float64, or int64 if `whole`. With empty cells allowed, floats with NaN."""

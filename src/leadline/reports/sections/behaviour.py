@@ -30,15 +30,19 @@ EXPLORATION = {
     "q_diversity": ("Q-diversity", "The standard deviation of Q across ensemble members."),
 }
 MOST_MAPS = 9
+MOST_OWN_CURVES = 8
 
 
 def learning_section(summary: Summary, colours: Colours) -> Section:
     plots = [
         _curve(summary, n, *words, colours) for n, words in LEARNING.items() if n in summary.lines
     ]
-    for index, name in enumerate(sorted(set(summary.lines) - set(LEARNING) - set(EXPLORATION))):
+    own = sorted(set(summary.lines) - set(LEARNING) - set(EXPLORATION))
+    drawn = own[:MOST_OWN_CURVES]
+    caption = "The agent's own diagnostic." + showing(len(drawn), len(own), "of these")
+    for index, name in enumerate(drawn):
         stem = f"{index + 1}-{re.sub(r'[^a-z0-9]+', '-', name.lower())[:40]}"
-        plots.append(_curve(summary, name, name, "The agent's own diagnostic.", colours, stem))
+        plots.append(_curve(summary, name, name, caption, colours, stem))
     return Section("Learning", plots=plots)
 
 
