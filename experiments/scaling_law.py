@@ -1,8 +1,8 @@
 """The scaling thesis's claims beside our measurements.
 
 `tables` condenses the stores of `leadline reproduce scaling-law` and of the study files in
-`experiments/studies` into small CSV files, keeping the cells that those stores lack. `figures` needs
-only the files: it redraws the figures, and prints the number that decides each claim.
+`experiments/studies` into small CSV files, keeping the cells that those stores lack. `figures`
+needs only the files: it redraws the figures, and prints the number that decides each claim.
 
 Usage: python experiments/scaling_law.py tables STORE... [--seeds N]
        python experiments/scaling_law.py figures

@@ -14,6 +14,8 @@ from support import TINY, assert_same_outcome, outcomes, setup_for
 from typer.testing import CliRunner
 
 import leadline
+from leadline.analysis.configurations import discovery_table
+from leadline.analysis.tasks import with_tasks
 from leadline.cli.commands import app
 from leadline.engines.job import Run
 from leadline.engines.kernel.engine import KernelTraining
@@ -180,6 +182,8 @@ def test_the_commands_show_and_export_milestones(tmp_path):
     assert measured["episodes_to_learn"] == pytest.approx(runs["episodes_to_learn"].mean())
     assert measured["bsuite_score"] == runs["episodes_to_solve"].count() / 4 > 0
     assert f"bsuite score {measured['bsuite_score']:.3f}" in invoke(*run, "--milestones")
+    table = discovery_table(with_tasks(leadline.load(tmp_path)))
+    assert table["learnt"].tolist() == [measured["learnt"]]
 
 
 @pytest.mark.parametrize(
@@ -193,3 +197,16 @@ def test_the_commands_show_and_export_milestones(tmp_path):
 def test_a_request_that_cannot_be_met_is_refused(env, rules, message, tmp_path):
     with pytest.raises(leadline.InputError, match=message):
         leadline.run("dqn", env, out=tmp_path, **rules)
+
+
+def test_a_batch_reaches_the_milestones_that_its_runs_would_alone():
+    for outcome in outcomes(scripted(until="learnt"), seeds=(0, 1)):
+        assert (outcome.status, outcome.metrics["episodes_to_learn"]) == ("stopped", 250)
+
+
+def test_a_run_that_diverged_says_nothing_of_its_milestones():
+    ledger = Ledger(scripted(milestones=True))
+    ledger.add(Chunk(8, 1, 1, {"wrong_turn": (1, 8), "loss": (np.nan, 1)}, None))
+
+    assert ledger.status == "diverged"
+    assert not {"learnt", "solved"} & ledger.outcome(None).metrics.keys()

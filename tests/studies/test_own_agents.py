@@ -11,6 +11,7 @@ import pytest
 from support import TINY, setup_for
 
 import leadline
+from leadline.envs.deep_sea import DeepSea
 
 SPACES = gymnasium.spaces.Box(-5, 5, (2,)), gymnasium.spaces.Discrete(3, start=-1)
 EAGER = {"agent.learning_starts": 10, "agent.hidden_sizes": "8", "agent.posterior_period": 50}
@@ -179,3 +180,44 @@ def test_a_finished_run_is_stored_even_if_its_agent_cannot_be(tmp_path):
     with pytest.raises(leadline.StoreError):
         leadline.run("toys:Drifter", "cartpole", steps=100, keep_agents=True, out=tmp_path)
     assert leadline.load(tmp_path)["status"].tolist() == ["finished"]
+
+
+def test_a_sea_with_changed_rules_is_kept_from_the_kernel():
+    class Shallow(DeepSea):
+        size: int = 4
+
+    class Generous(Shallow):
+        def step(self, layout, state, action, key):
+            state, step = super().step(layout, state, action, key)
+            return state, step._replace(reward=step.reward + 5)
+
+    assert [setup_for("dqn", sea).config.engine for sea in (Shallow, Generous)] == ["kernel", "jax"]
+
+
+def test_an_agent_may_use_the_usual_names_for_other_things(tmp_path):
+    class Idle(leadline.Agent):
+        network: str = leadline.setting("none", "A label.")
+        hidden_sizes: int = leadline.setting(3, "One width.")
+
+        def init(self, key):
+            return np.int32(0)
+
+        def act(self, learner, actor, obs, first, clock, key):
+            return None, learner, {}
+
+        def record(self, learner, transitions, key):
+            return learner
+
+        def learn(self, learner, actors, clock, key):
+            return learner, {}
+
+        def values(self, learner, obs):
+            return np.zeros(2), np.zeros(2)
+
+    study = {"agent": Idle, "env": "deep-sea", "set": {"agent.network": "wide"}}
+    assert leadline.estimate(study, out=tmp_path).to_do == 1
+
+
+@pytest.mark.parametrize("preset", leadline.describe()["presets"])
+def test_every_preset_can_be_described(preset):
+    assert leadline.describe(preset)["values"]["elsewhere"]["agent.batch_size"] >= 32

@@ -121,3 +121,12 @@ def test_optimisation_over_walks_finds_the_planted_peak(objective):
 
     assert len(tried) == 16
     assert sum(abs(x - 0.3) < 0.15 for x in tried[-8:]) >= 5
+
+
+def test_an_optimisation_asks_for_no_more_than_it_forecast():
+    _, search, verdicts = planted_walks("psi")
+    first = search.advance(lambda setup: [None])
+
+    # Each of 16 trials could ask for 2 sizes at 5 depths.
+    assert len(first) + search.forecast().at_most == 160
+    assert 16 * 7 < len(drive(planted_walks("psi")[1], verdicts)) <= 160

@@ -147,4 +147,5 @@ def test_a_reproduction_with_fewer_seeds_says_so_and_never_adds_any():
     study, notes = study_for("bayesian-dqn", "", None, seeds=3)
     assert [part.get("seeds", study["seeds"]) for part in study["part"]] == [3, 2, 2]
     assert notes == ["Reduced from 5 seeds to 3."]
-    assert study_for("scaling-law", "", None, seeds=99) == study_for("scaling-law", "", None)
+    with pytest.raises(leadline.InputError, match="from 1 to this study's 32"):
+        study_for("scaling-law", "", None, seeds=99)

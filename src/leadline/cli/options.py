@@ -19,7 +19,9 @@ Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting, such as env.size=20. May be repeated."),
 ]
-KeepAgents = Annotated[bool, Option("--keep-agents", help="Save trained agents in DIR/agents.")]
+KeepAgents = Annotated[
+    bool, Option("--keep-agents", help="Save trained agents in DIR/agents. Rules out the kernel.")
+]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log curves in DIR/tensorboard.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what there is to do, and its cost.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -135,7 +135,7 @@ def reproduce(
         bool, Option("--check", help="Only test 16 cells against the published counts.")
     ] = False,
     seeds: Annotated[
-        int | None, Option(metavar="N", min=1, help="At most so many seeds for each configuration.")
+        int | None, Option(metavar="N", help="At most so many seeds for each configuration.")
     ] = None,
     mnist: Annotated[Path | None, Option(metavar="FOLDER", help="MNIST's IDX files.")] = None,
     out: Annotated[
@@ -155,15 +155,19 @@ def reproduce(
         raise InputError("--quick and --check are different studies. Give one of them.")
     variant = "quick" if quick else "check" if check else ""
     if show:
+        if seeds is not None or mnist is not None:
+            raise InputError(
+                "--show prints the file as it ships. Set seeds or a path in your copy."
+            )
         return typer.echo(reproductions.study_text(thesis, variant), nl=False)
     study, notes = reproductions.study_for(thesis, variant, mnist, seeds)
     store = out or reproductions.default_store(thesis)
     where: Any = {"out": store, "workers": workers, "scheduler": scheduler}
+    for note in notes:
+        typer.echo(note, err=True)
     if dry_run:
         return _dry_run(study, where, as_json)
     with _training():
-        for note in notes:
-            typer.echo(note, err=True)
         results = leadline.sweep(study, **where)
         leadline.report(store)
     page = results.store / "report.html"

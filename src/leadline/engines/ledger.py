@@ -155,7 +155,7 @@ class Ledger:
             curves["coverage"] = coverage.astype(float)
             metrics["states_visited"] = np.count_nonzero(coverage)
         if self._milestones:
-            metrics |= self._milestones.metrics(stopped=status == Status.STOPPED)
+            metrics |= self._milestones.metrics(cut_short=status != Status.FINISHED)
         metrics = {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
         score, final_return = metrics.pop("mean_return", None), metrics.pop("final_return", None)
         step, episode = self.discovery or (None, None)

@@ -58,13 +58,13 @@ class Milestones:
         if judged and self._bad_episodes / episodes < self._rule.bad_share:
             self.reached["solved"] = episodes
 
-    def metrics(self, stopped: bool) -> dict[str, float]:
-        """A run that was stopped early says nothing of a milestone that it had yet to reach."""
+    def metrics(self, cut_short: bool) -> dict[str, float]:
+        """A run that stopped or diverged says nothing of a milestone that it had yet to reach."""
         metrics: dict[str, float] = {}
         for name, episode in self.reached.items():
             if episode:
                 metrics |= {name: 1, MILESTONES[name]: episode}
-            elif not stopped:
+            elif not cut_short:
                 metrics[name] = 0
         return metrics
 

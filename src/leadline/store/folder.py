@@ -44,7 +44,7 @@ class Store:
         """Keeps finished runs, for good."""
         self._runs.write(pa.Table.from_pylist(rows, SCHEMA))
         for row in rows:
-            self._checkpoint_path(row["run_id"]).unlink(missing_ok=True)
+            self.drop_checkpoint(row["run_id"])
         self._writes += 1
         if self._writes % _WRITES_BETWEEN_MERGES == 0:
             self._runs.merge_small_files()
@@ -92,6 +92,9 @@ class Store:
 
     def save_checkpoint(self, run_id: str, arrays: dict[str, np.ndarray]) -> None:
         files.write_arrays(self._checkpoint_path(run_id), arrays, {"run_id": run_id})
+
+    def drop_checkpoint(self, run_id: str) -> None:
+        self._checkpoint_path(run_id).unlink(missing_ok=True)
 
     def checkpoint(self, run_id: str) -> dict[str, np.ndarray] | None:
         path = self._checkpoint_path(run_id)

@@ -8,6 +8,7 @@ from leadline.core.agent import Agent
 from leadline.core.environment import Problem
 from leadline.core.settings import settings_of
 from leadline.errors import unknown
+from leadline.records.run import Budget
 from leadline.studies import registry
 from leadline.studies.presets import PRESETS
 
@@ -30,7 +31,7 @@ def describe(name: str | None) -> dict[str, Any]:
         values = {
             case: {f"agent.{k}": v for k, v in preset.agent.items()}
             | {f"env.{k}": v for k, v in preset.env.items()}
-            | {k: v for k, v in vars(preset.budget).items() if v}
+            | {k: v for k, v in vars(preset.budget or Budget()).items() if v}
             for case, preset in cases.items()
         }
         return {"name": name, "summary": _summary(PRESETS[name]), "values": values}

@@ -25,13 +25,19 @@ _GUESSED_EPISODE_LENGTH = 200
 _SIZES = ("replay_capacity", "ensemble_size", "hidden_sizes", "batch_size", "posterior_batch")
 
 
+def _guess(agent: Agent, name: str, default: Any) -> Any:
+    """A setting by its usual name, which a user's own agent may lack or use for something else."""
+    value = getattr(agent, name, None)
+    return value if isinstance(value, type(default)) and value else default
+
+
 def seconds_for(setup: Setup) -> float:
     """One core's time for a whole budget. The constants roughly match a Zen 3 core."""
     agent: Any = setup.agent
     episodes = setup.config.budget.episodes or 0
     steps = (setup.rounds or 0) * agent.actors or episodes * _GUESSED_EPISODE_LENGTH
-    updates = agent.members * steps / getattr(agent, "update_period", 1)
-    batch, hidden = getattr(agent, "batch_size", 1), getattr(agent, "hidden_sizes", (1,))
+    updates = agent.members * steps / _guess(agent, "update_period", 1)
+    batch, hidden = _guess(agent, "batch_size", 1), _guess(agent, "hidden_sizes", (1,))
     gates = 2 if getattr(agent, "activation", "") == "glu" else 1
     inner = gates * sum(a * b for a, b in itertools.pairwise(hidden))
     if setup.config.engine == "kernel":
@@ -39,6 +45,8 @@ def seconds_for(setup: Setup) -> float:
     observations = agent.task.observations
     first = gates * math.prod(observations.shape) * hidden[0]
     multiplied = inner + (0 if isinstance(observations, OneHot) else first)
+    if isinstance(observations, OneHot) and hasattr(agent, "row_learning_rate"):
+        first = batch * hidden[0]  # Only the batch's rows move.
     per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
     per_round = 180 if setup.config.engine == "host" else 12
     return 1e-6 * (updates * per_update + per_round * steps / agent.actors)
@@ -56,10 +64,8 @@ def _agent_bytes(agent: Any) -> int:
     data, task = eqx.partition(agent.task, eqx.is_array)
     numbers, shape = rounds.split_settings(agent)
     state = _state_bytes(shape, task, *rounds.shapes_of((numbers, data)))
-    samples = max(
-        getattr(agent, "batch_size", 1), getattr(agent, "posterior_batch", 1), agent.actors
-    )
-    widths = sum(getattr(agent, "hidden_sizes", ()))
+    samples = max(_guess(agent, "batch_size", 1), _guess(agent, "posterior_batch", 1), agent.actors)
+    widths = sum(_guess(agent, "hidden_sizes", ()))
     if not isinstance(task.observations, OneHot):
         widths += math.prod(agent.task.observations.shape)
     batch = 4 * samples * widths * max(4 * agent.members, agent.task.actions)

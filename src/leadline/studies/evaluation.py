@@ -15,7 +15,7 @@ from leadline.analysis.intervals import Interval, mean_interval
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment
 from leadline.core.keys import stream
-from leadline.core.settings import settings_of
+from leadline.core.settings import left_unrecorded, settings_of
 from leadline.core.task import OneHot, Rows, Task
 from leadline.engines import rounds
 from leadline.engines.trees import unflatten
@@ -63,9 +63,10 @@ def evaluate(
     changed, values = split_by_owner(settings, type(agent), cls)
     if changed:
         raise InputError("A saved agent's settings are fixed. Only env.NAME can be set.")
-    same_kind = origin.env_settings.keys() == settings_of(cls).keys()
+    trained_with = left_unrecorded(cls) | origin.env_settings
+    same_kind = trained_with.keys() == settings_of(cls).keys()
     dropped = ("log_dir",) if isinstance(source, str) else ("log_dir", "options")
-    inherited = {k: v for k, v in origin.env_settings.items() if same_kind and k not in dropped}
+    inherited = {k: v for k, v in trained_with.items() if same_kind and k not in dropped}
     encoder = {"encoder": Encoder.from_json(origin.encoder)} if origin.encoder and same_kind else {}
     problem = build_env(cls, source, inherited | values, **encoder)
     _check_fit(agent.task, problem.task)

@@ -27,7 +27,7 @@ _MOST_WORKERS = 1024
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """How to run a study. None of this changes a result."""
+    """How to run a study. Only `keep_agents` can change a result, by ruling out the kernel."""
 
     out: str | os.PathLike[str]
     workers: int | None = None

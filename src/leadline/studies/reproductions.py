@@ -28,11 +28,16 @@ def study_for(
     study = tomllib.loads(study_text(thesis, variant))
     notes: list[str] = []
     if seeds is not None:
-        tables = [table for table in [study, *study.get("part", ())] if "seeds" in table]
+        if not (isinstance(seeds, int) and 1 <= seeds <= study["seeds"]):
+            raise InputError(
+                f"seeds={seeds!r} must be from 1 to this study's {study['seeds']}. For more, edit "
+                f"the file that `leadline reproduce {thesis} --show` prints."
+            )
         if seeds < study["seeds"]:
             notes.append(f"Reduced from {study['seeds']} seeds to {seeds}.")
-        for table in tables:
-            table["seeds"] = min(table["seeds"], seeds)
+        for table in [study, *study.get("part", ())]:
+            if "seeds" in table:
+                table["seeds"] = min(table["seeds"], seeds)
     if thesis == "scaling-law":
         if mnist is not None:
             raise InputError("The scaling law uses only DeepSea. Leave out --mnist.")

@@ -103,9 +103,9 @@ class Scheduler:
                 self._progress.say(
                     f"Training {setup.config.agent} on the {setup.config.engine} engine."
                 )
-                self._pool.prepare(setup, self._progress.say)
-                if not self._finished:
-                    self._progress.restart_clock()
+            self._pool.prepare(setup, self._progress.say)
+        if not self._cost_asked:
+            self._progress.restart_clock()
         self._queue.extend(runs)
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
         self._cost_to_come = self._agenda.outlook()[1]
@@ -167,6 +167,8 @@ class Scheduler:
                         rows.append(
                             to_row(run.setup.config, run.seed, update.outcome, done.versions)
                         )
+                    else:  # It was trained again only to keep its agent.
+                        self._store.drop_checkpoint(run.id)
                     self._agenda.verdicts[run.id] = Verdict(*facts)
                     self._retire(run)
                 elif update.saved is not None:

@@ -90,10 +90,16 @@ def build_env(cls: type, source: Any, values: Mapping[str, Any], **internals: An
 
 def build_agent(cls: type, values: Mapping[str, Any], task: Task) -> Agent:
     values = dict(values)
-    if values.get("network") is not None:
+    if values.get("network") is not None and _takes_a_class(cls):
         values["network"] = registry.find_class(values["network"], "network", eqx.Module, {})
         _check_network(values["network"], task)
     return cls(task=task, **parse_settings(cls, values, "agent"))
+
+
+def _takes_a_class(cls: type) -> bool:
+    """A user's own agent may mean something else by `network`."""
+    declared = settings_of(cls).get("network")
+    return declared is not None and declared.kind not in (str, str | None)
 
 
 def _check_network(network: type, task: Task) -> None:
@@ -156,7 +162,7 @@ class Builder:
             )
         hardness = getattr(env, env.hardness_setting, None)
         network = getattr(agent, "network", None)
-        classes = [agent_class, env_class, *([network] if network else [])]
+        classes = [agent_class, env_class, *([network] if isinstance(network, type) else [])]
         config = Config(
             agent=registry.name_of(agent_class),
             env=_env_name(request.env, env),
@@ -168,7 +174,7 @@ class Builder:
             data=env.data,
             hardness_setting="" if hardness is None else f"env.{env.hardness_setting}",
         )
-        if self._out and hasattr(env, "log_dir"):
+        if self._out and config.env.startswith("bsuite:") and hasattr(env, "log_dir"):
             folder = Path(env.log_dir or self._out / "bsuite").resolve()
             logs = str(folder / _log_name(config, request))
             env = build_env(env_class, source, env_values | {"log_dir": logs})

@@ -152,8 +152,6 @@ def _parse_part(values: dict[str, Any]) -> Part:
                 f'optimise.objective = "{part.optimise.objective}" needs a [frontier] table, '
                 "which says what each trial walks."
             )
-        if part.optimise.objective == "psi" and max(part.frontier.ensemble_sizes) < 2:
-            raise InputError("ψ is fitted on ensembles of two or more. Add one to ensemble_sizes.")
         strategies.remove("frontier")
     if len(strategies) > 1:
         raise InputError(f"{' and '.join(strategies)} cannot be combined. Give each a [[part]].")

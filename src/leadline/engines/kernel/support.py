@@ -49,6 +49,10 @@ ONE_VALUE: dict[str, Any] = {
 def declined_because(agent: Agent, env: Problem) -> str | None:
     if not isinstance(env, FiniteEnvironment) or env.episode_length is None:
         return "it needs a finite-state environment such as deep-sea"
+    tabulated = next(cls for cls in type(env).__mro__ if "model" in vars(cls))
+    subclasses = type(env).__mro__[: type(env).__mro__.index(tabulated)]
+    if any({"step", "reset"} & vars(cls).keys() for cls in subclasses):
+        return f"it would play {tabulated.__name__}'s own rules, which this subclass changes"
     # A subclass may have changed anything.
     if not isinstance(agent, ReplayAgent) or type(agent) not in (DQN, BootstrappedDQN, PriorDQN):
         return "it implements only dqn, bootstrapped-dqn and prior-dqn"

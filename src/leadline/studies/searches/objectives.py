@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.frontier import observed_frontier
+from leadline.analysis.law import fitted_cells
 from leadline.analysis.likelihood import Cells, best_psi
 from leadline.engines.job import Setup
-from leadline.studies.searches.base import Listed, Results
+from leadline.studies.searches.base import Forecast, Listed, Results
 from leadline.studies.searches.frontier import FrontierWalk
 
 
@@ -21,6 +22,9 @@ class Single(Listed):
 
     def examples(self) -> list[Setup]:
         return [self._setup]
+
+    def forecast(self) -> Forecast:
+        return Forecast(0, []) if self._asked else Forecast(1, [self._setup])
 
     def value(self, results: Results) -> float | None:
         """None until every seed has run. Leaving any seed without a score is the worst."""
@@ -36,7 +40,7 @@ class Walked:
 
     def __init__(self, walk: FrontierWalk, objective: str) -> None:
         self._walk, self._objective = walk, objective
-        self.advance, self.examples = walk.advance, walk.examples
+        self.advance, self.examples, self.forecast = walk.advance, walk.examples, walk.forecast
 
     def value(self, results: Results) -> float | None:
         """None until the walk is over."""
@@ -47,7 +51,7 @@ class Walked:
             columns=["ensemble_size", "hardness", "discoveries", "runs"],
         )
         if self._objective == "psi":
-            return best_psi(Cells(*cells[cells["ensemble_size"] > 1].to_numpy(float).T))
+            return best_psi(fitted_cells(Cells(*cells.to_numpy(float).T))[0])
         # Every run would find a goal of no hardness. That gives each size a crossing, unless half
         # of its runs succeed in the hardest cell of all.
         trivial = cells.drop_duplicates("ensemble_size").assign(hardness=0, discoveries=1, runs=1)

@@ -54,6 +54,7 @@ class Optimisation(Search):
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._open: list[tuple[optuna.Trial, Single | Walked]] = []
         self._tried: set[str] = set()
+        self._whole_trial = Forecast(0, [])
 
     def advance(self, results: Results) -> list[Setup]:
         wanted = []
@@ -88,6 +89,7 @@ class Optimisation(Search):
         }
         try:
             self._open.append((trial, self._candidate(values)))
+            self._whole_trial = self._open[-1][1].forecast()
         except InputError:  # Values that are each allowed may still not go together.
             self._study.tell(trial, -float("inf"))
 
@@ -109,5 +111,7 @@ class Optimisation(Search):
         return setups
 
     def forecast(self) -> Forecast:
-        each = [setup for _, candidate in self._open[:1] for setup in candidate.examples()]
-        return Forecast(self._left * max(len(each), 1), each * self._left)
+        parts = [candidate.forecast() for _, candidate in self._open]
+        parts += [self._whole_trial] * self._left
+        likely = [setup for part in parts for setup in part.likely]
+        return Forecast(sum(part.at_most for part in parts), likely)
