@@ -26,8 +26,8 @@ def test_each_study_gets_just_its_own_complete_cells(script):
 
     whole, unfinished = cell(12, 32), cell(16, 32)
     unfinished[20] |= {"status": "missing", "discovered": False}
-    swept = cell(12, 16, **{"agent.prior_scale": 5.0})
-    doubly_changed = cell(12, 16, **{"agent.prior_scale": 5.0, "agent.learning_rate": 1e-3})
+    swept = cell(12, 8, **{"agent.prior_scale": 5.0})
+    doubly_changed = cell(12, 8, **{"agent.prior_scale": 5.0, "agent.learning_rate": 1e-3})
     runs = table(whole + unfinished + swept + doubly_changed)
     tables = script.condense(runs, curves_of(runs))
 
@@ -37,9 +37,9 @@ def test_each_study_gets_just_its_own_complete_cells(script):
     counts = tables["counts"].query("study in ['main', 'sweep-prior-scale']")
     assert counts[["study", "value", "hardness", "discoveries", "runs"]].to_numpy().tolist() == [
         ["main", "", 12, found(whole), 32],
-        ["sweep-prior-scale", "3", 12, found(whole[:16]), 16],
-        ["sweep-prior-scale", "3", 16, found(unfinished[:16]), 16],
-        ["sweep-prior-scale", "5", 12, found(swept), 16],
+        ["sweep-prior-scale", "3", 12, found(whole[:8]), 8],
+        ["sweep-prior-scale", "3", 16, found(unfinished[:8]), 8],
+        ["sweep-prior-scale", "5", 12, found(swept), 8],
     ]
     assert tables["costs"]["member_updates"].sum() == 1000 * (len(runs) - 1)
 
