@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scaling_law_tables import merged
 
 from leadline.analysis.intervals import grouped_means, student_factor
 from leadline.analysis.normalising import normalised_scores
@@ -67,7 +68,7 @@ def setting_of(run: pd.Series) -> str:
 
 
 def condense(folder: str) -> None:
-    """Writes a row for each run, and each configuration's mean curves."""
+    """Writes a row for each run, and mean curves. Rows that the store lacks are kept."""
     store = Store.existing(folder)
     runs = store.table().query("status in ('finished', 'diverged')")
     runs = runs.assign(task=runs.apply(task_of, axis=1), setting=runs.apply(setting_of, axis=1))
@@ -75,7 +76,7 @@ def condense(folder: str) -> None:
     curves = store.curves(runs["run_id"])
     coverage = [curves[run_id].get("coverage") for run_id in runs["run_id"]]
     runs["visited_100_times"] = [np.nan if c is None else (c >= 100).sum() for c in coverage]
-    write(runs[[*KEYS, "seed", *MEASURES]], "bayesian-runs.csv")
+    extend(runs[[*KEYS, "seed", *MEASURES]], "bayesian-runs.csv", [*KEYS, "seed"])
 
     rows = []
     for run in compared(runs).query("setting in @LINES and status == 'finished'").itertuples():
@@ -83,7 +84,7 @@ def condense(folder: str) -> None:
         points = own.groupby(own.index * POINTS // len(own)).mean()
         rows.append(points.assign(task=run.task, setting=run.setting))
     means = pd.concat(rows).groupby(["task", "setting", "step"]).mean()
-    write(means.reset_index(), "bayesian-curves.csv")
+    extend(means.reset_index(), "bayesian-curves.csv", ["task", "setting"])
 
 
 def condense_ppo(file: str) -> None:
@@ -101,6 +102,10 @@ def condense_ppo(file: str) -> None:
 
 def write(table: pd.DataFrame, name: str) -> None:
     table.to_csv(RESULTS / name, index=False, float_format="%.6g")
+
+
+def extend(table: pd.DataFrame, name: str, keys: list[str]) -> None:
+    write(merged(pd.read_csv(RESULTS / name), table, keys), name)
 
 
 def compared(runs: pd.DataFrame) -> pd.DataFrame:

@@ -24,7 +24,10 @@ def setting(
     static: bool = False,
     unrecorded_at: Any = _NEVER,
     recorded: bool = True,
-    **bounds: float,
+    ge: float | None = None,
+    gt: float | None = None,
+    le: float | None = None,
+    lt: float | None = None,
 ) -> Any:
     """Declares a setting, with the bounds `ge`, `gt`, `le` or `lt` that its value must obey.
 
@@ -32,9 +35,10 @@ def setting(
     branch on it in Python. Give a setting added later its old behaviour as `unrecorded_at`, and
     stored runs keep their identity. A setting that cannot change a result is not `recorded`.
     """
+    bounds = {"ge": ge, "gt": gt, "le": le, "lt": lt}
     metadata = {
         "meaning": meaning,
-        "bounds": bounds,
+        "bounds": {name: bound for name, bound in bounds.items() if bound is not None},
         "unrecorded_at": unrecorded_at,
         "recorded": recorded,
     }
