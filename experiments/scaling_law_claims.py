@@ -16,13 +16,13 @@ from scaling_law_evidence import (
     PUBLISHED_SWEEPS,
     Evidence,
 )
-from scaling_law_tables import MAIN, PAPER
+from scaling_law_tables import LONE, MAIN, PAPER
 
 from leadline.analysis.agreement import agreement
 from leadline.analysis.frontier import Crossing, half_crossings, half_frontier
 from leadline.analysis.intervals import mean_interval
 from leadline.analysis.law import Fit, fit_law, hardness_at, residuals
-from leadline.analysis.published import compare_with_published, same_cell_fits
+from leadline.analysis.published import compare_with_published, published_counts, same_cell_fits
 from leadline.analysis.refined import PARAMETERS
 from leadline.analysis.sweeps import Sweep, psi_change, shared_cells
 from leadline.cli.printing import number, table
@@ -90,8 +90,12 @@ def held_out(evidence: Evidence) -> Rows:
 
 def single_members(evidence: Evidence) -> Rows:
     """ψ for K = 1, which the thesis puts at about 0.4."""
-    for (source, agent), own in evidence.grids.items():
-        if len(alone := own.cells[own.cells["ensemble_size"] == 1]):
+    sources = {
+        OURS: evidence.counts[evidence.counts["study"] == LONE],
+        PUBLISHED: published_counts().query("ensemble_size == 1"),
+    }
+    for source, cells in sources.items():
+        for agent, alone in cells.groupby("agent"):
             (fit,) = fit_law(alone)
             yield {"source": source, "agent": agent, "cells": fit.cells, "ψ": _psi(fit)}
 

@@ -22,7 +22,7 @@ from leadline.studies.study_file import Part, parse_study, read_study
 MAIN = "main"
 STUDIES = Path(__file__).parent / "studies"
 SWEEPS = ("sweep-learning-rate", "sweep-replay", "sweep-prior-scale")
-PAPER, RATE_SCALING = "scaling-paper", "learning-rate-scaling"
+PAPER, RATE_SCALING, LONE = "scaling-paper", "learning-rate-scaling", "lone-networks"
 WORK = ["member_updates", "seconds"]
 # A new row replaces the old ones that agree with it in these.
 KEYS = {
@@ -74,8 +74,9 @@ def condense(
 ) -> dict[str, pd.DataFrame]:
     """A run may count in several studies' cells, but only once among the costs."""
     runs = _with_changes(runs)
-    walk, followed = parse_study(study_for("scaling-law", "", None, seeds)[0])
-    studies = {MAIN: walk}
+    walk, _ = parse_study(study_for("scaling-law", "", None, seeds)[0])
+    lone, followed = parse_study(read_study(STUDIES / "small-ensembles.toml"))
+    studies = {MAIN: walk, LONE: lone}
     for name in (*SWEEPS, PAPER, RATE_SCALING):
         (studies[name],) = parse_study(read_study(STUDIES / f"{name}.toml"))
     rows = {
