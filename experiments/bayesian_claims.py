@@ -20,6 +20,7 @@ from leadline.analysis.sensitivity import Sensitivity, score_sensitivity
 from leadline.reports import style
 from leadline.reports.sensitivity import plane
 from leadline.store.folder import Store
+from leadline.studies.reproductions import study_for
 
 RESULTS = Path(__file__).parent / "results"
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
@@ -139,6 +140,28 @@ def across_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     return table.assign(mean=mean, low=mean - half, high=mean + half).sort_values("mean")
 
 
+def effects(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each setting alone, on the seeds that all share: its best value, and its effects."""
+    base, rows = {"forgetting": 0.01} | USUAL, []
+    runs = runs[runs["seed"] < 2]
+    means = runs.groupby(["setting", "task"])[["score", "mean_exploration"]].mean()
+    settings = study_for("bayesian-dqn", "", None)[0]["part"][0]["one_at_a_time"]["agent"]
+    for name, values in settings.items():
+        labels = {setting_of(pd.Series(base | {name: x}).add_prefix("agent.")): x for x in values}
+        for task, own in means.query("setting in @labels").groupby("task"):
+            own = own.droplevel("task").rename(index=labels).sort_index()
+            score, exploration = own["score"], own["mean_exploration"]
+            row = {"task": task, "setting": name, "best": score.idxmax(), "range": np.ptp(score)}
+            rows.append(row | {"exploration": " ".join(f"{x:.3f}" for x in exploration)})
+    return pd.DataFrame(rows).set_index(["task", "setting"]).sort_index()
+
+
+def bests(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each agent's best setting on each task, without `settling`."""
+    means = grouped_means(runs[~runs["setting"].str.contains("settling")], KEYS, "score")
+    return means.loc[means.groupby(["task", "agent"])["mean"].idxmax()].set_index(KEYS)
+
+
 def learning(curves: pd.DataFrame) -> Figure:
     figure = style.canvas(style.WIDTH, 3.5)
     panels, entries = figure.subplots(2, len(TASKS), sharex="col"), {}
@@ -180,9 +203,10 @@ def main() -> None:
     runs = pd.read_csv(RESULTS / "bayesian-runs.csv")
     scores = grouped_means(runs, KEYS, "score").set_index(KEYS)
     means = scores.join(runs.groupby(KEYS)[MEASURES[1:]].mean())
-    ours = sensitivities(compared(runs))
+    runs = compared(runs)
+    ours = sensitivities(runs)
     scored = pd.DataFrame(ours).drop(columns=["hyperparameters", "dimensionality"]).T
-    for table in (means, scored, across_tasks(compared(runs))):
+    for table in (means, scored, across_tasks(runs), effects(runs), bests(runs)):
         print(table.to_string(float_format="{:.4g}".format, na_rep=""), end="\n\n")
 
     FIGURES.mkdir(exist_ok=True)
