@@ -16,10 +16,11 @@ STUDIES = {
         "grid": {"env.size": [100, 50, 20]},
     },
     "depth": {
-        "episodes": 20_000,
         "until": "learnt",
-        "set": {"agent.replay_capacity": 2_000_000},
-        "grid": {"env.size": [150, 200]},
+        "part": [
+            {"episodes": 6000, "grid": {"env.size": [120, 140]}},
+            {"episodes": 20_000, "set": {"env.size": 150, "agent.replay_capacity": 2_000_000}},
+        ],
     },
     "bsuite": BSUITE | {"set": {"env.action_map": "bsuite"}},
     "bsuite-stochastic": BSUITE | {"set": {"env.action_map": "bsuite", "env.stochastic": True}},
