@@ -7,6 +7,7 @@ Usage: python experiments/bayesian_claims.py [--store STORE] [--ppo TABLE]
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -187,6 +188,8 @@ def beside_ppo(ours: list[Sensitivity]) -> Figure:
     theirs = [Sensitivity(**row, hyperparameters=()) for row in table.to_dict("records")]
     thesis = Sensitivity("bayesian-dqn in the thesis", 1.14, 1.14 - 0.281, 0.281, None, 0, 0, 4, ())
     colours = dict.fromkeys(table["algorithm"], style.GREY) | {thesis.algorithm: style.BLUE}
+    # With two seeds the intervals are wider than the plane. The page's table gives them.
+    ours = [replace(own, per_environment_interval=None, sensitivity_interval=None) for own in ours]
     return plane([*ours, thesis, *theirs], "dqn", colours)
 
 
@@ -204,8 +207,13 @@ def main() -> None:
     scores = grouped_means(runs, KEYS, "score").set_index(KEYS)
     means = scores.join(runs.groupby(KEYS)[MEASURES[1:]].mean())
     runs = compared(runs)
-    ours = sensitivities(runs)
-    scored = pd.DataFrame(ours).drop(columns=["hyperparameters", "dimensionality"]).T
+    # Solving DeepSea 20 is dozens of normalised units, which would hide the rest of the plane.
+    ours = sensitivities(runs[runs["task"] != "DeepSea 20"])
+    scored = (
+        pd.DataFrame([*sensitivities(runs), *ours])
+        .drop(columns=["hyperparameters", "dimensionality"])
+        .T
+    )
     for table in (means, scored, across_tasks(runs), effects(runs), bests(runs)):
         print(table.to_string(float_format="{:.4g}".format, na_rep=""), end="\n\n")
 
