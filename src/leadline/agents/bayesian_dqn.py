@@ -15,7 +15,7 @@ from leadline.parts.networks import Torso, feature_count, features
 from leadline.parts.posterior import Evidence, Gaussian, LinearGaussian
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.td import decision_stats, td_target, value_of
+from leadline.parts.td import batch_targets, decision_stats, td_target, value_of
 
 Weights = Float[Array, "action feature"]
 
@@ -93,9 +93,8 @@ class BayesianDQN(ReplayAgent):
         clock: Clock,
         key: PRNGKeyArray,
     ) -> tuple[Weights, Int[Array, ""], Stats]:
-        weights = jax.lax.cond(
-            clock.begins(self.sample_period), lambda: self.init_actor(learner, key), lambda: actor
-        )
+        due = clock.begins(self.sample_period)
+        weights = when(due, lambda _: self.init_actor(learner, key), actor)
 
         phi = self._features(learner.torso, obs)
         action = jnp.argmax(weights @ phi)
@@ -150,7 +149,7 @@ class BayesianDQN(ReplayAgent):
             next_values = learner.target_mean @ self._features(learner.target_torso, t.next_obs)
             return td_target(t, self.discount, next_values, chooser)
 
-        return jax.vmap(target)(batch)
+        return batch_targets(self.task, batch, jax.vmap(target))
 
     def _regress(self, learner: Learner, actors: Array, key: PRNGKeyArray) -> Learner:
         batch = learner.replay.sample(key, self.posterior_batch)
@@ -159,13 +158,10 @@ class BayesianDQN(ReplayAgent):
         forgetting = self.forgetting * self.doubt(learner.evidence)
         regression = LinearGaussian(self.prior_std, self.noise_std, forgetting)
 
-        def for_action(action: Array, evidence: Evidence) -> tuple[Evidence, Gaussian]:
-            # A sample of zeros adds nothing, and keeps the shapes fixed.
+        def for_action(action: Array) -> tuple[Evidence, Gaussian]:
             taken = batch.action == action
-            evidence = regression.update(
-                evidence, jnp.where(taken[:, None], phi, 0), jnp.where(taken, targets, 0)
-            )
+            evidence = regression.update(learner.evidence[action], phi, targets, taken)
             return evidence, regression.posterior(evidence)
 
-        evidence, posterior = jax.vmap(for_action)(jnp.arange(self.task.actions), learner.evidence)
+        evidence, posterior = jax.lax.map(for_action, jnp.arange(self.task.actions))
         return learner._replace(evidence=evidence, posterior=posterior)

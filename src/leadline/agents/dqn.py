@@ -13,7 +13,7 @@ from leadline.core.settings import setting
 from leadline.parts.networks import Linear, Torso, feature_count, features
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.td import decision_stats, td_target, value_of
+from leadline.parts.td import batch_targets, decision_stats, td_target, value_of
 
 
 class Network(NamedTuple):
@@ -78,7 +78,7 @@ class DQN(ReplayAgent):
             return td_target(transition, self.discount, next_values, chooser)
 
         batch = learner.replay.sample(key, self.batch_size)
-        targets = jax.vmap(target)(batch)
+        targets = batch_targets(self.task, batch, jax.vmap(target))
 
         def loss(network: Network) -> tuple[Array, Array]:
             chosen = jax.vmap(lambda t: value_of(self._q(network, t.obs), t.action))(batch)

@@ -11,10 +11,13 @@ So we keep a triangular factor of it instead, and update that by QR, which canno
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import jax.random as jr
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+_BLOCK = 256
 
 
 class Gaussian(NamedTuple):
@@ -48,11 +51,22 @@ class LinearGaussian(eqx.Module):
         evidence: Evidence,
         features: Float[Array, "sample feature"],
         targets: Float[Array, " sample"],
+        chosen: Bool[Array, " sample"] | None = None,
     ) -> Evidence:
-        """Multiplies ΦΦᵀ and Φy by `1 - forgetting`, and adds those of the samples."""
+        """Multiplies ΦΦᵀ and Φy by `1 - forgetting`, and adds those of the chosen samples."""
         samples = jnp.column_stack([features, targets])
+        chosen = jnp.ones(len(samples), bool) if chosen is None else chosen
+        # In blocks, so that the work follows the number chosen though every shape is fixed.
+        block = min(_BLOCK, len(samples))
+        (rows,) = jnp.nonzero(chosen, size=len(samples) + block, fill_value=len(samples))
+
+        def absorb(index: Array, evidence: Evidence) -> Evidence:
+            own = jax.lax.dynamic_slice_in_dim(rows, index * block, block)
+            more = jnp.take(samples, own, axis=0, mode="fill", fill_value=0)
+            return jnp.linalg.qr(jnp.vstack([evidence, more]), mode="r")
+
         kept = jnp.sqrt(1 - self.forgetting) * evidence
-        return jnp.linalg.qr(jnp.vstack([kept, samples]), mode="r")
+        return jax.lax.fori_loop(0, -(-chosen.sum() // block), absorb, kept)
 
     def signal(self, evidence: Evidence) -> Float[Array, ""]:
         """How far the remembered targets stand out from zero: `Σ y² / noise_std²`."""

@@ -1,9 +1,13 @@
-"""Temporal-difference arithmetic and per-step diagnostics, for one transition."""
+"""Temporal-difference arithmetic and per-step diagnostics."""
 
+from collections.abc import Callable
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from leadline.core.agent import Stats, Transition
+from leadline.core.task import Rows, Task
 
 
 def value_of(values: Float[Array, " action"], action: Int[Array, ""]) -> Float[Array, ""]:
@@ -20,6 +24,13 @@ def td_target(
     """`r + discount * next_values[a]`, where `a` is best for `chooser`, or else for the values."""
     best = next_values.max() if chooser is None else value_of(next_values, jnp.argmax(chooser))
     return transition.reward + jnp.where(transition.terminated, 0, discount * best)
+
+
+def batch_targets(task: Task, batch: Transition, targets: Callable[[Transition], Array]) -> Array:
+    """`targets(batch)`. A bandit's are its rewards, and it is spared the networks' work."""
+    if not isinstance(task.observations, Rows):
+        return targets(batch)
+    return jax.lax.cond(batch.terminated.all(), lambda ended: ended.reward, targets, batch)
 
 
 def decision_stats(
