@@ -35,7 +35,8 @@ def inject_jax_draws(kernel, agent, rounds):
     slots = jax.jit(lambda key, size: jr.randint(key, (agent.batch_size, batches), 0, size).T)
     updates = [
         (now, index)
-        for now in range(rounds + 2)
+        for now in range(rounds + agent.learning_starts + 2)
+        if (now + 1) * actors >= agent.learning_starts
         for index in range(
             (now + 1) * actors // agent.update_period - now * actors // agent.update_period
         )
@@ -81,3 +82,39 @@ def inject_chance(kernel, agent):
     kernel.dice.dithers = Injected(lambda now: bits(dithers(now)))
     kernel.dice.moves = Injected(lambda now: bits(np.array([moves(now)[0], ndtr(moves(now)[1])])))
     kernel.dice.masks = Injected(lambda now: bits(masks(now)))
+
+
+def inject_images(kernel, agent):
+    images = len(agent.task.observations.table)
+
+    def shown(now):
+        key = round_key(SEED, "reset", now - 1) if now else stream(SEED, "first reset")
+        return jax.vmap(lambda k: jr.randint(k, (), 0, images))(jr.split(key, agent.actors)), images
+
+    kernel.dice.starts = Injected(shown)
+
+
+def inject_posterior(kernel, agent, signs):
+    """`signs[round]` turns the JAX engine's normal numbers into those with the same effect."""
+    actors, shape = agent.actors, (agent.hidden_sizes[1],)
+    steps = range(2 * actors * len(signs))
+    drawing = sorted({step // actors for step in steps if step % agent.sample_period == 0})
+    fitting = sorted({step // actors for step in steps if (step + 1) % agent.posterior_period == 0})
+    fitting = [now for now in fitting if (now + 1) * actors >= agent.learning_starts]
+
+    def normals(key):
+        return jax.vmap(lambda k: jr.normal(k, shape))(jr.split(key, agent.task.actions))
+
+    each = uniforms("act", agent, normals, 0)
+
+    def weight_row(draw):
+        now = min(drawing[draw], len(signs) - 1)
+        return np.floor(ndtr(each(now) * signs[now]) * 2**30), 2**30
+
+    def fit_row(fit):
+        now = fitting[fit]
+        size = min((now + 1) * actors, agent.replay_capacity)
+        key = jr.fold_in(round_key(SEED, "learn", now), 2**32 - 1)
+        return jr.randint(key, (agent.posterior_batch,), 0, size), size
+
+    kernel.weight_draws, kernel.fit_draws = Injected(weight_row), Injected(fit_row)

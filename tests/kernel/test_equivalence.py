@@ -7,6 +7,7 @@ from injection import SEED, inject_jax_draws
 from scipy import stats
 from support import TINY, outcomes, setup_for
 
+from leadline.agents.bayesian_dqn import BayesianDQN
 from leadline.agents.dqn import DQN
 from leadline.agents.ensembles import BootstrappedDQN, PriorDQN
 from leadline.core.settings import settings_of
@@ -118,7 +119,7 @@ def test_discovery_rates_and_diagnostics_agree(case):
         assert stats.ttest_ind(*samples, equal_var=False).pvalue > 0.002, name
 
 
-@pytest.mark.parametrize("agent", [DQN, BootstrappedDQN, PriorDQN])
+@pytest.mark.parametrize("agent", [DQN, BootstrappedDQN, PriorDQN, BayesianDQN])
 def test_the_kernel_has_ruled_on_every_setting(agent):
     assert settings_of(agent).keys() <= support.ANY_VALUE | support.ONE_VALUE.keys()
     assert not support.ANY_VALUE & support.ONE_VALUE.keys()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from leadline.agents.bayesian_dqn import BayesianDQN
 from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
 from leadline.engines.host import HostTraining
@@ -39,7 +40,9 @@ def work(
     engine = runs[0].setup.config.engine
     if engine == "kernel":
         # Importing Numba takes a second, which workers on the other engines need not spend.
+        from leadline.engines.kernel.bayesian import BayesianTraining
         from leadline.engines.kernel.engine import KernelTraining
 
-        return KernelTraining(runs).work(seconds, watch)
+        bayesian = isinstance(runs[0].setup.agent, BayesianDQN)
+        return (BayesianTraining if bayesian else KernelTraining)(runs).work(seconds, watch)
     return (JaxTraining if engine == "jax" else HostTraining)(runs).work(seconds, watch)

@@ -127,6 +127,13 @@ def settle(layer: Mat, row: int, gap: Any) -> Vec:
 
 
 @inlined
+def descend(layer: Mat, row: int, gradient: Vec, step: Gap) -> None:
+    """One step of a row that is never left behind."""
+    absorb(layer, row, gradient)
+    settle(layer, row, step)
+
+
+@inlined
 def flush(layer: Mat, rows: int) -> None:
     """Zeroes negligible first moments. Once in `MAX_GAP` steps keeps them from being denormal."""
     for row in range(rows):

@@ -11,7 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from leadline.kernel import training
+from leadline.kernel import thompson, training
 from leadline.kernel.matrix import Matrix
 from leadline.kernel.network import Network
 from leadline.kernel.state import INDEX, NO_LUCK, Learner, Luck, Scratch, Settings, World
@@ -26,20 +26,32 @@ class Kernel:
     """The compiled functions, bound to one run's arrays."""
 
     def __init__(
-        self, settings: Settings, learner: Learner, world: World, scratch: Scratch
+        self,
+        settings: Settings,
+        learner: Learner,
+        world: World,
+        scratch: Scratch,
+        bayes: thompson.Bayes | None,
     ) -> None:
+        train: Any = training.train
+        self._bayes: tuple = ()
+        if bayes is not None:
+            belief = bayes.belief
+            belief = belief._replace(roots=Matrix(belief.roots), sampled=Matrix(belief.sampled))
+            train, self._bayes = thompson.train, (bayes._replace(belief=belief),)
         online = Network(*(Matrix(layer, layer.shape[2] // 3) for layer in learner.online))
         learner = learner._replace(online=online, prior=Matrix(learner.prior))
         self._learning, self._world = (settings, learner, scratch), world
         self._members, _, self._actions = scratch.opinions.shape
         widths = "_".join(str(layer.array.shape[2] // 3) for layer in online) + f"_{self._actions}"
+        widths += "" if scratch.work.images is None else "_images"
         kinds = tuple(map(numba.typeof, self._learning))
         states, values = np.zeros(1, INDEX), np.zeros((1, 1, 1), np.float32)
         with _COMPILING:
             self._train, self._tabulate = (
                 _compile(function, widths, (*kinds, *map(numba.typeof, rest)))
                 for function, rest in (
-                    (training.train, (world, 0, NO_LUCK)),
+                    (train, (world, 0, NO_LUCK, *self._bayes)),
                     (training.tabulate, (states, values)),
                 )
             )
@@ -47,7 +59,7 @@ class Kernel:
 
     def train(self, first_round: int, luck: Luck) -> int:
         """See `training.train`."""
-        return self._train(*self._learning, self._world, first_round, luck)
+        return self._train(*self._learning, self._world, first_round, luck, *self._bayes)
 
     def values(self, states: np.ndarray) -> np.ndarray:
         """The online values, prior included: [member, state, action]."""

@@ -1,8 +1,10 @@
 """What the learner does: evaluate a member, take a gradient step, and sync the targets."""
 
+from typing import Any
+
 import numpy as np
 
-from leadline.kernel import adam
+from leadline.kernel import adam, images
 from leadline.kernel.matrix import Mat, height, prefetch, store, width
 from leadline.kernel.network import Network, Pass, backward, forward, member_of, network_of
 from leadline.kernel.state import INDEX, Learner, Record, Scratch, Settings
@@ -25,12 +27,17 @@ def _evaluate(
     activation: int,
     work: Pass,
     count: int,
+    pictures: Any,
 ) -> None:
-    for i in range(count):
-        state = work.states[i]
-        gap = gaps[INDEX(now - touched[state])]
-        touched[state] = now
-        store(work.first.linear, i, 0, adam.settle(network.first, state, gap))
+    # Numba drops the branch that does not apply, but only on an argument that is or is not None.
+    if pictures is None:
+        for i in range(count):
+            state = work.states[i]
+            gap = gaps[INDEX(now - touched[state])]
+            touched[state] = now
+            store(work.first.linear, i, 0, adam.settle(network.first, state, gap))
+    else:
+        images.project(pictures, network.first, work.states, count, work.first.linear)
     forward(network, prior, activation, work, count)
 
 
@@ -39,7 +46,7 @@ def evaluate(learner: Learner, activation: int, work: Pass, k: int, count: int) 
     """Member k's values at the first `count` of `work.states`, into `work.values`."""
     network, prior = network_of(learner.online, k), member_of(learner.prior, k)
     touched, now = learner.touched[INDEX(k)], learner.counters[0].updates
-    _evaluate(network, prior, touched, learner.gaps, now, activation, work, count)
+    _evaluate(network, prior, touched, learner.gaps, now, activation, work, count, work.images)
 
 
 @inlined
@@ -69,7 +76,7 @@ def _draw_batch(learner: Learner, batch: np.ndarray, draws: np.ndarray, k: int) 
     # Reading replay in a loop of its own lets the cache misses overlap.
     for sample in range(len(batch)):
         batch[sample] = replay[below(draws[sample], size)]
-    for sample in range(len(batch)):
+    for sample in range(len(batch) if learner.touched.shape[1] else 0):
         prefetch(first, batch[sample].state)
         prefetch(member_of(learner.prior, k), batch[sample].state)
 
@@ -144,7 +151,7 @@ def update(
         # Drawn now, the next member's rows arrive from memory during the backward pass.
         if k + 1 < members:
             _draw_batch(learner, scratch.batch, draws[(k + 1) * stride :], k + 1)
-        backward(network_of(learner.online, k), scratch.work, count, step)
+        backward(network_of(learner.online, k), scratch.work, count, step, settings.fixed_head)
         losses, values = losses + np.float64(loss), values + np.float64(value)
     tally.loss += losses / (members * batch)
     tally.q_replay += values / (members * batch)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leadline.kernel import adam
+from leadline.kernel import adam, images
 from leadline.kernel.activations import Layer, activate
 from leadline.kernel.linalg import multiply, multiply_flipped, transpose
 from leadline.kernel.matrix import Mat, from_row, height, load, store, width
@@ -14,8 +14,8 @@ from leadline.kernel.vector import filled, inlined, total
 class Network(NamedTuple):
     """Three layers of trained rows, each with its bias as its last row.
 
-    `first` has a row per state, since a product with a one-hot vector is a row. `head` has a row
-    per action. In an ensemble each has a leading axis over members.
+    `first` has a row per state, since a product with a one-hot vector is a row, or else one per
+    pixel. `head` has a row per action. In an ensemble each has a leading axis over members.
     """
 
     first: Any
@@ -34,6 +34,7 @@ class Pass(NamedTuple):
     upstream: Mat  # The gradient for the first layer's output.
     gradient: Mat  # For the second layer's weights.
     flipped: Mat
+    images: Any  # The states' `Images`, or None if they are one-hot.
 
 
 @inlined
@@ -63,13 +64,7 @@ def forward(network: Network, prior: Mat, activation: int, work: Pass, count: in
 
 
 @inlined
-def _descend(layer: Mat, row: int, gradient: Any, step: adam.Gap) -> None:
-    adam.absorb(layer, row, gradient)
-    adam.settle(layer, row, step)
-
-
-@inlined
-def _backward_head(network: Network, work: Pass, count: int, step: adam.Gap) -> None:
+def _backward_head(network: Network, work: Pass, count: int, step: adam.Gap, fixed: bool) -> None:
     """Leaves the gradient for the second layer's pre-activation in its `linear`."""
     second, head, errors, actions = work.second, network.head, work.errors, width(work.errors)
     bias = filled(load(second.slope, 0, 0), 0.0)
@@ -80,8 +75,13 @@ def _backward_head(network: Network, work: Pass, count: int, step: adam.Gap) -> 
         delta = load(second.slope, i, 0) * upstream
         store(second.linear, i, 0, delta)
         bias += delta
-    _descend(network.second, width(work.first.output), bias, step)
+    adam.descend(network.second, width(work.first.output), bias, step)
 
+    if fixed:
+        for i in range(count):
+            for a in range(actions):
+                errors[work.states[i], a] = 0
+        return
     zeros, sums = filled(load(head, 0, 0), 0.0), work.gradient
     store(sums, 0, 0, zeros)
     for a in range(actions):
@@ -91,26 +91,36 @@ def _backward_head(network: Network, work: Pass, count: int, step: adam.Gap) -> 
             errors[work.states[i], a] = 0
             weights += error * load(second.output, i, 0)
             offset += error
-        _descend(head, a, weights, step)
+        adam.descend(head, a, weights, step)
         sums[0, a] = offset
-    _descend(head, actions, filled(zeros, load(sums, 0, 0)), step)
+    adam.descend(head, actions, filled(zeros, load(sums, 0, 0)), step)
 
 
 @inlined
-def backward(network: Network, work: Pass, count: int, step: adam.Gap) -> None:
-    """Takes a step against `work.errors`. The states' own rows are left for `adam.settle`."""
+def _backward_first(layer: Mat, work: Pass, pictures: Any, count: int, step: adam.Gap) -> None:
+    bias = filled(load(work.first.slope, 0, 0), 0.0)
+    for i in range(count):
+        delta = load(work.first.slope, i, 0) * load(work.upstream, i, 0)
+        if pictures is None:
+            adam.absorb(layer, work.states[i], delta)
+        else:
+            store(work.first.linear, i, 0, delta)
+        bias += delta
+    if pictures is not None:
+        images.descend(pictures, layer, work.states, count, work.first.linear, step)
+    adam.descend(layer, height(layer) - 1, bias, step)
+
+
+@inlined
+def backward(network: Network, work: Pass, count: int, step: adam.Gap, fixed_head: bool) -> None:
+    """Takes a step against `work.errors`. One-hot states' own rows are left for `adam.settle`."""
     first, second, inputs = work.first, work.second, width(work.first.output)
-    _backward_head(network, work, count, step)
+    _backward_head(network, work, count, step, fixed_head)
 
     transpose(work.flipped, network.second)
     multiply_flipped(work.gradient, first.output, second.linear, inputs, count)
     for row in range(inputs):
-        _descend(network.second, row, load(work.gradient, row, 0), step)
+        adam.descend(network.second, row, load(work.gradient, row, 0), step)
 
     multiply(work.upstream, second.linear, work.flipped, count, width(second.linear))
-    bias = filled(load(first.slope, 0, 0), 0.0)
-    for i in range(count):
-        delta = load(first.slope, i, 0) * load(work.upstream, i, 0)
-        adam.absorb(network.first, work.states[i], delta)
-        bias += delta
-    _descend(network.first, height(network.first) - 1, bias, step)
+    _backward_first(network.first, work, work.images, count, step)

@@ -11,6 +11,7 @@ import numpy as np
 
 from leadline.kernel.activations import GLU, Layer
 from leadline.kernel.adam import new_gaps
+from leadline.kernel.images import new_images
 from leadline.kernel.matrix import Matrix
 from leadline.kernel.network import Network, Pass
 from leadline.kernel.vector import LANES
@@ -37,6 +38,7 @@ TALLY = np.dtype([(name, np.float64) for name in SUMS + DECISION_SUMS])
 class Settings(NamedTuple):
     activation: int
     shared_batch: bool
+    fixed_head: bool
     discount: float
     learning_rate: float
     weight_decay: float
@@ -49,7 +51,8 @@ class Settings(NamedTuple):
 
 class Learner(NamedTuple):
     online: Network
-    touched: np.ndarray  # [member, state]: the update up to which a first-layer row is current.
+    # [member, state]: the update up to which a first-layer row is current. Empty for images.
+    touched: np.ndarray
     gaps: np.ndarray
     prior: Any  # [member, state, action]
     target: np.ndarray  # [member, state]: the best target value, and 0 for the last state.
@@ -82,6 +85,9 @@ class Luck(NamedTuple):
     slips: np.ndarray  # [round, actor]
     noise: np.ndarray  # [round, actor]: standard normal.
     masks: np.ndarray  # [round, actor, member]
+    starts: np.ndarray  # [round, actor]: the state that a bandit shows.
+    normals: np.ndarray  # [draw, actor, action, feature]: for weights drawn from a posterior.
+    fits: np.ndarray  # [posterior update, sample]: 32 bits that pick a slot of replay.
 
 
 NO_LUCK = Luck(
@@ -91,6 +97,9 @@ NO_LUCK = Luck(
     slips=np.zeros((0, 0), bool),
     noise=np.zeros((0, 0), np.float32),
     masks=np.zeros((0, 0, 0), bool),
+    starts=np.zeros((0, 0), INDEX),
+    normals=np.zeros((0, 0, 0, 0), np.float32),
+    fits=np.zeros((0, 0), np.uint32),
 )
 
 
@@ -124,28 +133,27 @@ def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
 
 
 def new_ensemble(
-    members: int, states: int, actions: int, widths: tuple[int, ...], activation: int
+    members: int, inputs: int, actions: int, widths: tuple[int, ...], activation: int
 ) -> Network:
     gates = 2 if activation == GLU else 1
     first, second = padded(widths[0]), padded(max(widths[1], actions))
     return Network(
-        aligned_zeros(members, states + 1, 3 * gates * first),
+        aligned_zeros(members, inputs + 1, 3 * gates * first),
         aligned_zeros(members, first + 1, 3 * gates * second),
         aligned_zeros(members, actions + 1, 3 * second),
     )
 
 
-def new_learner(online: Network, replay_capacity: int, masked: bool) -> Learner:
-    members, states, actions = (
-        len(online.first),
-        online.first.shape[1] - 1,
-        online.head.shape[1] - 1,
-    )
+def new_learner(
+    online: Network, replay_capacity: int, masked: bool, pixels: np.ndarray | None
+) -> Learner:
+    members, actions = len(online.first), online.head.shape[1] - 1
+    states = online.first.shape[1] - 1 if pixels is None else len(pixels) + 1
     counters = np.zeros(1, COUNTERS)
     counters["discovery"] = -1
     return Learner(
         online=online,
-        touched=np.zeros((members, states), np.int32),
+        touched=np.zeros((members, states if pixels is None else 0), np.int32),
         gaps=new_gaps(),
         prior=aligned_zeros(members, states, actions),
         target=aligned_zeros(members, states),
@@ -155,7 +163,9 @@ def new_learner(online: Network, replay_capacity: int, masked: bool) -> Learner:
     )
 
 
-def new_scratch(learner: Learner, batch_size: int, actors: int) -> Scratch:
+def new_scratch(
+    learner: Learner, batch_size: int, actors: int, pixels: np.ndarray | None
+) -> Scratch:
     members, states, actions = learner.prior.shape
     first, second, head = (layer.shape[2] // 3 for layer in learner.online)
     inputs = learner.online.second.shape[1] - 1
@@ -175,6 +185,7 @@ def new_scratch(learner: Learner, batch_size: int, actors: int) -> Scratch:
             upstream=buffer(rows, inputs),
             gradient=buffer(inputs, second),
             flipped=buffer(second, inputs),
+            images=None if pixels is None else new_images(pixels, rows),
         ),
         last_seen=np.zeros(states, INDEX),
         followers=np.zeros(actors + 1, INDEX),

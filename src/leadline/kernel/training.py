@@ -14,6 +14,13 @@ _GOLDEN, _SAMPLED = 0x9E3779B9, 2**32 // 32
 
 
 @inlined
+def deal(world: World, luck: Luck, row: int) -> None:
+    """Shows each of a bandit's actors its state."""
+    for i in range(luck.starts.shape[1]):
+        world.actors[i].state = luck.starts[row, i]
+
+
+@inlined
 def _choose(
     settings: Settings,
     learner: Learner,
@@ -44,7 +51,7 @@ def _choose(
 
 
 @inlined
-def _step(world: World, learner: Learner, luck: Luck, row: int, before: int) -> None:
+def step(world: World, learner: Learner, luck: Luck, row: int, before: int) -> None:
     """Moves every actor, and records its transition."""
     counters, end = learner.counters[0], len(world.successor)
     episodes_before = counters.episodes
@@ -91,8 +98,9 @@ def train(
     for row in range(len(luck.members)):
         now = first_round + row
         before, after = now * actors, (now + 1) * actors
+        deal(world, luck, row)
         _choose(settings, learner, world, scratch, luck, row, now)
-        _step(world, learner, luck, row, before)
+        step(world, learner, luck, row, before)
         if after >= settings.first_learning_step:
             for _ in range(after // settings.update_period - before // settings.update_period):
                 update(settings, learner, scratch, luck.batches[updates], world.tally[0])

@@ -128,7 +128,7 @@ class LocalPool(Pool):
 
     def prepare(self, setup: Setup, announce: Callable[[str], None]) -> None:
         if setup.config.engine == "kernel":
-            from leadline.engines.kernel.engine import compile_kernel
+            from leadline.engines.kernel.buffers import compile_kernel
 
             # Here, and not in a thread, so that Ctrl-C can interrupt it.
             notice = threading.Timer(4, announce, ["Compiling the kernel for these widths, once."])

@@ -7,7 +7,8 @@ from scipy.special import ndtri
 
 from leadline.agents.dqn import DQN
 from leadline.core.keys import host_stream
-from leadline.kernel.state import NO_LUCK, Luck
+from leadline.core.task import Rows
+from leadline.kernel.state import INDEX, NO_LUCK, Luck
 
 
 class Draws:
@@ -27,7 +28,7 @@ class Draws:
 
 
 class Dice:
-    """The chance that only some runs have: ε-greedy actions, slips, noisy rewards and masks."""
+    """The chance that only some runs have: ε-greedy actions, slips, noise, images and masks."""
 
     def __init__(self, seed: int, agent: Any, rounds: int) -> None:
         self._agent, self._rounds, self._actors = agent, rounds, agent.actors
@@ -35,6 +36,7 @@ class Dice:
         self._mask_probability = getattr(agent, "mask_probability", 1)
         self.dithers = Draws(seed, "dithers", 2 * agent.actors)
         self.moves = Draws(seed, "moves", 2 * agent.actors)
+        self.starts = Draws(seed, "starts", agent.actors)
         self.masks = Draws(seed, "masks", agent.actors * agent.members)
 
     def roll(self, start: int, count: int, slip_probability: float | None) -> Luck:
@@ -46,9 +48,11 @@ class Dice:
             dithers = np.where(coin < epsilon, die * self._agent.task.actions, -1)
             luck = luck._replace(dithers=dithers.astype(np.int32))
         if slip_probability is not None:
-            coin, quantile = np.hsplit(_uniform(self.moves.rows(start, count)), 2)
-            noise = ndtri(quantile).astype(np.float32)
-            luck = luck._replace(slips=coin < slip_probability, noise=noise)
+            coin, noise = np.hsplit(self.moves.rows(start, count), 2)
+            luck = luck._replace(slips=_uniform(coin) < slip_probability, noise=normal(noise))
+        if isinstance(observations := self._agent.task.observations, Rows):
+            rows = _uniform(self.starts.rows(start, count)[:, : self._actors])
+            luck = luck._replace(starts=(rows * len(observations.table)).astype(INDEX))
         if self._mask_probability < 1:
             bits = self.masks.rows(start, count)[:, : self._actors * self._agent.members]
             masks = _uniform(bits) < self._mask_probability
@@ -59,3 +63,8 @@ class Dice:
 def _uniform(bits: np.ndarray) -> np.ndarray:
     """Turns random 32-bit integers into numbers strictly between 0 and 1."""
     return (bits + 0.5) / 2**32
+
+
+def normal(bits: np.ndarray) -> np.ndarray:
+    """Turns random 32-bit integers into standard normal numbers."""
+    return ndtri(_uniform(bits)).astype(np.float32)

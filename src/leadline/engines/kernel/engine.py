@@ -1,6 +1,5 @@
 """The `kernel` engine: one run at a time, with the interpreter's lock released."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,27 +8,21 @@ import jax
 import numpy as np
 
 from leadline.agents.dqn import DQN
-from leadline.core.environment import FiniteEnvironment, FiniteModel
+from leadline.agents.ensembles import EnsembleAgent
+from leadline.core.task import OneHot
 from leadline.engines.job import Arrays, Run
 from leadline.engines.kernel import packing
+from leadline.engines.kernel.buffers import compile_kernel, new_buffers
 from leadline.engines.kernel.draws import Dice, Draws
 from leadline.engines.kernel.origins import Origins
 from leadline.engines.ledger import Chunk
 from leadline.engines.training import Checkup, Training
 from leadline.engines.trees import flatten, unflatten
-from leadline.kernel import activations, state
+from leadline.kernel import state
 from leadline.kernel.entry import Kernel, spread
 
 # A chunk's random bits should stay in the CPU's cache beside the weights.
 _DRAWS_PER_CHUNK = 2**17
-
-
-def _buffers(agent: Any, states: int) -> tuple[state.Learner, state.Scratch]:
-    activation, actions = activations.CODES[agent.activation], agent.task.actions
-    online = state.new_ensemble(agent.members, states, actions, agent.hidden_sizes, activation)
-    masked = getattr(agent, "mask_probability", 1) < 1
-    learner = state.new_learner(online, agent.replay_capacity, masked)
-    return learner, state.new_scratch(learner, agent.batch_size, agent.actors)
 
 
 class KernelTraining(Training):
@@ -44,7 +37,6 @@ class KernelTraining(Training):
         self._settings = packing.kernel_settings(
             agent, run.setup.config.budget.until_discovery, phase
         )
-        assert isinstance(run.setup.env, FiniteEnvironment)
         self._origins = Origins(agent, run.setup.env)
         self._probes = np.zeros(getattr(agent, "diversity_probes", 1), state.INDEX)
         per_update = agent.batch_size * (1 if self._settings.shared_batch else agent.members)
@@ -52,25 +44,34 @@ class KernelTraining(Training):
         self.batch_draws = Draws(run.seed, "batches", per_update)
         self.probe_draws = Draws(run.seed, "probes", len(self._probes))
         self.dice = Dice(run.seed, agent, run.setup.rounds or 1)
-        per_round = agent.actors * (agent.members + per_update / agent.update_period)
-        self.chunk_rounds = max(1, int(_DRAWS_PER_CHUNK / per_round))
+        self._per_update = per_update
+        self.chunk_rounds = max(1, int(_DRAWS_PER_CHUNK / self._draws_per_round()))
         compile_kernel(agent)
+
+    def _draws_per_round(self) -> float:
+        agent = self._agent
+        return agent.actors * (agent.members + self._per_update / agent.update_period)
 
     def begin(self, saved: list[Arrays] | None) -> None:
         agent, seed = self._agent, self.runs[0].seed
         model = self._origins.model(seed)
-        self.observations = packing.reachable(model)
+        observed = agent.task.observations
+        one_hot = isinstance(observed, OneHot)
+        self.observations = (
+            packing.reachable(model) if one_hot else np.arange(len(observed.table) + 1)
+        )
+        self.inputs = self.observations if one_hot else np.arange(observed.shape[0] + 1)
         self._slip: Any = None if model.chance is None else model.chance.probability
         frozen = getattr(agent, "freeze_episodes", False)
         self.world = packing.new_world(model, self.observations, agent.actors, frozen)
-        self.learner, scratch = _buffers(agent, len(self.observations))
-        self._kernel = Kernel(self._settings, self.learner, self.world, scratch)
+        self.learner, scratch, self.bayes = new_buffers(agent, len(self.observations))
+        self._kernel = Kernel(self._settings, self.learner, self.world, scratch, self.bayes)
         events = {name: np.asarray(x)[self.observations[:-1]] for name, x in model.metrics.items()}
         events["goal"] = self.world.success
         self._event_names = list(events)
         self._events = np.array([table.ravel() for table in events.values()], float)
         self._visits = np.zeros_like(self.world.visits)
-        self._coverage = np.zeros(agent.task.observations.size, np.int64)
+        self._coverage = np.zeros(observed.size, np.int64) if one_hot else None
         self._weigh_probes()
         if saved is not None:
             jax.tree.map(np.copyto, self._state(), unflatten(self._state(), saved[0]))
@@ -80,16 +81,20 @@ class KernelTraining(Training):
         def values(ensemble: Any) -> np.ndarray:
             if ensemble is None:
                 return np.zeros_like(self.learner.prior)
-            packing.pack(self.learner.online, ensemble, self.observations)
+            packing.pack(self.learner.online, ensemble, self.inputs)
             return self.values()
 
         (online, prior), (target, target_prior) = self._origins.networks(seed)
-        self.learner.target[:, :-1] = (values(target) + values(target_prior)).max(axis=2)[:, :-1]
+        self._aim_at(values(target) + values(target_prior))
         self.learner.prior[...] = values(prior)
-        packing.pack(self.learner.online, online, self.observations)
+        packing.pack(self.learner.online, online, self.inputs)
         # The row before the warm-up's first holds each actor's first member.
         draws = self.member_draws.rows(-agent.warmup_rounds - 1, 1)[0, : agent.actors]
         self.world.actors["member"] = draws.astype(np.int64) * agent.members >> 32
+
+    def _aim_at(self, values: np.ndarray) -> None:
+        """Sets the first targets, from the target network's values: [member, state, action]."""
+        self.learner.target[:, :-1] = values.max(axis=2)[:, :-1]
 
     def values(self) -> np.ndarray:
         """The online values: [member, state, action]."""
@@ -105,11 +110,7 @@ class KernelTraining(Training):
         # Probes come from replay as it stands after the first round, and when learning starts.
         probing = {1, -(-settings.first_learning_step // actors)}
         for pause in sorted({stop, *(mark for mark in probing if start < mark < stop)}):
-            most_updates = ((pause - now) * actors // settings.update_period + 1) * (now >= 0)
-            luck = self.dice.roll(now, pause - now, self._slip)._replace(
-                members=self.member_draws.rows(now, pause - now),
-                batches=self.batch_draws.rows(int(counters["updates"]), most_updates),
-            )
+            luck = self._luck(now, pause - now)
             played = self._kernel.train(now, luck)
             now += played
             if len(luck.dithers):
@@ -136,6 +137,15 @@ class KernelTraining(Training):
         found = int(counters["discovery"]), int(counters["discovery_episode"])
         return [Chunk(now - start, episodes, updates, sums, found if found[0] >= 0 else None)]
 
+    def _luck(self, start: int, rounds: int) -> state.Luck:
+        most_updates = (rounds * self._agent.actors // self._settings.update_period + 1) * (
+            start >= 0
+        )
+        return self.dice.roll(start, rounds, self._slip)._replace(
+            members=self.member_draws.rows(start, rounds),
+            batches=self.batch_draws.rows(int(self.learner.counters[0]["updates"]), most_updates),
+        )
+
     def _choose_probes(self) -> None:
         size = min(self.learner.counters[0]["added"], len(self.learner.replay))
         draws = self.probe_draws.rows(0, 1)[0, : len(self._probes)].astype(np.int64)
@@ -149,16 +159,17 @@ class KernelTraining(Training):
     def examine(self) -> list[Checkup]:
         # A weight that is not finite reaches a bias within one step, and so every state's values.
         diversity = spread(self._kernel.values(self._probed), self._shares)
-        diagnostics = {} if isinstance(self._agent, DQN) else {"q_diversity": diversity}
+        diagnostics = {"q_diversity": diversity} if isinstance(self._agent, EnsembleAgent) else {}
         return [Checkup(math.isfinite(diversity), diagnostics)]
 
     def path_values(self) -> np.ndarray:
         states = np.searchsorted(self.observations, self.paths[0].observations)
         return self._kernel.values(states).mean(axis=0)[None]
 
-    def coverage(self, index: int) -> np.ndarray:
-        self._coverage[self.observations[:-1]] += self._visits.sum(axis=1)
-        self._visits.fill(0)
+    def coverage(self, index: int) -> np.ndarray | None:
+        if self._coverage is not None:
+            self._coverage[self.observations[:-1]] += self._visits.sum(axis=1)
+            self._visits.fill(0)
         return self._coverage
 
     def _state(self) -> dict[str, Any]:
@@ -174,17 +185,3 @@ class KernelTraining(Training):
 
     def save(self, index: int) -> Arrays:
         return flatten(self._state())
-
-
-def compile_kernel(agent: Any) -> None:
-    """Loads the kernel for this agent's widths from its cache, or compiles it."""
-    _compile(agent.task.actions, agent.hidden_sizes, activations.CODES[agent.activation])
-
-
-@functools.cache
-def _compile(actions: int, widths: tuple[int, ...], activation: int) -> None:
-    learner = state.new_learner(state.new_ensemble(1, 2, actions, widths, activation), 1, False)
-    table = np.ones((1, actions), int)
-    world = packing.new_world(FiniteModel(0, table, table, table, {}), np.arange(2), 1, False)
-    settings = state.Settings(0, False, 1.0, 1.0, 0.0, 1, 1, 1, False, 0)
-    Kernel(settings, learner, world, state.new_scratch(learner, 1, 1))

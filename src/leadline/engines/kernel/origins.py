@@ -5,14 +5,19 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 
 from leadline.agents.dqn import DQN
+from leadline.agents.ensembles import EnsembleAgent
 from leadline.core.environment import FiniteEnvironment, FiniteModel
 from leadline.core.keys import stream
+from leadline.core.task import Dense, Task
 from leadline.engines import rounds
+from leadline.envs.mnist import Mnist
 from leadline.parts.ensemble import Ensemble
+from leadline.parts.networks import Linear, Torso
 
 _NUMBER = jax.ShapeDtypeStruct((), np.uint32)
 
@@ -20,14 +25,24 @@ _NUMBER = jax.ShapeDtypeStruct((), np.uint32)
 class Origins:
     """Draws one member at a time, so that one compilation serves every ensemble size."""
 
-    def __init__(self, agent: Any, env: FiniteEnvironment) -> None:
-        self._members = agent.members
-        alone = agent if isinstance(agent, DQN) else dataclasses.replace(agent, ensemble_size=1)
+    def __init__(self, agent: Any, env: Any) -> None:
+        self._members, self._env, task = agent.members, env, agent.task
+        alone = (
+            dataclasses.replace(agent, ensemble_size=1)
+            if isinstance(agent, EnsembleAgent)
+            else agent
+        )
         self._numbers, shape = rounds.split_settings(alone)
-        self._member = _compile_member(shape, env, *rounds.shapes_of(self._numbers))
-        self._model = _compile_model(env)
+        if isinstance(env, Mnist):
+            # The first weights depend only on the images' size, and a cache can key on that.
+            task = Task(Dense(task.observations.shape), task.actions)
+        else:
+            self._model = _compile_model(env)
+        self._member = _compile_member(shape, task, *rounds.shapes_of(self._numbers))
 
     def model(self, seed: int) -> FiniteModel:
+        if isinstance(self._env, Mnist):
+            return _digits_model(self._env)
         return jax.device_get(self._model(np.uint32(seed)))
 
     def networks(self, seed: int) -> list[tuple[Ensemble, Ensemble | None]]:
@@ -37,6 +52,13 @@ class Origins:
         return jax.tree.map(lambda *each: np.concatenate(each), *drawn)
 
 
+def _digits_model(env: Mnist) -> FiniteModel:
+    """`Bandit.step` as tables. The state that each episode starts at is left to `Dice`."""
+    right = (np.asarray(env.labels)[:, None] == np.arange(len(env.actions))).astype(np.float32)
+    reward, ended = 2 * right - 1, np.full(right.shape, len(right))
+    return FiniteModel(0, ended, reward, 0 * right, {"accuracy": right, "regret": 1 - reward})
+
+
 @functools.lru_cache(maxsize=64)
 def _compile_model(env: FiniteEnvironment) -> Callable[..., Any]:
     return (
@@ -44,16 +66,26 @@ def _compile_model(env: FiniteEnvironment) -> Callable[..., Any]:
     )
 
 
+def _with_mean_as_head(learner: Any) -> tuple[Torso, Linear]:
+    """Bayesian DQN's mean values as an ordinary network."""
+    weight = learner.posterior.mean.T
+    like = Linear(*weight.shape, "lecun", jax.random.key(0))
+    head = eqx.tree_at(
+        lambda x: (x.weight, x.bias), like, (weight, np.zeros(weight.shape[1], np.float32))
+    )
+    return learner.torso, head
+
+
 @functools.lru_cache(maxsize=64)
-def _compile_member(
-    shape: Any, env: FiniteEnvironment, structure: Any, leaves: tuple
-) -> Callable[..., Any]:
+def _compile_member(shape: Any, task: Task, structure: Any, leaves: tuple) -> Callable[..., Any]:
     def member(numbers: Any, seed: jax.Array, k: jax.Array) -> Any:
-        agent: Any = rounds.join_settings(numbers, shape, env.task)
+        agent: Any = rounds.join_settings(numbers, shape, task)
         key = stream(seed, "learner")
-        if not isinstance(agent, DQN):
+        if isinstance(agent, EnsembleAgent):
             return agent.first_networks(key, k[None])
-        torso, head = jax.tree.map(lambda weights: weights[None], agent.init(key).online)
+        learner = agent.init(key)
+        network = learner.online if isinstance(agent, DQN) else _with_mean_as_head(learner)
+        torso, head = jax.tree.map(lambda weights: weights[None], network)
         return [(Ensemble(torso, head, shared=False), None)] * 2
 
     return jax.jit(member).lower(jax.tree.unflatten(structure, leaves), _NUMBER, _NUMBER).compile()

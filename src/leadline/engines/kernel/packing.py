@@ -1,11 +1,14 @@
 """Turning an agent's first weights and an environment's tables into the kernel's arrays."""
 
+import sys
 from typing import Any
 
 import jax
 import numpy as np
 
+from leadline.agents.bayesian_dqn import BayesianDQN
 from leadline.core.environment import Chance, FiniteModel
+from leadline.core.task import Rows
 from leadline.kernel import activations
 from leadline.kernel.network import Network
 from leadline.kernel.state import ACTOR, INDEX, TALLY, Settings, World
@@ -14,15 +17,18 @@ from leadline.parts.replay_agent import ReplayAgent
 
 
 def kernel_settings(agent: ReplayAgent, until_discovery: bool, phase: int) -> Settings:
+    # A bandit's targets are its rewards, so its target network is never read.
+    bandit = isinstance(agent.task.observations, Rows)
     return Settings(
         activation=activations.CODES[agent.activation],
         shared_batch=getattr(agent, "shared_batch", False),
+        fixed_head=isinstance(agent, BayesianDQN),
         discount=agent.discount,
         learning_rate=getattr(agent, "step_size", agent.learning_rate),
         weight_decay=agent.weight_decay,
         first_learning_step=agent.first_learning_step,
         update_period=agent.update_period,
-        target_period=agent.target_period,
+        target_period=sys.maxsize if bandit else agent.target_period,
         until_discovery=until_discovery,
         phase=phase,
     )
@@ -70,7 +76,7 @@ def views(packed: Network, like: Ensemble, part: int = 0) -> list[np.ndarray]:
     """Views into `packed` of each weight and bias, without padding: [member, ..., gate, unit].
 
     `part` 0 is the weights, and 1 and 2 are Adam's moments. The first layer has a row for each
-    kernel state but the last, which stays zero.
+    pixel, or for each kernel state but the last. The row after those stays zero.
     """
     first, second, head = (np.split(layer, 3, axis=2)[part] for layer in packed)
     gates = second.shape[2] // head.shape[2]
@@ -86,9 +92,8 @@ def views(packed: Network, like: Ensemble, part: int = 0) -> list[np.ndarray]:
     ]
 
 
-def pack(packed: Network, ensemble: Ensemble, observations: np.ndarray) -> None:
+def pack(packed: Network, ensemble: Ensemble, inputs: np.ndarray) -> None:
+    """`inputs` names the rows of the first layer to keep, and then one for the row of zeros."""
     first, *rest = (np.asarray(leaf) for leaf in jax.tree.leaves(ensemble))
-    for view, leaf in zip(
-        views(packed, ensemble), [first[:, observations[:-1]], *rest], strict=True
-    ):
+    for view, leaf in zip(views(packed, ensemble), [first[:, inputs[:-1]], *rest], strict=True):
         view[...] = leaf.reshape(view.shape)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from leadline.agents.bayesian_dqn import BayesianDQN
 from leadline.agents.dqn import DQN
 from leadline.agents.ensembles import BootstrappedDQN, PriorDQN
 from leadline.core.agent import Agent
 from leadline.core.environment import FiniteEnvironment, Problem
+from leadline.core.task import Rows
+from leadline.envs.mnist import Mnist
 from leadline.parts.replay_agent import ReplayAgent
 
-# Every setting of its three agents is ruled on here, and a test fails when one is not.
+_AGENTS = DQN, BootstrappedDQN, PriorDQN, BayesianDQN
+# Every setting of its four agents is ruled on here, and a test fails when one is not.
 ANY_VALUE = frozenset(
     {
         "activation",
@@ -21,16 +25,23 @@ ANY_VALUE = frozenset(
         "epsilon_fraction",
         "epsilon_start",
         "first_target",
+        "forgetting",
         "freeze_episodes",
         "hidden_sizes",
         "learning_rate",
         "learning_starts",
         "mask_probability",
+        "noise_std",
+        "posterior_batch",
+        "posterior_period",
         "prefill_replay",
         "prior_fan_in",
         "prior_scale",
+        "prior_std",
         "replay_capacity",
+        "sample_period",
         "scale_learning_rate",
+        "settling",
         "shared_batch",
         "target_period",
         "update_period",
@@ -46,16 +57,28 @@ ONE_VALUE: dict[str, Any] = {
 }
 
 
-def declined_because(agent: Agent, env: Problem) -> str | None:
+def _beyond_its_tables(env: Problem) -> str | None:
+    if type(env) is Mnist:
+        return None
     if not isinstance(env, FiniteEnvironment) or env.episode_length is None:
-        return "it needs a finite-state environment such as deep-sea"
+        return "it needs mnist or a finite-state environment such as deep-sea"
     tabulated = next(cls for cls in type(env).__mro__ if "model" in vars(cls))
     subclasses = type(env).__mro__[: type(env).__mro__.index(tabulated)]
     if any({"step", "reset"} & vars(cls).keys() for cls in subclasses):
         return f"it would play {tabulated.__name__}'s own rules, which this subclass changes"
+    return None
+
+
+def declined_because(agent: Agent, env: Problem) -> str | None:
+    if reason := _beyond_its_tables(env):
+        return reason
     # A subclass may have changed anything.
-    if not isinstance(agent, ReplayAgent) or type(agent) not in (DQN, BootstrappedDQN, PriorDQN):
-        return "it implements only dqn, bootstrapped-dqn and prior-dqn"
+    if not isinstance(agent, ReplayAgent) or type(agent) not in _AGENTS:
+        return "it implements only dqn, bootstrapped-dqn, prior-dqn and bayesian-dqn"
+    if isinstance(env, Mnist) and not isinstance(agent, DQN | BayesianDQN):
+        return "on mnist it implements only dqn and bayesian-dqn"
+    if isinstance(agent, BayesianDQN) and agent.prefill_replay:
+        return "for bayesian-dqn it needs agent.prefill_replay at its default, False"
     for name, value in ONE_VALUE.items():
         if getattr(agent, name, value) != value:
             return f"it needs agent.{name} at its default, {value}"
@@ -71,4 +94,13 @@ def bytes_needed(agent: ReplayAgent) -> int:
     batch = max(agent.batch_size, agent.actors) * (4 * (first + second) + 4 * agent.members)
     policies = agent.actors * agent.task.observations.shape[0]
     floats = 8 * weights + batch + policies + getattr(agent, "diversity_probes", 0)
+    if isinstance(observations := agent.task.observations, Rows):
+        # The lit pixels, of all images and of a batch, and some tables over images and actions.
+        images, pixels = observations.table.shape
+        floats += 2 * pixels * (images + max(agent.batch_size, agent.actors))
+        floats += 32 * images * agent.task.actions
+    if isinstance(agent, BayesianDQN):
+        width = agent.hidden_sizes[1]
+        floats += 3 * agent.task.actions * width * (3 * width + 4 * agent.actors)
+        floats += 4 * agent.posterior_batch
     return 4 * floats + (16 + agent.members) * agent.replay_capacity
