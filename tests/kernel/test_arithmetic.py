@@ -43,8 +43,8 @@ def lazy_adam(row, gradients, first_step, rate, decay, gaps):
     _lazy_adam(trained, Matrix(gradients), len(gradients), first_step, rate, decay, gaps)
 
 
-# One register, and each way of making up the rest from strips of two and three.
-@pytest.mark.parametrize("width", [8, 16, 24, 32, 40, 56])
+# One strip and several, equal and not, where the widest is AVX2's 24 floats or AVX-512's 96.
+@pytest.mark.parametrize("width", [8, 16, 24, 32, 40, 56, 104])
 def test_products_and_transposes_equal_numpys(width):
     rng = np.random.default_rng(width)
     rows, inner = rng.integers(1, 30, size=2)

@@ -41,7 +41,7 @@ def stretch_ends(rounds: int | None, actors: int) -> np.ndarray:
 
 class Ledger:
     def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+        self._setup, self._rounds = setup, setup.rounds
         self._ends = stretch_ends(setup.rounds, setup.agent.actors)
         self._sums: Arrays = {}  # [stretch, (total, count)]
         self._milestones = Milestones(setup) if setup.config.budget.milestones else None
@@ -61,7 +61,7 @@ class Ledger:
 
     @property
     def progress(self) -> float:
-        if self._setup.rounds is None and self.round < self._ends[-1]:
+        if self._rounds is None and self.round < self._ends[-1]:
             return min(self.episodes / (self._setup.config.budget.episodes or 1), 1.0)
         return max(self.round, 0) / int(self._ends[-1])
 
@@ -81,7 +81,7 @@ class Ledger:
         """The round at which the warm-up or the current stretch ends."""
         if self.round < 0:
             return 0
-        return int(self._ends[np.searchsorted(self._ends, self.round, side="right")])
+        return int(self._ends[self._ends.searchsorted(self.round, side="right")])
 
     @property
     def next_check(self) -> int:
@@ -112,22 +112,23 @@ class Ledger:
                 self._milestones.count(self.round, self.episodes, round(chunk.sums[WRONG_TURN][0]))
 
     def measure(self, sums: Sums) -> None:
-        stretch = np.searchsorted(self._ends, self.round)
+        stretch = self._ends.searchsorted(self.round)
         for name, (total, count) in sums.items():
             if name not in self._sums:
                 self._sums[name] = np.zeros((len(self._ends), 2))
-            self._sums[name][stretch] += total, count
+            self._sums[name][stretch, 0] += total
+            self._sums[name][stretch, 1] += count
             self.diverged |= name in _VITAL and not math.isfinite(total)
 
     @property
     def _ends_so_far(self) -> np.ndarray:
-        used = np.searchsorted(self._ends, self.round) + 1
+        used = self._ends.searchsorted(self.round) + 1
         return np.minimum(self._ends[:used], max(self.round, 0))
 
     def curves(self) -> Arrays:
         ends = self._ends_so_far
         starts = np.arange(len(ends))
-        if self._setup.rounds is None:
+        if self._rounds is None:
             # Merge the many short stretches, into at most `CURVE_POINTS` of about equal length.
             points = -(-ends * CURVE_POINTS // max(self.round, 1))
             starts = np.flatnonzero(np.diff(points, prepend=-1))

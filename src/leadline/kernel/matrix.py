@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, models, register_model, unbox
 
-from leadline.kernel.vector import FLOATS, LANES, Vector, intrinsic, lower_builtin, type_callable
+from leadline.kernel.vector import LANES, Vector, intrinsic, lower_builtin, type_callable
 
 _CACHE_LINE = 16  # In floats.
 
@@ -119,23 +119,25 @@ def from_row(typing: Any, matrix: Any, row: Any) -> Any:
     return matrix(matrix, row), emit
 
 
-def _registers(context: Any, builder: Any, kinds: Any, values: Any, count: int) -> list[Any]:
-    """Pointers to so many registers, from `matrix[row, column]` on."""
-    start = builder.bitcast(_address(context, builder, kinds, values), FLOATS.as_pointer())
-    return [cgutils.gep_inbounds(builder, start, i) for i in range(count)]
+def _registers(context: Any, builder: Any, kinds: Any, values: Any, vector: Vector) -> list[Any]:
+    """Pointers to a vector's registers, from `matrix[row, column]` on."""
+    start = _address(context, builder, kinds, values)
+    return [
+        builder.bitcast(cgutils.gep_inbounds(builder, start, 2 * LANES * i), floats.as_pointer())
+        for i, floats in enumerate(vector.registers)
+    ]
 
 
-def loader(registers: int | None) -> Any:
-    """A function `load(matrix, row, column)` that reads so many registers, or a row's worth."""
+def loader(groups: int | None) -> Any:
+    """A function `load(matrix, row, column)` that reads so many groups, or a row's worth."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        count = signature.return_type.registers
-        pointers = _registers(context, builder, signature.args, values, count)
-        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in pointers])
+        pointers = _registers(context, builder, signature.args, values, signature.return_type)
+        return cgutils.pack_struct(builder, [builder.load(at, align=4) for at in pointers])
 
     @intrinsic
     def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-        return Vector(registers or matrix.columns // LANES)(matrix, row, types.intp), emit
+        return Vector(groups or matrix.columns // LANES)(matrix, row, types.intp), emit
 
     return load
 
@@ -169,7 +171,7 @@ def narrowed(typing: Any, matrix: Any, like: Any) -> Any:
 @intrinsic
 def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointers = _registers(context, builder, signature.args, values, vector.registers)
+        pointers = _registers(context, builder, signature.args, values, vector)
         for at, register in zip(pointers, cgutils.unpack_tuple(builder, values[3]), strict=True):
             builder.store(register, at, align=4)
 

@@ -1,12 +1,15 @@
 """SIMD vectors for Numba, with the arithmetic operators, so that the kernel reads as mathematics.
 
-A `Vector` is one or more registers of eight floats. The instructions are LLVM's portable ones:
-eight lanes are one register under AVX2 and AVX-512, and two under NEON. Registers stay separate
-values because LLVM splits one wider vector into scalars wherever it crosses a branch.
+A `Vector` is some groups of eight floats, paired into registers of sixteen. The instructions are
+LLVM's portable ones: sixteen lanes are one register under AVX-512, two under AVX2 and four under
+NEON. Registers stay separate values because LLVM splits a vector of an odd size into scalars
+wherever it crosses a branch.
 """
 
+import functools
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numba
@@ -14,12 +17,12 @@ import numba.extending
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import models, register_model
 
 LANES = 8
+AVX_512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 Vec = Any  # A `Vector` as Python's type checker sees it.
 njit: Any = numba.njit
@@ -42,28 +45,46 @@ def compiled(function: Function) -> Function:
 
 
 class Vector(types.Type):
-    def __init__(self, registers: int) -> None:
-        self.registers = registers
-        super().__init__(f"Vector({registers})")
+    def __init__(self, groups: int) -> None:
+        self.groups = groups
+        lanes = [2 * LANES] * (groups // 2) + [LANES] * (groups % 2)
+        self.registers = [ir.VectorType(ir.FloatType(), count) for count in lanes]
+        super().__init__(f"Vector({groups})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.ArrayType(FLOATS, vector.registers))
+        super().__init__(manager, vector, ir.LiteralStructType(vector.registers))
 
 
-def _unpack(context: Any, builder: Any, kind: Any, value: Any, registers: int) -> list[Any]:
-    """So many registers: a vector's, repeated as need be, or a number's in every lane."""
-    if isinstance(kind, Vector):
-        return [builder.extract_value(value, i % kind.registers) for i in range(registers)]
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(FLOATS(ir.Undefined), number, ir.IntType(32)(0))
-    return [_shuffle(builder, first, first, [0] * LANES)] * registers
+def _integers(lanes: list[int]) -> Any:
+    return ir.VectorType(ir.IntType(32), len(lanes))(lanes)
 
 
-def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(_INTEGERS, lanes))
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Iterable[int]) -> Any:
+    return builder.shuffle_vector(a, b, _integers(list(lanes)))
+
+
+def _groups(builder: Any, registers: list[Any]) -> list[Any]:
+    return [
+        _shuffle(builder, register, register, range(start, start + LANES))
+        for register in registers
+        for start in range(0, register.type.count, LANES)
+    ]
+
+
+def _unpack(context: Any, builder: Any, kind: Any, value: Any, like: Vector) -> list[Any]:
+    """Registers like `like`'s: a vector's, cut or repeated as need be, or a number's throughout."""
+    if not isinstance(kind, Vector):
+        number = context.cast(builder, value, kind, types.float32)
+        first = builder.insert_element(like.registers[0](ir.Undefined), number, ir.IntType(32)(0))
+        return [_shuffle(builder, first, first, [0] * floats.count) for floats in like.registers]
+    registers = cgutils.unpack_tuple(builder, value)
+    if kind == like:
+        return registers
+    groups = itertools.cycle(_groups(builder, registers))
+    return [_shuffle(builder, next(groups), next(groups), range(x.count)) for x in like.registers]
 
 
 def _result(a: Any, b: Any) -> Vector | None:
@@ -74,11 +95,11 @@ def _result(a: Any, b: Any) -> Vector | None:
 def _emitter(instruction: Callable[..., Any]) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [
-            _unpack(context, builder, kind, value, signature.return_type.registers)
+            _unpack(context, builder, kind, value, signature.return_type)
             for kind, value in zip(signature.args, values, strict=True)
         ]
         pairs = zip(*operands, strict=True)
-        return cgutils.pack_array(builder, [instruction(builder, *pair) for pair in pairs])
+        return cgutils.pack_struct(builder, [instruction(builder, *pair) for pair in pairs])
 
     return emit
 
@@ -109,9 +130,13 @@ _operator((operator.truediv,), "fdiv")
 
 
 def _call(builder: Any, name: str, register: Any) -> Any:
-    signature = ir.FunctionType(FLOATS, [FLOATS])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v8f32")
-    return builder.call(function, [register])
+    floats = register.type
+    signature, name = ir.FunctionType(floats, [floats]), f"llvm.{name}.v{floats.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [register])
+
+
+def _bits(builder: Any, register: Any) -> Any:
+    return builder.bitcast(register, ir.VectorType(ir.IntType(32), register.type.count))
 
 
 # Adding this to a float32 rounds it to an integer, which lands in the sum's low bits.
@@ -120,20 +145,20 @@ _ROUNDER_BITS, _LARGEST_POWER = 0x4B400000, 30
 
 
 def _times_power_of_two(builder: Any, value: Any, rounded: Any) -> Any:
-    bits = builder.bitcast(rounded, _INTEGERS)
+    bits, lanes = _bits(builder, rounded), value.type.count
     for beyond, limit in ((">", _LARGEST_POWER), ("<", -_LARGEST_POWER)):
-        edge = _INTEGERS([_ROUNDER_BITS + limit] * LANES)
+        edge = _integers([_ROUNDER_BITS + limit] * lanes)
         bits = builder.select(builder.icmp_signed(beyond, bits, edge), edge, bits)
-    exponent = builder.shl(bits, _INTEGERS([23] * LANES))
-    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), FLOATS)
+    exponent = builder.shl(bits, _integers([23] * lanes))
+    return builder.bitcast(builder.add(_bits(builder, value), exponent), value.type)
 
 
 # Each of these keeps a NaN in its first argument.
 maximum = _lanewise(lambda ll, a, b: ll.select(ll.fcmp_ordered(">", b, a), b, a))
 zero_if_smaller = _lanewise(
-    lambda ll, a, b: ll.select(ll.fcmp_ordered("<", _call(ll, "fabs", a), b), FLOATS(None), a)
+    lambda ll, a, b: ll.select(ll.fcmp_ordered("<", _call(ll, "fabs", a), b), a.type(None), a)
 )
-one_if_greater = _lanewise(lambda ll, a, b: ll.uitofp(ll.fcmp_ordered(">", a, b), FLOATS))
+one_if_greater = _lanewise(lambda ll, a, b: ll.uitofp(ll.fcmp_ordered(">", a, b), a.type))
 # `a * 2**n`, where b is `n + ROUNDER`, and n is clipped to ±30.
 times_power_of_two = _lanewise(_times_power_of_two)
 # A vector as wide as a, filled with b.
@@ -146,13 +171,30 @@ def sqrt(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def paired(typing: Any, vector: Any) -> Any:
+    """Under AVX-512, a vector with zeros added to fill its last register. Elsewhere, the vector.
+
+    A number then needs spreading over only one size of register.
+    """
+    kind = Vector(vector.groups + vector.groups % 2) if AVX_512 else vector
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        *whole, last = cgutils.unpack_tuple(builder, values[0])
+        last = _shuffle(builder, last, last.type(None), range(kind.registers[-1].count))
+        return cgutils.pack_struct(builder, [*whole, last])
+
+    return kind(vector), emit
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of all lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, *others = cgutils.unpack_tuple(builder, values[0], vector.registers)
-        for register in others:
-            sums = builder.fadd(sums, register, flags=["contract"])
+        first, *others = cgutils.unpack_tuple(builder, values[0])
+        odd = [others.pop()] if others and vector.groups % 2 else []
+        add = functools.partial(builder.fadd, flags=["contract"])
+        sums = functools.reduce(add, _groups(builder, [functools.reduce(add, others, first)]) + odd)
         for distance in (4, 2, 1):
             partners = [lane ^ distance for lane in range(LANES)]
             sums = builder.fadd(sums, _shuffle(builder, sums, sums, partners))
@@ -163,7 +205,7 @@ def total(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def transposed(typing: Any, square: Any) -> Any:
-    """The columns of eight one-register rows."""
+    """The columns of eight rows of eight."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         rows = [builder.extract_value(values[0], [row, 0]) for row in range(LANES)]
@@ -175,6 +217,6 @@ def transposed(typing: Any, square: Any) -> Any:
                 _shuffle(builder, rows[i & ~half], rows[i | half], lower if i & half else upper)
                 for i in range(LANES)
             ]
-        return cgutils.pack_array(builder, [cgutils.pack_array(builder, [row]) for row in rows])
+        return cgutils.pack_array(builder, [cgutils.pack_struct(builder, [row]) for row in rows])
 
     return square(square), emit

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,8 @@ from leadline.parts.ensemble import Ensemble
 from leadline.parts.networks import Linear, Torso
 
 _NUMBER = jax.ShapeDtypeStruct((), np.uint32)
+# Threads that start together would otherwise each compile the same functions.
+_COMPILING = threading.Lock()
 
 
 class Origins:
@@ -33,12 +36,13 @@ class Origins:
             else agent
         )
         self._numbers, shape = rounds.split_settings(alone)
-        if isinstance(env, Mnist):
-            # The first weights depend only on the images' size, and a cache can key on that.
-            task = Task(Dense(task.observations.shape), task.actions)
-        else:
-            self._model = _compile_model(env)
-        self._member = _compile_member(shape, task, *rounds.shapes_of(self._numbers))
+        with _COMPILING:
+            if isinstance(env, Mnist):
+                # The first weights depend only on the images' size, and a cache can key on that.
+                task = Task(Dense(task.observations.shape), task.actions)
+            else:
+                self._model = _compile_model(env)
+            self._member = _compile_member(shape, task, *rounds.shapes_of(self._numbers))
 
     def model(self, seed: int) -> FiniteModel:
         if isinstance(self._env, Mnist):
