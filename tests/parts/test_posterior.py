@@ -42,6 +42,20 @@ def test_the_posterior_equals_the_closed_form(forgetting, x64, tolerance):
     )
 
 
+@pytest.mark.parametrize("count", [0, 1, 256, 257, 700])
+def test_only_the_chosen_samples_count_however_many_blocks_they_fill(count):
+    rng = np.random.default_rng(count)
+    features, targets = rng.normal(size=(700, 4)), rng.normal(size=700)
+    chosen = rng.permutation(700) < count
+    model = LinearGaussian(prior_std=0.5, noise_std=0.8, forgetting=0.3)
+
+    posterior = model.posterior(model.update(model.no_evidence(4), features, targets, chosen))
+
+    mean, covariance = closed_form(model, [(features[chosen], targets[chosen])])
+    np.testing.assert_allclose(posterior.mean, mean, atol=1e-5)
+    np.testing.assert_allclose(posterior.scale.T @ posterior.scale, covariance, atol=1e-6)
+
+
 @pytest.mark.parametrize("size", [100.0, 50_000.0])
 def test_collinear_and_huge_features_leave_it_finite_and_right(size):
     features = np.full((10_000, 2), size, np.float32)

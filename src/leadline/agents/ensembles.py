@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from leadline.core.agent import Clock, Stats, Transition
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
+from leadline.parts.adam import adamw
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble, Table, Values, with_prior
 from leadline.parts.networks import MLP
@@ -88,7 +89,7 @@ class EnsembleAgent(ReplayAgent):
         return self.learning_rate * (self.members if self.scale_learning_rate else 1)
 
     def optimiser(self) -> optax.GradientTransformation:
-        return optax.adamw(self.step_size, weight_decay=self.weight_decay)
+        return adamw(self.step_size, self.weight_decay)
 
     def new_ensemble(self, key: PRNGKeyArray, members: Members) -> Ensemble:
         return Ensemble.draw(
@@ -169,27 +170,23 @@ class EnsembleAgent(ReplayAgent):
         self, learner: Learner, actors: Array, key: PRNGKeyArray
     ) -> tuple[Learner, Array, Array]:
         observations = self.task.observations
-        # The axes are sample, member.
-        slots = learner.replay.slots(
-            key, (self.batch_size, 1 if self.shared_batch else self.members)
-        )
-        batch, mask, noise = learner.replay[jnp.broadcast_to(slots, (len(slots), self.members))]
+        batches = 1 if self.shared_batch else self.members
+        # The axes are member, sample: the order in which XLA multiplies a stack of matrices.
+        slots = learner.replay.slots(key, (self.batch_size, batches)).T
+        batch, mask, noise = learner.replay[jnp.repeat(slots, self.members // batches, axis=0)]
 
-        def on_batch(values: Values, obs: Array) -> Float[Array, "sample member action"]:
-            return jax.vmap(lambda obs: values.values(observations, obs))(obs)
-
-        def own(views: Array) -> Float[Array, "sample member"]:
-            return jnp.diagonal(views, axis1=1, axis2=2)
+        def own(views: Array) -> Float[Array, "member sample"]:
+            return jnp.diagonal(views, axis1=0, axis2=2).T
 
         online = with_prior(learner.online, learner.prior)
         targets = jax.vmap(jax.vmap(lambda t, q, c: td_target(t, self.discount, q, c)))(
             batch if noise is None else batch._replace(reward=batch.reward + own(noise)),
-            on_batch(learner.target, batch.next_obs),
-            on_batch(online, batch.next_obs) if self.double_q else None,
+            learner.target.values(observations, batch.next_obs),
+            online.values(observations, batch.next_obs) if self.double_q else None,
         )
 
         def loss(network: Ensemble) -> tuple[Array, Array]:
-            values = on_batch(with_prior(network, learner.prior), batch.obs)
+            values = with_prior(network, learner.prior).values(observations, batch.obs)
             chosen = jax.vmap(jax.vmap(value_of))(values, batch.action)
             errors = (chosen - targets) ** 2
             return (errors if mask is None else jnp.where(own(mask), errors, 0)).mean(), chosen

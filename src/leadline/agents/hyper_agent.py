@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from leadline.core.agent import Clock, Stats, Transition
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
+from leadline.parts.adam import adamw
 from leadline.parts.networks import Linear, Torso, WeightInit, feature_count, features
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
@@ -94,7 +95,7 @@ class HyperAgent(ReplayAgent):
         return (self.update_period,)
 
     def optimiser(self) -> optax.GradientTransformation:
-        return optax.adamw(self.learning_rate, eps=ADAM_EPSILON, weight_decay=self.weight_decay)
+        return adamw(self.learning_rate, self.weight_decay, ADAM_EPSILON)
 
     def init(self, key: PRNGKeyArray) -> Learner:
         # One batched draw compiles faster than two.

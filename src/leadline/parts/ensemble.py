@@ -1,6 +1,6 @@
 """K value functions side by side: as networks, as their sum, or as a table.
 
-All three answer `values(observations, obs)`, where member k is asked about `obs[k]`, and
+All three answer `values(observations, obs)`, where member k is asked about the batch `obs[k]`, and
 `all_values(observations, obs)`, where every member is asked about the same observation.
 """
 
@@ -15,6 +15,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from leadline.core.task import Observations, OneHot, Task
 from leadline.parts.networks import Linear, Torso, WeightInit, feature_count, features
+
+Batch = Float[Array, "member sample action"]
 
 
 class Ensemble(eqx.Module):
@@ -57,18 +59,17 @@ class Ensemble(eqx.Module):
             self.torso if self.shared else pick(self.torso), pick(self.head), self.shared
         )
 
-    def values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
-        return self._apply(observations, obs, obs_axis=0)
+    def values(self, observations: Observations, obs: Array) -> Batch:
+        def member(torso: Torso, head: Linear, batch: Array) -> Array:
+            return jax.vmap(lambda one: head(features(torso, observations, one)))(batch)
+
+        return jax.vmap(member, (None if self.shared else 0, 0, 0))(self.torso, self.head, obs)
 
     def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
-        return self._apply(observations, obs, obs_axis=None)
-
-    def _apply(self, observations: Observations, obs: Array, obs_axis: int | None) -> Array:
-        def member(torso: Torso, head: Linear, obs: Array) -> Array:
+        def member(torso: Torso, head: Linear) -> Array:
             return head(features(torso, observations, obs))
 
-        axes = (None if self.shared else 0, 0, obs_axis)
-        return jax.vmap(member, axes)(self.torso, self.head, obs)
+        return jax.vmap(member, (None if self.shared else 0, 0))(self.torso, self.head)
 
 
 class Table(eqx.Module):
@@ -81,8 +82,8 @@ class Table(eqx.Module):
         states = jnp.arange(observations.size + 1)
         return Table(jax.vmap(lambda obs: source.all_values(observations, obs))(states))
 
-    def values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
-        return self.entries[obs, jnp.arange(len(obs))]
+    def values(self, observations: Observations, obs: Array) -> Batch:
+        return self.entries[obs, jnp.arange(len(obs))[:, None]]
 
     def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
         return self.entries[obs]
@@ -92,7 +93,7 @@ class WithPrior(eqx.Module):
     network: Ensemble
     prior: Ensemble | Table
 
-    def values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
+    def values(self, observations: Observations, obs: Array) -> Batch:
         return self.network.values(observations, obs) + self.prior.values(observations, obs)
 
     def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:

@@ -13,6 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from leadline.core.agent import Agent, Clock, Stats, Transition
 from leadline.core.settings import setting
 from leadline.errors import InputError
+from leadline.parts.adam import adamw
 from leadline.parts.control import when
 from leadline.parts.networks import MLP, Activation, ConvNet, Torso, WeightInit
 from leadline.parts.replay import Replay
@@ -87,7 +88,7 @@ class ReplayAgent(Agent):
         return Replay.empty(self.blank(), self.replay_capacity)
 
     def optimiser(self) -> optax.GradientTransformation:
-        return optax.adamw(self.learning_rate, weight_decay=self.weight_decay)
+        return adamw(self.learning_rate, self.weight_decay)
 
     def descend(self, weights: Any, moments: Any, gradient: Any) -> tuple[Any, Any]:
         """One step of the optimiser. Returns the new weights and moments."""

@@ -40,10 +40,12 @@ def seconds_for(setup: Setup) -> float:
     batch, hidden = _guess(agent, "batch_size", 1), _guess(agent, "hidden_sizes", (1,))
     gates = 2 if getattr(agent, "activation", "") == "glu" else 1
     inner = gates * sum(a * b for a, b in itertools.pairwise(hidden))
-    if setup.config.engine == "kernel":
-        return 1e-6 * (updates * (2 + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
     observations = agent.task.observations
     first = gates * math.prod(observations.shape) * hidden[0]
+    if setup.config.engine == "kernel":
+        # Of an image, only the lit pixels count, but all of the first layer's weights move.
+        lit = 0 if isinstance(observations, OneHot) else first * (8 + batch / 5) / 16_000
+        return 1e-6 * (updates * (2 + lit + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
     multiplied = inner + (0 if isinstance(observations, OneHot) else first)
     if isinstance(observations, OneHot) and hasattr(agent, "row_learning_rate"):
         first = batch * hidden[0]  # Only the batch's rows move.

@@ -28,6 +28,9 @@ _MOST_RUNS_ON_A_GPU = 1024
 _IDLE_SECONDS = 120
 # At these sizes the thread pools of XLA and BLAS only get in the way.
 ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
+# XLA unrolls a loop over a narrow layer before it can be vectorised, and it then runs five times
+# more slowly. It ignores an extra option that it does not know.
+_NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling=true"
 
 
 def work_on_packed(job: bytes) -> Done:
@@ -89,7 +92,8 @@ _idle: list[loky.ProcessPoolExecutor] = []
 def _new_process() -> loky.ProcessPoolExecutor:
     # Compiled programs pile up in a worker, and loky then replaces it. That is what we want.
     warnings.filterwarnings("ignore", "A worker was restarted while some jobs", module="loky")
-    environment = ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu"}
+    flags = f"{_NO_UNROLLING} {os.environ.get('XLA_FLAGS', '')}"
+    environment = ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": flags}
     return loky.ProcessPoolExecutor(
         1, timeout=_IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=environment
     )
