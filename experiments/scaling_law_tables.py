@@ -48,6 +48,12 @@ def read_table(folder: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(path, dtype=dict.fromkeys(texts, str)).fillna(dict.fromkeys(texts, ""))
 
 
+def write_table(folder: Path, name: str, table: pd.DataFrame) -> None:
+    draft = table_path(folder, name).with_suffix(".draft")
+    table.to_csv(draft, index=False, float_format="%.5g")
+    draft.replace(table_path(folder, name))
+
+
 def write_tables(paths: Sequence[Path], folder: Path, seeds: int | None) -> None:
     stores = [Store.existing(path) for path in paths]
 
@@ -59,7 +65,7 @@ def write_tables(paths: Sequence[Path], folder: Path, seeds: int | None) -> None
     for name, table in condense(runs, curves, seeds).items():
         if table_path(folder, name).exists():
             table = merged(read_table(folder, name), table, KEYS[name])
-        table.to_csv(table_path(folder, name), index=False, float_format="%.5g")
+        write_table(folder, name, table)
         print(f"{table_path(folder, name)}: {len(table):,} rows")
 
 
@@ -69,16 +75,21 @@ def merged(old: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFram
     return pd.concat(parts).sort_values(keys, kind="stable")
 
 
+def walked_studies(seeds: int | None) -> dict[str, Part]:
+    """`seeds` reduces the main grid's."""
+    studies = {MAIN: parse_study(study_for("scaling-law", "", None, seeds)[0])[0]}
+    for name in (*SWEEPS, PAPER, RATE_SCALING):
+        (studies[name],) = parse_study(read_study(STUDIES / f"{name}.toml"))
+    return studies
+
+
 def condense(
     runs: pd.DataFrame, curves: CurveSource, seeds: int | None = None
 ) -> dict[str, pd.DataFrame]:
     """A run may count in several studies' cells, but only once among the costs."""
     runs = _with_changes(runs)
-    walk, _ = parse_study(study_for("scaling-law", "", None, seeds)[0])
     lone, followed = parse_study(read_study(STUDIES / "small-ensembles.toml"))
-    studies = {MAIN: walk, LONE: lone}
-    for name in (*SWEEPS, PAPER, RATE_SCALING):
-        (studies[name],) = parse_study(read_study(STUDIES / f"{name}.toml"))
+    studies = walked_studies(seeds) | {LONE: lone}
     rows = {
         "counts": [
             {"study": name} | row
@@ -111,7 +122,7 @@ def _with_changes(runs: pd.DataFrame) -> pd.DataFrame:
     for preset in PRESETS:
         for name, value in _settings(preset).items():
             if name in runs and name != ENSEMBLE_SIZE:
-                differs = runs[name].notna() & (value_texts(runs[name], 8) != _text(value))
+                differs = runs[name].notna() & (value_texts(runs[name], 8) != setting_text(value))
                 runs.loc[differs & (runs["preset"] == preset), "varied"] += f" {name}"
     return runs.assign(varied=runs["varied"].str.strip())
 
@@ -124,7 +135,7 @@ def _settings(name: str) -> dict[str, Any]:
     }
 
 
-def _text(value: Any) -> str:
+def setting_text(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple) else value_text(value, 8)
 
 
@@ -137,7 +148,11 @@ def _counts(runs: pd.DataFrame, study: str, part: Part) -> Iterator[dict[str, An
             own = runs[runs["agent"] == agent]
             if setting:
                 own = own[own[setting].isin([value])]
-            names = {"agent": agent, "setting": setting, "value": _text(value) if setting else ""}
+            names = {
+                "agent": agent,
+                "setting": setting,
+                "value": setting_text(value) if setting else "",
+            }
             own = _complete(own, part.seeds, *lattice, f"{study} {agent} {names['value']}".strip())
             if len(own):
                 cells = count_verdicts(own, CELL).merge(own.groupby(CELL)[WORK].sum().reset_index())
