@@ -11,7 +11,7 @@ from leadline.engines.job import Done, Run
 from leadline.errors import InputError, import_extra
 from leadline.studies import costs
 from leadline.studies.packing import pack
-from leadline.studies.workers import ONE_THREAD, Pool, Watch, work_on_packed
+from leadline.studies.workers import ONE_THREAD, Pool, Watch, work_on_packed, xla_flags
 
 _CONNECT_SECONDS = 10
 
@@ -25,8 +25,9 @@ def _work_remotely(job: bytes, expected_version: str) -> Done:
         raise RuntimeError(
             f"This worker has Leadline {version('leadline')}, not {expected_version}."
         )
-    # XLA reads its thread count when it starts, which on a fresh worker is yet to happen.
+    # XLA reads these when it starts, which on a fresh worker is yet to happen.
     os.environ.setdefault("PJRT_NPROC", ONE_THREAD["PJRT_NPROC"])
+    os.environ["XLA_FLAGS"] = xla_flags()
     return work_on_packed(job)
 
 

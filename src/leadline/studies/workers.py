@@ -2,7 +2,6 @@
 
 import abc
 import concurrent.futures
-import contextlib
 import os
 import signal
 import threading
@@ -10,6 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from multiprocessing import resource_tracker
 
 import cloudpickle
 import jax
@@ -31,6 +31,12 @@ ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
 # XLA unrolls a loop over a narrow layer before it can be vectorised, and it then runs five times
 # more slowly. It ignores an extra option that it does not know.
 _NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling=true"
+
+
+def xla_flags() -> str:
+    """For every worker, here or on a cluster, since they change how results are rounded."""
+    own = os.environ.get("XLA_FLAGS", "")
+    return own if _NO_UNROLLING in own else f"{_NO_UNROLLING} {own}"
 
 
 def work_on_packed(job: bytes) -> Done:
@@ -92,8 +98,8 @@ _idle: list[loky.ProcessPoolExecutor] = []
 def _new_process() -> loky.ProcessPoolExecutor:
     # Compiled programs pile up in a worker, and loky then replaces it. That is what we want.
     warnings.filterwarnings("ignore", "A worker was restarted while some jobs", module="loky")
-    flags = f"{_NO_UNROLLING} {os.environ.get('XLA_FLAGS', '')}"
-    environment = ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": flags}
+    environment = ONE_THREAD | compilation_cache()
+    environment |= {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
     return loky.ProcessPoolExecutor(
         1, timeout=_IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=environment
     )
@@ -158,7 +164,9 @@ class LocalPool(Pool):
                 raise concurrent.futures.CancelledError
             process = _idle.pop() if _idle else _new_process()
             self._processes.add(process)
-            with contextlib.suppress(AttributeError):  # Windows has no signal masks.
+            if os.name == "posix":
+                # loky would start this later, and starting it clears the mask.
+                resource_tracker.ensure_running()
                 # A new process inherits this, which covers it until `_serve` has run.
                 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             future = process.submit(work_on_packed, job)
