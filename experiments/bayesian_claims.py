@@ -1,7 +1,7 @@
 """The tables and figures of docs/bayesian-dqn-study.md. It trains nothing.
 
-With a store, it first condenses that into experiments/results. The store may be that of
-bayesian_runs.py, or of the whole study. With Adkins, Bowling and White's results, it scores those.
+With the store of bayesian_runs.py, it first condenses that into experiments/results. With Adkins,
+Bowling and White's results, it scores those.
 
 Usage: python experiments/bayesian_claims.py [--store STORE] [--ppo TABLE]
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scaling_law_tables import merged
+from scipy import stats
 
 from leadline.analysis.intervals import grouped_means, student_factor
 from leadline.analysis.normalising import normalised_scores
@@ -36,7 +36,18 @@ USUAL = {
     "epsilon_start": 1,
 }
 SETTINGS = ["forgetting", "settling", "epsilon_end", "epsilon_fraction", *USUAL]
-KEYS = ["task", "steps", "agent", "setting"]
+# The best value of each setting alone, in Table 1 of the thesis.
+TABLE_1 = pd.DataFrame(
+    [
+        [0.01, 1000, 2000, 100, 0.5, 0.8],
+        [0.9, 2000, 2000, 100, 1, 1.2],
+        [0.01, 500, 5000, 50, 1, 1],
+        [0.01, 500, 5000, 500, 1, 0.8],
+    ],
+    index=TASKS,
+    columns=["forgetting", *list(USUAL)[:5]],
+)
+KEYS = ["task", "agent", "setting"]
 MEASURES = [
     "score",
     "final_return",
@@ -70,7 +81,7 @@ def setting_of(run: pd.Series) -> str:
 
 
 def condense(folder: str) -> None:
-    """Writes a row for each run, and mean curves. Rows that the store lacks are kept."""
+    """Writes a row for each run, and mean curves."""
     store = Store.existing(folder)
     runs = store.table().query("status in ('finished', 'diverged')")
     runs = runs.assign(task=runs.apply(task_of, axis=1), setting=runs.apply(setting_of, axis=1))
@@ -78,15 +89,15 @@ def condense(folder: str) -> None:
     curves = store.curves(runs["run_id"])
     coverage = [curves[run_id].get("coverage") for run_id in runs["run_id"]]
     runs["visited_100_times"] = [np.nan if c is None else (c >= 100).sum() for c in coverage]
-    extend(runs[[*KEYS, "seed", *MEASURES]], "bayesian-runs.csv", [*KEYS, "seed"])
+    write(runs[[*KEYS, "seed", "env_steps", *MEASURES]], "bayesian-runs.csv")
 
     rows = []
-    for run in compared(runs).query("setting in @LINES and status == 'finished'").itertuples():
+    for run in runs.query("setting in @LINES and status == 'finished'").itertuples():
         own = pd.DataFrame({x: curves[run.run_id][x] for x in ("step", "return", "exploration")})
         points = own.groupby(own.index * POINTS // len(own)).mean()
         rows.append(points.assign(task=run.task, setting=run.setting))
     means = pd.concat(rows).groupby(["task", "setting", "step"]).mean()
-    extend(means.reset_index(), "bayesian-curves.csv", ["task", "setting"])
+    write(means.reset_index(), "bayesian-curves.csv")
 
 
 def condense_ppo(file: str) -> None:
@@ -104,16 +115,6 @@ def condense_ppo(file: str) -> None:
 
 def write(table: pd.DataFrame, name: str) -> None:
     table.to_csv(RESULTS / name, index=False, float_format="%.6g")
-
-
-def extend(table: pd.DataFrame, name: str, keys: list[str]) -> None:
-    write(merged(pd.read_csv(RESULTS / name), table, keys), name)
-
-
-def compared(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each task's runs at the one budget that has the most settings."""
-    counts = runs.groupby(["task", "steps"])["setting"].transform("nunique")
-    return runs[counts == counts.groupby(runs["task"]).transform("max")]
 
 
 def sensitivities(runs: pd.DataFrame) -> list[Sensitivity]:
@@ -141,26 +142,40 @@ def across_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     return table.assign(mean=mean, low=mean - half, high=mean + half).sort_values("mean")
 
 
-def effects(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each setting alone, on the seeds that all share: its best value, and its effects."""
-    base, rows = {"forgetting": 0.01} | USUAL, []
-    runs = runs[runs["seed"] < 2]
-    means = runs.groupby(["setting", "task"])[["score", "mean_exploration"]].mean()
+def one_at_a_time() -> dict[str, dict[str, float]]:
+    """For each setting that the thesis varies, the value that each label stands for."""
+    base = {"forgetting": 0.01} | USUAL
     settings = study_for("bayesian-dqn", "", None)[0]["part"][0]["one_at_a_time"]["agent"]
-    for name, values in settings.items():
-        labels = {setting_of(pd.Series(base | {name: x}).add_prefix("agent.")): x for x in values}
-        for task, own in means.query("setting in @labels").groupby("task"):
-            own = own.droplevel("task").rename(index=labels).sort_index()
-            score, exploration = own["score"], own["mean_exploration"]
-            row = {"task": task, "setting": name, "best": score.idxmax(), "range": np.ptp(score)}
-            rows.append(row | {"exploration": " ".join(f"{x:.3f}" for x in exploration)})
+    return {
+        name: {setting_of(pd.Series(base | {name: x}).add_prefix("agent.")): x for x in values}
+        for name, values in settings.items()
+    }
+
+
+def effects(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each setting alone: its best value, whether the values differ at all, and their effects."""
+    rows = []
+    for name, labels in one_at_a_time().items():
+        for task, own in runs[runs["setting"].isin(labels)].groupby("task"):
+            by_value = own.groupby(own["setting"].map(labels))
+            score = by_value["score"].mean()
+            row = {"task": task, "setting": name, "best": score.idxmax()}
+            row |= {"thesis": TABLE_1.at[task, name], "range": np.ptp(score)}
+            row["p"] = stats.kruskal(*(each for _, each in by_value["score"])).pvalue
+            for measure in ("score", "mean_exploration", "mean_uncertainty"):
+                row[measure] = " ".join(f"{x:.3g}" for x in by_value[measure].mean())
+            rows.append(row)
     return pd.DataFrame(rows).set_index(["task", "setting"]).sort_index()
 
 
 def bests(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each agent's best setting on each task, without `settling`."""
+    """The best setting on each task: of dqn, of those changed alone, and of the other trials."""
     means = grouped_means(runs[~runs["setting"].str.contains("settling")], KEYS, "score")
-    return means.loc[means.groupby(["task", "agent"])["mean"].idxmax()].set_index(KEYS)
+    alone = means["setting"].isin([label for own in one_at_a_time().values() for label in own])
+    means["among"] = np.select([means["agent"] == "dqn", alone], ["dqn", "alone"], "optimisation")
+    groups = means.groupby(["task", "among"])["mean"]
+    best = means.assign(settings=groups.transform("size")).loc[groups.idxmax()]
+    return best.drop(columns="agent").set_index(["task", "among"])
 
 
 def learning(curves: pd.DataFrame) -> Figure:
@@ -206,14 +221,9 @@ def main() -> None:
     runs = pd.read_csv(RESULTS / "bayesian-runs.csv")
     scores = grouped_means(runs, KEYS, "score").set_index(KEYS)
     means = scores.join(runs.groupby(KEYS)[MEASURES[1:]].mean())
-    runs = compared(runs)
-    # Solving DeepSea 20 is dozens of normalised units, which would hide the rest of the plane.
-    ours = sensitivities(runs[runs["task"] != "DeepSea 20"])
-    scored = (
-        pd.DataFrame([*sensitivities(runs), *ours])
-        .drop(columns=["hyperparameters", "dimensionality"])
-        .T
-    )
+    ours = sensitivities(runs)
+    scored = pd.DataFrame([*ours, *sensitivities(runs[runs["task"] != "DeepSea 20"])])
+    scored = scored.drop(columns=["hyperparameters", "dimensionality"]).T
     for table in (means, scored, across_tasks(runs), effects(runs), bests(runs)):
         print(table.to_string(float_format="{:.4g}".format, na_rep=""), end="\n\n")
 
