@@ -224,7 +224,8 @@ def main() -> None:
     ours = sensitivities(runs)
     scored = pd.DataFrame([*ours, *sensitivities(runs[runs["task"] != "DeepSea 20"])])
     scored = scored.drop(columns=["hyperparameters", "dimensionality"]).T
-    for table in (means, scored, across_tasks(runs), effects(runs), bests(runs)):
+    learnt = runs.query("task == 'DeepSea 20' and goals >= 1000").set_index([*KEYS, "seed"])
+    for table in (means, scored, across_tasks(runs), effects(runs), bests(runs), learnt[["goals"]]):
         print(table.to_string(float_format="{:.4g}".format, na_rep=""), end="\n\n")
 
     FIGURES.mkdir(exist_ok=True)
