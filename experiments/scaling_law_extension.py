@@ -74,6 +74,16 @@ class _Counts:
         while cells := walk.advance(results):
             for cell in cells:
                 found[cell] = self._fill((*line, *cell), part, changes)
+        self._drop_stragglers(line, part)
+
+    def _drop_stragglers(self, line: Line, part: Part) -> None:
+        """Forgets the cells that only a walk with fewer seeds visited."""
+        with self._lock:
+            table = read_table(self._folder, "counts")
+            own = table[KEYS["counts"][: len(line)]].eq(list(line)).all(axis=1)
+            own &= table["ensemble_size"].isin(part.frontier.ensemble_sizes)
+            short = table["runs"] + table["diverged"] < part.seeds
+            write_table(self._folder, "counts", table[~(own & short)])
 
     def _fill(self, key: tuple, part: Part, changes: dict[str, Any]) -> int:
         """Completes a cell, and returns its discoveries."""

@@ -67,8 +67,9 @@ def test_extending_the_counts_in_steps_gives_those_of_one_sweep(script, tmp_path
     monkeypatch.setattr(
         extension, "walked_studies", lambda n: {"main": parse_study(study | {"seeds": n})[0]}
     )
-    for name in ("counts", "costs"):
-        script.write_table(tmp_path, name, pd.DataFrame(columns=script.COLUMNS[name]))
+    off_the_walk = ["main", "prior-dqn", "", "", 3, 40, 0, 1, 0, 1000, 1.0]
+    for name, rows in {"counts": [off_the_walk], "costs": []}.items():
+        script.write_table(tmp_path, name, pd.DataFrame(rows, columns=script.COLUMNS[name]))
 
     for seeds in (2, 5, 5):
         extension.extend_counts(["main"], tmp_path, seeds)
