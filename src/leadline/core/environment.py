@@ -97,6 +97,14 @@ class FiniteEnvironment(Environment):
     def model(self, layout: Any) -> FiniteModel: ...
 
 
+class FiniteBandit(Environment):
+    """A bandit over images that can also be written out as tables, with a state for each image."""
+
+    @abc.abstractmethod
+    def model(self) -> FiniteModel:
+        """Its start means nothing, since each episode draws its own image."""
+
+
 class Advance(NamedTuple):
     """One step of every actor in a simulator. Each array has a leading axis over actors.
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from leadline.agents.bayesian_dqn import BayesianDQN
 from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
 from leadline.engines.host import HostTraining
 from leadline.engines.jax_engine import JaxTraining
 from leadline.engines.job import Done, Run
-from leadline.engines.kernel.support import declined_because
+from leadline.engines.kernel.support import declined_because, has_posterior
 from leadline.errors import InputError, unknown
 
 ENGINES = ("auto", "kernel", "jax", "host")
@@ -43,6 +42,6 @@ def work(
         from leadline.engines.kernel.bayesian import BayesianTraining
         from leadline.engines.kernel.engine import KernelTraining
 
-        bayesian = isinstance(runs[0].setup.agent, BayesianDQN)
+        bayesian = has_posterior(runs[0].setup.agent)
         return (BayesianTraining if bayesian else KernelTraining)(runs).work(seconds, watch)
     return (JaxTraining if engine == "jax" else HostTraining)(runs).work(seconds, watch)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leadline.core.environment import FiniteBandit, FiniteModel
 from leadline.core.settings import internal, setting
 from leadline.envs import mnist_files
 from leadline.envs.bandit import Bandit
@@ -13,7 +14,7 @@ _DIGITS = tuple("0123456789")
 _FULL_SIZE = 60_000
 
 
-class Mnist(Bandit):
+class Mnist(Bandit, FiniteBandit):
     """Shows a training image, and pays 1 for naming its digit and -1 otherwise."""
 
     path: str = setting("", "Folder of MNIST's IDX files. Empty downloads them.", recorded=False)
@@ -42,6 +43,11 @@ class Mnist(Bandit):
             # The same number of images may be MNIST compressed anew, or something else entirely.
             verdict = "not recognised as" if len(images) == _FULL_SIZE else "not"
             self._data = f"{len(images):,} images from IDX files, {verdict} the full MNIST"
+
+    def model(self) -> FiniteModel:
+        right = (np.asarray(self.labels)[:, None] == np.arange(len(_DIGITS))).astype(np.float32)
+        reward, ended = 2 * right - 1, np.full(right.shape, len(right))
+        return FiniteModel(0, ended, reward, 0 * right, {"accuracy": right, "regret": 1 - reward})
 
     @property
     def actions(self) -> tuple[str, ...]:

@@ -12,11 +12,10 @@ import numpy as np
 
 from leadline.agents.dqn import DQN
 from leadline.agents.ensembles import EnsembleAgent
-from leadline.core.environment import FiniteEnvironment, FiniteModel
+from leadline.core.environment import FiniteBandit, FiniteEnvironment, FiniteModel
 from leadline.core.keys import stream
 from leadline.core.task import Dense, Task
 from leadline.engines import rounds
-from leadline.envs.mnist import Mnist
 from leadline.parts.ensemble import Ensemble
 from leadline.parts.networks import Linear, Torso
 
@@ -37,7 +36,7 @@ class Origins:
         )
         self._numbers, shape = rounds.split_settings(alone)
         with _COMPILING:
-            if isinstance(env, Mnist):
+            if isinstance(env, FiniteBandit):
                 # The first weights depend only on the images' size, and a cache can key on that.
                 task = Task(Dense(task.observations.shape), task.actions)
             else:
@@ -45,8 +44,8 @@ class Origins:
             self._member = _compile_member(shape, task, *rounds.shapes_of(self._numbers))
 
     def model(self, seed: int) -> FiniteModel:
-        if isinstance(self._env, Mnist):
-            return _digits_model(self._env)
+        if isinstance(self._env, FiniteBandit):
+            return self._env.model()
         return jax.device_get(self._model(np.uint32(seed)))
 
     def networks(self, seed: int) -> list[tuple[Ensemble, Ensemble | None]]:
@@ -54,13 +53,6 @@ class Origins:
         members = np.arange(self._members, dtype=np.uint32)
         drawn = [self._member(self._numbers, np.uint32(seed), k) for k in members]
         return jax.tree.map(lambda *each: np.concatenate(each), *drawn)
-
-
-def _digits_model(env: Mnist) -> FiniteModel:
-    """`Bandit.step` as tables. The state that each episode starts at is left to `Dice`."""
-    right = (np.asarray(env.labels)[:, None] == np.arange(len(env.actions))).astype(np.float32)
-    reward, ended = 2 * right - 1, np.full(right.shape, len(right))
-    return FiniteModel(0, ended, reward, 0 * right, {"accuracy": right, "regret": 1 - reward})
 
 
 @functools.lru_cache(maxsize=64)
@@ -73,10 +65,9 @@ def _compile_model(env: FiniteEnvironment) -> Callable[..., Any]:
 def _with_mean_as_head(learner: Any) -> tuple[Torso, Linear]:
     """Bayesian DQN's mean values as an ordinary network."""
     weight = learner.posterior.mean.T
-    like = Linear(*weight.shape, "lecun", jax.random.key(0))
-    head = eqx.tree_at(
-        lambda x: (x.weight, x.bias), like, (weight, np.zeros(weight.shape[1], np.float32))
-    )
+    features, actions = weight.shape
+    like = Linear(features, actions, "lecun", jax.random.key(0))
+    head = eqx.tree_at(lambda x: (x.weight, x.bias), like, (weight, np.zeros(actions, np.float32)))
     return learner.torso, head
 
 

@@ -6,9 +6,8 @@ from leadline.agents.bayesian_dqn import BayesianDQN
 from leadline.agents.dqn import DQN
 from leadline.agents.ensembles import BootstrappedDQN, PriorDQN
 from leadline.core.agent import Agent
-from leadline.core.environment import FiniteEnvironment, Problem
+from leadline.core.environment import FiniteBandit, FiniteEnvironment, Problem
 from leadline.core.task import Rows
-from leadline.envs.mnist import Mnist
 from leadline.parts.replay_agent import ReplayAgent
 
 _AGENTS = DQN, BootstrappedDQN, PriorDQN, BayesianDQN
@@ -58,7 +57,8 @@ ONE_VALUE: dict[str, Any] = {
 
 
 def _beyond_its_tables(env: Problem) -> str | None:
-    if type(env) is Mnist:
+    # A subclass that inherits the tables may have changed the rules.
+    if isinstance(env, FiniteBandit) and "model" in vars(type(env)):
         return None
     if not isinstance(env, FiniteEnvironment) or env.episode_length is None:
         return "it needs mnist or a finite-state environment such as deep-sea"
@@ -75,7 +75,7 @@ def declined_because(agent: Agent, env: Problem) -> str | None:
     # A subclass may have changed anything.
     if not isinstance(agent, ReplayAgent) or type(agent) not in _AGENTS:
         return "it implements only dqn, bootstrapped-dqn, prior-dqn and bayesian-dqn"
-    if isinstance(env, Mnist) and not isinstance(agent, DQN | BayesianDQN):
+    if isinstance(env, FiniteBandit) and not isinstance(agent, DQN | BayesianDQN):
         return "on mnist it implements only dqn and bayesian-dqn"
     if isinstance(agent, BayesianDQN) and agent.prefill_replay:
         return "for bayesian-dqn it needs agent.prefill_replay at its default, False"
@@ -85,6 +85,10 @@ def declined_because(agent: Agent, env: Problem) -> str | None:
     if len(agent.hidden_sizes) != 2:
         return "it needs two hidden layers"
     return None
+
+
+def has_posterior(agent: Agent) -> bool:
+    return isinstance(agent, BayesianDQN)
 
 
 def bytes_needed(agent: ReplayAgent) -> int:
