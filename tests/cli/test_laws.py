@@ -38,3 +38,10 @@ def test_planning_needs_no_store_and_credits_the_published_counts():
     # With ψ = 0.8732, three members give 0.48 and four 0.58. Each makes 50,000 × 12 / 24 updates.
     assert "K = 4 (95% interval" in text and "100,000 member-updates" in text
     assert "Knyazhitskiy" in text
+
+
+@pytest.mark.usefixtures("counts")
+def test_only_a_plan_that_the_published_ceiling_stops_points_to_the_learning_rate():
+    assert "scale_learning_rate=false" in printed("plan --hardness 35")
+    assert "scale_learning_rate" not in printed("plan --hardness 8")
+    assert "scale_learning_rate" not in printed("plan counts.csv --hardness 30")

@@ -1,5 +1,6 @@
 """Our discovery counts beside those of Knyazhitskiy (2025), whose data is CC BY 4.0."""
 
+from dataclasses import replace
 from importlib import resources
 
 import pandas as pd
@@ -8,6 +9,7 @@ from scipy import stats
 from leadline.analysis.cells import CELL, cell_counts
 from leadline.analysis.counts import checked_counts
 from leadline.analysis.law import Fit, fit_law
+from leadline.analysis.planning import Plan
 from leadline.analysis.run_cost import Cost
 
 CREDIT = "Knyazhitskiy, A Unified Scaling Law for Bootstrapped DQNs (2025), CC BY 4.0"
@@ -26,6 +28,17 @@ def published_cost(names: tuple[str, str, str], members: int, hardness: float) -
     """By the thesis's recipe, in which an episode has as many steps as the sea is deep."""
     updates = members * int(EPISODES * hardness // STEPS_PER_UPDATE)
     return Cost(updates, note="The published counts record no times: `sweep --dry-run` gives one.")
+
+
+def with_cause_of_ceiling(plan: Plan) -> Plan:
+    """For a plan from the published counts, where their ceiling leaves no size sure to suffice."""
+    if plan.best_probability is None or plan.safe_ensemble_size:
+        return plan
+    cause = (
+        "This preset multiplies the learning rate by K. With agent.scale_learning_rate=false, "
+        "large prior-dqn ensembles go deeper than these counts show."
+    )
+    return replace(plan, warnings=(*plan.warnings, cause))
 
 
 def comparable_counts(runs: pd.DataFrame) -> pd.DataFrame:

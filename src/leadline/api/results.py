@@ -12,7 +12,7 @@ import pandas as pd
 from leadline.analysis.cells import cell_counts, cell_runs
 from leadline.analysis.law import BEST_OF_K, LAWS, Fit, fit_law
 from leadline.analysis.planning import Plan, plan_ensembles
-from leadline.analysis.published import published_cost, published_counts
+from leadline.analysis.published import published_cost, published_counts, with_cause_of_ceiling
 from leadline.analysis.refined import fit_refined
 from leadline.analysis.run_cost import stored_cost, table_cost
 from leadline.analysis.sensitivity import Sensitivity, score_sensitivity, sensitivity_of_runs
@@ -84,8 +84,10 @@ def plan(
         )
     opened = None if source is None else _open(source)
     planned = partial(plan_ensembles, _counts(opened), float(hardness), float(probability), law)
+    if opened is None:
+        return [with_cause_of_ceiling(own) for own in planned(published_cost)]
     if not isinstance(opened, pd.DataFrame):
-        return planned(published_cost if opened is None else table_cost)
+        return planned(table_cost)
     lone = opened["agent"][opened.reindex(columns=[ENSEMBLE_SIZE])[ENSEMBLE_SIZE].isna()]
     return planned(partial(stored_cost, cell_runs(opened)), set(lone))
 
