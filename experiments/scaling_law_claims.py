@@ -59,6 +59,19 @@ def shared_psi(evidence: Evidence) -> Rows:
             )
 
 
+def shared_seeds(evidence: Evidence) -> Rows:
+    """Discoveries over eight cells in blocks of 32 seeds, and what sharing seeds adds to error."""
+    found = evidence.seeds.pivot(index="seed", columns="hardness", values="discovered")
+    if len(found):
+        totals = found.sum(axis=1)
+        yield {
+            "blocks": ", ".join(map(str, totals.groupby(totals.index // 32).sum())),
+            "standard error, over independent cells'": number(
+                np.sqrt(totals.var() / found.var().sum()), 2
+            ),
+        }
+
+
 def laws(evidence: Evidence) -> Rows:
     """Each law on each grid's own cells."""
     for (source, agent), own in evidence.grids.items():
@@ -151,13 +164,12 @@ def five_times(evidence: Evidence) -> Rows:
         for size in (size for size in seconds if 5 * size in firsts):
             limit = _hardest_found(plain[plain["ensemble_size"] == 5 * size])
             beyond = prior[(prior["ensemble_size"] == size) & (prior["hardness"] > limit)]
-            beyond = beyond.nsmallest(1, "hardness")
             row = {"source": source, "K": f"{size} against {5 * size}"}
             row |= {
                 "lead in n": _depth(seconds[size] - firsts[5 * size]),
                 "larger one's hardest": limit,
             }
-            yield row | {"prior-dqn in the next cell": _tally(beyond)}
+            yield row | {"prior-dqn beyond it": _tally(beyond)}
 
 
 def diversity(evidence: Evidence) -> Rows:
@@ -248,17 +260,19 @@ def learning_rate(evidence: Evidence) -> Rows:
 
 
 def cost(evidence: Evidence) -> Rows:
-    """Training, in hours of one worker's time. Each run counts once."""
+    """Training, in hours of one worker's time. Each run counts once in the total."""
     parts = [(f"{own.preset} {own.varied}", own) for _, own in evidence.costs.iterrows()]
-    for name, own in [*parts, ("total", evidence.costs.sum(numeric_only=True))]:
+    parts.append(("total", evidence.costs.sum(numeric_only=True)))
+    main = evidence.counts[evidence.counts["study"] == MAIN]
+    for name, own in [*parts, ("of which the main grid", main.sum(numeric_only=True))]:
         row = {"part": name, "runs": f"{own.runs:,.0f}", "hours": f"{own.seconds / 3600:.2f}"}
         yield row | {"member-updates": f"{own.member_updates:,.0f}"}
 
 
 CLAIMS = (
-    *(shared_psi, laws, refined_law, held_out, single_members, residual_shape, large_ensembles),
-    *(returns, reach, five_times, diversity, sweep_values, sweep_trends, prior_lead),
-    *(paper_preset, learning_rate, cost),
+    *(shared_psi, shared_seeds, laws, refined_law, held_out, single_members, residual_shape),
+    *(large_ensembles, returns, reach, five_times, diversity, sweep_values, sweep_trends),
+    *(prior_lead, paper_preset, learning_rate, cost),
 )
 
 

@@ -32,6 +32,7 @@ class Evidence:
 
     counts: pd.DataFrame
     costs: pd.DataFrame
+    seeds: pd.DataFrame
     grids: dict[tuple[str, str], Landscape]
     sweeps: list[Sweep]
     diversity: dict[str, dict[bool, Band]]
@@ -39,7 +40,7 @@ class Evidence:
 
 
 def read_evidence(folder: Path) -> Evidence:
-    counts, curves, costs = (read_table(folder, name) for name in COLUMNS)
+    counts, curves, costs, seeds = (read_table(folder, name) for name in COLUMNS)
     counts = counts[counts["runs"] > 0].assign(env="", group=counts["value"])
     sources = {OURS: counts[counts["study"] == MAIN], PUBLISHED: published_counts()}
     grids = {
@@ -59,4 +60,4 @@ def read_evidence(folder: Path) -> Evidence:
         diversity.setdefault(agent, {})[discovered] = Band(*lines, own["seeds"].iloc[0])
     rates = counts[counts["study"] == RATE_SCALING]
     arms = {ARMS[value]: own for value, own in rates.groupby("value", sort=False)}
-    return Evidence(counts, costs, grids, sweeps, diversity, arms)
+    return Evidence(counts, costs, seeds, grids, sweeps, diversity, arms)

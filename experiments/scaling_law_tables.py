@@ -1,4 +1,4 @@
-"""From stores to the three small tables behind the scaling thesis's claims page."""
+"""From stores to the small tables behind the scaling thesis's claims page."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -29,11 +29,13 @@ KEYS = {
     "counts": ["study", "agent", "setting", "value", *CELL],
     "diversity": ["agent"],
     "costs": ["preset", "varied"],
+    "seeds": ["hardness", "seed"],
 }
 COLUMNS = {
     "counts": [*KEYS["counts"], "discoveries", "runs", "diverged", *WORK],
     "diversity": ["agent", "discovered", "runs", "seeds", "share", "mean", "low", "high"],
     "costs": ["preset", "varied", "runs", *WORK],
+    "seeds": [*KEYS["seeds"], "discovered"],
 }
 
 
@@ -103,6 +105,7 @@ def condense(
                 ["preset", "varied"]
             )
         ],
+        "seeds": _by_seed(runs),
     }
     tables = {name: pd.DataFrame(rows[name], columns=COLUMNS[name]) for name in COLUMNS}
     for name in ("counts", "costs"):
@@ -170,6 +173,15 @@ def _diversity(runs: pd.DataFrame, part: Part, curves: CurveSource) -> Iterator[
             for point in zip(band.time, band.value, band.low, band.high, strict=True):
                 row = agent, discovered, count, band.seeds, *point
                 yield dict(zip(COLUMNS["diversity"], row, strict=True))
+
+
+def _by_seed(runs: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each run of the study of how much a count depends on the seeds that its cells share."""
+    (part,) = parse_study(read_study(STUDIES / "seed-blocks.toml"))
+    own = runs[(runs["preset"] == part.preset) & (runs["varied"] == "") & runs["until_discovery"]]
+    own = own[own["agent"].isin(part.agent)]
+    own = _complete(own, part.seeds, part.grid[ENSEMBLE_SIZE], part.grid["env.size"], "seed-blocks")
+    return own.reindex(columns=COLUMNS["seeds"]).astype(int).to_dict("records")
 
 
 def _complete(

@@ -48,6 +48,15 @@ def test_each_study_gets_just_its_own_complete_cells(script):
     assert tables["costs"]["member_updates"].sum() == 1000 * (len(runs) - 1)
 
 
+def test_the_study_of_shared_seeds_keeps_each_run_of_its_whole_cells(script):
+    whole, short = (
+        scaling_rows(0.8, (2,), (n,), seeds, **BASE) for n, seeds in [(5, 128), (6, 32)]
+    )
+    runs = table(whole + short)
+    kept = script.condense(runs, curves_of(runs))["seeds"].sort_values("seed")
+    assert kept.to_numpy().tolist() == [[5, row["seed"], row["discovered"]] for row in whole]
+
+
 def test_new_tables_replace_their_own_cells_and_keep_the_rest(script, tmp_path):
     def counts(depths, seeds):
         runs = table(scaling_rows(0.9, (4,), depths, seeds, **BASE))
