@@ -1,6 +1,7 @@
 """Studies that are killed, interrupted or spread over a cluster end as if they had not been."""
 
 import contextlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -85,7 +86,10 @@ def test_twenty_kills_change_nothing(study, tmp_path):
     launcher = multiprocessing.get_context("forkserver")
     launcher.set_forkserver_preload(["leadline.api.training", "leadline.engines.kernel.engine"])
     rng, finished, resumed, orphans = random.Random(0), set(), 0, []
-    for kill in range(20):
+    for kill in itertools.count():
+        # How many kills leave a checkpoint depends on the machine, so go on until enough have.
+        if kill >= 20 and resumed > 5:
+            break
         before = written(tmp_path)
         process = launcher.Process(target=command_line, args=[arguments(study[0], tmp_path)])
         process.start()
@@ -102,7 +106,7 @@ def test_twenty_kills_change_nothing(study, tmp_path):
 
     last = json.loads(start(study[0], tmp_path).communicate()[0])
 
-    assert last["reused"] == len(finished) > 0 and resumed > 5
+    assert last["reused"] == len(finished) > 0
     assert_same_store(tmp_path, study[1])
     assert not list(tmp_path.glob("checkpoints/*.npz")) and not (tmp_path / "damaged").exists()
     assert not [p for p in orphans if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
