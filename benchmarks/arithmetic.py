@@ -11,9 +11,9 @@ import timeit
 
 import numpy as np
 
+from leadline.config.setups import Builder, Request
 from leadline.engines.job import Run
-from leadline.engines.kernel.engine import KernelTraining
-from leadline.studies.setups import Builder, Request
+from leadline.engines.kernel.engine import KernelTrainer
 
 SIDE, ROUNDS = 1536, 100
 
@@ -31,7 +31,7 @@ def kernel() -> float:
     per_state = 6 * (first * second + second * agent.task.actions)
     operations = seconds = 0.0
     for seed in range(4):
-        training = KernelTraining([Run(setup, seed)])
+        training = KernelTrainer([Run(setup, seed)])
         training.begin(None)
         training.play(-agent.warmup_rounds, 0)
         for start in range(0, setup.rounds, ROUNDS):

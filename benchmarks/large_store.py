@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from leadline.config.setups import Builder
+from leadline.config.study_file import parse_study, read_study
 from leadline.records.outcome import Outcome, Status
 from leadline.store.folder import Store
 from leadline.store.schema import to_row
 from leadline.studies.planning import plan
-from leadline.studies.setups import Builder
-from leadline.studies.study_file import parse_study, read_study
 
 STUDY = """agent = ["bootstrapped-dqn", "prior-dqn"]
 env = "deep-sea"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from leadline.envs.idx import write_idx
+from leadline.envs.bandits.idx import write_idx
 
 
 def main() -> None:

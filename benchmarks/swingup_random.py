@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, PRNGKeyArray
 
-from leadline.envs.cartpole import Cart
-from leadline.envs.swingup import STEPS, CartPoleSwingup
+from leadline.envs.jax.cartpole import Cart
+from leadline.envs.jax.swingup import STEPS, CartPoleSwingup
 
 EPISODES = 100_000
 

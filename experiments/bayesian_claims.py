@@ -15,9 +15,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from leadline.analysis.intervals import grouped_means, student_factor
-from leadline.analysis.normalising import normalised_scores
-from leadline.analysis.sensitivity import Sensitivity, score_sensitivity
+from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity
+from leadline.analysis.stats.intervals import grouped_means, student_factor
+from leadline.analysis.stats.normalising import normalised_scores
 from leadline.reports import style
 from leadline.reports.sensitivity import plane
 from leadline.store.folder import Store

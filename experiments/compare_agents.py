@@ -15,8 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import leadline
-from leadline.analysis.bands import Curves, curve_band
-from leadline.analysis.intervals import mean_interval
+from leadline.analysis.stats.bands import Curves, curve_band
+from leadline.analysis.stats.intervals import mean_interval
 from leadline.reports import style
 
 RESULTS = Path(__file__).parent / "results"

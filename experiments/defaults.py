@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.datasets import load_digits
 
 import leadline
-from leadline.analysis.intervals import mean_interval
+from leadline.analysis.stats.intervals import mean_interval
 
 RANDOM_PLAY = {"agent.epsilon_end": 1, "agent.learning_starts": 10**9}
 

@@ -14,9 +14,9 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 import leadline
-from leadline.analysis.intervals import mean_interval
+from leadline.analysis.stats.intervals import mean_interval
 from leadline.core.environment import Step
-from leadline.envs.mnist import Mnist
+from leadline.envs.bandits.mnist import Mnist
 
 
 class FaultyMnist(Mnist):

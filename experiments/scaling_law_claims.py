@@ -18,13 +18,17 @@ from scaling_law_evidence import (
 )
 from scaling_law_tables import LONE, MAIN, PAPER
 
-from leadline.analysis.agreement import agreement
-from leadline.analysis.frontier import Crossing, half_crossings, half_frontier
-from leadline.analysis.intervals import mean_interval
-from leadline.analysis.law import Fit, fit_law, hardness_at, residuals
-from leadline.analysis.published import compare_with_published, published_counts, same_cell_fits
-from leadline.analysis.refined import PARAMETERS
-from leadline.analysis.sweeps import Sweep, psi_change, shared_cells
+from leadline.analysis.laws.frontier import Crossing, half_crossings, half_frontier
+from leadline.analysis.laws.law import Fit, fit_law, hardness_at, residuals
+from leadline.analysis.laws.published import (
+    compare_with_published,
+    published_counts,
+    same_cell_fits,
+)
+from leadline.analysis.laws.refined import PARAMETERS
+from leadline.analysis.laws.sweeps import Sweep, psi_change, shared_cells
+from leadline.analysis.stats.agreement import agreement
+from leadline.analysis.stats.intervals import mean_interval
 from leadline.cli.printing import number, table
 
 Rows = Iterator[dict[str, Any]]

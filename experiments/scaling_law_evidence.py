@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 from scaling_law_tables import COLUMNS, MAIN, RATE_SCALING, SWEEPS, read_table
 
-from leadline.analysis.bands import Band
-from leadline.analysis.cells import GROUP
-from leadline.analysis.published import published_counts
-from leadline.analysis.scaling import Landscape, landscape
-from leadline.analysis.sweeps import Sweep, sweep_of
+from leadline.analysis.laws.published import published_counts
+from leadline.analysis.laws.sweeps import Sweep, sweep_of
+from leadline.analysis.runs.cells import GROUP
+from leadline.analysis.stats.bands import Band
+from leadline.reports.summaries.scaling import Landscape, landscape
 
 BOOTSTRAPPED, PRIOR = AGENTS = ("bootstrapped-dqn", "prior-dqn")
 OURS, PUBLISHED = "ours", "published"

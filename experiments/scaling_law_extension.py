@@ -21,14 +21,13 @@ from scaling_law_tables import (
     write_table,
 )
 
+from leadline.config.setups import Builder, Request
+from leadline.config.study_file import Part
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
-from leadline.records.outcome import Outcome, Status
+from leadline.records.outcome import Outcome, Status, Verdict
 from leadline.records.run import ENSEMBLE_SIZE
-from leadline.studies.searches.base import Verdict
 from leadline.studies.searches.frontier import FrontierWalk
-from leadline.studies.setups import Builder, Request
-from leadline.studies.study_file import Part
 
 _SUMS = ["discoveries", "runs", "diverged", *WORK]
 # One walk, by its study, agent, setting and value. A cell adds its ensemble size and hardness.

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scaling_law_evidence import AGENTS, OURS, PRIOR, PUBLISHED, PUBLISHED_SWEEPS, Evidence
 
-from leadline.analysis.frontier import half_frontier
-from leadline.analysis.groups import value_text
+from leadline.analysis.laws.frontier import half_frontier
+from leadline.analysis.runs.groups import value_text
 from leadline.reports import style
 from leadline.reports.figures import landscapes
 from leadline.reports.figures.fits import psi_estimates

@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from leadline.analysis.bands import CurveSource
-from leadline.analysis.cells import CELL, cell_runs, count_verdicts
-from leadline.analysis.groups import value_text, value_texts
-from leadline.analysis.published import EPISODES, PRESETS
-from leadline.analysis.scaling import q_diversity
+from leadline.analysis.laws.published import EPISODES, PRESETS
+from leadline.analysis.runs.cells import CELL, cell_runs, count_verdicts
+from leadline.analysis.runs.groups import value_text, value_texts
+from leadline.analysis.stats.bands import CurveSource
+from leadline.config.presets import find_preset
+from leadline.config.study_file import Part, parse_study, read_study
 from leadline.errors import InputError
 from leadline.records.outcome import Status
 from leadline.records.run import ENSEMBLE_SIZE
+from leadline.reports.summaries.scaling import q_diversity
 from leadline.store.folder import Store
-from leadline.studies.presets import find_preset
 from leadline.studies.reproductions import study_for
-from leadline.studies.study_file import Part, parse_study, read_study
 
 MAIN = "main"
 STUDIES = Path(__file__).parent / "studies"

@@ -1,7 +1,7 @@
 import os
 from importlib.metadata import version
 
-from leadline.studies.cache import compilation_cache
+from leadline.execution.cache import compilation_cache
 
 # Tests share compiled programs with each other, and compute as the workers that they start do.
 os.environ.update(compilation_cache(), PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from leadline.cli import main
+from leadline.config.setups import Builder, Request
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.store.folder import Store
-from leadline.studies.setups import Builder, Request
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

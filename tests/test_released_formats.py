@@ -10,11 +10,11 @@ import pytest
 from support import setup_for
 
 import leadline
+from leadline.config.setups import Builder
 from leadline.core.settings import left_unrecorded
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.store.folder import Store
-from leadline.studies.setups import Builder
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 

@@ -7,8 +7,8 @@ from support import outcomes, setup_for
 from toys import EasyBandit
 
 import leadline
+from leadline.config.registry import AGENTS
 from leadline.core.settings import settings_of
-from leadline.studies.registry import AGENTS
 
 pytestmark = pytest.mark.parametrize("agent", AGENTS)
 

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from leadline.analysis.bands import curve_band, survival_band
-from leadline.analysis.comparisons import interquartile_mean, probability_of_improvement
-from leadline.analysis.intervals import wilson_bounds
-from leadline.analysis.law import fit_law
-from leadline.analysis.sensitivity import score_sensitivity
+from leadline.analysis.laws.law import fit_law
+from leadline.analysis.sensitivity.scores import score_sensitivity
+from leadline.analysis.stats.bands import curve_band, survival_band
+from leadline.analysis.stats.comparisons import interquartile_mean, probability_of_improvement
+from leadline.analysis.stats.intervals import wilson_bounds
 
 
 def inside(truth, interval):

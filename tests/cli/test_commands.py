@@ -8,7 +8,7 @@ from support import SHARED, leadline_command
 from typer.testing import CliRunner
 
 import leadline
-from leadline.cli.commands import app
+from leadline.cli.app import app
 
 RUN = "run prior-dqn deep-sea --preset scaling-study --episodes 2000 --seeds 6"
 RUN += " --set agent.ensemble_size=2"
@@ -118,7 +118,7 @@ def test_bad_input_is_one_line_and_status_2(words, tmp_path):
 
 def test_help_and_analysis_import_nothing_heavy():
     script = (
-        "import sys, leadline.cli.commands; assert not {'numpy', 'pandas'} & set(sys.modules)\n"
+        "import sys, leadline.cli.app; assert not {'numpy', 'pandas'} & set(sys.modules)\n"
         "leadline.fit, leadline.report; assert not {'jax', 'numba'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -4,7 +4,7 @@ import pytest
 from analysis.simulated import CAPPED, law_counts
 from typer.testing import CliRunner
 
-from leadline.cli.commands import app
+from leadline.cli.app import app
 
 
 def printed(words):

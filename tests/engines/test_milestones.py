@@ -14,14 +14,14 @@ from support import TINY, assert_same_outcome, outcomes, setup_for
 from typer.testing import CliRunner
 
 import leadline
-from leadline.analysis.configurations import discovery_table
-from leadline.analysis.tasks import with_tasks
-from leadline.cli.commands import app
+from leadline.analysis.runs.configurations import discovery_table
+from leadline.analysis.runs.tasks import with_tasks
+from leadline.cli.app import app
 from leadline.engines.job import Run
-from leadline.engines.kernel.engine import KernelTraining
-from leadline.engines.ledger import Chunk, Ledger
+from leadline.engines.kernel.engine import KernelTrainer
+from leadline.engines.metrics import Chunk, RunMetrics
 from leadline.engines.milestones import LOGGED_EPISODES
-from leadline.envs.deep_sea import DeepSea
+from leadline.envs.jax.deep_sea import DeepSea
 
 ON_KERNEL = "prior-dqn", "deep-sea", "scaling-study"
 QUICK = TINY | {"agent.replay_capacity": 4800, "agent.update_period": 6, "agent.target_period": 60}
@@ -59,7 +59,7 @@ def scripted(**rules):
 
 def ledger_metrics(setup, bad):
     """What a ledger makes of a run in which these episodes, counted from its start, are bad."""
-    ledger, length = Ledger(setup), setup.env.size
+    ledger, length = RunMetrics(setup), setup.env.size
     # Each wrong turn comes in its episode's first round.
     turns = np.flatnonzero(bad) * length - setup.agent.warmup_rounds
     while ledger.status is None:
@@ -150,7 +150,7 @@ def test_the_kernel_has_learnt_when_its_greedy_policy_first_earns_the_optimal_re
         return earned
 
     setup = setup_for(*ON_KERNEL, QUICK, episodes=1500, milestones=True)
-    training = KernelTraining([Run(setup, 3)])
+    training = KernelTrainer([Run(setup, 3)])
     ledger, returns = training.ledgers[0], {}
 
     def watch(progress):
@@ -205,7 +205,7 @@ def test_a_batch_reaches_the_milestones_that_its_runs_would_alone():
 
 
 def test_a_run_that_diverged_says_nothing_of_its_milestones():
-    ledger = Ledger(scripted(milestones=True))
+    ledger = RunMetrics(scripted(milestones=True))
     ledger.add(Chunk(8, 1, 1, {"wrong_turn": (1, 8), "loss": (np.nan, 1)}, None))
 
     assert ledger.status == "diverged"

@@ -6,7 +6,7 @@ from analysis.simulated import curves_of, scaling_rows, table
 from support import ROOT
 
 import leadline
-from leadline.studies.study_file import parse_study
+from leadline.config.study_file import parse_study
 
 BASE = {
     "preset": "scaling-study",

@@ -1,9 +1,9 @@
 import numpy as np
 from analysis.simulated import CAPPED, law_counts, refined_chance, table
 
-from leadline.analysis.summary import summarise
 from leadline.reports import style
 from leadline.reports.page import sections_of
+from leadline.reports.summaries.summary import summarise
 
 
 def test_a_report_compares_the_two_laws():

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from analysis.simulated import curves_of, scaling_rows, table
 
-from leadline.analysis.scaling import summarise_scaling
-from leadline.analysis.summary import summarise
 from leadline.errors import StoreError
 from leadline.reports import style
 from leadline.reports.figures.landscapes import heatmaps
 from leadline.reports.page import sections_of, write_report
+from leadline.reports.summaries.scaling import summarise_scaling
+from leadline.reports.summaries.summary import summarise
 from leadline.reports.tables import as_text
 
 RUN = {"env": "cartpole", "hardness_setting": "", "score": 21.5, "final_return": 30.0}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from leadline.analysis.sensitivity import Sensitivity
+from leadline.analysis.sensitivity.scores import Sensitivity
 from leadline.errors import InputError
 from leadline.reports.sensitivity import plane, save_plane
 

@@ -3,14 +3,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from leadline.analysis.published import published_counts
+from leadline.analysis.laws.published import published_counts
+from leadline.config.study_file import Range
 from leadline.errors import InputError
+from leadline.records.outcome import Verdict
 from leadline.studies.reproductions import study_for
-from leadline.studies.searches.base import Verdict
 from leadline.studies.searches.frontier import FrontierWalk
 from leadline.studies.searches.objectives import Walked
 from leadline.studies.searches.optimise import Optimisation
-from leadline.studies.study_file import Range
 
 
 def drive(search, verdicts_of, seed=0):

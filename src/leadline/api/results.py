@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from leadline.analysis.cells import cell_counts, cell_runs
-from leadline.analysis.law import BEST_OF_K, LAWS, Fit, fit_law
-from leadline.analysis.planning import Plan, plan_ensembles
-from leadline.analysis.published import published_cost, published_counts, with_cause_of_ceiling
-from leadline.analysis.refined import fit_refined
-from leadline.analysis.run_cost import stored_cost, table_cost
-from leadline.analysis.sensitivity import Sensitivity, score_sensitivity, sensitivity_of_runs
+from leadline.analysis.laws.law import BEST_OF_K, LAWS, Fit, fit_law
+from leadline.analysis.laws.planning import Plan, plan_ensembles
+from leadline.analysis.laws.published import published_cost, published_counts, with_cause_of_ceiling
+from leadline.analysis.laws.refined import fit_refined
+from leadline.analysis.laws.run_cost import stored_cost, table_cost
+from leadline.analysis.runs.cells import cell_counts, cell_runs
+from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity, sensitivity_of_runs
 from leadline.api import tidy
 from leadline.errors import InputError, StoreError, unknown
 from leadline.records.run import ENSEMBLE_SIZE

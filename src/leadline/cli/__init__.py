@@ -8,7 +8,7 @@ from leadline.errors import InputError
 
 def main() -> None:
     """Exits with 0 on success, 2 for bad input, and 1 otherwise."""
-    from leadline.cli.commands import app
+    from leadline.cli.app import app
 
     try:
         app(prog_name="leadline")

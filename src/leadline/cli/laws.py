@@ -10,7 +10,7 @@ from leadline.cli.printing import fit_name, interval, number, table
 
 def refined_details(fits: Sequence[Any]) -> None:
     """What follows the table that both laws share."""
-    from leadline.analysis.refined import PARAMETERS
+    from leadline.analysis.laws.refined import PARAMETERS
 
     fitted = [fit for fit in fits if fit.psi is not None]
     if not fitted:
@@ -47,7 +47,7 @@ def plans(planned: Sequence[Any]) -> None:
 
 
 def credit() -> None:
-    from leadline.analysis.published import CREDIT
+    from leadline.analysis.laws.published import CREDIT
 
     echo(f"\nFrom the published DeepSea counts (preset scaling-study): {CREDIT}.")
 

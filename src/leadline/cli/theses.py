@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 from typer import echo
 
-from leadline.analysis import published
-from leadline.analysis.agreement import agreement
-from leadline.analysis.sensitivity import sensitivity_of_runs
+from leadline.analysis.laws import published
+from leadline.analysis.sensitivity.scores import sensitivity_of_runs
+from leadline.analysis.stats.agreement import agreement
 from leadline.cli import printing
 
 

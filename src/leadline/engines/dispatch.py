@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
-from leadline.engines.host import HostTraining
-from leadline.engines.jax_engine import JaxTraining
+from leadline.engines.host.engine import HostTrainer
+from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Done, Run
 from leadline.engines.kernel.support import declined_because, has_posterior
 from leadline.errors import InputError, unknown
@@ -35,13 +35,13 @@ def choose_engine(asked: str, agent: Agent, env: Problem, keep_agents: bool) -> 
 def work(
     runs: Sequence[Run], seconds: float, watch: Callable[[float], bool] = lambda _: False
 ) -> Done:
-    """Advances runs of one shape for about so many seconds. See `Training.work`."""
+    """Advances runs of one shape for about so many seconds. See `Trainer.work`."""
     engine = runs[0].setup.config.engine
     if engine == "kernel":
         # Importing Numba takes a second, which workers on the other engines need not spend.
         from leadline.engines.kernel.bayesian import BayesianTraining
-        from leadline.engines.kernel.engine import KernelTraining
+        from leadline.engines.kernel.engine import KernelTrainer
 
         bayesian = has_posterior(runs[0].setup.agent)
-        return (BayesianTraining if bayesian else KernelTraining)(runs).work(seconds, watch)
-    return (JaxTraining if engine == "jax" else HostTraining)(runs).work(seconds, watch)
+        return (BayesianTraining if bayesian else KernelTrainer)(runs).work(seconds, watch)
+    return (JaxTrainer if engine == "jax" else HostTrainer)(runs).work(seconds, watch)

@@ -15,7 +15,7 @@ from leadline.core.keys import stream
 from leadline.core.task import Task
 
 
-class Mind(NamedTuple):
+class AgentState(NamedTuple):
     learner: Any
     actors: Any
 
@@ -43,10 +43,10 @@ def round_key(seed: ArrayLike, name: str, round_index: ArrayLike) -> Array:
     return jr.fold_in(stream(seed, name), jnp.asarray(round_index).astype(jnp.uint32))
 
 
-def new_mind(agent: Agent, seed: ArrayLike) -> Mind:
+def new_agent_state(agent: Agent, seed: ArrayLike) -> AgentState:
     learner = agent.init(stream(seed, "learner"))
     keys = jr.split(stream(seed, "actors"), agent.actors)
-    mind = Mind(learner, jax.vmap(lambda key: agent.init_actor(learner, key))(keys))
+    mind = AgentState(learner, jax.vmap(lambda key: agent.init_actor(learner, key))(keys))
     return firm(mind)
 
 
@@ -61,7 +61,7 @@ def firm(tree: Any) -> Any:
 
 
 def choose(
-    agent: Agent, mind: Mind, obs: Array, first: Array, clock: Clock, key: Array
+    agent: Agent, mind: AgentState, obs: Array, first: Array, clock: Clock, key: Array
 ) -> tuple[Any, Array, Stats]:
     """Every actor's hypothesis and action, and the diagnostics summed over actors."""
 
@@ -73,20 +73,20 @@ def choose(
 
 
 def absorb(
-    agent: Agent, mind: Mind, transitions: Transition, clock: Clock, seed: ArrayLike
-) -> tuple[Mind, Stats]:
+    agent: Agent, mind: AgentState, transitions: Transition, clock: Clock, seed: ArrayLike
+) -> tuple[AgentState, Stats]:
     """Records one transition per actor, and does the learning that is due."""
     now = clock.before // agent.actors
     learner = agent.record(mind.learner, transitions, round_key(seed, "record", now))
     learner, stats = agent.learn(learner, mind.actors, clock, round_key(seed, "learn", now))
-    return Mind(learner, mind.actors), summed({"updates": 0, **stats})
+    return AgentState(learner, mind.actors), summed({"updates": 0, **stats})
 
 
 def summed(stats: Any) -> Stats:
     return {name: jnp.sum(jnp.asarray(value), dtype=float) for name, value in stats.items()}
 
 
-def checkup(agent: Agent, mind: Mind) -> tuple[Array, Stats]:
+def checkup(agent: Agent, mind: AgentState) -> tuple[Array, Stats]:
     """Whether the state is free of NaN, and the agent's costly diagnostics."""
     floats = jax.tree.leaves(eqx.filter(mind, eqx.is_inexact_array))
     broken = jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()

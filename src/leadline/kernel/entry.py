@@ -11,10 +11,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from leadline.kernel import thompson, training
+from leadline.kernel import loop, thompson
 from leadline.kernel.matrix import Matrix
 from leadline.kernel.network import Network
-from leadline.kernel.state import INDEX, NO_LUCK, Learner, Luck, Scratch, Settings, World
+from leadline.kernel.state import INDEX, NO_DRAWS, Learner, RandomDraws, Scratch, Settings, World
 from leadline.kernel.vector import OPTIONS
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -33,7 +33,7 @@ class Kernel:
         scratch: Scratch,
         bayes: thompson.Bayes | None,
     ) -> None:
-        train: Any = training.train
+        train: Any = loop.train
         self._bayes: tuple = ()
         if bayes is not None:
             belief = bayes.belief
@@ -51,14 +51,14 @@ class Kernel:
             self._train, self._tabulate = (
                 _compile(function, widths, (*kinds, *map(numba.typeof, rest)))
                 for function, rest in (
-                    (train, (world, 0, NO_LUCK, *self._bayes)),
-                    (training.tabulate, (states, values)),
+                    (train, (world, 0, NO_DRAWS, *self._bayes)),
+                    (loop.tabulate, (states, values)),
                 )
             )
             spread(values, np.ones(1))
 
-    def train(self, first_round: int, luck: Luck) -> int:
-        """See `training.train`."""
+    def train(self, first_round: int, luck: RandomDraws) -> int:
+        """See `loop.train`."""
         return self._train(*self._learning, self._world, first_round, luck, *self._bayes)
 
     def values(self, states: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ class World(NamedTuple):
     tally: np.ndarray
 
 
-class Luck(NamedTuple):
+class RandomDraws(NamedTuple):
     """The outcomes of chance in some rounds. Those that a run has no use for are empty."""
 
     members: np.ndarray  # [round, actor]: 32 bits that pick the member for a new episode.
@@ -90,7 +90,7 @@ class Luck(NamedTuple):
     fits: np.ndarray  # [posterior update, sample]: 32 bits that pick a slot of replay.
 
 
-NO_LUCK = Luck(
+NO_DRAWS = RandomDraws(
     members=np.zeros((0, 0), np.uint32),
     batches=np.zeros((0, 0), np.uint32),
     dithers=np.zeros((0, 0), np.int32),

@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leadline.kernel import belief as beliefs
-from leadline.kernel.belief import Belief, Regression
+from leadline.kernel import posterior as beliefs
 from leadline.kernel.learning import below, best_action, evaluate, evaluate_all, update
+from leadline.kernel.loop import deal, step
 from leadline.kernel.matrix import height
+from leadline.kernel.posterior import Posterior, Regression
 from leadline.kernel.state import (
     INDEX,
     Learner,
-    Luck,
+    RandomDraws,
     Record,
     Scratch,
     Settings,
     World,
     aligned_zeros,
 )
-from leadline.kernel.training import deal, step
 from leadline.kernel.vector import compiled, inlined
 
 
@@ -34,7 +34,7 @@ class Notes(NamedTuple):
 
 class Bayes(NamedTuple):
     regression: Regression
-    belief: Belief
+    belief: Posterior
     notes: Notes
 
 
@@ -44,7 +44,7 @@ _COUNTERS = np.dtype([("draws", np.int64), ("fits", np.int64)])
 def new_bayes(regression: Regression, learner: Learner, features: int, actors: int) -> Bayes:
     _, states, actions = learner.prior.shape
     width = learner.online.head.shape[2] // 3
-    belief = Belief(
+    belief = Posterior(
         evidence=np.zeros((actions, features + 1, features + 1)),
         roots=aligned_zeros(actions * features, width),
         sampled=aligned_zeros(actors * actions, width),
@@ -63,7 +63,9 @@ def new_bayes(regression: Regression, learner: Learner, features: int, actors: i
 
 
 @inlined
-def _act(activation: int, learner: Learner, scratch: Scratch, belief: Belief, world: World) -> None:
+def _act(
+    activation: int, learner: Learner, scratch: Scratch, belief: Posterior, world: World
+) -> None:
     actors, work, tally = world.actors, scratch.work, world.tally[0]
     for i in range(len(actors)):
         work.states[i] = actors[i].state
@@ -169,7 +171,7 @@ def train(
     scratch: Scratch,
     world: World,
     first_round: int,
-    luck: Luck,
+    luck: RandomDraws,
     bayes: Bayes,
 ) -> int:
     """As `training.train`, with no warm-up."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,15 @@ class Status(StrEnum):
     STOPPED = "stopped"  # Ended at its discovery or a milestone, as asked, so it has no score.
     DIVERGED = "diverged"  # Its numbers stopped being finite, so it has no score.
     MISSING = "missing"  # Asked for, but never finished.
+
+
+class Verdict(NamedTuple):
+    """As much of an outcome as a search may use."""
+
+    status: str
+    discovered: bool
+    score: float | None
+    final_return: float | None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from leadline.analysis.intervals import Interval
+from leadline.analysis.stats.intervals import Interval
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from leadline.analysis.bands import CurveSource
-from leadline.analysis.summary import Summary, summarise
+from leadline.analysis.stats.bands import CurveSource
 from leadline.errors import StoreError
 from leadline.reports import style
 from leadline.reports.content import Plot, Section, Table, counted
@@ -22,6 +21,7 @@ from leadline.reports.sections.results import discovery_section, scores_section
 from leadline.reports.sections.runs import runs_section
 from leadline.reports.sections.scaling import published_section, scaling_section
 from leadline.reports.sections.tuning import tuning_section
+from leadline.reports.summaries.summary import Summary, summarise
 from leadline.reports.tables import as_text
 
 PAGE = "report.html"

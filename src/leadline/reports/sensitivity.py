@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from leadline.analysis.sensitivity import Sensitivity
+from leadline.analysis.sensitivity.scores import Sensitivity
 from leadline.errors import InputError, unknown
 from leadline.reports import style
 

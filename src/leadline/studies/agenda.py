@@ -3,10 +3,10 @@
 import functools
 
 from leadline.engines.job import Run, Setup
+from leadline.execution import costs
+from leadline.records.outcome import Verdict
 from leadline.store.folder import Store
-from leadline.studies import costs
 from leadline.studies.planning import Branch
-from leadline.studies.searches.base import Verdict
 
 
 class Agenda:

@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from leadline.config.setups import Builder, Request, find_env
+from leadline.config.study_file import MAX_RUNS, Part
 from leadline.core.settings import settings_of
 from leadline.errors import InputError
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.studies.searches.base import Listed, Search
 from leadline.studies.searches.frontier import FrontierWalk
-from leadline.studies.setups import Builder, Request, find_env
-from leadline.studies.study_file import MAX_RUNS, Part
 
 
 class Branch(NamedTuple):

@@ -7,12 +7,12 @@ import numpy as np
 
 from leadline.engines.job import Run
 from leadline.engines.kernel.draws import Draws, normal
-from leadline.engines.kernel.engine import KernelTraining
+from leadline.engines.kernel.engine import KernelTrainer
 from leadline.kernel import state
-from leadline.kernel.belief import Belief
+from leadline.kernel.posterior import Posterior
 
 
-class BayesianTraining(KernelTraining):
+class BayesianTraining(KernelTrainer):
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
         agent, seed = self._agent, runs[0].seed
@@ -22,7 +22,7 @@ class BayesianTraining(KernelTraining):
         self.fit_draws = Draws(seed, "fits", agent.posterior_batch)
 
     @property
-    def belief(self) -> Belief:
+    def belief(self) -> Posterior:
         assert self.bayes is not None
         return self.bayes.belief
 
@@ -36,7 +36,7 @@ class BayesianTraining(KernelTraining):
     def _aim_at(self, values: np.ndarray) -> None:
         self.belief.target[...] = values[0]
 
-    def _luck(self, start: int, rounds: int) -> state.Luck:
+    def _luck(self, start: int, rounds: int) -> state.RandomDraws:
         agent, counters = self._agent, self.belief.counters[0]
         draws, fits = (
             min(rounds, rounds * agent.actors // period + 1)

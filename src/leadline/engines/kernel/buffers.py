@@ -10,8 +10,8 @@ from leadline.core.environment import FiniteModel
 from leadline.core.task import Rows
 from leadline.engines.kernel import packing
 from leadline.kernel import activations, state
-from leadline.kernel.belief import Regression
 from leadline.kernel.entry import Kernel
+from leadline.kernel.posterior import Regression
 from leadline.kernel.thompson import Bayes, new_bayes
 
 

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from leadline.agents.dqn import DQN
 from leadline.core.keys import host_stream
 from leadline.core.task import Rows
-from leadline.kernel.state import INDEX, NO_LUCK, Luck
+from leadline.kernel.state import INDEX, NO_DRAWS, RandomDraws
 
 
 class Draws:
@@ -39,9 +39,9 @@ class Dice:
         self.starts = Draws(seed, "starts", agent.actors)
         self.masks = Draws(seed, "masks", agent.actors * agent.members)
 
-    def roll(self, start: int, count: int, slip_probability: float | None) -> Luck:
-        """Luck for so many rounds, without its members and batches."""
-        luck = NO_LUCK
+    def roll(self, start: int, count: int, slip_probability: float | None) -> RandomDraws:
+        """RandomDraws for so many rounds, without its members and batches."""
+        luck = NO_DRAWS
         if self._dithering:
             coin, die = np.hsplit(_uniform(self.dithers.rows(start, count)), 2)
             epsilon = self._agent.epsilon(np.arange(start, start + count)[:, None] / self._rounds)

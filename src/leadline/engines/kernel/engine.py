@@ -15,8 +15,8 @@ from leadline.engines.kernel import packing
 from leadline.engines.kernel.buffers import compile_kernel, new_buffers
 from leadline.engines.kernel.draws import Dice, Draws
 from leadline.engines.kernel.origins import Origins
-from leadline.engines.ledger import Chunk
-from leadline.engines.training import Checkup, Training
+from leadline.engines.metrics import Chunk
+from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, unflatten
 from leadline.kernel import state
 from leadline.kernel.entry import Kernel, spread
@@ -25,7 +25,7 @@ from leadline.kernel.entry import Kernel, spread
 _DRAWS_PER_CHUNK = 2**17
 
 
-class KernelTraining(Training):
+class KernelTrainer(Trainer):
     name = "kernel"
 
     def __init__(self, runs: Sequence[Run]) -> None:
@@ -137,7 +137,7 @@ class KernelTraining(Training):
         found = int(counters["discovery"]), int(counters["discovery_episode"])
         return [Chunk(now - start, episodes, updates, sums, found if found[0] >= 0 else None)]
 
-    def _luck(self, start: int, rounds: int) -> state.Luck:
+    def _luck(self, start: int, rounds: int) -> state.RandomDraws:
         most_updates = (rounds * self._agent.actors // self._settings.update_period + 1) * (
             start >= 0
         )
@@ -156,11 +156,11 @@ class KernelTraining(Training):
         self._probed, counts = np.unique(self._probes, return_counts=True)
         self._shares = counts / len(self._probes)
 
-    def examine(self) -> list[Checkup]:
+    def examine(self) -> list[Diagnosis]:
         # A weight that is not finite reaches a bias within one step, and so every state's values.
         diversity = spread(self._kernel.values(self._probed), self._shares)
         diagnostics = {"q_diversity": diversity} if isinstance(self._agent, EnsembleAgent) else {}
-        return [Checkup(math.isfinite(diversity), diagnostics)]
+        return [Diagnosis(math.isfinite(diversity), diagnostics)]
 
     def path_values(self) -> np.ndarray:
         states = np.searchsorted(self.observations, self.paths[0].observations)

@@ -6,9 +6,9 @@ from matplotlib import ticker
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from leadline.analysis.dynamics import Coverage, Line
-from leadline.analysis.groups import natural_key
+from leadline.analysis.runs.groups import natural_key
 from leadline.reports import style
+from leadline.reports.summaries.dynamics import Coverage, Line
 
 
 def over_time(

@@ -5,7 +5,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leadline.analysis.groups import value_text
+from leadline.analysis.runs.groups import value_text
 from leadline.reports import style
 
 

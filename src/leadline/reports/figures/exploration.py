@@ -7,8 +7,8 @@ from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from leadline.analysis.exploration import FORGETTING
 from leadline.reports import style
+from leadline.reports.summaries.exploration import FORGETTING
 
 SHARE = "Share of steps that explored"
 

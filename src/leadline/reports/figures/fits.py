@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from leadline.analysis.groups import value_text
-from leadline.analysis.law import Fit
-from leadline.analysis.sweeps import Sweep
-from leadline.analysis.tasks import named
+from leadline.analysis.laws.law import Fit
+from leadline.analysis.laws.sweeps import Sweep
+from leadline.analysis.runs.groups import value_text
+from leadline.analysis.runs.tasks import named
 from leadline.reports import style
 
 

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from leadline.analysis.bands import Band
-from leadline.analysis.frontier import LEVELS
-from leadline.analysis.groups import value_text
-from leadline.analysis.law import BEST_OF_K, REFINED
-from leadline.analysis.scaling import Landscape
-from leadline.analysis.tasks import named
+from leadline.analysis.laws.frontier import LEVELS
+from leadline.analysis.laws.law import BEST_OF_K, REFINED
+from leadline.analysis.runs.groups import value_text
+from leadline.analysis.runs.tasks import named
+from leadline.analysis.stats.bands import Band
 from leadline.reports import style
+from leadline.reports.summaries.scaling import Landscape
 
 NOT_RUN: style.Look = {
     "facecolor": "white",

@@ -3,12 +3,12 @@
 import re
 from functools import partial
 
-from leadline.analysis.dynamics import MOST_SEEDS
-from leadline.analysis.exploration import MOST_POINTS
-from leadline.analysis.summary import Summary
 from leadline.reports.content import Plot, Section, showing
 from leadline.reports.figures import curves, exploration
 from leadline.reports.style import Colours
+from leadline.reports.summaries.dynamics import MOST_SEEDS
+from leadline.reports.summaries.exploration import MOST_POINTS
+from leadline.reports.summaries.summary import Summary
 
 # Each curve's title and meaning.
 LEARNING = {

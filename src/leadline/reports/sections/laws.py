@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from leadline.analysis.held_out import EACH_SIZE, LARGEST_SIZES
-from leadline.analysis.law import BEST_OF_K, REFINED
-from leadline.analysis.refined import PARAMETERS, RefinedFit
-from leadline.analysis.scaling import Landscape
+from leadline.analysis.laws.held_out import EACH_SIZE, LARGEST_SIZES
+from leadline.analysis.laws.law import BEST_OF_K, REFINED
+from leadline.analysis.laws.refined import PARAMETERS, RefinedFit
 from leadline.reports.content import Table, bounds, estimate, number
+from leadline.reports.summaries.scaling import Landscape
 
 _LEFT_OUT = {EACH_SIZE: "each ensemble size in turn", LARGEST_SIZES: "the largest sizes"}
 

@@ -5,11 +5,11 @@ from functools import partial
 
 import pandas as pd
 
-from leadline.analysis.summary import Summary
-from leadline.analysis.tasks import named
+from leadline.analysis.runs.tasks import named
 from leadline.reports.content import Plot, Section, Table, counted, estimate, showing
 from leadline.reports.figures import curves, estimates
 from leadline.reports.style import Colours
+from leadline.reports.summaries.summary import Summary
 
 MOST_FINDINGS = 4
 MOST_AGENTS = 3

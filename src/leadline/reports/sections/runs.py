@@ -1,7 +1,7 @@
 """The section that accounts for the runs."""
 
-from leadline.analysis.inventory import Inventory
 from leadline.reports.content import Section, Table, counted
+from leadline.reports.summaries.inventory import Inventory
 
 
 def runs_section(inventory: Inventory) -> Section:

@@ -4,12 +4,10 @@ from functools import partial
 
 import pandas as pd
 
-from leadline.analysis.groups import value_text
-from leadline.analysis.law import Fit
-from leadline.analysis.published import CREDIT
-from leadline.analysis.scaling import Scaling
-from leadline.analysis.summary import Summary
-from leadline.analysis.tasks import named
+from leadline.analysis.laws.law import Fit
+from leadline.analysis.laws.published import CREDIT
+from leadline.analysis.runs.groups import value_text
+from leadline.analysis.runs.tasks import named
 from leadline.reports.content import (
     Plot,
     Section,
@@ -23,6 +21,8 @@ from leadline.reports.content import (
 from leadline.reports.figures import fits, landscapes
 from leadline.reports.sections.laws import law_tables, refined_finding
 from leadline.reports.style import Colours
+from leadline.reports.summaries.scaling import Scaling
+from leadline.reports.summaries.summary import Summary
 
 MOST_FINDINGS = 4
 MOST_PANELS = 6

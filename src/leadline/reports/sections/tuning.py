@@ -4,9 +4,8 @@ from functools import partial
 
 import pandas as pd
 
-from leadline.analysis.groups import value_text
-from leadline.analysis.sensitivity import Sensitivity
-from leadline.analysis.summary import Summary
+from leadline.analysis.runs.groups import value_text
+from leadline.analysis.sensitivity.scores import Sensitivity
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.reports.content import (
     Plot,
@@ -21,6 +20,7 @@ from leadline.reports.content import (
 from leadline.reports.figures import estimates
 from leadline.reports.sensitivity import plane
 from leadline.reports.style import Colours
+from leadline.reports.summaries.summary import Summary
 
 MEASURES = {
     "score": "Score",

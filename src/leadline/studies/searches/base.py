@@ -5,16 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from leadline.engines.job import Setup
-
-
-class Verdict(NamedTuple):
-    """As much of an outcome as a search may use."""
-
-    status: str
-    discovered: bool
-    score: float | None
-    final_return: float | None
-
+from leadline.records.outcome import Verdict
 
 # A configuration's verdict for each seed, or None where the run has not finished.
 Results = Callable[[Setup], list[Verdict | None]]

@@ -5,9 +5,9 @@ import statistics
 import numpy as np
 import pandas as pd
 
-from leadline.analysis.frontier import observed_frontier
-from leadline.analysis.law import fitted_cells
-from leadline.analysis.likelihood import Cells, best_psi
+from leadline.analysis.laws.frontier import observed_frontier
+from leadline.analysis.laws.law import fitted_cells
+from leadline.analysis.laws.likelihood import Cells, best_psi
 from leadline.engines.job import Setup
 from leadline.studies.searches.base import Forecast, Listed, Results
 from leadline.studies.searches.frontier import FrontierWalk

@@ -1,0 +1,1 @@
+"""Scaling laws: fitting them to discovery counts, and planning with them."""

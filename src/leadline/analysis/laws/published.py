@@ -1,0 +1,82 @@
+"""Our discovery counts beside those of Knyazhitskiy (2025), whose data is CC BY 4.0."""
+
+from dataclasses import replace
+from importlib import resources
+
+import pandas as pd
+from scipy import stats
+
+from leadline.analysis.laws.counts import checked_counts
+from leadline.analysis.laws.law import Fit, fit_law
+from leadline.analysis.laws.planning import Plan
+from leadline.analysis.laws.run_cost import Cost
+from leadline.analysis.runs.cells import CELL, cell_counts
+
+CREDIT = "Knyazhitskiy, A Unified Scaling Law for Bootstrapped DQNs (2025), CC BY 4.0"
+PRESETS = ("scaling-study", "scaling-paper")
+EPISODES = 50_000
+STEPS_PER_UPDATE = 24
+
+
+def published_counts() -> pd.DataFrame:
+    """The 332 cells of the thesis's Figure 3, read back from its colours."""
+    with (resources.files(__package__) / "data" / "scaling-study-counts.csv").open("rb") as file:
+        return pd.read_csv(file)
+
+
+def published_cost(names: tuple[str, str, str], members: int, hardness: float) -> Cost:
+    """By the thesis's recipe, in which an episode has as many steps as the sea is deep."""
+    updates = members * int(EPISODES * hardness // STEPS_PER_UPDATE)
+    return Cost(updates, note="The published counts record no times: `sweep --dry-run` gives one.")
+
+
+def with_cause_of_ceiling(plan: Plan) -> Plan:
+    """For a plan from the published counts, where their ceiling leaves no size sure to suffice."""
+    if plan.best_probability is None or plan.safe_ensemble_size:
+        return plan
+    cause = (
+        "This preset multiplies the learning rate by K. With agent.scale_learning_rate=false, "
+        "large prior-dqn ensembles go deeper than these counts show."
+    )
+    return replace(plan, warnings=(*plan.warnings, cause))
+
+
+def comparable_counts(runs: pd.DataFrame) -> pd.DataFrame:
+    """The cell counts of runs that began from the thesis's recipe and had its budget.
+
+    A group's label names only what sets it apart from the other comparable groups.
+    """
+    on_budget = runs["episodes"].eq(EPISODES).fillna(False).astype(bool)
+    return cell_counts(runs[runs["preset"].isin(PRESETS) & (runs["env"] == "deep-sea") & on_budget])
+
+
+def compare_with_published(counts: pd.DataFrame) -> pd.DataFrame:
+    """Each shared cell, with both counts and the two-sided p-value of Fisher's exact test."""
+    shared = _shared_cells(counts)
+    tallies = shared[["discoveries", "runs", "published_discoveries", "published_runs"]]
+    cells = list(tallies.itertuples(index=False, name=None))
+    p_values = {cell: _fisher(*cell) for cell in set(cells)}
+    return shared.assign(p_value=pd.Series([p_values[cell] for cell in cells], dtype=float))
+
+
+def same_cell_fits(counts: pd.DataFrame) -> list[tuple[Fit, Fit]]:
+    """For each group, our fit and the published one on exactly the cells that both have."""
+    shared = _shared_cells(counts)
+    theirs = shared.assign(
+        discoveries=shared["published_discoveries"], runs=shared["published_runs"]
+    )
+    return list(zip(fit_law(shared), fit_law(theirs), strict=True))
+
+
+def _shared_cells(counts: pd.DataFrame) -> pd.DataFrame:
+    ours = checked_counts(counts)
+    theirs = published_counts().rename(
+        columns={"discoveries": "published_discoveries", "runs": "published_runs"}
+    )
+    theirs = theirs.astype({"hardness": ours["hardness"].dtype})
+    return ours[ours["runs"] > 0].merge(theirs, on=["agent", *CELL])
+
+
+def _fisher(found: int, runs: int, other_found: int, other_runs: int) -> float:
+    table = [[found, runs - found], [other_found, other_runs - other_found]]
+    return float(stats.fisher_exact(table).pvalue)

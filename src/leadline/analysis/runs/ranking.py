@@ -1,0 +1,57 @@
+"""How the contenders compare over the tasks that they share."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from leadline.analysis.stats.comparisons import interquartile_mean, probability_of_improvement
+from leadline.analysis.stats.normalising import percentile_scale
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`iqm` has the contenders of the most contested task, over all the `tasks` that they share.
+
+    Scores are normalised if there are several. `improvement` has each pair once, the likelier
+    winner first, on the tasks that those two share.
+    """
+
+    tasks: int
+    iqm: pd.DataFrame
+    improvement: pd.DataFrame
+
+
+def rank_contenders(runs: pd.DataFrame) -> Ranking:
+    """Compares scored runs that have `task`, `agent` and `contender` labels."""
+    scores: dict[str, dict[str, np.ndarray]] = {}
+    for (contender, task), own in runs.groupby(["contender", "task"], sort=False)["score"]:
+        scores.setdefault(contender, {})[task] = own.to_numpy()
+    agents = dict(zip(runs["contender"], runs["agent"], strict=True))
+    tasks = list(runs["task"].unique())
+    fields = ({name: own for name, own in scores.items() if task in own} for task in tasks)
+    field = max(fields, key=len, default={})
+    shared = [task for task in tasks if all(task in own for own in field.values())]
+    scales = {t: percentile_scale(np.hstack([own[t] for own in field.values()])) for t in shared}
+    if len(shared) == 1:
+        scales = {shared[0]: (0.0, 1.0)}
+
+    iqm = []
+    for name, own in field.items():
+        value, interval = interquartile_mean([(own[t] - a) / b for t, (a, b) in scales.items()])
+        iqm.append((name, agents[name], value, *(interval or (np.nan, np.nan))))
+    pairs = []
+    for first, second in itertools.combinations(scores, 2):
+        if tasks := [task for task in scores[first] if task in scores[second]]:
+            ours, theirs = ([scores[name][task] for task in tasks] for name in (first, second))
+            chance, (low, high) = probability_of_improvement(ours, theirs)
+            if chance < 0.5:
+                first, second, chance, low, high = second, first, 1 - chance, 1 - high, 1 - low
+            pairs.append((first, second, agents[first], len(tasks), chance, low, high))
+    pair_columns = ["contender", "rival", "agent", "tasks", "probability", "low", "high"]
+    return Ranking(
+        len(shared),
+        pd.DataFrame(iqm, columns=["contender", "agent", "iqm", "low", "high"]),
+        pd.DataFrame(pairs, columns=pair_columns),
+    )

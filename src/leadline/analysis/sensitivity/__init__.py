@@ -1,0 +1,1 @@
+"""How much performance depends on hyperparameters."""

@@ -1,0 +1,140 @@
+"""Functions that train or play agents."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from leadline.api import DEFAULT_STORE
+from leadline.api.results import PathLike, report
+from leadline.config import catalogue
+from leadline.config.study_file import flattened, read_study
+from leadline.reports.progress import Progress
+from leadline.studies import reproductions, running
+from leadline.studies.results import Estimate, Results
+from leadline.studies.running import Options
+from leadline.trained import evaluation
+from leadline.trained.evaluation import Evaluation
+
+Study = PathLike | Mapping[str, Any]
+
+
+def run(
+    agent: str | type,
+    env: Any,
+    *,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int = 1,
+    episodes: int | None = None,
+    steps: int | None = None,
+    until_discovery: bool = False,
+    milestones: bool = False,
+    until: str | None = None,
+    engine: str = "auto",
+    out: PathLike = DEFAULT_STORE,
+    workers: int | None = None,
+    keep_agents: bool = False,
+    tensorboard: bool = False,
+    progress: bool = True,
+) -> Results:
+    """Trains one configuration with seeds 0 to `seeds` − 1, reusing what the store `out` holds.
+
+    `agent` is a name or a class. `env` is a name, a class, a Gymnasium instance or a DataFrame.
+    `settings` has keys such as "agent.learning_rate" and "env.size". On DeepSea, `milestones`
+    measures when each run is "learnt" and "solved", and `until` also stops it at one of the two.
+    """
+    study = {
+        "agent": [agent],
+        "env": [env],
+        "preset": preset,
+        "set": settings or {},
+        "seeds": seeds,
+        "episodes": episodes,
+        "steps": steps,
+        "until_discovery": until_discovery,
+        "milestones": milestones,
+        "until": until,
+        "engine": engine,
+    }
+    options = Options(out, workers, None, keep_agents, tensorboard, progress=progress)
+    return running.execute(study, options)
+
+
+def sweep(
+    study: Study,
+    *,
+    out: PathLike = DEFAULT_STORE,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    keep_agents: bool = False,
+    tensorboard: bool = False,
+    checkpoint_seconds: float = 5.0,
+    progress: bool = True,
+) -> Results:
+    """Runs or continues a study: a TOML file, or a dictionary with the same keys."""
+    options = Options(
+        out, workers, scheduler, keep_agents, tensorboard, checkpoint_seconds, progress
+    )
+    return running.execute(_loaded(study), options)
+
+
+def estimate(
+    study: Study,
+    *,
+    out: PathLike = DEFAULT_STORE,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    keep_agents: bool = False,
+) -> Estimate:
+    """Checks a study, and says what `sweep` would have to do. Trains nothing."""
+    return running.estimate(_loaded(study), Options(out, workers, scheduler, keep_agents))
+
+
+def reproduce(
+    thesis: str,
+    *,
+    quick: bool = False,
+    seeds: int | None = None,
+    mnist: PathLike | None = None,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Results:
+    """Runs the study of "scaling-law" or "bayesian-dqn", and writes its report in the store.
+
+    `seeds` caps the seeds of each configuration. A later call with more reuses these runs.
+    """
+    study, notes = reproductions.study_for(thesis, "quick" if quick else "", mnist, seeds)
+    for note in notes:
+        Progress(quiet=not progress).say(note)
+    out = reproductions.default_store(thesis) if out is None else out
+    results = sweep(study, out=out, workers=workers, scheduler=scheduler, progress=progress)
+    report(results.store, progress=progress)
+    return results
+
+
+def evaluate(
+    path: PathLike,
+    env: Any = None,
+    *,
+    agent: str | type | None = None,
+    settings: Mapping[str, Any] | None = None,
+    episodes: int = 100,
+    seed: int = 0,
+    progress: bool = True,
+) -> Evaluation:
+    """Scores a saved agent's greedy policy, by default on the environment it trained on.
+
+    Give `agent` if it is of your own class, and that has moved.
+    """
+    with Progress(quiet=not progress) as bar:
+        return evaluation.evaluate(path, env, agent, flattened(settings or {}), episodes, seed, bar)
+
+
+def describe(name: str | None = None) -> dict[str, Any]:
+    """The agents, environments and presets; or the settings of the one named."""
+    return catalogue.describe(name)
+
+
+def _loaded(study: Study) -> Mapping[str, Any]:
+    return study if isinstance(study, Mapping) else read_study(study)

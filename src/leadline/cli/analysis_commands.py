@@ -1,0 +1,113 @@
+"""The commands that read results: each parses, calls the Python interface, and prints."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import leadline
+from leadline.cli import laws, options as opt, printing
+
+app = typer.Typer()
+
+StoreArgument = Annotated[Path, Argument(metavar="STORE", help="A folder given to --out.")]
+SourceArgument = Annotated[Path, Argument(metavar="STORE|TABLE", help="A store, CSV or Parquet.")]
+CountsArgument = Annotated[
+    Path | None,
+    Argument(
+        metavar="STORE|TABLE",
+        help="A store, CSV or Parquet. By default, the published DeepSea counts.",
+    ),
+]
+
+
+@app.command()
+def fit(
+    source: CountsArgument = None,
+    law: Annotated[str, Option(metavar="NAME", help="best-of-k or refined.")] = "best-of-k",
+    as_json: opt.Json = False,
+) -> None:
+    """Fit a scaling law to discovery counts."""
+    fits = leadline.fit(source, law=law)
+    if as_json:
+        return printing.as_json({"fits": fits})
+    printing.fits(fits)
+    if law == "refined":
+        laws.refined_details(fits)
+    if source is None:
+        laws.credit()
+
+
+@app.command()
+def plan(
+    hardness: Annotated[float, Option(metavar="N", help="Such as DeepSea's size.")],
+    source: CountsArgument = None,
+    probability: Annotated[float, Option(metavar="P", help="Of discovery in a run.")] = 0.9,
+    law: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="best-of-k or refined. By default, refined if it can be fitted."
+        ),
+    ] = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Find the smallest ensemble that discovers at a given hardness."""
+    plans = leadline.plan(source, hardness=hardness, probability=probability, law=law)
+    if as_json:
+        return printing.as_json({"plans": plans})
+    laws.plans(plans)
+    if source is None:
+        laws.credit()
+
+
+@app.command()
+def sensitivity(
+    source: SourceArgument,
+    algorithm: Annotated[str | None, Option(metavar="COL", help="By default, algorithm.")] = None,
+    environment: Annotated[
+        str | None, Option(metavar="COL", help="By default, environment.")
+    ] = None,
+    score: Annotated[str, Option(metavar="COL", help="What to maximise.")] = "score",
+    hyperparameters: Annotated[str | None, Option(metavar="A,B,C", help="Their columns.")] = None,
+    seed: Annotated[
+        str | None, Option("--seed-column", metavar="COL", help="For intervals. By default, seed.")
+    ] = None,
+    normalised: Annotated[bool, Option("--normalised", help="Take scores as they are.")] = False,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the performance-sensitivity plane.")
+    ] = None,
+    reference: Annotated[str | None, Option(metavar="NAME", help="The plane's centre.")] = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Score how much algorithms depend on per-environment tuning."""
+    scores = leadline.sensitivity(
+        source,
+        algorithm=algorithm,
+        environment=environment,
+        score=score,
+        hyperparameters=hyperparameters,
+        seed_column=seed,
+        normalised=normalised,
+        plot=plot,
+        reference=reference,
+    )
+    printing.as_json({"algorithms": scores}) if as_json else printing.sensitivities(scores)
+
+
+@app.command()
+def report(store: StoreArgument, as_json: opt.Json = False) -> None:
+    """Write STORE/report.html, with its figures and tables."""
+    page = leadline.report(store)
+    printing.as_json({"report": page}) if as_json else typer.echo(page)
+
+
+@app.command()
+def export(
+    store: StoreArgument,
+    file: Annotated[Path, Argument(metavar="FILE", help="Ends in .csv or .parquet.")],
+    as_json: opt.Json = False,
+) -> None:
+    """Write one row per run."""
+    written = leadline.export(store, file)
+    printing.as_json({"file": written}) if as_json else typer.echo(written)

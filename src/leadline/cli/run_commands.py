@@ -1,0 +1,212 @@
+"""The commands that deal with agents: each parses, calls the Python interface, and prints."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import leadline
+from leadline.cli import options as opt, printing
+from leadline.errors import InputError
+from leadline.execution.cache import compilation_cache
+
+app = typer.Typer()
+
+
+@contextlib.contextmanager
+def _training() -> Iterator[None]:
+    """Keeps standard output for results, and ends tidily on Ctrl-C."""
+    for name, value in compilation_cache().items():
+        os.environ.setdefault(name, value)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except KeyboardInterrupt:
+        typer.echo("Stopped. Finished runs are kept, and the same command continues.", err=True)
+        raise typer.Exit(1) from None
+
+
+def _finish(results: Any, as_json: bool, **more: Any) -> None:
+    if as_json:
+        printing.as_json(printing.fields(results) | more)
+    else:
+        printing.results(results)
+    if results.failed:
+        typer.echo(f"Error: {results.failed} runs failed. {results.errors[0]}", err=True)
+        raise typer.Exit(1)
+
+
+@app.command()
+def run(
+    agent: Annotated[str, Argument(metavar="AGENT", help="A name, or module:Class.")],
+    env: Annotated[str, Argument(metavar="ENV", help="A name, such as deep-sea or table:FILE.")],
+    preset: Annotated[str | None, Option(metavar="NAME", help="A published recipe.")] = None,
+    assignments: opt.Set = None,
+    seeds: Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")] = 1,
+    episodes: Annotated[int | None, Option(metavar="N", help="Budget in episodes.")] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Budget in steps. By default the preset's, or 100000.")
+    ] = None,
+    until_discovery: Annotated[
+        bool, Option("--until-discovery", help="Stop each run when it finds the goal.")
+    ] = False,
+    milestones: Annotated[
+        bool, Option("--milestones", help="Measure episodes to learn, and the bsuite score.")
+    ] = False,
+    until: Annotated[
+        str | None, Option(metavar="learnt|solved", help="Stop each run at this milestone.")
+    ] = None,
+    engine: Annotated[str, Option(metavar="auto|kernel|jax|host", help="What to run on.")] = "auto",
+    workers: opt.Workers = None,
+    out: opt.Out = opt.DEFAULT_STORE,
+    keep_agents: opt.KeepAgents = False,
+    tensorboard: opt.TensorBoard = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Train one agent on one environment, over many seeds."""
+    with _training():
+        results = leadline.run(
+            agent,
+            env,
+            preset=preset,
+            settings=opt.parse_assignments(assignments),
+            seeds=seeds,
+            episodes=episodes,
+            steps=steps,
+            until_discovery=until_discovery,
+            milestones=milestones,
+            until=until,
+            engine=engine,
+            workers=workers,
+            out=out,
+            keep_agents=keep_agents,
+            tensorboard=tensorboard,
+        )
+    _finish(results, as_json)
+
+
+@app.command()
+def sweep(
+    study: Annotated[Path, Argument(metavar="STUDY.toml", help="The study file.")],
+    out: opt.Out = opt.DEFAULT_STORE,
+    workers: opt.Workers = None,
+    scheduler: opt.Scheduler = None,
+    dry_run: opt.DryRun = False,
+    keep_agents: opt.KeepAgents = False,
+    tensorboard: opt.TensorBoard = False,
+    checkpoint_seconds: Annotated[
+        float, Option(metavar="S", help="Training time between a run's checkpoints.")
+    ] = 5.0,
+    as_json: opt.Json = False,
+) -> None:
+    """Run or continue the study that a file describes."""
+    where: Any = {
+        "out": out,
+        "workers": workers,
+        "scheduler": scheduler,
+        "keep_agents": keep_agents,
+    }
+    if dry_run:
+        return _dry_run(study, where, as_json)
+    with _training():
+        results = leadline.sweep(
+            study, **where, tensorboard=tensorboard, checkpoint_seconds=checkpoint_seconds
+        )
+    _finish(results, as_json)
+
+
+def _dry_run(study: Any, where: dict[str, Any], as_json: bool) -> None:
+    with _training():
+        estimate = leadline.estimate(study, **where)
+    printing.as_json(printing.fields(estimate)) if as_json else printing.estimate(estimate)
+
+
+@app.command()
+def reproduce(
+    thesis: Annotated[str, Argument(metavar="scaling-law|bayesian-dqn")],
+    quick: Annotated[bool, Option("--quick", help="A few minutes' worth of the study.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Only test 16 cells against the published counts.")
+    ] = False,
+    seeds: Annotated[
+        int | None, Option(metavar="N", help="At most so many seeds for each configuration.")
+    ] = None,
+    mnist: Annotated[Path | None, Option(metavar="FOLDER", help="MNIST's IDX files.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The store. By default leadline-THESIS.")
+    ] = None,
+    workers: opt.Workers = None,
+    scheduler: opt.Scheduler = None,
+    dry_run: opt.DryRun = False,
+    show: Annotated[bool, Option("--show", help="Only print the study file, to copy.")] = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Run a thesis's study, and write its report."""
+    from leadline.cli import theses
+    from leadline.studies import reproductions
+
+    if quick and check:
+        raise InputError("--quick and --check are different studies. Give one of them.")
+    variant = "quick" if quick else "check" if check else ""
+    if show:
+        if seeds is not None or mnist is not None:
+            raise InputError(
+                "--show prints the file as it ships. Set seeds or a path in your copy."
+            )
+        return typer.echo(reproductions.study_text(thesis, variant), nl=False)
+    study, notes = reproductions.study_for(thesis, variant, mnist, seeds)
+    store = out or reproductions.default_store(thesis)
+    where: Any = {"out": store, "workers": workers, "scheduler": scheduler}
+    for note in notes:
+        typer.echo(note, err=True)
+    if dry_run:
+        return _dry_run(study, where, as_json)
+    with _training():
+        results = leadline.sweep(study, **where)
+        leadline.report(store)
+    page = results.store / "report.html"
+    findings = theses.findings(thesis, results.table(), check)
+    _finish(results, as_json, report=page, **findings)
+    if not as_json:
+        theses.show(findings)
+        typer.echo(f"Report: {page}")
+    if findings.get("agrees") is False:
+        raise typer.Exit(1)
+
+
+@app.command()
+def evaluate(
+    file: Annotated[Path, Argument(metavar="FILE", help="A saved agent.")],
+    env: Annotated[
+        str | None, Argument(metavar="[ENV]", help="By default, the one it trained on.")
+    ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="module:Class", help="Your own class, if it has moved.")
+    ] = None,
+    assignments: opt.Set = None,
+    episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 100,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the episodes.")] = 0,
+    as_json: opt.Json = False,
+) -> None:
+    """Score a saved agent's greedy policy."""
+    settings = opt.parse_assignments(assignments)
+    with _training():
+        result = leadline.evaluate(
+            file, env, agent=agent, settings=settings, episodes=episodes, seed=seed
+        )
+    printing.as_json(printing.fields(result)) if as_json else printing.evaluation(result)
+
+
+@app.command("list")
+def list_(
+    name: Annotated[str | None, Argument(metavar="[AGENT|ENV|PRESET]")] = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Show the names, or the settings of one of them."""
+    described = leadline.describe(name)
+    printing.as_json(described) if as_json else printing.catalogue(described)

@@ -1,0 +1,1 @@
+"""Turning words into runs: names, presets, study files and identity."""

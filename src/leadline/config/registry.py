@@ -1,0 +1,117 @@
+"""The names of agents and environments, and how users' own classes are found."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from leadline.envs.fingerprint import class_text
+from leadline.envs.shipping import send_by_value
+from leadline.errors import InputError, unknown
+
+AGENTS = {
+    "dqn": "leadline.agents.dqn:DQN",
+    "bootstrapped-dqn": "leadline.agents.ensembles:BootstrappedDQN",
+    "prior-dqn": "leadline.agents.ensembles:PriorDQN",
+    "bayesian-dqn": "leadline.agents.bayesian_dqn:BayesianDQN",
+    "hyper-agent": "leadline.agents.hyper_agent:HyperAgent",
+}
+ENVS = {
+    "deep-sea": "leadline.envs.jax.deep_sea:DeepSea",
+    "cartpole": "leadline.envs.jax.cartpole:CartPole",
+    "cartpole-swingup": "leadline.envs.jax.swingup:CartPoleSwingup",
+    "mnist": "leadline.envs.bandits.mnist:Mnist",
+}
+# Families of environments, whose names go on after a colon.
+FAMILIES = {
+    "table:FILE": "leadline.envs.bandits.table:TableBandit",
+    "gymnasium:ID": "leadline.envs.gymnasium.environment:GymnasiumEnvironment",
+    "gymnax:ID": "leadline.envs.jax.gymnax:GymnaxEnvironment",
+    "bsuite:ID": "leadline.envs.gymnasium.bsuite:BsuiteEnvironment",
+}
+
+
+def family(prefix: str) -> type | None:
+    paths = [path for name, path in FAMILIES.items() if name.partition(":")[0] == prefix]
+    return pkgutil.resolve_name(paths[0]) if paths else None
+
+
+def find_class(given: object, kind: str, base: Any, named: dict[str, str]) -> type:
+    """A subclass of `base`, from its name in `named`, from `module:Class`, or as it is."""
+    found = given
+    if isinstance(given, str):
+        if given in named:
+            return pkgutil.resolve_name(named[given])
+        if ":" not in given:
+            raise unknown(kind, given, [*named, "module:Class"])
+        found = _import_class(given, kind)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        wanted = (base[0] if isinstance(base, tuple) else base).__name__
+        hint = " For Gymnasium, give an instance or gymnasium:ID." if kind == "environment" else ""
+        raise InputError(f"The {kind} {given!r} must be a subclass of {wanted}.{hint}")
+    if inspect.isabstract(found):
+        missing = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
+        raise InputError(f"The {kind} {found.__name__} must define: {missing}.")
+    send_by_value(sys.modules.get(found.__module__))
+    return found
+
+
+def search_working_folder() -> None:
+    """Lets a module beside the user be imported, as it would be by `python`."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+def _import_class(path: str, kind: str) -> object:
+    module_name, _, class_name = path.rpartition(":")
+    search_working_folder()
+    file = None
+    if module_name.endswith(".py"):
+        file = Path(module_name).resolve()
+        if not file.is_file():
+            raise InputError(f"The {kind} {path!r} cannot be found: there is no {module_name}.")
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))
+        module_name = file.stem
+    importlib.invalidate_caches()
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:  # It is the user's code, and may fail in any way.
+        raise InputError(
+            f"The {kind} {path!r} cannot be imported: {type(error).__name__}: {error}. "
+            "Give a name that `leadline list` shows, module:Class, or file.py:Class."
+        ) from error
+    if file and Path(module.__file__ or "").resolve() != file:
+        raise InputError(
+            f"{file} has the same name as {module.__file__ or module_name}. Rename it."
+        )
+    if not hasattr(module, class_name):
+        classes = (name for name, value in vars(module).items() if isinstance(value, type))
+        raise unknown(f"class in {module.__file__},", class_name, classes)
+    return getattr(module, class_name)
+
+
+def name_of(cls: type) -> str:
+    """The name under which a class's runs are stored."""
+    path = f"{cls.__module__}:{cls.__qualname__}"
+    return next((name for name, known in (AGENTS | ENVS).items() if known == path), path)
+
+
+def code_checksum(cls: type) -> str:
+    """Changes when the user edits their class, so that its old runs are not taken for new ones.
+
+    It reads the class as it is loaded, since a file on disk may have changed after its import.
+    """
+    if cls.__module__.startswith("leadline."):
+        return ""
+    return hashlib.sha256(class_text(cls).encode()).hexdigest()[:16]
+
+
+def path_of(cls: type) -> str:
+    """A name by which `find_class` can find a class from any folder."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return f"{file}:{cls.__name__}" if file and Path(file).stem == cls.__module__ else name_of(cls)

@@ -1,0 +1,238 @@
+"""From names and settings to a checked agent, environment and configuration."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+import pandas as pd
+
+from leadline.config import registry
+from leadline.config.presets import find_preset
+from leadline.core.agent import Agent
+from leadline.core.environment import Environment, HostEnvironment, Problem
+from leadline.core.graded import Graded
+from leadline.core.settings import parse_settings, settings_of
+from leadline.core.task import Task
+from leadline.engines.dispatch import choose_engine
+from leadline.engines.job import Setup
+from leadline.engines.metrics import MAX_STEPS
+from leadline.errors import InputError, unknown
+from leadline.records.run import Budget, Config
+
+DEFAULT_STEPS = 100_000
+_KINDS = (Environment, HostEnvironment)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """A configuration as a user states it. `settings` has names such as `agent.discount`."""
+
+    agent: Any
+    env: Any
+    preset: str | None = None
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    episodes: int | None = None
+    steps: int | None = None
+    until_discovery: bool = False
+    engine: str = "auto"
+    milestones: bool = False
+    until: str | None = None
+
+    def having(self, settings: Mapping[str, Any]) -> "Request":
+        return dataclasses.replace(self, settings={**self.settings, **settings})
+
+
+def split_by_owner(settings: Mapping[str, Any], agent: type, env: type | None) -> list[dict]:
+    """The agent's settings and the environment's, without their prefixes."""
+    owners = {"agent": agent} if env is None else {"agent": agent, "env": env}
+    split: dict[str, dict[str, Any]] = {"agent": {}, "env": {}}
+    for key, value in settings.items():
+        owner, _, name = key.partition(".")
+        if owner not in owners or name not in settings_of(owners[owner]):
+            known = (f"{o}.{known}" for o, cls in owners.items() for known in settings_of(cls))
+            whose = " on ".join(registry.name_of(cls).split(":")[-1] for cls in owners.values())
+            raise unknown(f"setting for {whose},", key, known)
+        split[owner][name] = value
+    return list(split.values())
+
+
+def find_env(given: Any) -> tuple[type, Any]:
+    """An environment's class, and the `source` to build it from if it belongs to a family."""
+    if isinstance(given, str):
+        prefix, colon, source = given.partition(":")
+        if colon and (cls := registry.family(prefix)):
+            registry.search_working_folder()
+            return cls, source
+        if not colon and given not in registry.ENVS:
+            raise unknown("environment", given, [*registry.ENVS, *registry.FAMILIES])
+    elif not isinstance(given, type):
+        if isinstance(given, Problem):
+            raise InputError(
+                f"Pass the class {type(given).__name__} and its settings, not an instance."
+            )
+        cls = registry.family("table" if isinstance(given, pd.DataFrame) else "gymnasium")
+        assert cls is not None
+        return cls, given
+    return registry.find_class(given, "environment", _KINDS, registry.ENVS), None
+
+
+def build_env(cls: type, source: Any, values: Mapping[str, Any], **internals: Any) -> Problem:
+    if source is not None:
+        internals["source"] = source
+    return cls(**parse_settings(cls, values, "env"), **internals)
+
+
+def build_agent(cls: type, values: Mapping[str, Any], task: Task) -> Agent:
+    values = dict(values)
+    if values.get("network") is not None and _takes_a_class(cls):
+        values["network"] = registry.find_class(values["network"], "network", eqx.Module, {})
+        _check_network(values["network"], task)
+    return cls(task=task, **parse_settings(cls, values, "agent"))
+
+
+def _takes_a_class(cls: type) -> bool:
+    """A user's own agent may mean something else by `network`."""
+    declared = settings_of(cls).get("network")
+    return declared is not None and declared.kind not in (str, str | None)
+
+
+def _check_network(network: type, task: Task) -> None:
+    torso = eqx.filter_eval_shape(lambda: network(task.observations.shape, jr.key(0)))
+    for path, leaf in jax.tree.leaves_with_path(torso):
+        if not (
+            isinstance(leaf, jax.ShapeDtypeStruct) and jnp.issubdtype(leaf.dtype, jnp.floating)
+        ):
+            raise InputError(
+                f"{network.__name__}{jax.tree_util.keystr(path)} is not a float array, but every "
+                "leaf of a network is trained. Put it in a static field, or call it directly."
+            )
+
+
+def plain_settings(built: Agent | Problem, name_class: Callable[[type], str]) -> dict[str, Any]:
+    """Every setting of an agent or environment, in a form that JSON can hold."""
+    values = {name: getattr(built, name) for name in settings_of(type(built))}
+    return {name: name_class(x) if isinstance(x, type) else x for name, x in values.items()}
+
+
+def _recorded(owner: str, built: Agent | Problem) -> dict[str, Any]:
+    declared = settings_of(type(built))
+    return {
+        f"{owner}.{name}": value
+        for name, value in plain_settings(built, registry.name_of).items()
+        if declared[name].recorded and value != declared[name].unrecorded_at
+    }
+
+
+class Builder:
+    """Builds the setups of one study. Each environment, with its data, is loaded only once."""
+
+    def __init__(self, out: Path | None = None, keep_agents: bool = False) -> None:
+        self._out, self._keep_agents = out, keep_agents
+        self._envs: dict[Any, Problem] = {}
+        self._code_checksum = functools.cache(registry.code_checksum)
+
+    @staticmethod
+    def agent_class(given: Any) -> type:
+        return registry.find_class(given, "agent", Agent, registry.AGENTS)
+
+    def build(self, request: Request) -> Setup:
+        agent_class, (env_class, source) = self.agent_class(request.agent), find_env(request.env)
+        preset = find_preset(request.preset, registry.name_of(env_class))
+        agent_values, env_values = split_by_owner(request.settings, agent_class, env_class)
+        env_values = preset.env | env_values
+        key = env_class, source if isinstance(source, str) else id(source), repr(env_values)
+        if key not in self._envs:
+            self._envs[key] = build_env(env_class, source, env_values)
+        env = self._envs[key]
+
+        defaults = preset.for_agent(agent_class)
+        dictated = env.actors if isinstance(env, HostEnvironment) else None
+        if dictated:
+            defaults["actors"] = dictated
+        agent = build_agent(agent_class, defaults | agent_values, env.task)
+        if dictated and agent.actors != dictated:
+            raise InputError(
+                f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
+            )
+        hardness = getattr(env, env.hardness_setting, None)
+        network = getattr(agent, "network", None)
+        classes = [agent_class, env_class, *([network] if isinstance(network, type) else [])]
+        config = Config(
+            agent=registry.name_of(agent_class),
+            env=_env_name(request.env, env),
+            settings=_recorded("agent", agent) | _recorded("env", env),
+            budget=_budget(request, preset.budget, env),
+            engine=choose_engine(request.engine, agent, env, self._keep_agents),
+            checksum="-".join(filter(None, [env.checksum, *map(self._code_checksum, classes)])),
+            preset=request.preset or "",
+            data=env.data,
+            hardness_setting="" if hardness is None else f"env.{env.hardness_setting}",
+        )
+        if self._out and config.env.startswith("bsuite:") and hasattr(env, "log_dir"):
+            folder = Path(env.log_dir or self._out / "bsuite").resolve()
+            logs = str(folder / _log_name(config, request))
+            env = build_env(env_class, source, env_values | {"log_dir": logs})
+        # Unlike the name in `config`, this one keeps the path to any file.
+        name = request.env if source is not None else registry.path_of(env_class)
+        setup = Setup(config, agent, env, name if isinstance(name, str) else None)
+        _check_length(setup)
+        return setup
+
+
+def _log_name(config: Config, request: Request) -> str:
+    """One folder for each agent, settings and budget, which bsuite's loader reads as one."""
+    agent = {name: value for name, value in config.settings.items() if name.startswith("agent.")}
+    across_tasks = Config(
+        config.agent,
+        "",
+        agent,
+        Budget(request.episodes, request.steps, request.until_discovery),
+        "",
+    )
+    return f"{config.agent.rpartition(':')[2]}-{across_tasks.id[:8]}"
+
+
+def _env_name(given: Any, env: Any) -> str:
+    """Names a file without its folder, so that moving the data changes nothing."""
+    if isinstance(given, pd.DataFrame):
+        return "table:DataFrame"
+    if isinstance(given, str) and given.startswith("table:"):
+        return f"table:{Path(given.removeprefix('table:')).name}"
+    if isinstance(given, str) and registry.family(given.partition(":")[0]):
+        return given
+    return registry.name_of(type(env)) if isinstance(given, str | type) else f"gymnasium:{env.name}"
+
+
+def _budget(request: Request, preset: Budget | None, env: Problem) -> Budget:
+    if request.episodes is not None and request.steps is not None:
+        raise InputError("A budget is in episodes or in steps. Give only one of them.")
+    budget = Budget(request.episodes, request.steps)
+    if budget == Budget():
+        episodes = getattr(env, "default_episodes", None)
+        budget = Budget(episodes=episodes) if episodes else preset or Budget(steps=DEFAULT_STEPS)
+    if request.until and request.until_discovery:
+        raise InputError(f"A run stops at discovery or once {request.until}. Ask for only one.")
+    milestones = request.milestones or bool(request.until)
+    if milestones and not (isinstance(env, Graded) and isinstance(env, Environment)):
+        raise InputError(
+            "Milestones need a known optimal path, as deep-sea has, and this environment has none. "
+            "Leave out milestones and until."
+        )
+    rules = request.until_discovery, milestones, request.until or ""
+    return Budget(budget.episodes, budget.steps, *rules)
+
+
+def _check_length(setup: Setup) -> None:
+    budget, actors = setup.config.budget, setup.agent.actors
+    asked = f"steps={budget.steps}" if budget.episodes is None else f"episodes={budget.episodes}"
+    steps = (budget.episodes or 0) if setup.rounds is None else setup.rounds * actors
+    if steps < 1:
+        raise InputError(f"{asked} is less than one step for each of {actors} actors. Raise it.")
+    if steps > MAX_STEPS:
+        raise InputError(f"{asked} is more than the {MAX_STEPS:,} steps that a run may take.")

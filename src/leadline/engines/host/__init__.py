@@ -1,0 +1,1 @@
+"""The `host` engine: a compiled agent, called from Python at every step."""

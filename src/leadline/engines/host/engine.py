@@ -1,0 +1,137 @@
+"""The `host` engine: the agent's compiled functions around a Python environment's `step`."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from leadline.core.agent import Transition
+from leadline.core.environment import Advance, HostEnvironment, Simulator
+from leadline.core.task import OneHot
+from leadline.engines.host.stepper import Stepper
+from leadline.engines.job import Arrays, Run
+from leadline.engines.metrics import Chunk
+from leadline.engines.trainer import Diagnosis, Trainer
+from leadline.engines.trees import nest, under
+
+
+class HostTrainer(Trainer):
+    name = "host"
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        super().__init__(runs)
+        (self._run,) = runs
+        self._setup = self._run.setup
+        assert isinstance(self._setup.env, HostEnvironment)
+        self._env = self._setup.env
+        self._stepper = Stepper(self._setup.agent, self._run.seed)
+        self._simulator: Simulator | None = None
+
+    @property
+    def can_pause(self) -> bool:
+        return self._env.resumable
+
+    def begin(self, saved: list[Arrays] | None) -> None:
+        actors, observations = self._setup.agent.actors, self._env.task.observations
+        self._simulator = self._env.open(self._run.seed, actors)
+        # Transitions wait here when some actors spent a call on a reset, until a round is full.
+        self._waiting: Any = None
+        if saved is None:
+            self._stepper.begin()
+            states = observations.size + 1 if isinstance(observations, OneHot) else 0
+            self._scene = {
+                "obs": self._simulator.start(),
+                "first": np.ones(actors, bool),
+                "earned": np.zeros(actors),
+                "visits": np.zeros(states, np.int64),
+            }
+        else:
+            self._stepper.begin(under("agent", saved[0]))
+            self._simulator.restore(under("simulator", saved[0]))
+            self._scene = {name: x.copy() for name, x in under("scene", saved[0]).items()}
+            if waiting := under("waiting", saved[0]):
+                self._waiting = Transition(**waiting)  # type: ignore[arg-type]
+
+    def play(self, start: int, stop: int) -> list[Chunk]:
+        assert self._simulator is not None
+        stepper, scene, ledger = self._stepper, self._scene, self.ledgers[0]
+        budget, rounds = self._setup.config.budget, self._setup.rounds
+        self._totals: dict[str, float] = collections.defaultdict(float, {"goal": 0.0})
+        self._returns, self._episodes, self._steps = 0.0, 0, 0
+        self._discovery = ledger.discovery
+        while stepper.round < stop and not (budget.until_discovery and self._discovery):
+            episodes = ledger.episodes + self._episodes
+            progress = stepper.round / rounds if rounds else episodes / (budget.episodes or 1)
+            if progress >= 1:
+                break
+            actions = stepper.act(scene["obs"], scene["first"], progress)
+            advance = self._simulator.step(actions)
+            self._count(advance, episodes)
+            step: Any = advance.step
+            seen = Transition(scene["obs"], actions, step.reward, step.obs, step.terminated)  # type: ignore[arg-type]
+            if (full := self._full_round(seen, advance.real)) is not None:
+                stepper.absorb(full, progress)
+            scene["obs"], scene["first"] = advance.obs, advance.first
+
+        updates, sums = stepper.drain()
+        sums |= {name: (total, self._steps) for name, total in self._totals.items()}
+        sums["return"] = self._returns, self._episodes
+        return [Chunk(stepper.round - start, self._episodes, updates, sums, self._discovery)]
+
+    def _count(self, advance: Advance, episodes_before: int) -> None:
+        """Keeps the accounts of one call to the simulator."""
+        step: Any = advance.step
+        scene, now = self._scene, self._stepper.round
+        for actor, real in enumerate(advance.real.tolist()):
+            if not real:
+                scene["earned"][actor] = 0
+                continue
+            self._steps += 1
+            scene["earned"][actor] += step.reward[actor]
+            for name, values in step.metrics.items():
+                self._totals[name] += values[actor]
+            if now >= 0 and len(scene["visits"]):
+                scene["visits"][scene["obs"][actor]] += 1
+            if now >= 0 and step.success[actor]:
+                self._totals["goal"] += 1
+                found = now * len(advance.real) + actor + 1, episodes_before + actor + 1
+                self._discovery = self._discovery or found
+            if step.terminated[actor] or step.truncated[actor]:
+                self._returns += scene["earned"][actor]
+                self._episodes += now >= 0
+                scene["earned"][actor] = 0
+
+    def _full_round(self, seen: Transition, real: np.ndarray) -> Transition | None:
+        """As many real transitions as there are actors, oldest first, once there are so many."""
+        if self._waiting is None and all(real.tolist()):
+            return seen
+        queued: Any = [column[real] for column in seen]
+        if self._waiting is not None:
+            queued = [np.concatenate(pair) for pair in zip(self._waiting, queued, strict=True)]
+        taken = len(real) if len(queued[0]) >= len(real) else 0
+        rest = Transition(*(column[taken:] for column in queued))
+        self._waiting = rest if len(rest.action) else None
+        return Transition(*(column[:taken] for column in queued)) if taken else None
+
+    def examine(self) -> list[Diagnosis]:
+        return [Diagnosis(*self._stepper.examine())]
+
+    def coverage(self, index: int) -> np.ndarray | None:
+        return self._scene["visits"][:-1] if len(self._scene["visits"]) else None
+
+    def save(self, index: int) -> Arrays:
+        assert self._simulator is not None
+        return (
+            nest("agent", self._stepper.save())
+            | nest("simulator", self._simulator.save())
+            | nest("scene", self._scene)
+            | nest("waiting", self._waiting._asdict() if self._waiting else {})
+        )
+
+    def agent_state(self, index: int) -> Arrays:
+        return self._stepper.save()
+
+    def close(self) -> None:
+        if self._simulator is not None:
+            self._simulator.close()

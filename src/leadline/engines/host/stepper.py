@@ -1,0 +1,114 @@
+"""One agent, driven a round at a time from Python.
+
+At these sizes each call into NumPy is a noticeable share of a step, so lists and `struct` stand in.
+"""
+
+import operator
+import struct
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from leadline.core.agent import Agent, Transition
+from leadline.engines import rounds
+from leadline.engines.host import program
+from leadline.engines.host.bundles import Bundle
+from leadline.engines.host.program import State
+from leadline.engines.job import Arrays
+from leadline.engines.rounds import AgentState
+from leadline.engines.trees import flatten, unflatten
+
+
+class Stepper:
+    """Holds an agent's state. `round` counts calls to `absorb`, and is negative in a warm-up."""
+
+    def __init__(self, agent: Agent, seed: int) -> None:
+        self._numbers, shape = rounds.split_settings(agent)
+        self._seed, self._count, self._periods = seed, agent.actors, agent.learning_periods
+        self._program = program.compile_program(shape, agent.task, *rounds.shapes_of(self._numbers))
+        self._observations, self._facts = program.new_inbox(shape, agent.task)
+        self._header = np.zeros(3 + agent.actors, np.int32)
+        self._header_layout = f"iif{agent.actors}i"
+        self._facts_layout = f"if{2 * agent.actors}i{agent.actors}f"
+        self._per_step = [0.0] * len(self._program.per_step_names)
+        self._unread = self._decisions = self._calls = 0
+        self.round = -agent.warmup_rounds
+
+    def begin(self, saved: Arrays | None = None) -> None:
+        """Starts afresh, or from what `save` returned."""
+        bundle, self._actors = self._program.begin(self._numbers, np.uint32(self._seed))
+        self._hold(bundle)
+        if saved is not None:
+            mind = unflatten(self._program.state_shape, saved)
+            self._replace(self._state()._replace(learner=mind.learner))
+            self._actors = [jnp.array(leaf) for leaf in jax.tree.leaves(mind.actors)]
+            self.round, self._calls = saved["counters"].tolist()
+
+    def save(self) -> Arrays:
+        actors = jax.tree.unflatten(
+            jax.tree.structure(self._program.state_shape.actors), self._actors
+        )
+        mind = AgentState(self._state().learner, actors)
+        return flatten(mind) | {"counters": np.array([self.round, self._calls])}
+
+    def act(self, obs: np.ndarray, first: np.ndarray, progress: float) -> np.ndarray:
+        header = self.round, self._calls % 2**31, progress, *first.tolist()
+        struct.pack_into(self._header_layout, self._header.data, 0, *header)
+        packed, *self._actors = self._program.act(obs, self._header, *self._read, *self._actors)
+        output = np.asarray(packed).tolist()
+        self._per_step = list(map(operator.add, self._per_step, output[self._count :]))
+        self._decisions += self._count
+        self._calls += 1
+        return np.array(output[: self._count], np.int32)
+
+    def absorb(self, seen: Transition, progress: float) -> None:
+        """Takes one transition per actor. The learner sees it before it could make a difference."""
+        slot = self._unread
+        self._observations[slot, 0], self._observations[slot, 1] = seen.obs, seen.next_obs
+        facts = *seen.action.tolist(), *seen.terminated.tolist(), *seen.reward.tolist()
+        struct.pack_into(
+            self._facts_layout, self._facts[slot].data, 0, self.round, progress, *facts
+        )
+        self._unread += 1
+        self.round += 1
+        due = any(self.round * self._count % period < self._count for period in self._periods)
+        if due or self._unread == len(self._observations):
+            self._deliver()
+
+    def drain(self) -> tuple[int, dict[str, tuple[float, float]]]:
+        """The gradient steps taken, and the diagnostics summed, since the last call."""
+        state = self._state()
+        per_step = dict(zip(self._program.per_step_names, self._per_step, strict=True))
+        sums = rounds.averages(per_step, state.per_update, self._decisions)
+        self._per_step, self._decisions = [0.0] * len(per_step), 0
+        self._replace(state._replace(per_update=jax.tree.map(np.zeros_like, state.per_update)))
+        return int(state.per_update["updates"]), sums
+
+    def values(self, obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, std = self._program.values(self._bundle, obs)
+        return np.array(mean), np.array(std)
+
+    def examine(self) -> tuple[bool, dict[str, float]]:
+        self._deliver()
+        finite, stats = self._program.examine(self._bundle, self._actors)
+        return bool(finite), {name: float(value) for name, value in stats.items()}
+
+    def _deliver(self) -> None:
+        if self._unread:
+            self._facts[-1, 0], self._unread = self._unread, 0
+            # JAX may still be reading its inputs after the call returns, so it gets copies.
+            inbox = self._observations.copy(), self._facts.copy()
+            self._hold(self._program.absorb(self._bundle, self._actors, *inbox))
+
+    def _hold(self, bundle: Bundle) -> None:
+        self._bundle, self._read = bundle, [bundle[i] for i in self._program.read_in_acting]
+
+    def _state(self) -> State:
+        self._deliver()
+        return self._program.bundling.unpack([np.array(self._bundle[0]), *self._bundle[1:]])
+
+    def _replace(self, state: State) -> None:
+        bundle = self._program.bundling.pack(state)
+        # `absorb` writes over its arrays, so they must not share memory with the caller's.
+        self._hold([jnp.array(x) if isinstance(x, np.ndarray) else x for x in bundle])

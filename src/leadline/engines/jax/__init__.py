@@ -1,0 +1,1 @@
+"""The `jax` engine: agent and environment in one compiled loop."""

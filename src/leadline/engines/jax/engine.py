@@ -1,0 +1,108 @@
+"""The `jax` engine: a batch of runs in one compiled loop, on a CPU or a GPU."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from leadline.engines import rounds
+from leadline.engines.jax.program import Carry, Plan, compile_path_values, compile_program
+from leadline.engines.job import Arrays, Run
+from leadline.engines.metrics import Chunk
+from leadline.engines.trainer import Diagnosis, Trainer
+from leadline.engines.trees import flatten, under, unflatten
+
+
+def _plan(run: Run) -> Plan:
+    budget = run.setup.config.budget
+    return Plan(
+        seed=np.uint32(run.seed),
+        numbers=rounds.split_settings(run.setup.agent)[0],
+        rounds=np.int32(run.setup.rounds or 0),
+        episodes=np.int32(budget.episodes or 1),
+        until_discovery=np.bool_(budget.until_discovery),
+    )
+
+
+class JaxTrainer(Trainer):
+    name = "jax"
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        super().__init__(runs)
+        setup = runs[0].setup
+        self.device = jax.devices()[0].device_kind
+        # Repeating the last run up to a power of two bounds how often a shrinking batch compiles.
+        width = 1 << (len(runs) - 1).bit_length()
+        self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
+        data, rules = eqx.partition(setup.env, eqx.is_array)
+        self._inputs = jax.device_put((data, self._stack([_plan(run) for run in runs])))
+        shape = rounds.split_settings(setup.agent)[1]
+        self._program = compile_program(shape, rules, *rounds.shapes_of(self._inputs))
+        if setup.config.budget.milestones:
+            shapes = rounds.shapes_of((self._inputs[1], self._program.carry_shape))
+            self._path_values = compile_path_values(shape, setup.env, *shapes)
+
+    def _stack(self, trees: list[Any]) -> Any:
+        if len(trees) == 1:
+            return trees[0]
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *(trees[i] for i in self._slots))
+
+    def _fetch(self, tree: Any) -> Any:
+        """The tree on the host, with a leading axis over runs."""
+        tree = jax.device_get(tree)
+        return tree if len(self.runs) > 1 else jax.tree.map(lambda leaf: leaf[None], tree)
+
+    def begin(self, saved: list[Arrays] | None) -> None:
+        if saved is None:
+            self._carry: Carry = self._program.begin(*self._inputs)
+        else:
+            carry = unflatten(self._program.carry_shape, self._stack(saved))
+            self._carry = jax.device_put(carry)
+        jax.block_until_ready(self._carry)
+
+    def play(self, start: int, stop: int) -> list[Chunk]:
+        self._carry, tally = self._program.play(
+            *self._inputs, self._carry, np.int32(start), np.int32(stop)
+        )
+        tally, episodes, discoveries = self._fetch(
+            (tally, self._carry.episodes, self._carry.discovery)
+        )
+
+        def chunk(index: int) -> Chunk:
+            played, returns, per_step, per_update = jax.tree.map(lambda x: x[index].item(), tally)
+            ended = int(episodes[index]) - self.ledgers[index].episodes
+            sums = rounds.averages(per_step, per_update, played * self.runs[0].setup.agent.actors)
+            step, episode = discoveries[index].tolist()
+            found = (step, episode) if step else None
+            sums["return"] = returns, ended
+            return Chunk(played, ended, int(per_update["updates"]), sums, found)
+
+        return [chunk(index) for index in range(len(self.runs))]
+
+    def examine(self) -> list[Diagnosis]:
+        finite, stats = self._fetch(self._program.examine(*self._inputs, self._carry))
+        return [
+            Diagnosis(bool(finite[index]), {name: float(x[index]) for name, x in stats.items()})
+            for index in range(len(self.runs))
+        ]
+
+    def path_values(self) -> np.ndarray:
+        return self._fetch(self._path_values(self._inputs[1], self._carry))
+
+    def coverage(self, index: int) -> np.ndarray | None:
+        visits = self._carry.scene.visits
+        return None if visits is None else self._fetch(visits)[index]
+
+    @functools.cached_property
+    def _final_state(self) -> Arrays:
+        """Fetched once, when the job is over."""
+        return self._fetch(flatten(self._carry))
+
+    def save(self, index: int) -> Arrays:
+        return {name: array[index, ...] for name, array in self._final_state.items()}
+
+    def agent_state(self, index: int) -> Arrays:
+        return under("mind", self.save(index))

@@ -1,0 +1,1 @@
+"""Contextual bandits over the rows of a data set."""

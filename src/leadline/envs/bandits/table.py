@@ -1,0 +1,128 @@
+"""A contextual bandit from a user's table."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leadline.core.settings import internal, setting
+from leadline.envs.bandits.base import Bandit
+from leadline.envs.bandits.encoder import Encoder
+from leadline.envs.checksums import digest
+from leadline.errors import InputError
+from leadline.tables.cells import name_key, positions
+from leadline.tables.reader import read_table
+from leadline.tables.table import Table
+
+MAX_ACTIONS = 1000
+# The square of a larger reward, summed over a batch, would overflow float32.
+MAX_REWARD = 1e15
+
+
+class TableBandit(Bandit):
+    """Shows a row's other columns, and pays for its label or from its reward columns.
+
+    `source` is a path or a DataFrame. A given `encoder` fixes the features and the order of
+    actions, so that an agent trained on one file can be scored on another.
+    """
+
+    label: str = setting("", "Column of right answers: 1 for naming it, and -1 otherwise.")
+    rewards: tuple[str, ...] = setting((), "Columns of rewards, one per action, instead.")
+    ignore: tuple[str, ...] = setting((), "Columns to hide from the agent, such as ids.")
+    source: Any = internal(static=True)
+    encoder: Encoder = internal(static=True)
+    _checksum: str = internal(static=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.source, pd.DataFrame):
+            table = Table.from_frame(self.source)
+        else:
+            table = read_table(os.fspath(self.source))
+        self.source = table.source
+        answers = self._answer_columns(table)
+        if self.encoder is None:
+            hidden = {*answers, *(_find(table, "ignore", name) for name in self.ignore)}
+            # Sorted, so that the same data in another order of columns is the same problem.
+            shown = sorted((name for name in table.columns if name not in hidden), key=name_key)
+            actions = _classes(table, answers[0]) if self.label else answers
+            self.encoder = Encoder.fit(table, shown, actions)
+        for column in self.encoder.columns:
+            if table.find(column.name) in answers:
+                raise InputError(
+                    f"The agent sees column {column.name!r}, so env.label and env.rewards cannot "
+                    "name it. Use the columns that it was trained with."
+                )
+        self.features = self.encoder.encode_table(table)
+        if self.label:
+            self.labels = _labels(table, answers[0], self.actions)
+            outcomes, actions = self.labels, [action.casefold() for action in self.actions]
+        else:
+            self.payoffs = _payoffs(table, answers, self.actions)
+            outcomes, actions = self.payoffs, [name_key(action) for action in self.actions]
+        # A kept agent carries the encoder, which rescaling or renaming changes and features hide.
+        columns = (column.checksum for column in self.encoder.columns)
+        self._checksum = digest(self.features, outcomes, *columns, *actions)
+
+    def _answer_columns(self, table: Table) -> list[str]:
+        if bool(self.label) == bool(self.rewards):
+            raise InputError(
+                "A table needs either env.label (the column of right answers) or env.rewards (a "
+                f"column of rewards for each action), and not both. {table.source} has "
+                f"{', '.join(table.columns[:20])}{', ...' if len(table.columns) > 20 else '.'}"
+            )
+        if self.label:
+            return [_find(table, "label", self.label)]
+        columns = [_find(table, "rewards", name) for name in self.rewards]
+        if len(set(columns)) < max(2, len(columns)):
+            raise InputError(f"env.rewards={columns} must name two or more columns, each once.")
+        return columns
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.encoder.actions
+
+    @property
+    def checksum(self) -> str:
+        return self._checksum
+
+    @property
+    def data(self) -> str:
+        rows, features = self.features.shape
+        return f"a table of {rows:,} rows, {features:,} features and {len(self.actions)} actions"
+
+
+def _find(table: Table, setting_name: str, column: str) -> str:
+    try:
+        return table.find(column)
+    except InputError as error:
+        raise InputError(f"env.{setting_name}: {error}") from None
+
+
+def _classes(table: Table, column: str) -> list[str]:
+    """The distinct labels, in numeric order if they are numbers."""
+    numeric = table.is_numeric(column)
+    if numeric:
+        table.numbers(column)
+    classes = sorted(set(table.texts(column)), key=float if numeric else str)
+    if not 2 <= len(classes) <= MAX_ACTIONS:
+        raise InputError(
+            f"env.label={column!r} takes {len(classes):,} different value(s), but each is an "
+            f"action, so it needs from 2 to {MAX_ACTIONS:,}. Name a column of classes."
+        )
+    return classes
+
+
+def _labels(table: Table, column: str, actions: tuple[str, ...]) -> np.ndarray:
+    labels = positions(table.texts(column), actions)
+    table.refuse(column, labels < 0, "is not among the labels that the agent was trained on")
+    return labels.astype(np.int32)
+
+
+def _payoffs(table: Table, columns: list[str], actions: tuple[str, ...]) -> np.ndarray:
+    if sorted(map(name_key, columns)) != sorted(map(name_key, actions)):
+        raise InputError(f"env.rewards must name the agent's actions: {', '.join(actions)}.")
+    payoffs = [table.numbers(name) for name in actions]
+    for name, rewards in zip(actions, payoffs, strict=True):
+        table.refuse(name, np.abs(rewards) > MAX_REWARD, f"is beyond ±{MAX_REWARD:g}. Rescale it")
+    return np.stack(payoffs, axis=1).astype(np.float32)

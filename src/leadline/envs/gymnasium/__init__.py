@@ -1,0 +1,1 @@
+"""Python simulators behind Gymnasium's interface, bsuite's among them."""

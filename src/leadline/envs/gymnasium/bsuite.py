@@ -1,0 +1,137 @@
+"""Environments from bsuite, logged as bsuite's own analysis expects."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from leadline.core.environment import HostEnvironment, Simulator
+from leadline.core.keys import host_stream
+from leadline.core.settings import internal, setting
+from leadline.core.task import OneHot, Task
+from leadline.envs.gymnasium.copies import Copies
+from leadline.envs.gymnasium.episodes import Rules
+from leadline.envs.gymnasium.spaces import Codec
+from leadline.errors import InputError, StoreError, import_extra, unknown
+
+# Every bsuite episode ends by itself, long before this.
+_RULES = Rules(limit=2**31, success_return=None)
+
+
+class BsuiteEnvironment(HostEnvironment):
+    """`source` is a bsuite ID, such as deep_sea/0."""
+
+    log_dir: str = setting(
+        "", "Folder in which each seed writes bsuite's CSV logs, under seed-N.", recorded=False
+    )
+    source: str = internal(static=True)
+    codec: Codec = internal(static=True)
+
+    def __post_init__(self) -> None:
+        import_extra("bsuite", "bsuite", "A bsuite: environment")
+        from bsuite import sweep
+
+        if self.source not in sweep.SETTINGS:
+            raise unknown("bsuite ID", self.source, sweep.SETTINGS)
+        env = _AsGymnasium(self._load(), self._is_deep_sea)
+        self.codec = Codec.from_spaces(env.observation_space, env.action_space)
+
+    @property
+    def _is_deep_sea(self) -> bool:
+        return self.source.startswith("deep_sea")
+
+    @property
+    def task(self) -> Task:
+        size = self.episode_length
+        return self.codec.task if size is None else Task(OneHot(size**2), self.codec.actions)
+
+    @property
+    def episode_length(self) -> int | None:
+        from bsuite import sweep
+
+        return sweep.SETTINGS[self.source]["size"] if self._is_deep_sea else None
+
+    @property
+    def default_episodes(self) -> int:
+        """How long bsuite runs this experiment."""
+        from bsuite import sweep
+
+        return sweep.EPISODES[self.source]
+
+    @property
+    def data(self) -> str:
+        return "bsuite's MNIST, with signed pixels" if self.source.startswith("mnist") else ""
+
+    @property
+    def actors(self) -> int:
+        return 1
+
+    def open(self, seed: int, actors: int) -> Simulator:
+        from bsuite.logging import csv_logging
+
+        if actors != 1:
+            raise InputError(f"agent.actors={actors}, but bsuite logs one actor. Set it to 1.")
+        env = self._load()
+        _reseed(env, seed)
+        if self.log_dir:
+            folder = Path(self.log_dir) / f"seed-{seed}"
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise StoreError(f"Cannot write logs to {folder}: {error.strerror}.") from None
+            env = csv_logging.wrap_environment(env, self.source, str(folder), overwrite=True)
+        return Copies([_AsGymnasium(env, self._is_deep_sea)], self.codec, _RULES, seed, owned=True)
+
+    def _load(self) -> Any:
+        from bsuite import bsuite, sweep
+
+        try:
+            # Unlike load_from_id, this prints nothing.
+            return bsuite.load(self.source.partition("/")[0], sweep.SETTINGS[self.source])
+        except OSError as error:
+            raise InputError(
+                f"bsuite could not get the data for {self.source} ({error}). The mnist environment "
+                "can read it from a folder."
+            ) from None
+
+
+def _reseed(env: Any, seed: int) -> None:
+    """Seeds chance in every layer but keeps maps. Not all of bsuite's loaders take a seed."""
+    depth = 0
+    while env is not None:
+        if "_rng" in vars(env):
+            env._rng.seed(host_stream(seed, "bsuite", depth).generate_state(4))
+        env, depth = vars(env).get("_env"), depth + 1
+
+
+class _AsGymnasium(gymnasium.Env):
+    """In deep_sea, the observation is the index of the 1, and success is bsuite's own count."""
+
+    def __init__(self, env: Any, deep_sea: bool) -> None:
+        self._env, self._deep_sea, self._goals = env, deep_sea, 0.0
+        shape = env.observation_spec().shape
+        self.action_space = gymnasium.spaces.Discrete(env.action_spec().num_values)
+        self.observation_space = (
+            gymnasium.spaces.Discrete(np.prod(shape) + 1)
+            if deep_sea
+            else gymnasium.spaces.Box(-np.inf, np.inf, (int(np.prod(shape)),))
+        )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self._observe(self._env.reset()), {}
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        step, info = self._env.step(action), {}
+        if self._deep_sea and step.last():
+            before, self._goals = self._goals, self._env.bsuite_info()["denoised_return"]
+            info = {"is_success": self._goals > before}
+        terminated = step.last() and step.discount == 0
+        return self._observe(step), step.reward, terminated, step.last() and not terminated, info
+
+    def _observe(self, step: Any) -> Any:
+        flat = step.observation.ravel()
+        if not self._deep_sea:
+            return flat
+        cell = flat.argmax()
+        return cell if flat[cell] else len(flat)

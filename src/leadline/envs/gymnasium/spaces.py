@@ -1,0 +1,138 @@
+"""Between an environment's own observations and actions, and an agent's."""
+
+import dataclasses
+import functools
+import json
+import operator
+import reprlib
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from leadline.core.task import Task
+from leadline.envs.gymnasium.observations import MISFITS, Translation, translate
+from leadline.errors import InputError
+
+MAX_FEATURES = 10_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Codec:
+    """Holds a description of the spaces and not the spaces, so it can be hashed and saved."""
+
+    description: str
+    actions: int
+    first_action: int
+
+    @classmethod
+    def from_spaces(cls, observation_space: spaces.Space, action_space: spaces.Space) -> Self:
+        if not isinstance(action_space, spaces.Discrete):
+            kind = "continuous" if isinstance(action_space, spaces.Box) else "not one choice"
+            raise InputError(
+                f"The actions, {action_space}, are {kind}. Leadline's agents need Discrete "
+                "actions: offer a list of them with a gymnasium.ActionWrapper."
+            )
+        description = json.dumps(_describe(observation_space))
+        if not 0 < (features := spaces.flatdim(observation_space)) <= MAX_FEATURES:
+            raise InputError(
+                f"The observations make {features:,} features, but from 1 to {MAX_FEATURES:,} can "
+                "be used. Describe the state another way with a gymnasium.ObservationWrapper."
+            )
+        return cls(description, int(action_space.n), int(action_space.start))
+
+    @functools.cached_property
+    def _space(self) -> spaces.Space:
+        return _rebuild(json.loads(self.description))
+
+    @functools.cached_property
+    def _translation(self) -> Translation:
+        return translate(self._space)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        # Leaves the cached functions behind.
+        return type(self), dataclasses.astuple(self)
+
+    @property
+    def task(self) -> Task:
+        return Task(self._translation.observations, self.actions)
+
+    def encode(self, obs: Any) -> np.ndarray:
+        """A new array, of the shape and type of `task.observations.blank()`."""
+        try:
+            return self._translation.encode(obs)
+        except MISFITS as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"The observation {reprlib.repr(obs)} does not fit {self._space}: {reason}. "
+                "Correct the observation or the observation space."
+            ) from None
+
+    def action(self, index: int) -> int:
+        """The environment's action for an agent's choice."""
+        return int(index) + self.first_action
+
+    def index(self, action: Any) -> int:
+        """The agent's index of an environment's action."""
+        whole = np.ndim(action) == 0 and np.asarray(action).dtype.kind in "iu"
+        if whole and 0 <= (index := operator.index(action) - self.first_action) < self.actions:
+            return index
+        raise InputError(
+            f"The action {action!r} is not a whole number from {self.first_action} to "
+            f"{self.first_action + self.actions - 1}."
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            saved = cls(**json.loads(text))
+            actions: spaces.Space = spaces.Discrete(saved.actions, start=saved.first_action)
+            return cls.from_spaces(saved._space, actions)
+        except (*MISFITS, AssertionError):
+            raise InputError("The saved spaces are damaged. Save the agent again.") from None
+
+
+def _describe(space: spaces.Space) -> list[Any]:
+    match space:
+        case spaces.Discrete():
+            return ["Discrete", int(space.n), int(space.start)]
+        case spaces.Box():
+            return ["Box", _bound(space.low), _bound(space.high), space.shape, str(space.dtype)]
+        case spaces.MultiDiscrete():
+            return ["MultiDiscrete", space.nvec.tolist(), space.start.tolist()]
+        case spaces.MultiBinary():
+            return ["MultiBinary", [int(side) for side in space.shape]]
+        case spaces.Tuple():
+            return ["Tuple", [_describe(part) for part in space.spaces]]
+        case spaces.Dict() if all(isinstance(key, str | int) for key in space.spaces):
+            return ["Dict", [[key, _describe(part)] for key, part in space.spaces.items()]]
+    raise InputError(
+        f"Observations of {space} cannot be used. Turn them into Box, Discrete, MultiDiscrete, "
+        "MultiBinary, Tuple or Dict with a gymnasium.ObservationWrapper."
+    )
+
+
+def _bound(values: np.ndarray) -> Any:
+    distinct = np.unique(values)
+    return (distinct if len(distinct) == 1 else values).tolist()
+
+
+def _rebuild(description: list[Any]) -> spaces.Space:
+    match description:
+        case ["Discrete", size, start]:
+            return spaces.Discrete(size, start=start)
+        case ["Box", low, high, shape, dtype]:
+            low, high = (np.broadcast_to(np.array(b, dtype), shape or [1]) for b in (low, high))
+            return spaces.Box(low.reshape(shape), high.reshape(shape), dtype=dtype)
+        case ["MultiDiscrete", sizes, starts]:
+            return spaces.MultiDiscrete(sizes, start=starts)
+        case ["MultiBinary", shape]:
+            return spaces.MultiBinary(shape)
+        case ["Tuple", parts]:
+            return spaces.Tuple([_rebuild(part) for part in parts])
+        case ["Dict", parts]:
+            return spaces.Dict([(key, _rebuild(part)) for key, part in parts])
+    raise ValueError(f"not a description of a space: {description}")

@@ -1,0 +1,1 @@
+"""Environments written in JAX, and gymnax's."""

@@ -1,0 +1,1 @@
+"""Getting runs done: the scheduler, its workers, and what runs cost."""

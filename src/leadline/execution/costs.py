@@ -1,0 +1,111 @@
+"""What a run will cost in time and memory, judged before anything compiles."""
+
+import contextlib
+import functools
+import itertools
+import math
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+import psutil
+
+from leadline.core.agent import Agent
+from leadline.core.task import OneHot
+from leadline.engines import rounds
+from leadline.engines.job import Setup
+from leadline.engines.kernel.support import bytes_needed
+from leadline.engines.trees import size_in_bytes
+from leadline.errors import InputError
+
+PROCESS_BYTES = 500 * 2**20  # Python with JAX loaded and a program compiled.
+_GUESSED_EPISODE_LENGTH = 200
+_SIZES = ("replay_capacity", "ensemble_size", "hidden_sizes", "batch_size", "posterior_batch")
+
+
+def _guess(agent: Agent, name: str, default: Any) -> Any:
+    """A setting by its usual name, which a user's own agent may lack or use for something else."""
+    value = getattr(agent, name, None)
+    return value if isinstance(value, type(default)) and value else default
+
+
+def seconds_for(setup: Setup) -> float:
+    """One core's time for a whole budget. The constants roughly match a Zen 3 core."""
+    agent: Any = setup.agent
+    episodes = setup.config.budget.episodes or 0
+    steps = (setup.rounds or 0) * agent.actors or episodes * _GUESSED_EPISODE_LENGTH
+    updates = agent.members * steps / _guess(agent, "update_period", 1)
+    batch, hidden = _guess(agent, "batch_size", 1), _guess(agent, "hidden_sizes", (1,))
+    gates = 2 if getattr(agent, "activation", "") == "glu" else 1
+    inner = gates * sum(a * b for a, b in itertools.pairwise(hidden))
+    observations = agent.task.observations
+    first = gates * math.prod(observations.shape) * hidden[0]
+    if setup.config.engine == "kernel":
+        # Of an image, only the lit pixels count, but all of the first layer's weights move.
+        lit = 0 if isinstance(observations, OneHot) else first * (8 + batch / 5) / 16_000
+        return 1e-6 * (updates * (2 + lit + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
+    multiplied = inner + (0 if isinstance(observations, OneHot) else first)
+    if isinstance(observations, OneHot) and hasattr(agent, "row_learning_rate"):
+        first = batch * hidden[0]  # Only the batch's rows move.
+    per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
+    per_round = 180 if setup.config.engine == "host" else 12
+    return 1e-6 * (updates * per_update + per_round * steps / agent.actors)
+
+
+def bytes_for(setup: Setup) -> int:
+    """One run's memory at its peak, which does not depend on its budget."""
+    agent: Any = setup.agent
+    if setup.config.engine == "kernel":
+        return bytes_needed(agent)
+    return _agent_bytes(agent)
+
+
+def _agent_bytes(agent: Any) -> int:
+    data, task = eqx.partition(agent.task, eqx.is_array)
+    numbers, shape = rounds.split_settings(agent)
+    state = _state_bytes(shape, task, *rounds.shapes_of((numbers, data)))
+    samples = max(_guess(agent, "batch_size", 1), _guess(agent, "posterior_batch", 1), agent.actors)
+    widths = sum(_guess(agent, "hidden_sizes", ()))
+    if not isinstance(task.observations, OneHot):
+        widths += math.prod(agent.task.observations.shape)
+    batch = 4 * samples * widths * max(4 * agent.members, agent.task.actions)
+    # The state is live in the worker, and again in the checkpoint on each side of the hand-over.
+    return 3 * (state + size_in_bytes(data)) + batch
+
+
+@functools.lru_cache(maxsize=1024)
+def _state_bytes(shape: Any, task: Any, structure: Any, leaves: tuple) -> int:
+    def mind(numbers: Any, data: Any) -> Any:
+        agent = rounds.join_settings(numbers, shape, eqx.combine(data, task))
+        return rounds.new_agent_state(agent, np.uint32(0))
+
+    return size_in_bytes(jax.eval_shape(mind, *jax.tree.unflatten(structure, leaves)))
+
+
+@functools.cache
+def machine_bytes() -> int:
+    """This machine's memory, or its container's limit."""
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def check_memory(setup: Setup, limit: int) -> None:
+    _refuse_beyond(limit, bytes_for(setup), setup.agent)
+
+
+def check_agent_memory(agent: Agent) -> None:
+    _refuse_beyond(machine_bytes(), _agent_bytes(agent), agent)
+
+
+def _refuse_beyond(limit: int, needed: int, agent: Agent) -> None:
+    if needed + PROCESS_BYTES > limit:
+        sizes = [f"agent.{name}={getattr(agent, name)}" for name in _SIZES if hasattr(agent, name)]
+        sizes.append(f"the size of observations, {agent.task.observations.shape}")
+        raise InputError(
+            f"One run needs about {needed / 1e9:,.1f} GB of memory, but there is "
+            f"{limit / 1e9:,.1f} GB. Lower one of: {', '.join(sizes)}."
+        )

@@ -1,0 +1,246 @@
+"""Keeping workers busy with a study's runs, and putting all that they return in the store."""
+
+import collections
+import concurrent.futures
+import dataclasses
+import functools
+import itertools
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+from leadline.engines import rounds
+from leadline.engines.job import Done, Run, Setup, Update
+from leadline.errors import InputError
+from leadline.execution import costs
+from leadline.execution.workers import Pool
+from leadline.records.outcome import Verdict
+from leadline.reports.progress import Progress
+from leadline.store.folder import Store
+from leadline.store.schema import to_row
+
+log = logging.getLogger("leadline")
+
+Listener = Callable[[Run, Update], None]
+
+
+class Agenda(Protocol):
+    """Whatever decides which runs come next. The scheduler adds to `verdicts` as they finish."""
+
+    verdicts: dict[str, Verdict]
+    asked: dict[str, Setup]
+    reused: int
+
+    def examples(self) -> list[Setup]: ...
+
+    def new_runs(self) -> list[Run]: ...
+
+    def outlook(self) -> tuple[int, float]: ...
+
+
+@dataclasses.dataclass
+class Work:
+    """What one call did. `spans` are the stretches of wall time in which some job was training."""
+
+    env_steps: int = 0
+    member_updates: int = 0
+    spans: list[tuple[float, float]] = dataclasses.field(default_factory=list)
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def train_seconds(self) -> float:
+        total, reached = 0.0, -float("inf")
+        for start, end in sorted(self.spans):
+            total += max(end - max(start, reached), 0)
+            reached = max(reached, end)
+        return total
+
+
+class Scheduler:
+    """A job lasts about `seconds`, and returns each of its runs finished or as a checkpoint."""
+
+    def __init__(
+        self,
+        agenda: Agenda,
+        store: Store,
+        pool: Pool,
+        progress: Progress,
+        seconds: float,
+        listeners: list[Listener],
+    ) -> None:
+        self._agenda, self._store, self._pool, self._progress = agenda, store, pool, progress
+        self._seconds, self._listeners = seconds, listeners
+        self._queue: collections.deque[Run] = collections.deque()
+        self._running: dict[Future[Done], list[Run]] = {}
+        self._engines: set[str] = set()
+        self._cost = functools.cache(costs.seconds_for)
+        self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
+        self._finished = 0
+        self._bad_input: InputError | None = None
+        self._cost_done = self._cost_asked = self._cost_to_come = 0.0
+        self.work = Work()
+
+    def run(self) -> None:
+        try:
+            self._take_new_runs(self._agenda.examples())
+            while self._queue or self._running:
+                self._start_jobs()
+                self._show_progress()
+                done, _ = concurrent.futures.wait(self._running, 0.5, "FIRST_COMPLETED")
+                ended = [(future, self._running.pop(future)) for future in done]
+                self._collect(ended, refill=True)
+                if ended and len(self._queue) < 4 * self._pool.slots:
+                    self._take_new_runs([])
+        finally:
+            # However this ends, keep what is finished and checkpoint what can be.
+            self._pool.close()
+            ended = [(f, runs) for f, runs in self._running.items() if _succeeded(f)]
+            self._collect(ended, refill=False)
+        self._store.tidy()
+        if self._bad_input:
+            raise InputError(str(self._bad_input))
+
+    def _take_new_runs(self, also_check: list[Setup]) -> None:
+        runs = self._agenda.new_runs()
+        if not runs:
+            return
+        setups, memory = dict.fromkeys(run.setup for run in runs), self._pool.memory
+        for setup in [*setups, *also_check]:
+            costs.check_memory(setup, memory)
+        self._store.expect([to_row(run.setup.config, run.seed) for run in runs])
+        for setup in setups:
+            if setup.config.engine not in self._engines:
+                self._engines.add(setup.config.engine)
+                self._progress.say(
+                    f"Training {setup.config.agent} on the {setup.config.engine} engine."
+                )
+            self._pool.prepare(setup, self._progress.say)
+        if not self._cost_asked:
+            self._progress.restart_clock()
+        self._queue.extend(runs)
+        self._cost_asked += sum(self._cost(run.setup) for run in runs)
+        self._cost_to_come = self._agenda.outlook()[1]
+
+    def _start_jobs(self) -> None:
+        while self._queue:
+            if not self._pool.has_room(
+                self._queue[0].setup, [r[0].setup for r in self._running.values()]
+            ):
+                return
+            runs = self._next_batch()
+            for run in runs:
+                self._begun.setdefault(run.id, (self._cost(run.setup), 0.0))
+            # Handing a large batch back and forth is slow, so it is done less often.
+            seconds = self._seconds * min(len(runs), 6)
+            future = self._pool.submit(runs, seconds, functools.partial(self._note, runs))
+            self._running[future] = runs
+
+    def _next_batch(self) -> list[Run]:
+        batch = [self._resumed(self._queue.popleft())]
+        width = self._pool.width(batch[0].setup)
+        if width > 1:
+            shape, others = functools.cache(_shape), []
+            while self._queue and len(batch) < width:
+                run = self._queue.popleft()
+                if shape(run.setup) == shape(batch[0].setup):
+                    run = self._resumed(run)
+                    if _round(run) == _round(batch[0]):
+                        batch.append(run)
+                        continue
+                others.append(run)
+            self._queue.extendleft(reversed(others))
+        return batch
+
+    def _resumed(self, run: Run) -> Run:
+        return run if run.saved else dataclasses.replace(run, saved=self._store.checkpoint(run.id))
+
+    def _note(self, runs: list[Run], progress: float) -> None:
+        for run in runs:
+            self._begun[run.id] = self._begun[run.id][0], progress
+
+    def _collect(self, ended: list[tuple[Future[Done], list[Run]]], refill: bool) -> None:
+        rows, paused, updates = [], [], []
+        for future, runs in ended:
+            try:
+                done = future.result()
+            except Exception as error:  # A user's code, or a worker's death. The others go on.
+                self._fail(runs, error)
+                continue
+            now = time.perf_counter()
+            self.work.spans.append((now - done.seconds, now))
+            for run, update in zip(runs, done.updates, strict=True):
+                self.work.env_steps += update.env_steps
+                self.work.member_updates += update.member_updates
+                updates.append((run, update))
+                if update.outcome is not None:
+                    facts = (getattr(update.outcome, name) for name in Verdict._fields)
+                    if run.id not in self._agenda.verdicts:
+                        rows.append(
+                            to_row(run.setup.config, run.seed, update.outcome, done.versions)
+                        )
+                    else:  # It was trained again only to keep its agent.
+                        self._store.drop_checkpoint(run.id)
+                    self._agenda.verdicts[run.id] = Verdict(*facts)
+                    self._retire(run)
+                elif update.saved is not None:
+                    self._note([run], update.progress)
+                    paused.append(dataclasses.replace(run, saved=update.saved))
+        # Near the end, runs take turns, so that all the workers finish together.
+        if refill and len(self._queue) < self._pool.slots:
+            self._queue.extend(paused)
+        else:
+            self._queue.extendleft(reversed(paused))
+        try:
+            # Writing takes a moment, which a free worker should not spend waiting.
+            if refill:
+                self._start_jobs()
+        finally:
+            if rows:
+                self._store.add(rows)
+        for run in paused:
+            assert run.saved is not None
+            self._store.save_checkpoint(run.id, run.saved)
+        for listener, (run, update) in itertools.product(self._listeners, updates):
+            listener(run, update)
+
+    def _retire(self, run: Run) -> None:
+        self._finished += 1
+        self._cost_done += self._begun.pop(run.id)[0]
+
+    def _fail(self, runs: list[Run], error: Exception) -> None:
+        message = f"{type(error).__name__}: {error}"
+        if isinstance(error, InputError):
+            self._bad_input = self._bad_input or error
+        elif message not in self.work.failures.values():
+            config = runs[0].setup.config
+            log.error(
+                "%s on %s failed at seed %d.",
+                config.agent,
+                config.env,
+                runs[0].seed,
+                exc_info=error,
+            )
+        for run in runs:
+            self.work.failures[run.id] = message
+            self._retire(run)
+
+    def _show_progress(self) -> None:
+        done = self._cost_done + sum(cost * share for cost, share in list(self._begun.values()))
+        count = f"{self._finished + self._agenda.reused:,} of {len(self._agenda.asked):,} runs"
+        text = f"{count} so far" if self._cost_to_come else count
+        self._progress.show(done, self._cost_asked + self._cost_to_come, text)
+
+
+def _succeeded(future: Future[Done]) -> bool:
+    return future.done() and not future.cancelled() and future.exception() is None
+
+
+def _shape(setup: Setup) -> Any:
+    """Runs that agree in this can share a batch."""
+    return rounds.split_settings(setup.agent)[1], id(setup.env), setup.config.budget
+
+
+def _round(run: Run) -> int | None:
+    return None if run.saved is None else int(run.saved["ledger/counts"][0])

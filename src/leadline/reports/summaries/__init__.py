@@ -1,0 +1,1 @@
+"""The numbers that only a report's figures and tables need."""

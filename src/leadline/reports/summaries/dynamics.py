@@ -1,0 +1,85 @@
+"""What the contenders did over time and where they went, for runs with `contender` labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from leadline.analysis.stats.bands import (
+    Band,
+    Curves,
+    CurveSource,
+    cumulative,
+    curve_band,
+    survival_band,
+)
+from leadline.records.outcome import TOTALS, Status
+
+MOST_SEEDS = 32
+
+
+@dataclass(frozen=True)
+class Line:
+    task: str
+    agent: str
+    contender: str
+    band: Band
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """`visits` is the mean over seeds for each DeepSea cell, and `cells` how many a run visited."""
+
+    task: str
+    contender: str
+    visits: np.ndarray
+    cells: float
+    reachable: int
+
+
+def summarise_curves(
+    runs: pd.DataFrame, curves: CurveSource
+) -> tuple[dict[str, list[Line]], list[Coverage]]:
+    """The lines of each curve, by its name, and the coverage maps. Events are running counts."""
+    lines: dict[str, list[Line]] = {}
+    maps = []
+    for (task, agent, contender), own in _by_contender(runs):
+        loaded = list(curves(own["run_id"].head(MOST_SEEDS).tolist()).values())
+        names = dict.fromkeys(name for run in loaded for name in run if name != "coverage")
+        for name in names:
+            band = curve_band([_series(run, name) for run in loaded if _over_time(run, name)])
+            if band:
+                lines.setdefault(name, []).append(Line(task, agent, contender, band))
+        if own["env"].iloc[0] == "deep-sea" and "env.size" in own:
+            size = int(own["env.size"].iloc[0])
+            visits = [run["coverage"] for run in loaded if len(run.get("coverage", ())) == size**2]
+            if visits:
+                mean = np.mean(visits, axis=0).reshape(size, size)
+                cells = float(np.count_nonzero(visits, axis=1).mean())
+                maps.append(Coverage(task, contender, mean, cells, size * (size + 1) // 2))
+    return lines, maps
+
+
+def survival_lines(runs: pd.DataFrame) -> list[Line]:
+    """Each contender's share of runs yet to discover, over environment steps."""
+    runs = runs[runs["discovered"].astype(bool) | (runs["status"] == Status.FINISHED)]
+    lines = []
+    for (task, agent, contender), own in _by_contender(runs):
+        steps = own["discovery_step"].fillna(own["env_steps"]).to_numpy(dtype=float)
+        band = survival_band(steps, own["discovered"].to_numpy(dtype=bool))
+        lines.append(Line(task, agent, contender, band))
+    return lines
+
+
+def _by_contender(runs: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], pd.DataFrame]]:
+    return iter(runs.groupby(["task", "agent", "contender"], sort=False))
+
+
+def _over_time(run: Curves, name: str) -> bool:
+    return name != "step" and name in run and "step" in run and len(run[name]) == len(run["step"])
+
+
+def _series(run: Curves, name: str) -> tuple[np.ndarray, np.ndarray]:
+    step, value = (np.asarray(run[key], dtype=float) for key in ("step", name))
+    return step, cumulative(step, value) if name in TOTALS else value

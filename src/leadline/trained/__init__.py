@@ -1,0 +1,1 @@
+"""An agent outside a study: saved, evaluated, or driven by its user."""
