@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from leadline.core.keys import stream
+from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.rounds import round_key
 
 SEED = 7
@@ -58,8 +59,11 @@ def inject_jax_draws(kernel, agent, rounds):
         key = jr.fold_in(round_key(SEED, "learn", 0), 2**32 - 1)
         return jr.randint(key, (getattr(agent, "diversity_probes", 1),), 0, size(0)), size(0)
 
-    kernel.member_draws, kernel.batch_draws = Injected(member_row), Injected(batch_row)
-    kernel.probe_draws = Injected(probe_row)
+    kernel.rng.streams["members"], kernel.rng.streams["batches"] = (
+        Injected(member_row),
+        Injected(batch_row),
+    )
+    kernel.rng.streams["probes"] = Injected(probe_row)
 
 
 def uniforms(name, agent, draw, axis):
@@ -79,9 +83,11 @@ def inject_chance(kernel, agent):
     dithers = uniforms("act", agent, lambda key: jr.uniform(key, (2,)), 1)
     moves = uniforms("step", agent, move, 1)
     masks = uniforms("record", agent, lambda key: jr.uniform(jr.split(key)[0], (agent.members,)), 0)
-    kernel.dice.dithers = Injected(lambda now: bits(dithers(now)))
-    kernel.dice.moves = Injected(lambda now: bits(np.array([moves(now)[0], ndtr(moves(now)[1])])))
-    kernel.dice.masks = Injected(lambda now: bits(masks(now)))
+    kernel.rng.streams["dithers"] = Injected(lambda now: bits(dithers(now)))
+    kernel.rng.streams["moves"] = Injected(
+        lambda now: bits(np.array([moves(now)[0], ndtr(moves(now)[1])]))
+    )
+    kernel.rng.streams["masks"] = Injected(lambda now: bits(masks(now)))
 
 
 def inject_images(kernel, agent):
@@ -91,7 +97,17 @@ def inject_images(kernel, agent):
         key = round_key(SEED, "reset", now - 1) if now else stream(SEED, "first reset")
         return jax.vmap(lambda k: jr.randint(k, (), 0, images))(jr.split(key, agent.actors)), images
 
-    kernel.dice.starts = Injected(shown)
+    kernel.rng.streams["starts"] = Injected(shown)
+
+
+def signs_by_round(run, rounds):
+    """QR leaves the sign of each row of the JAX posterior's scale to chance."""
+    plain, signs = JaxTrainer([run]), []
+    plain.begin(None)
+    for now in range(rounds):
+        signs.append(np.sign(np.diagonal(plain._carry.agent.learner.posterior.scale, 0, 1, 2)))
+        plain.play(now, now + 1)
+    return signs
 
 
 def inject_posterior(kernel, agent, signs):
@@ -117,4 +133,7 @@ def inject_posterior(kernel, agent, signs):
         key = jr.fold_in(round_key(SEED, "learn", now), 2**32 - 1)
         return jr.randint(key, (agent.posterior_batch,), 0, size), size
 
-    kernel.weight_draws, kernel.fit_draws = Injected(weight_row), Injected(fit_row)
+    kernel.rng.streams["weights"], kernel.rng.streams["fits"] = (
+        Injected(weight_row),
+        Injected(fit_row),
+    )

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+import leadline
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TUTORIALS = ["getting-started", "studies", "your-own-problem", "your-own-agent"]
 
@@ -43,9 +45,15 @@ def test_the_examples_run(name, tmp_path):
     assert list(tmp_path.glob("*/runs/*.parquet"))
 
 
-@pytest.mark.parametrize(("name", "most"), [("your-own-problem", 10), ("your-own-agent", 60)])
-def test_the_first_example_is_short(name, most):
-    assert len(blocks(name)[0][1].splitlines()) <= most
+@pytest.mark.parametrize(
+    ("name", "index", "most"),
+    [("your-own-problem", 0, 10), ("your-own-agent", 0, 39), ("your-own-agent", 1, 60)],
+)
+def test_the_first_examples_are_short_and_use_only_public_names(name, index, most):
+    code = blocks(name)[index][1]
+
+    assert len(code.splitlines()) <= most
+    assert set(re.findall(r"leadline\.(\w+)", code)) <= set(leadline.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,8 +8,8 @@ import optax
 import pytest
 from support import outcomes, setup_for
 
-from leadline.agents.hyper_agent import ADAM_EPSILON, Item, expected_error
-from leadline.core.agent import Transition
+from leadline.agents.hyper_agent import ADAM_EPSILON, expected_error
+from leadline.core.transition import Transition
 from leadline.parts.replay import Replay
 
 SMALL = {"env.size": 3, "agent.hidden_sizes": "5", "agent.batch_size": 4, "agent.index_size": 2}
@@ -33,7 +33,7 @@ def test_ages_in_replay_follow_the_power_law():
     # The newest of 130 items is in slot 29.
     ages = Replay((29 - np.arange(100)) % 100 + jnp.int32(0), jnp.int32(130))
 
-    drawn = jax.jit(lambda key: agent.sample(ages, key))(jr.key(0))
+    drawn = jax.jit(lambda key: ages[agent.slots(ages, key)])(jr.key(0))
 
     # Four standard errors of a share.
     shares = np.bincount(drawn, minlength=100).cumsum() / 20_000
@@ -58,10 +58,10 @@ def test_sparse_updates_are_those_of_a_dense_network_with_a_copied_target():
         hidden = jax.nn.relu(jax.nn.one_hot(obs, 9) @ first + bias)
         return (hidden @ head + head_bias).reshape(-1, 2, 3) + jnp.asarray(prior)[obs]
 
-    def loss(weights, target, item: Item, indices):
-        batch, after = item.transition, terms(target, item.transition.next_obs)
+    def loss(weights, target, batch, indices):
+        after = terms(target, batch.next_obs)
         best = (after[..., :1] + after[..., 1:] @ indices.T).max(axis=(1, 2))
-        wanted = [batch.reward + 0.8 * best * ~batch.terminated, 0.3 * item.direction]
+        wanted = [batch.reward + 0.8 * best * ~batch.terminated, 0.3 * batch.extras["direction"]]
         chosen = terms(weights, batch.obs)[np.arange(4), batch.action]
         return jnp.sum((jnp.column_stack(wanted) - chosen) ** 2) / 4
 
@@ -76,7 +76,8 @@ def test_sparse_updates_are_those_of_a_dense_network_with_a_copied_target():
     @jax.jit
     def both_steps(learner, weights, target, moments, key):
         batch_key, index_key = jr.split(key)
-        draws = agent.sample(learner.replay, batch_key), agent.init_actor(learner, index_key)
+        batch = learner.replay[agent.slots(learner.replay, batch_key)]
+        draws = batch, agent.init_actor(learner, index_key)
         step, moments = optimiser.update(jax.grad(loss)(weights, target, *draws), moments)
         return agent.update(learner, None, key)[0], optax.apply_updates(weights, step), moments
 
@@ -92,7 +93,7 @@ def test_sparse_updates_are_those_of_a_dense_network_with_a_copied_target():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-5), dense(learner), weights)
     np.testing.assert_allclose(learner.rows.target(np.arange(9)), target[0], atol=2e-5)
     np.testing.assert_allclose(
-        np.linalg.norm(learner.replay[np.arange(30)].direction, axis=1), 1, 1e-6
+        np.linalg.norm(learner.replay[np.arange(30)].extras["direction"], axis=1), 1, 1e-6
     )
 
 

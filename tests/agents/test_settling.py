@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import setup_for
 
-from leadline.core.agent import Transition
+from leadline.core.transition import Transition
 from leadline.engines import rounds
 
 BATCH, FORGETTING, SETTLING, NOISE_STD, PRIOR_STD = 16, 0.9, 0.1, 0.8, 0.5
@@ -29,12 +29,12 @@ OBS, ACTIONS, SIGNS = RNG.normal(size=(20, 4)), RNG.integers(2, size=20), RNG.ch
 
 @pytest.fixture(scope="module")
 def after():
-    """After some regressions on final rewards: the learner, its doubt, the batches, and draws."""
+    """After regressions on final rewards: the learner, its settling factor, batches and draws."""
     agent = setup_for("bayesian-dqn", "cartpole", None, SETTINGS).agent
 
     def regress(learner, index):
         key = jr.key(index)
-        return agent._regress(learner, jnp.ones((1, 2, 4)), key), learner.replay.slots(
+        return agent._update_posterior(learner, jnp.ones((1, 2, 4)), key), learner.replay.slots(
             key, (BATCH,)
         )
 
@@ -46,7 +46,7 @@ def after():
         begin = rounds.clock_at(0, 1, 0.0)
         act = functools.partial(agent.act, learner, jnp.zeros((2, 4)), seen.obs[0], True, begin)
         draws = jax.vmap(act)(jr.split(jr.key(1), 20_000))[0]
-        return learner, agent.doubt(learner.evidence), slots, draws
+        return learner, agent.settling_factor(learner.evidence), slots, draws
 
     with jax.default_matmul_precision("highest"):
         yield lambda rewards: jax.device_get(run(rewards))
@@ -55,34 +55,34 @@ def after():
 def test_forgetting_and_the_spread_of_draws_follow_the_signal(after):
     rewards = SIGNS * np.linspace(0.1, 0.9, 20)
     learner, _, batches, draws = after(rewards)
-    (layer,) = learner.torso.layers
+    (layer,) = learner.online.layers
     rows = np.column_stack([np.maximum(OBS @ layer.weight + layer.bias, 0), rewards]) / NOISE_STD
 
-    grams, doubt = np.zeros((2, 5, 5)), 1.0
+    grams, factor = np.zeros((2, 5, 5)), 1.0
     for batch in batches:
         for action in range(2):
             own = rows[batch[ACTIONS[batch] == action]]
-            grams[action] = (1 - FORGETTING * doubt) * grams[action] + own.T @ own
-        doubt = 1 / (1 + SETTLING * grams[:, -1, -1].sum())
+            grams[action] = (1 - FORGETTING * factor) * grams[action] + own.T @ own
+        factor = 1 / (1 + SETTLING * grams[:, -1, -1].sum())
 
-    assert doubt < 0.5
+    assert factor < 0.5
     for action, gram in enumerate(grams):
         covariance = np.linalg.inv(gram[:-1, :-1] + np.eye(4) / PRIOR_STD**2)
         mean = covariance @ gram[:-1, -1]
         np.testing.assert_allclose(learner.posterior.mean[action], mean, atol=1e-4)
-        spread = doubt * np.sqrt(np.diag(covariance))
+        spread = factor * np.sqrt(np.diag(covariance))
         # Four standard errors.
         np.testing.assert_allclose(draws[:, action].std(axis=0), spread, rtol=0.02)
 
 
 @pytest.mark.parametrize("share", [0.0, 0.2, 0.7])
-def test_below_the_threshold_doubt_levels_off(after, share):
+def test_below_the_threshold_the_factor_levels_off(after, share):
     size = NOISE_STD * np.sqrt(share * FORGETTING / SETTLING / BATCH)
 
     assert after(SIGNS * size)[1] == pytest.approx(1 - share, abs=0.002)
 
 
-def test_above_the_threshold_doubt_keeps_falling(after):
+def test_above_the_threshold_the_factor_keeps_falling(after):
     size = NOISE_STD * np.sqrt(3 * FORGETTING / SETTLING / BATCH)
 
     # Each of 60 updates adds three times the most that one can forget.

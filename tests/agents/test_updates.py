@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from support import setup_for
 
-from leadline.core.agent import Transition
+from leadline.agents.bayesian_dqn import Target
+from leadline.core.transition import Transition
 from leadline.engines import rounds
 
 SMALL = {"agent.hidden_sizes": "5", "agent.batch_size": 16, "agent.replay_capacity": 20}
@@ -87,7 +88,7 @@ def test_an_ensemble_with_priors(options):
 
         after = member(batch.next_obs, learner.target.network, learner.target.prior)
         chooser = member(batch.next_obs, learner.online, learner.prior) if options else after
-        mask, noise = pick((items.mask, items.noise), (slots[:, k], k)) if options else (1, 0)
+        mask, noise = pick(tuple(items.extras), (slots[:, k], k)) if options else (1, 0)
         values = member(batch.obs, learner.online, learner.prior)
         errors.append(mask * squared_errors(values, after, chooser, batch, noise))
 
@@ -95,7 +96,7 @@ def test_an_ensemble_with_priors(options):
 
     assert loss == pytest.approx(np.mean(errors), rel=1e-5)
     if options:
-        assert 0.3 < items.mask.mean() < 0.7 and 0.5 < items.noise.std() < 0.9
+        assert 0.3 < items.extras.mask.mean() < 0.7 and 0.5 < items.extras.noise.std() < 0.9
 
 
 def test_bayesian_dqn_and_its_regression():
@@ -103,14 +104,14 @@ def test_bayesian_dqn_and_its_regression():
     agent, learner, seen = filled("bayesian-dqn", settings)
     other, rng = agent.init(jr.key(5)), np.random.default_rng(1)
     sampled, target_mean = rng.normal(size=(2, 2, 5)).astype("f4")
-    learner = learner._replace(target_torso=other.torso, target_mean=target_mean)
+    learner = learner._replace(target=Target(other.online, target_mean))
     batch = pick(seen, learner.replay.slots(KEY, (16,)))
-    phi = hidden(learner.torso, batch.obs)
-    after = hidden(other.torso, batch.next_obs) @ target_mean.T
-    chooser = hidden(learner.torso, batch.next_obs) @ sampled.T
+    phi = hidden(learner.online, batch.obs)
+    after = hidden(other.online, batch.next_obs) @ target_mean.T
+    chooser = hidden(learner.online, batch.next_obs) @ sampled.T
 
     updated, loss, _ = jax.jit(lambda: agent.update(learner, sampled[None], KEY))()
-    regressed = jax.jit(lambda: agent._regress(learner, sampled[None], KEY))()
+    regressed = jax.jit(lambda: agent._update_posterior(learner, sampled[None], KEY))()
 
     errors = squared_errors(phi @ np.asarray(learner.posterior.mean).T, after, chooser, batch)
     assert loss == pytest.approx(errors.mean(), rel=1e-5)

@@ -205,13 +205,13 @@ def test_replay_holds_only_true_successors_under_each_autoreset_mode(mode):
 
 def test_putting_off_the_host_engines_calls_changes_nothing(monkeypatch):
     (batched,) = outcomes(on_host(steps=1000))
-    absorb = Stepper.absorb
+    observe = Stepper.observe
 
     def at_once(stepper, *arguments):
-        absorb(stepper, *arguments)
-        stepper._deliver()
+        observe(stepper, *arguments)
+        stepper._flush()
 
-    monkeypatch.setattr(Stepper, "absorb", at_once)
+    monkeypatch.setattr(Stepper, "observe", at_once)
 
     assert_same_outcome(outcomes(on_host(steps=1000))[0], batched)
 

@@ -57,17 +57,17 @@ def scripted(**rules):
     return setup_for(Convert, "deep-sea", None, settings, episodes=400, **rules)
 
 
-def ledger_metrics(setup, bad):
-    """What a ledger makes of a run in which these episodes, counted from its start, are bad."""
-    ledger, length = RunMetrics(setup), setup.env.size
+def milestones_of(setup, bad):
+    """The metrics of a run in which these episodes, counted from its start, are bad."""
+    metrics, length = RunMetrics(setup), setup.env.size
     # Each wrong turn comes in its episode's first round.
     turns = np.flatnonzero(bad) * length - setup.agent.warmup_rounds
-    while ledger.status is None:
-        start, stop = ledger.round, ledger.next_check
+    while metrics.status is None:
+        start, stop = metrics.round, metrics.next_check
         before, after = ((now + setup.agent.warmup_rounds) // length for now in (start, stop))
         sums = {"wrong_turn": (((start <= turns) & (turns < stop)).sum(), stop - start)}
-        ledger.add(Chunk(stop - start, after - before, 0, sums, None))
-    return ledger.outcome(None).metrics
+        metrics.add(Chunk(stop - start, after - before, 0, sums, None))
+    return metrics.outcome(None).metrics
 
 
 def test_the_logged_episodes_are_bsuites():
@@ -108,7 +108,7 @@ def test_solving_agrees_with_bsuites_scorer(stochastic, monkeypatch):
         logs.append(log[log["episode"].isin(LOGGED)])
         settings = {"env.size": size, "env.stochastic": stochastic}
         setup = setup_for("dqn", "deep-sea", None, settings, episodes=12_000, milestones=True)
-        ours.append(ledger_metrics(setup, bad))
+        ours.append(milestones_of(setup, bad))
     ours, logs = pd.DataFrame(ours, turning_points), pd.concat(logs, ignore_index=True)
 
     theirs = analysis.find_solution(logs).set_index("size")["episode"]
@@ -120,7 +120,7 @@ def test_an_episode_that_began_in_the_warm_up_cannot_solve_a_task():
     settings = {"agent.prefill_replay": True, "agent.replay_capacity": 103}
     setup = setup_for("dqn", "deep-sea", None, settings, episodes=50, milestones=True)
 
-    assert ledger_metrics(setup, np.ones(100, bool))["solved"] == 0
+    assert milestones_of(setup, np.ones(100, bool))["solved"] == 0
 
 
 def test_a_scripted_run_reaches_each_milestone_when_it_should():
@@ -141,24 +141,24 @@ def test_a_scripted_run_reaches_each_milestone_when_it_should():
 
 
 def test_the_kernel_has_learnt_when_its_greedy_policy_first_earns_the_optimal_return():
-    def greedy_return(training):
-        greedy, world = training.values().mean(axis=0).argmax(axis=1), training.world
-        state, earned = world.start, 0
+    def greedy_return(trainer):
+        greedy, env = trainer.values().mean(axis=0).argmax(axis=1), trainer.env
+        state, earned = env.start, 0
         for _ in range(TINY["env.size"]):
-            earned += world.reward[state, greedy[state]]
-            state = world.successor[state, greedy[state]]
+            earned += env.reward[state, greedy[state]]
+            state = env.successor[state, greedy[state]]
         return earned
 
     setup = setup_for(*ON_KERNEL, QUICK, episodes=1500, milestones=True)
-    training = KernelTrainer([Run(setup, 3)])
-    ledger, returns = training.ledgers[0], {}
+    trainer = KernelTrainer([Run(setup, 3)])
+    metrics, returns = trainer.metrics[0], {}
 
     def watch(progress):
-        if ledger.round % TINY["env.size"] == 0 and ledger.round > 0:
-            returns[ledger.episodes] = greedy_return(training)
+        if metrics.round % TINY["env.size"] == 0 and metrics.round > 0:
+            returns[metrics.episodes] = greedy_return(trainer)
         return False
 
-    outcome = training.work(1e9, watch).updates[0].outcome
+    outcome = trainer.work(1e9, watch).updates[0].outcome
 
     first = min(episode for episode, earned in returns.items() if earned > 0.9899)
     assert outcome.metrics["episodes_to_learn"] == first > min(returns)
@@ -205,8 +205,8 @@ def test_a_batch_reaches_the_milestones_that_its_runs_would_alone():
 
 
 def test_a_run_that_diverged_says_nothing_of_its_milestones():
-    ledger = RunMetrics(scripted(milestones=True))
-    ledger.add(Chunk(8, 1, 1, {"wrong_turn": (1, 8), "loss": (np.nan, 1)}, None))
+    metrics = RunMetrics(scripted(milestones=True))
+    metrics.add(Chunk(8, 1, 1, {"wrong_turn": (1, 8), "loss": (np.nan, 1)}, None))
 
-    assert ledger.status == "diverged"
-    assert not {"learnt", "solved"} & ledger.outcome(None).metrics.keys()
+    assert metrics.status == "diverged"
+    assert not {"learnt", "solved"} & metrics.outcome(None).metrics.keys()

@@ -45,13 +45,18 @@ set.agent.ensemble_size = 4
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory):
+def study_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("study") / "study.toml"
+    file.write_text(STUDY)
+    return file
+
+
+@pytest.fixture(scope="module")
+def study(study_file):
     """The study's file, and the store that an undisturbed sweep makes of it."""
-    folder = tmp_path_factory.mktemp("undisturbed")
-    (folder / "study.toml").write_text(STUDY)
-    results = leadline.sweep(folder / "study.toml", out=folder / "store")
+    results = leadline.sweep(study_file, out=study_file.parent / "store")
     assert results.engine == "jax+kernel" and not results.failed
-    return folder / "study.toml", folder / "store"
+    return study_file, results.store
 
 
 def arguments(study_file, out):
@@ -61,7 +66,11 @@ def arguments(study_file, out):
 def start(study_file, out, *more):
     words = [*COMMAND, *arguments(study_file, out), *more]
     return subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+        words,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
     )
 
 
@@ -81,6 +90,7 @@ def wait_until(condition, process=None):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_twenty_kills_change_nothing(study, tmp_path):
     # Each sweep is a new process, forked from one that has done nothing but import.
     launcher = multiprocessing.get_context("forkserver")
@@ -112,8 +122,17 @@ def test_twenty_kills_change_nothing(study, tmp_path):
     assert not [p for p in orphans if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
-def test_ctrl_c_keeps_every_finished_run(study, tmp_path):
-    process = start(study[0], tmp_path)
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored, and their children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
+def test_ctrl_c_keeps_every_finished_run(study_file, tmp_path):
+    process = start(study_file, tmp_path)
     wait_until(lambda: len(list(tmp_path.glob("runs/*.parquet"))) > 2, process)
     kept = set(Store(tmp_path).finished("seed"))
 
@@ -147,6 +166,7 @@ def dask(folder, *arguments):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
     contact, out = tmp_path / "scheduler.json", tmp_path / "store"
     options = "--scheduler-file", contact
@@ -187,10 +207,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
     assert_same_store(out, study[1])
 
 
-def test_a_store_that_cannot_be_written_is_one_message(study, tmp_path):
+def test_a_store_that_cannot_be_written_is_one_message(study_file, tmp_path):
     (tmp_path / "pending").write_text("in the way")
 
-    done = leadline_command("sweep", study[0], "--out", tmp_path)
+    done = leadline_command("sweep", study_file, "--out", tmp_path)
 
     assert done.returncode == 1 and done.stderr.startswith("Error: Cannot write")
     assert len(done.stderr.splitlines()) == 1

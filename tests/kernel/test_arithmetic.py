@@ -27,7 +27,7 @@ def _lazy_adam(row, gradients, steps, first_step, rate, decay, gaps):
         t = first_step + index + 1
         if gradients[index, 0] != 0:
             adam.settle(row, 0, gaps[t - 1 - touched])
-            adam.absorb(row, 0, load(gradients, index, 0))
+            adam.accumulate(row, 0, load(gradients, index, 0))
             touched = t - 1
         adam.extend_gaps(gaps, t - settled, adam.rates_at(t, rate, decay))
         if t % adam.MAX_GAP == 0:
@@ -38,7 +38,7 @@ def _lazy_adam(row, gradients, steps, first_step, rate, decay, gaps):
 
 
 def lazy_adam(row, gradients, first_step, rate, decay, gaps):
-    """Absorbs the gradients that are not zero, and settles the gaps between as the kernel does."""
+    """Adds the gradients that are not zero, and settles the gaps between as the kernel does."""
     trained = Matrix(row, gradients.shape[1])
     _lazy_adam(trained, Matrix(gradients), len(gradients), first_step, rate, decay, gaps)
 

@@ -1,6 +1,5 @@
 """Bootstrapped DQN (Osband et al. 2016), and its form with randomized priors (2018)."""
 
-import abc
 import math
 from typing import Literal, NamedTuple
 
@@ -11,35 +10,27 @@ import jax.random as jr
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from leadline.core.agent import Clock, Stats, Transition
+from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
+from leadline.core.transition import Transition
 from leadline.parts.adam import adamw
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble, Table, Values, with_prior
+from leadline.parts.learner import LearnerState
 from leadline.parts.networks import MLP
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.td import decision_stats, td_target, value_of
+from leadline.parts.td import Batch, decision_stats, greedy_value, value_of
 
 Members = Int[Array, " member"]
 
 
-class Item(NamedTuple):
-    """A transition, with each member's view of it. A view that is switched off is None."""
+class Bootstrap(NamedTuple):
+    """Each member's view of a transition. A part that is switched off is None."""
 
-    transition: Transition
     mask: Bool[Array, " member"] | None
     noise: Float[Array, " member"] | None
-
-
-class Learner(NamedTuple):
-    online: Ensemble
-    prior: Ensemble | Table | None
-    target: Values
-    moments: optax.OptState
-    replay: Replay
-    probes: Array
 
 
 class Frozen(NamedTuple):
@@ -49,8 +40,15 @@ class Frozen(NamedTuple):
     network: Ensemble
 
 
-class EnsembleAgent(ReplayAgent):
-    """Explores by following one ensemble member for each episode."""
+def _own(views: Float[Array, "member sample member"]) -> Float[Array, "member sample"]:
+    return jnp.diagonal(views, axis1=0, axis2=2).T
+
+
+class BootstrappedDQN(ReplayAgent):
+    """Explores by following one ensemble member for each episode.
+
+    Its batches have the axes member, sample: the order in which XLA multiplies stacked matrices.
+    """
 
     ensemble_size: int = setting(10, "Members of the ensemble, K.", ge=1)
     scale_learning_rate: bool = setting(False, "Multiply the learning rate by K.")
@@ -73,16 +71,9 @@ class EnsembleAgent(ReplayAgent):
     )
     diversity_probes: int = setting(128, "States at which Q-diversity is measured.", ge=1)
 
-    @abc.abstractmethod
-    def new_prior(self, key: PRNGKeyArray, members: Members) -> Ensemble | None: ...
-
     @property
     def members(self) -> int:
         return self.ensemble_size
-
-    @property
-    def learning_periods(self) -> tuple[int, ...]:
-        return (self.update_period,)
 
     @property
     def step_size(self) -> float:
@@ -95,6 +86,9 @@ class EnsembleAgent(ReplayAgent):
         return Ensemble.draw(
             self.task, members, self.new_torso, self.shared_trunk, self.weight_init, key
         )
+
+    def new_prior(self, key: PRNGKeyArray, members: Members) -> Ensemble | None:
+        return None
 
     def first_networks(
         self, key: PRNGKeyArray, members: Members
@@ -109,25 +103,23 @@ class EnsembleAgent(ReplayAgent):
         second = 1 if self.first_target == "independent" else 0
         return [jax.tree.map(lambda w, i=i: w[i], both) for i in (0, second)]
 
-    def init(self, key: PRNGKeyArray) -> Learner:
+    def init(self, key: PRNGKeyArray) -> LearnerState:
         (online, prior), (target, target_prior) = self.first_networks(key, jnp.arange(self.members))
-        blank = self._item(self.blank(), key)
-        return Learner(
-            online=online,
+        return self.new_learner(
+            online,
             prior=self._tabulated(prior),
             target=self._frozen(target, self._tabulated(target_prior)),
-            moments=self.optimiser().init(online),
-            replay=Replay.empty(blank, self.replay_capacity),
-            probes=blank.transition.obs[None].repeat(self.diversity_probes, axis=0),
+            replay=self.new_replay(self._bootstrap(key)),
+            probes=self.task.observations.blank()[None].repeat(self.diversity_probes, axis=0),
         )
 
-    def init_actor(self, learner: Learner, key: PRNGKeyArray) -> Int[Array, ""] | Frozen:
+    def init_actor(self, learner: LearnerState, key: PRNGKeyArray) -> Int[Array, ""] | Frozen:
         member = jr.randint(key, (), 0, self.members, jnp.int32)
         return Frozen(member, learner.online.only(member)) if self.freeze_episodes else member
 
     def act(
         self,
-        learner: Learner,
+        learner: LearnerState,
         actor: Int[Array, ""] | Frozen,
         obs: Array,
         first: Array,
@@ -148,17 +140,43 @@ class EnsembleAgent(ReplayAgent):
         stats = decision_stats(action, values.mean(axis=0), values[member])
         return actor, action, {**stats, "uncertainty": value_of(values.var(axis=0), action)}
 
-    def record(self, learner: Learner, transitions: Transition, key: PRNGKeyArray) -> Learner:
-        items = jax.vmap(self._item)(transitions, jr.split(key, len(transitions.action)))
-        return learner._replace(replay=learner.replay.add(items))
+    def record(
+        self, learner: LearnerState, transitions: Transition, key: PRNGKeyArray
+    ) -> LearnerState:
+        extras = jax.vmap(self._bootstrap)(jr.split(key, len(transitions.action)))
+        return super().record(learner, transitions._replace(extras=extras), key)
+
+    def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, "member sample"]:
+        batches = 1 if self.shared_batch else self.members
+        slots = replay.slots(key, (self.batch_size, batches)).T
+        return jnp.repeat(slots, self.members // batches, axis=0)
+
+    def reward(self, learner: LearnerState, transitions: Transition) -> Array:
+        noise = transitions.extras.noise
+        return transitions.reward if noise is None else transitions.reward + _own(noise)
+
+    def next_value(self, learner: LearnerState, actors: Array, next_obs: Array) -> Array:
+        observations, online = self.task.observations, with_prior(learner.online, learner.prior)
+        selector = online.values(observations, next_obs) if self.double_q else None
+        return greedy_value(learner.target.values(observations, next_obs), selector)
+
+    def loss(
+        self, online: Ensemble, learner: LearnerState, batch: Batch, targets: Array
+    ) -> tuple[Array, Array]:
+        values = with_prior(online, learner.prior).values(self.task.observations, batch.obs)
+        chosen, mask = value_of(values, batch.action), batch.extras.mask
+        errors = (chosen - targets) ** 2
+        return (errors if mask is None else jnp.where(_own(mask), errors, 0)).mean(), chosen
+
+    def sync(self, learner: LearnerState) -> LearnerState:
+        return learner._replace(target=self._frozen(learner.online, learner.prior))
 
     def learn(
-        self, learner: Learner, actors: Array, clock: Clock, key: PRNGKeyArray
-    ) -> tuple[Learner, Stats]:
+        self, learner: LearnerState, actors: Array, clock: Clock, key: PRNGKeyArray
+    ) -> tuple[LearnerState, Stats]:
         def choose_probes(_: Array) -> Array:
             # Gradient steps fold small integers into this key, so take one from the far end.
-            items = learner.replay.sample(jr.fold_in(key, 2**32 - 1), self.diversity_probes)
-            return items.transition.next_obs
+            return learner.replay.sample(jr.fold_in(key, 2**32 - 1), self.diversity_probes).next_obs
 
         # Once after the first round, so that there are some, and again when learning starts.
         start = self.first_learning_step
@@ -166,57 +184,23 @@ class EnsembleAgent(ReplayAgent):
         learner = learner._replace(probes=when(due, choose_probes, learner.probes))
         return super().learn(learner, actors, clock, key)
 
-    def update(
-        self, learner: Learner, actors: Array, key: PRNGKeyArray
-    ) -> tuple[Learner, Array, Array]:
-        observations = self.task.observations
-        batches = 1 if self.shared_batch else self.members
-        # The axes are member, sample: the order in which XLA multiplies a stack of matrices.
-        slots = learner.replay.slots(key, (self.batch_size, batches)).T
-        batch, mask, noise = learner.replay[jnp.repeat(slots, self.members // batches, axis=0)]
-
-        def own(views: Array) -> Float[Array, "member sample"]:
-            return jnp.diagonal(views, axis1=0, axis2=2).T
-
-        online = with_prior(learner.online, learner.prior)
-        targets = jax.vmap(jax.vmap(lambda t, q, c: td_target(t, self.discount, q, c)))(
-            batch if noise is None else batch._replace(reward=batch.reward + own(noise)),
-            learner.target.values(observations, batch.next_obs),
-            online.values(observations, batch.next_obs) if self.double_q else None,
-        )
-
-        def loss(network: Ensemble) -> tuple[Array, Array]:
-            values = with_prior(network, learner.prior).values(observations, batch.obs)
-            chosen = jax.vmap(jax.vmap(value_of))(values, batch.action)
-            errors = (chosen - targets) ** 2
-            return (errors if mask is None else jnp.where(own(mask), errors, 0)).mean(), chosen
-
-        (error, chosen), gradient = jax.value_and_grad(loss, has_aux=True)(learner.online)
-        network, moments = self.descend(learner.online, learner.moments, gradient)
-        return learner._replace(online=network, moments=moments), error, chosen.mean()
-
-    def sync(self, learner: Learner) -> Learner:
-        return learner._replace(target=self._frozen(learner.online, learner.prior))
-
-    def values(self, learner: Learner, obs: Array) -> tuple[Array, Array]:
+    def values(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
         values = self._member_values(learner, obs)
         return values.mean(axis=0), values.std(axis=0)
 
-    def diagnose(self, learner: Learner) -> Stats:
+    def diagnose(self, learner: LearnerState) -> Stats:
         _, spread = jax.vmap(lambda obs: self.values(learner, obs))(learner.probes)
         return {"q_diversity": spread.mean()}
 
-    def _member_values(self, learner: Learner, obs: Array) -> Float[Array, "member action"]:
+    def _member_values(self, learner: LearnerState, obs: Array) -> Float[Array, "member action"]:
         return with_prior(learner.online, learner.prior).all_values(self.task.observations, obs)
 
-    def _item(self, transition: Transition, key: PRNGKeyArray) -> Item:
+    def _bootstrap(self, key: PRNGKeyArray) -> Bootstrap:
         mask_key, noise_key = jr.split(key)
         mask = jr.bernoulli(mask_key, self.mask_probability, (self.members,))
         noise = self.reward_noise * jr.normal(noise_key, (self.members,))
-        return Item(
-            transition,
-            mask if self.mask_probability < 1 else None,
-            noise if self.reward_noise > 0 else None,
+        return Bootstrap(
+            mask if self.mask_probability < 1 else None, noise if self.reward_noise > 0 else None
         )
 
     def _tabulated(self, prior: Ensemble | None) -> Ensemble | Table | None:
@@ -234,14 +218,7 @@ class EnsembleAgent(ReplayAgent):
         return values
 
 
-class BootstrappedDQN(EnsembleAgent):
-    """An ensemble whose members differ only by their first weights and their batches."""
-
-    def new_prior(self, key: PRNGKeyArray, members: Members) -> None:
-        return None
-
-
-class PriorDQN(EnsembleAgent):
+class PriorDQN(BootstrappedDQN):
     """An ensemble in which each member adds a frozen random network to its own."""
 
     target_period: int = 100

@@ -1,7 +1,6 @@
 """HyperAgent (Li et al. 2023, as HyperFQI), with optimistic index sampling."""
 
 import math
-from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,15 +9,17 @@ import jax.random as jr
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from leadline.core.agent import Clock, Stats, Transition
+from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
+from leadline.core.transition import Transition
 from leadline.parts.adam import adamw
-from leadline.parts.networks import Linear, Torso, WeightInit, feature_count, features
+from leadline.parts.learner import LearnerState
+from leadline.parts.networks import QNetwork, WeightInit, features
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.sparse_layer import SparseLayer, first_copies
-from leadline.parts.td import decision_stats, td_target, value_of
+from leadline.parts.td import Batch, decision_stats, value_of
 
 ADAM_EPSILON = 1.5e-4
 _ROW_STD = 0.02
@@ -26,29 +27,6 @@ _ROW_STD = 0.02
 # Q(s, a, ξ) = terms[a, 0] + terms[a, 1:] · ξ: a mean, and a slope along each axis of the index.
 Terms = Float[Array, "action term"]
 Indices = Float[Array, "index axis"]
-
-
-class Network(NamedTuple):
-    torso: Torso
-    head: Linear
-
-
-class Item(NamedTuple):
-    """A transition, with the unit vector along which its target is perturbed."""
-
-    transition: Transition
-    direction: Float[Array, " axis"]
-
-
-class Learner(NamedTuple):
-    """On one-hot observations, `rows` has both networks' first weights and `prior` is a table."""
-
-    online: Network
-    target: Network
-    rows: SparseLayer | None
-    prior: Network | Float[Array, "state action term"]
-    moments: optax.OptState
-    replay: Replay
 
 
 def optimistic_values(terms: Terms, indices: Indices) -> Float[Array, " action"]:
@@ -64,11 +42,11 @@ def expected_error(
     return (target - terms[0]) ** 2 + jnp.sum((noise - terms[1:]) ** 2)
 
 
-def _first_weights(network: Network) -> Array:
+def _first_weights(network: QNetwork) -> Array:
     return network.torso.layers[0].weight  # type: ignore[attr-defined]
 
 
-def _with_first_weights(network: Network, weights: Array | None) -> Network:
+def _with_first_weights(network: QNetwork, weights: Array | None) -> QNetwork:
     return eqx.tree_at(_first_weights, network, weights, is_leaf=lambda node: node is None)
 
 
@@ -90,18 +68,16 @@ class HyperAgent(ReplayAgent):
         1e-2, "Step size of the first layer's weights, on one-hot observations.", gt=0
     )
 
-    @property
-    def learning_periods(self) -> tuple[int, ...]:
-        return (self.update_period,)
-
     def optimiser(self) -> optax.GradientTransformation:
         return adamw(self.learning_rate, self.weight_decay, ADAM_EPSILON)
 
-    def init(self, key: PRNGKeyArray) -> Learner:
+    def init(self, key: PRNGKeyArray) -> LearnerState:
+        """On one-hot observations, `rows` is both networks' first layer, and `prior` a table."""
+        outputs = self.task.actions * (1 + self.index_size)
         # One batched draw compiles faster than two.
-        both = jax.vmap(self._new_network)(jr.split(key))
+        both = jax.vmap(lambda key: self.new_network(key, outputs))(jr.split(key))
         online, twin = (jax.tree.map(lambda w, i=i: w[i], both) for i in range(2))
-        prior: Network | Array
+        prior: QNetwork | Array
         prior, rows, observations = twin, None, self.task.observations
         if isinstance(observations, OneHot) and self.network is None:
             # One input is on at a time, so the weights should not shrink as states are added.
@@ -110,15 +86,15 @@ class HyperAgent(ReplayAgent):
             online = _with_first_weights(online, None)
             twin = _with_first_weights(twin, gain * _first_weights(twin))
             prior = self._outputs(twin, jnp.arange(observations.size + 1))
-        replay = Replay.empty(Item(self.blank(), jnp.zeros(self.index_size)), self.replay_capacity)
-        return Learner(online, online, rows, prior, self.optimiser().init(online), replay)
+        replay = self.new_replay({"direction": jnp.zeros(self.index_size)})
+        return self.new_learner(online, replay=replay, rows=rows, prior=prior)
 
-    def init_actor(self, learner: Learner, key: PRNGKeyArray) -> Indices:
+    def init_actor(self, learner: LearnerState, key: PRNGKeyArray) -> Indices:
         return jr.normal(key, (self.index_samples, self.index_size))
 
     def act(
         self,
-        learner: Learner,
+        learner: LearnerState,
         actor: Indices,
         obs: Array,
         first: Array,
@@ -133,80 +109,83 @@ class HyperAgent(ReplayAgent):
         variance = jnp.sum(terms[:, 1:] ** 2, axis=1)
         return indices, action, {**stats, "uncertainty": value_of(variance, action)}
 
-    def record(self, learner: Learner, transitions: Transition, key: PRNGKeyArray) -> Learner:
+    def record(
+        self, learner: LearnerState, transitions: Transition, key: PRNGKeyArray
+    ) -> LearnerState:
+        """Each transition gets a unit vector, along which its target is perturbed."""
         drawn = jr.normal(key, (len(transitions.action), self.index_size))
-        directions = drawn / jnp.linalg.norm(drawn, axis=1, keepdims=True)
-        return learner._replace(replay=learner.replay.add(Item(transitions, directions)))
+        extras = {"direction": drawn / jnp.linalg.norm(drawn, axis=1, keepdims=True)}
+        return super().record(learner, transitions._replace(extras=extras), key)
+
+    def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, " sample"]:
+        """A transition's age, as a share of replay, is a uniform draw to the power `recency`."""
+        ages = replay.size * jr.uniform(key, (self.batch_size,)) ** self.recency
+        ages = jnp.minimum(ages.astype(jnp.int32), replay.size - 1)
+        return (replay.added - 1 - ages) % replay.capacity
 
     def update(
-        self, learner: Learner, actors: Indices, key: PRNGKeyArray
-    ) -> tuple[Learner, Array, Array]:
+        self, learner: LearnerState, actors: Indices, key: PRNGKeyArray
+    ) -> tuple[LearnerState, Array, Array]:
+        """Targets are optimistic over indices of their own, and not the actors'."""
         batch_key, index_key = jr.split(key)
-        batch, directions = self.sample(learner.replay, batch_key)
-        indices, rows = self.init_actor(learner, index_key), learner.rows
+        return super().update(learner, self.init_actor(learner, index_key), batch_key)
 
-        online, obs, target, next_obs = learner.online, batch.obs, learner.target, batch.next_obs
-        if rows is not None:
-            # Networks with only the batch's rows. Samples in one state share a row's gradient.
-            online, obs = _with_first_weights(online, rows.online(obs)), first_copies(obs)
-            target = _with_first_weights(target, rows.target(next_obs))
-            next_obs = jnp.arange(self.batch_size)
+    def next_value(self, learner: LearnerState, actors: Indices, next_obs: Array) -> Array:
+        target, seen = learner.target, next_obs
+        if learner.rows is not None:
+            target = _with_first_weights(target, learner.rows.target(next_obs))
+            seen = jnp.arange(len(next_obs))
+        terms = self._outputs(target, seen) + self._prior(learner, next_obs)
+        return jax.vmap(optimistic_values, (0, None))(terms, actors).max(axis=1)
 
-        def target_of(transition: Transition, next_terms: Terms) -> Array:
-            return td_target(transition, self.discount, optimistic_values(next_terms, indices))
+    def loss(
+        self, online: QNetwork, learner: LearnerState, batch: Batch, targets: Array
+    ) -> tuple[Array, Array]:
+        # Samples in one state share a row, and so its gradient.
+        seen = batch.obs if learner.rows is None else first_copies(batch.obs)
+        terms = self._outputs(online, seen) + self._prior(learner, batch.obs)
+        chosen = jax.vmap(jax.vmap(value_of, (1, None)))(terms, batch.action)
+        noise = self.reward_noise * batch.extras["direction"]
+        return jax.vmap(expected_error)(chosen, targets, noise).mean(), chosen[:, 0]
 
-        next_terms = self._outputs(target, next_obs) + self._prior(learner, batch.next_obs)
-        targets, prior = jax.vmap(target_of)(batch, next_terms), self._prior(learner, batch.obs)
+    def sgd_step(
+        self, learner: LearnerState, batch: Batch, targets: Array
+    ) -> tuple[LearnerState, Array, Array]:
+        """A sparse first layer trains only the batch's rows, with an optimiser of its own."""
+        if learner.rows is None:
+            return super().sgd_step(learner, batch, targets)
+        online = _with_first_weights(learner.online, learner.rows.online(batch.obs))
+        slope = jax.value_and_grad(self.loss, has_aux=True)
+        (loss, values), gradient = slope(online, learner, batch, targets)
+        rows = learner.rows.apply_gradients(
+            batch.obs, _first_weights(gradient), self.row_learning_rate, ADAM_EPSILON
+        )
+        dense = _with_first_weights(gradient, None)
+        online, opt_state = self.apply_gradients(learner.online, learner.opt_state, dense)
+        return learner._replace(online=online, opt_state=opt_state, rows=rows), loss, values.mean()
 
-        def loss(network: Network) -> tuple[Array, Array]:
-            terms = self._outputs(network, obs) + prior
-            chosen = jax.vmap(jax.vmap(value_of, (1, None)))(terms, batch.action)
-            errors = jax.vmap(expected_error)(chosen, targets, self.reward_noise * directions)
-            return errors.mean(), chosen[:, 0].mean()
-
-        (error, value), gradient = jax.value_and_grad(loss, has_aux=True)(online)
-        if rows is not None:
-            slopes = _first_weights(gradient)
-            rows = rows.descend(batch.obs, slopes, self.row_learning_rate, ADAM_EPSILON)
-            gradient = _with_first_weights(gradient, None)
-        online, moments = self.descend(learner.online, learner.moments, gradient)
-        return learner._replace(online=online, rows=rows, moments=moments), error, value
-
-    def sync(self, learner: Learner) -> Learner:
+    def sync(self, learner: LearnerState) -> LearnerState:
         rows = None if learner.rows is None else learner.rows.sync()
         return learner._replace(target=learner.online, rows=rows)
 
-    def values(self, learner: Learner, obs: Array) -> tuple[Array, Array]:
+    def values(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
         terms = self._terms(learner, obs)
         return terms[:, 0], jnp.linalg.norm(terms[:, 1:], axis=1)
 
-    def _new_network(self, key: PRNGKeyArray) -> Network:
-        torso_key, head_key = jr.split(key)
-        torso = self.new_torso(torso_key)
-        width = feature_count(torso, self.task.observations)
-        outputs = self.task.actions * (1 + self.index_size)
-        return Network(torso, Linear(width, outputs, self.weight_init, head_key))
-
-    def _outputs(self, network: Network, obs: Array) -> Float[Array, "sample action term"]:
+    def _outputs(self, network: QNetwork, obs: Array) -> Float[Array, "sample action term"]:
         phi = jax.vmap(lambda obs: features(network.torso, self.task.observations, obs))(obs)
         return network.head(phi).reshape(len(obs), self.task.actions, -1)
 
-    def _prior(self, learner: Learner, obs: Array) -> Float[Array, "sample action term"]:
+    def _prior(self, learner: LearnerState, obs: Array) -> Float[Array, "sample action term"]:
         """The prior makes values uncertain, and leaves their means alone."""
         prior = learner.prior
-        terms = self._outputs(prior, obs) if isinstance(prior, Network) else prior[obs]
+        terms = self._outputs(prior, obs) if isinstance(prior, QNetwork) else prior[obs]
         return terms.at[..., 0].set(0) * (self.prior_scale / math.sqrt(self.index_size))
 
-    def _terms(self, learner: Learner, obs: Array) -> Terms:
+    def _terms(self, learner: LearnerState, obs: Array) -> Terms:
         network, seen = learner.online, obs[None]
         prior = self._prior(learner, seen)
         if learner.rows is not None:
             network = _with_first_weights(network, learner.rows.online(seen))
             seen = jnp.arange(1)
         return (self._outputs(network, seen) + prior)[0]
-
-    def sample(self, replay: Replay, key: PRNGKeyArray) -> Item:
-        """A transition's age, as a share of replay, is a uniform draw to the power `recency`."""
-        ages = replay.size * jr.uniform(key, (self.batch_size,)) ** self.recency
-        ages = jnp.minimum(ages.astype(jnp.int32), replay.size - 1)
-        return replay[(replay.added - 1 - ages) % replay.capacity]

@@ -34,6 +34,14 @@ FAMILIES = {
     "bsuite:ID": "leadline.envs.gymnasium.bsuite:BsuiteEnvironment",
 }
 
+# Where classes were in the first release, as commands and saved agents may name them.
+_MOVED = {
+    "leadline.envs.deep_sea:DeepSea": "deep-sea",
+    "leadline.envs.cartpole:CartPole": "cartpole",
+    "leadline.envs.swingup:CartPoleSwingup": "cartpole-swingup",
+    "leadline.envs.mnist:Mnist": "mnist",
+}
+
 
 def family(prefix: str) -> type | None:
     paths = [path for name, path in FAMILIES.items() if name.partition(":")[0] == prefix]
@@ -44,8 +52,8 @@ def find_class(given: object, kind: str, base: Any, named: dict[str, str]) -> ty
     """A subclass of `base`, from its name in `named`, from `module:Class`, or as it is."""
     found = given
     if isinstance(given, str):
-        if given in named:
-            return pkgutil.resolve_name(named[given])
+        if (name := _MOVED.get(given, given)) in named:
+            return pkgutil.resolve_name(named[name])
         if ":" not in given:
             raise unknown(kind, given, [*named, "module:Class"])
         found = _import_class(given, kind)

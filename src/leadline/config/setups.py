@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import jax.random as jr
 import pandas as pd
 
 from leadline.config import registry
+from leadline.config.behaviour import behaviour_of
 from leadline.config.presets import find_preset
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment, Problem
@@ -160,15 +162,23 @@ class Builder:
             raise InputError(
                 f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
             )
+        if getattr(agent, "n_step", 1) != 1 and not getattr(env, "in_lockstep", True):
+            warnings.warn(
+                "This vector environment spends a step on each reset, which cuts most n-step "
+                "returns short. Make it with autoreset_mode=SAME_STEP, or give an ID.",
+                stacklevel=2,
+            )
         hardness = getattr(env, env.hardness_setting, None)
         network = getattr(agent, "network", None)
         classes = [agent_class, env_class, *([network] if isinstance(network, type) else [])]
+        engine = choose_engine(request.engine, agent, env, self._keep_agents)
         config = Config(
             agent=registry.name_of(agent_class),
             env=_env_name(request.env, env),
             settings=_recorded("agent", agent) | _recorded("env", env),
             budget=_budget(request, preset.budget, env),
-            engine=choose_engine(request.engine, agent, env, self._keep_agents),
+            engine=engine,
+            behaviour=behaviour_of(agent_class, env_class, engine),
             checksum="-".join(filter(None, [env.checksum, *map(self._code_checksum, classes)])),
             preset=request.preset or "",
             data=env.data,

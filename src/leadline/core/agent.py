@@ -8,18 +8,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from leadline.core.settings import internal, setting
 from leadline.core.task import Task
+from leadline.core.transition import Transition
 
 Stats = dict[str, Array]
-
-
-class Transition(NamedTuple):
-    """Only `terminated` stops a bootstrap, so a time limit does not appear here."""
-
-    obs: Array
-    action: Array
-    reward: Array
-    next_obs: Array
-    terminated: Array
 
 
 class Clock(NamedTuple):

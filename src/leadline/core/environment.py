@@ -151,6 +151,11 @@ class HostEnvironment(Problem):
         return None
 
     @property
+    def in_lockstep(self) -> bool:
+        """Whether every call gives a transition for every actor, which n-step returns need."""
+        return True
+
+    @property
     def resumable(self) -> bool:
         """Whether its simulators can save and restore themselves."""
         return False

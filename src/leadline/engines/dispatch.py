@@ -7,7 +7,7 @@ from leadline.core.environment import HostEnvironment, Problem
 from leadline.engines.host.engine import HostTrainer
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Done, Run
-from leadline.engines.kernel.support import declined_because, has_posterior
+from leadline.engines.kernel.adapters import declined_because
 from leadline.errors import InputError, unknown
 
 ENGINES = ("auto", "kernel", "jax", "host")
@@ -39,9 +39,7 @@ def work(
     engine = runs[0].setup.config.engine
     if engine == "kernel":
         # Importing Numba takes a second, which workers on the other engines need not spend.
-        from leadline.engines.kernel.bayesian import BayesianTraining
         from leadline.engines.kernel.engine import KernelTrainer
 
-        bayesian = has_posterior(runs[0].setup.agent)
-        return (BayesianTraining if bayesian else KernelTrainer)(runs).work(seconds, watch)
+        return KernelTrainer(runs).work(seconds, watch)
     return (JaxTrainer if engine == "jax" else HostTrainer)(runs).work(seconds, watch)

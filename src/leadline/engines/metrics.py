@@ -1,4 +1,4 @@
-"""One run's accounts: sums over stretches of its budget, and the outcome that they add up to."""
+"""One run's metrics: sums over stretches of its budget, and the outcome that they add up to."""
 
 import functools
 import math
@@ -85,14 +85,14 @@ class RunMetrics:
 
     @property
     def next_check(self) -> int:
-        """`next_pause`, or an earlier round at which milestones are judged."""
+        """`next_pause`, or an earlier round at which milestones are checked."""
         if self._milestones is None:
             return self.next_pause
         return min(self.next_pause, self._milestones.next_pause(self.round))
 
     @property
     def wants_policy(self) -> bool:
-        """Whether the greedy policy is to be judged now."""
+        """Whether the greedy policy is to be evaluated now."""
         due = self._milestones is not None and self._milestones.wants_policy(self.round)
         return due and not self.diverged
 
@@ -101,7 +101,7 @@ class RunMetrics:
         self._milestones.reached["learnt"] = self.episodes
 
     def add(self, chunk: Chunk) -> None:
-        """Enters a chunk, which must not go past `next_check`."""
+        """Adds a chunk, which must not go past `next_check`."""
         self.round += chunk.rounds
         if self.round > 0:
             self.episodes += chunk.episodes

@@ -24,7 +24,7 @@ def _checked_episodes(most: int) -> tuple[int, ...]:
 
 
 class Milestones:
-    """One run's milestones. All its actors end their episodes together, and it is judged then."""
+    """One run's milestones. All its actors end their episodes together, and it is checked then."""
 
     def __init__(self, setup: Setup) -> None:
         env, length, rounds = setup.env, setup.env.episode_length, setup.rounds
@@ -50,12 +50,12 @@ class Milestones:
         return not self.reached["learnt"] and now in self._pauses
 
     def count(self, now: int, episodes: int, wrong_turns: int) -> None:
-        """Enters the chunk that ended at round `now`, with so many episodes completed in all."""
+        """Adds the chunk that ended at round `now`, with so many episodes completed in all."""
         self._bad_episodes += wrong_turns
         if self._starts_late and now == self._first_end:
             self._bad_episodes = episodes
-        judged = now in self._logged and episodes < self._rule.late and not self.reached["solved"]
-        if judged and self._bad_episodes / episodes < self._rule.bad_share:
+        scored = now in self._logged and episodes < self._rule.late and not self.reached["solved"]
+        if scored and self._bad_episodes / episodes < self._rule.bad_share:
             self.reached["solved"] = episodes
 
     def metrics(self, cut_short: bool) -> dict[str, float]:

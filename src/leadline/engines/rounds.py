@@ -10,9 +10,10 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from leadline.core.agent import Agent, Clock, Stats, Transition
+from leadline.core.agent import Agent, Clock, Stats
 from leadline.core.keys import stream
 from leadline.core.task import Task
+from leadline.core.transition import Transition
 
 
 class AgentState(NamedTuple):
@@ -46,11 +47,11 @@ def round_key(seed: ArrayLike, name: str, round_index: ArrayLike) -> Array:
 def new_agent_state(agent: Agent, seed: ArrayLike) -> AgentState:
     learner = agent.init(stream(seed, "learner"))
     keys = jr.split(stream(seed, "actors"), agent.actors)
-    mind = AgentState(learner, jax.vmap(lambda key: agent.init_actor(learner, key))(keys))
-    return firm(mind)
+    state = AgentState(learner, jax.vmap(lambda key: agent.init_actor(learner, key))(keys))
+    return strongly_typed(state)
 
 
-def firm(tree: Any) -> Any:
+def strongly_typed(tree: Any) -> Any:
     """The tree without weakly typed leaves, whose types a loop or a checkpoint would change."""
 
     def fix(leaf: Any) -> Array:
@@ -60,37 +61,37 @@ def firm(tree: Any) -> Any:
     return jax.tree.map(fix, tree)
 
 
-def choose(
-    agent: Agent, mind: AgentState, obs: Array, first: Array, clock: Clock, key: Array
+def select_actions(
+    agent: Agent, state: AgentState, obs: Array, first: Array, clock: Clock, key: Array
 ) -> tuple[Any, Array, Stats]:
     """Every actor's hypothesis and action, and the diagnostics summed over actors."""
 
     def act(actor: Any, obs: Array, first: Array, key: Array) -> tuple[Any, Array, Stats]:
-        return agent.act(mind.learner, actor, obs, first, clock, key)
+        return agent.act(state.learner, actor, obs, first, clock, key)
 
-    actors, actions, stats = jax.vmap(act)(mind.actors, obs, first, jr.split(key, agent.actors))
+    actors, actions, stats = jax.vmap(act)(state.actors, obs, first, jr.split(key, agent.actors))
     return actors, actions.astype(jnp.int32), summed(stats)
 
 
-def absorb(
-    agent: Agent, mind: AgentState, transitions: Transition, clock: Clock, seed: ArrayLike
+def observe(
+    agent: Agent, state: AgentState, transitions: Transition, clock: Clock, seed: ArrayLike
 ) -> tuple[AgentState, Stats]:
     """Records one transition per actor, and does the learning that is due."""
     now = clock.before // agent.actors
-    learner = agent.record(mind.learner, transitions, round_key(seed, "record", now))
-    learner, stats = agent.learn(learner, mind.actors, clock, round_key(seed, "learn", now))
-    return AgentState(learner, mind.actors), summed({"updates": 0, **stats})
+    learner = agent.record(state.learner, transitions, round_key(seed, "record", now))
+    learner, stats = agent.learn(learner, state.actors, clock, round_key(seed, "learn", now))
+    return AgentState(learner, state.actors), summed({"updates": 0, **stats})
 
 
 def summed(stats: Any) -> Stats:
     return {name: jnp.sum(jnp.asarray(value), dtype=float) for name, value in stats.items()}
 
 
-def checkup(agent: Agent, mind: AgentState) -> tuple[Array, Stats]:
+def diagnose(agent: Agent, state: AgentState) -> tuple[Array, Stats]:
     """Whether the state is free of NaN, and the agent's costly diagnostics."""
-    floats = jax.tree.leaves(eqx.filter(mind, eqx.is_inexact_array))
+    floats = jax.tree.leaves(eqx.filter(state, eqx.is_inexact_array))
     broken = jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()
-    return ~broken, summed(agent.diagnose(mind.learner))
+    return ~broken, summed(agent.diagnose(state.learner))
 
 
 def averages(

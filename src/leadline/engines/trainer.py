@@ -1,4 +1,4 @@
-"""What the three engines have in common: advancing runs chunk by chunk, and keeping accounts."""
+"""What the three engines share: advancing runs chunk by chunk, and summing their metrics."""
 
 import abc
 import functools
@@ -42,7 +42,7 @@ class Trainer(abc.ABC):
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
-        self.ledgers = [RunMetrics(run.setup) for run in runs]
+        self.metrics = [RunMetrics(run.setup) for run in runs]
         self.paths = [_optimal_path(run) for run in runs if run.setup.config.budget.milestones]
 
     @abc.abstractmethod
@@ -54,7 +54,7 @@ class Trainer(abc.ABC):
         """Plays the rounds from `start` up to `stop`. A run that ends on the way plays fewer."""
 
     @abc.abstractmethod
-    def examine(self) -> list[Diagnosis]: ...
+    def diagnose(self) -> list[Diagnosis]: ...
 
     @abc.abstractmethod
     def coverage(self, index: int) -> np.ndarray | None:
@@ -86,21 +86,21 @@ class Trainer(abc.ABC):
         started = time.perf_counter()
         try:
             self._resume()
-            before = [(ledger.env_steps, ledger.member_updates) for ledger in self.ledgers]
+            before = [(metrics.env_steps, metrics.member_updates) for metrics in self.metrics]
             # Moving a large state in and out must stay a small share of the work.
             deadline = started + (time.perf_counter() - started) * 40 * (seconds > 0) + seconds
             while True:
                 self._advance()
-                going = [ledger for ledger in self.ledgers if ledger.status is None]
-                if 2 * len(going) <= len(self.ledgers) or watch(going[0].progress):
+                going = [metrics for metrics in self.metrics if metrics.status is None]
+                if 2 * len(going) <= len(self.metrics) or watch(going[0].progress):
                     break
                 # Compiled code cannot tell that a run has stopped at a milestone, and would go on.
-                if len(going) < len(self.ledgers) and self.runs[0].setup.config.budget.until:
+                if len(going) < len(self.metrics) and self.runs[0].setup.config.budget.until:
                     break
                 if self.can_pause and time.perf_counter() > deadline:
                     break
-            for ledger in self.ledgers:
-                ledger.seconds += (time.perf_counter() - started) / len(self.ledgers)
+            for metrics in self.metrics:
+                metrics.seconds += (time.perf_counter() - started) / len(self.metrics)
             updates = [self._report(index, *counts) for index, counts in enumerate(before)]
         finally:
             self.close()
@@ -108,41 +108,41 @@ class Trainer(abc.ABC):
 
     def _resume(self) -> None:
         saved = [run.saved for run in self.runs if run.saved is not None]
-        for ledger, arrays in zip(self.ledgers, saved, strict=False):
-            ledger.restore(under("ledger", arrays))
+        for metrics, arrays in zip(self.metrics, saved, strict=False):
+            metrics.restore(under("metrics", arrays))
         self.begin([under("state", arrays) for arrays in saved] or None)
 
     def _advance(self) -> None:
-        going = [ledger.status is None for ledger in self.ledgers]
-        lead = self.ledgers[going.index(True)]
+        going = [metrics.status is None for metrics in self.metrics]
+        lead = self.metrics[going.index(True)]
         start, pause = lead.round, lead.next_pause
         stop = min(lead.next_check, start + self.chunk_rounds)
-        for ledger, live, chunk in zip(self.ledgers, going, self.play(start, stop), strict=True):
+        for metrics, live, chunk in zip(self.metrics, going, self.play(start, stop), strict=True):
             if live:
-                ledger.add(chunk)
-        self._judge_policies(stop)
+                metrics.add(chunk)
+        self._evaluate_policies(stop)
         if stop == pause > 0:
-            for ledger, live, checkup in zip(self.ledgers, going, self.examine(), strict=True):
-                if live and ledger.round == pause:
-                    ledger.diverged |= not checkup.finite
-                    ledger.measure({name: (x, 1) for name, x in checkup.diagnostics.items()})
+            for metrics, live, diagnosis in zip(self.metrics, going, self.diagnose(), strict=True):
+                if live and metrics.round == pause:
+                    metrics.diverged |= not diagnosis.finite
+                    metrics.measure({name: (x, 1) for name, x in diagnosis.diagnostics.items()})
 
-    def _judge_policies(self, now: int) -> None:
-        due = [i for i, run in enumerate(self.ledgers) if run.round == now and run.wants_policy]
+    def _evaluate_policies(self, now: int) -> None:
+        due = [i for i, run in enumerate(self.metrics) if run.round == now and run.wants_policy]
         if due:
             greedy = self.path_values().argmax(axis=2)
             for index in due:
                 if np.array_equal(greedy[index], self.paths[index].actions):
-                    self.ledgers[index].mark_learnt()
+                    self.metrics[index].mark_learnt()
 
     def _report(self, index: int, steps_before: int, updates_before: int) -> Update:
-        ledger = self.ledgers[index]
-        work = ledger.env_steps - steps_before, ledger.member_updates - updates_before
-        if ledger.status is not None:
-            outcome = ledger.outcome(self.coverage(index))
+        metrics = self.metrics[index]
+        work = metrics.env_steps - steps_before, metrics.member_updates - updates_before
+        if metrics.status is not None:
+            outcome = metrics.outcome(self.coverage(index))
             agent = self.agent_state(index) if self.runs[index].keep_agent else None
             return Update(1.0, *work, outcome.curves, outcome=outcome, agent=agent)
         saved = None
         if self.can_pause:
-            saved = nest("ledger", ledger.save()) | nest("state", self.save(index))
-        return Update(ledger.progress, *work, ledger.curves(), saved=saved)
+            saved = nest("metrics", metrics.save()) | nest("state", self.save(index))
+        return Update(metrics.progress, *work, metrics.curves(), saved=saved)

@@ -7,11 +7,15 @@ from concurrent.futures import Future
 from importlib.metadata import version
 from typing import Any
 
+import cloudpickle
+
+from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run
 from leadline.errors import InputError, import_extra
 from leadline.execution import costs
 from leadline.execution.packing import pack
-from leadline.execution.workers import ONE_THREAD, Pool, Watch, work_on_packed, xla_flags
+from leadline.execution.process import ONE_THREAD, xla_flags
+from leadline.execution.workers import Pool, Watch
 
 _CONNECT_SECONDS = 10
 
@@ -28,7 +32,7 @@ def _work_remotely(job: bytes, expected_version: str) -> Done:
     # XLA reads these when it starts, which on a fresh worker is yet to happen.
     os.environ.setdefault("PJRT_NPROC", ONE_THREAD["PJRT_NPROC"])
     os.environ["XLA_FLAGS"] = xla_flags()
-    return work_on_packed(job)
+    return work(*cloudpickle.loads(job))
 
 
 class ClusterPool(Pool):

@@ -1,4 +1,4 @@
-"""What a run will cost in time and memory, judged before anything compiles."""
+"""What a run will cost in time and memory, estimated before anything compiles."""
 
 import contextlib
 import functools
@@ -16,7 +16,7 @@ from leadline.core.agent import Agent
 from leadline.core.task import OneHot
 from leadline.engines import rounds
 from leadline.engines.job import Setup
-from leadline.engines.kernel.support import bytes_needed
+from leadline.engines.kernel.adapters import adapter_for
 from leadline.engines.trees import size_in_bytes
 from leadline.errors import InputError
 
@@ -43,9 +43,11 @@ def seconds_for(setup: Setup) -> float:
     observations = agent.task.observations
     first = gates * math.prod(observations.shape) * hidden[0]
     if setup.config.engine == "kernel":
-        # Of an image, only the lit pixels count, but all of the first layer's weights move.
-        lit = 0 if isinstance(observations, OneHot) else first * (8 + batch / 5) / 16_000
-        return 1e-6 * (updates * (2 + lit + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
+        # Of an image, only non-zero pixels count, but all of the first layer's weights move.
+        pixels = 0 if isinstance(observations, OneHot) else first * (8 + batch / 5) / 16_000
+        return (
+            1e-6 * (updates * (2 + pixels + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
+        )
     multiplied = inner + (0 if isinstance(observations, OneHot) else first)
     if isinstance(observations, OneHot) and hasattr(agent, "row_learning_rate"):
         first = batch * hidden[0]  # Only the batch's rows move.
@@ -58,7 +60,7 @@ def bytes_for(setup: Setup) -> int:
     """One run's memory at its peak, which does not depend on its budget."""
     agent: Any = setup.agent
     if setup.config.engine == "kernel":
-        return bytes_needed(agent)
+        return adapter_for(agent).bytes_needed()
     return _agent_bytes(agent)
 
 
@@ -77,11 +79,11 @@ def _agent_bytes(agent: Any) -> int:
 
 @functools.lru_cache(maxsize=1024)
 def _state_bytes(shape: Any, task: Any, structure: Any, leaves: tuple) -> int:
-    def mind(numbers: Any, data: Any) -> Any:
+    def state(numbers: Any, data: Any) -> Any:
         agent = rounds.join_settings(numbers, shape, eqx.combine(data, task))
         return rounds.new_agent_state(agent, np.uint32(0))
 
-    return size_in_bytes(jax.eval_shape(mind, *jax.tree.unflatten(structure, leaves)))
+    return size_in_bytes(jax.eval_shape(state, *jax.tree.unflatten(structure, leaves)))
 
 
 @functools.cache

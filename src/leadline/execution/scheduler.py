@@ -243,4 +243,4 @@ def _shape(setup: Setup) -> Any:
 
 
 def _round(run: Run) -> int | None:
-    return None if run.saved is None else int(run.saved["ledger/counts"][0])
+    return None if run.saved is None else int(run.saved["metrics/counts"][0])

@@ -2,45 +2,27 @@
 
 import abc
 import concurrent.futures
-import os
-import signal
+import contextlib
 import threading
-import time
-import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from multiprocessing import resource_tracker
 
-import cloudpickle
 import jax
 import loky
-import psutil
 
 from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run, Setup
 from leadline.execution import costs
-from leadline.execution.cache import compilation_cache
 from leadline.execution.packing import pack
+from leadline.execution.process import Worker
 
 Watch = Callable[[float], None]
 
 _MOST_RUNS_ON_A_GPU = 1024
 _IDLE_SECONDS = 120
-# At these sizes the thread pools of XLA and BLAS only get in the way.
-ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
-# XLA unrolls a loop over a narrow layer before it can be vectorised, and it then runs five times
-# more slowly. It ignores an extra option that it does not know.
-_NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling=true"
-
-
-def xla_flags() -> str:
-    """For every worker, here or on a cluster, since they change how results are rounded."""
-    own = os.environ.get("XLA_FLAGS", "")
-    return own if _NO_UNROLLING in own else f"{_NO_UNROLLING} {own}"
-
-
-def work_on_packed(job: bytes) -> Done:
-    return work(*cloudpickle.loads(job))
+# Compiled programs pile up in a worker. Once it has grown by this much, it is replaced.
+_MOST_GROWTH = 300 * 2**20
 
 
 class Pool(abc.ABC):
@@ -76,40 +58,43 @@ class Pool(abc.ABC):
         """Stops all jobs promptly. Those that can, finish with a checkpoint."""
 
 
-def _serve(parent: int) -> None:
-    """Makes a worker leave Ctrl-C to its parent, and end when the parent does."""
+class _IdleWorkers:
+    """Workers outlive a study for a while, with all that they have compiled."""
 
-    def follow_parent() -> None:
-        while os.getppid() == parent and psutil.pid_exists(parent):
-            time.sleep(0.5)
-        os._exit(1)
+    def __init__(self) -> None:
+        self._timers: dict[Worker, threading.Timer] = {}
+        self._first_memory: weakref.WeakKeyDictionary[Worker, int] = weakref.WeakKeyDictionary()
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every result is needed at once.
-    threading.Thread(target=follow_parent, daemon=True).start()
+    def take(self) -> Worker:
+        with contextlib.suppress(KeyError):
+            while True:
+                worker, timer = self._timers.popitem()
+                timer.cancel()
+                if worker.alive:
+                    return worker
+        return Worker()
+
+    def give_back(self, worker: Worker) -> None:
+        if worker.memory > self._first_memory.setdefault(worker, worker.memory) + _MOST_GROWTH:
+            worker.kill()
+        elif worker.alive:
+            timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
+            timer.daemon = True
+            timer.start()
+
+    def _retire(self, worker: Worker) -> None:
+        if self._timers.pop(worker, None):
+            worker.kill()
 
 
-# Workers outlive a study for a while, with all they have compiled. Each has an executor to
-# itself, so that a crash takes no other job with it.
-_idle: list[loky.ProcessPoolExecutor] = []
-
-
-def _new_process() -> loky.ProcessPoolExecutor:
-    # Compiled programs pile up in a worker, and loky then replaces it. That is what we want.
-    warnings.filterwarnings("ignore", "A worker was restarted while some jobs", module="loky")
-    environment = ONE_THREAD | compilation_cache()
-    environment |= {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
-    return loky.ProcessPoolExecutor(
-        1, timeout=_IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=environment
-    )
+_idle = _IdleWorkers()
 
 
 class LocalPool(Pool):
     def __init__(self, workers: int | None) -> None:
         self._slots = workers or loky.cpu_count()
         self._threads = concurrent.futures.ThreadPoolExecutor(self._slots)
-        self._processes: set[loky.ProcessPoolExecutor] = set()
+        self._busy: set[Worker] = set()
         self._stopping = threading.Event()
         self._lock = threading.Lock()
 
@@ -162,27 +147,21 @@ class LocalPool(Pool):
         with self._lock:
             if self._stopping.is_set():
                 raise concurrent.futures.CancelledError
-            process = _idle.pop() if _idle else _new_process()
-            self._processes.add(process)
-            if os.name == "posix":
-                # loky would start this later, and starting it clears the mask.
-                resource_tracker.ensure_running()
-                # A new process inherits this, which covers it until `_serve` has run.
-                signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            future = process.submit(work_on_packed, job)
-        broken = isinstance(future.exception(), loky.BrokenProcessPool)
-        with self._lock:
-            self._processes.discard(process)
-            if not (broken or self._stopping.is_set()):
-                _idle.append(process)
-        return future.result()
+            worker = _idle.take()
+            self._busy.add(worker)
+        try:
+            return worker.work(job)
+        finally:
+            with self._lock:
+                self._busy.discard(worker)
+                if not self._stopping.is_set():
+                    _idle.give_back(worker)
 
     def close(self) -> None:
         with self._lock:
             self._stopping.set()
-            busy = list(self._processes)
-        for process in busy:
-            process.shutdown(kill_workers=True)
+            for worker in self._busy:
+                worker.kill()
         self._threads.shutdown(cancel_futures=True)
 
 

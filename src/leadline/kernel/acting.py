@@ -1,4 +1,4 @@
-"""Choosing actions, and judging how far they depart from the greedy ones."""
+"""Choosing actions, and measuring how far they depart from the greedy ones."""
 
 import numpy as np
 
@@ -19,40 +19,40 @@ def freeze(activation: int, learner: Learner, scratch: Scratch, k: int, policy: 
 def act(
     activation: int, learner: Learner, scratch: Scratch, actors: np.ndarray, everyone: bool
 ) -> None:
-    """Sets each actor's action. With `everyone`, also gathers every member's opinion of it."""
-    work, followers, last = scratch.work, scratch.followers, scratch.last_seen
+    """Sets each actor's action. With `everyone`, also gathers every member's values."""
+    work, askers, last = scratch.work, scratch.askers, scratch.last_seen
     for k in range(len(learner.target)):
         asking = 0
         for i in range(len(actors)):
-            followers[INDEX(asking)] = i
+            askers[INDEX(asking)] = i
             asking += everyone | (actors[i].member == k)
         if asking == 0:
             continue
-        for i in followers[:asking]:
+        for i in askers[:asking]:
             last[actors[i].state] = i
         count = 0
-        for i in followers[:asking]:
+        for i in askers[:asking]:
             work.states[INDEX(count)] = actors[i].state
             count += last[actors[i].state] == i
         evaluate(learner, activation, work, k, count)
-        for i in followers[:asking]:
+        for i in askers[:asking]:
             if actors[i].member == k:
                 actors[i].action = best_action(work.values, actors[i].state)
             if everyone:
-                for a in range(scratch.opinions.shape[2]):
-                    scratch.opinions[k, i, a] = work.values[actors[i].state, a]
+                for a in range(scratch.member_values.shape[2]):
+                    scratch.member_values[k, i, a] = work.values[actors[i].state, a]
 
 
 @inlined
-def judge(opinions: np.ndarray, actors: np.ndarray, tally: Record) -> None:
+def add_decision_stats(member_values: np.ndarray, actors: np.ndarray, sums: Record) -> None:
     """Adds up how each action departs from the greedy one under the ensemble's mean."""
-    members, _, actions = opinions.shape
+    members, _, actions = member_values.shape
     for i in range(len(actors)):
         action, greedy, best, chosen = actors[i].action, 0, -np.inf, 0.0
         for a in range(actions):
             mean = 0.0
             for k in range(members):
-                mean += opinions[k, i, a]
+                mean += member_values[k, i, a]
             mean /= members
             if mean > best:
                 greedy, best = a, mean
@@ -60,10 +60,10 @@ def judge(opinions: np.ndarray, actors: np.ndarray, tally: Record) -> None:
                 chosen = mean
         squares = 0.0
         for k in range(members):
-            squares += (opinions[k, i, action] - chosen) ** 2
-        tally.uncertainty += squares / members
+            squares += (member_values[k, i, action] - chosen) ** 2
+        sums.uncertainty += squares / members
         if action != greedy:
-            tally.exploration += 1
-            tally.q_difference += opinions[actors[i].member, i, action] - best
-        tally.q_chosen += chosen
-        tally.sampled_steps += 1
+            sums.exploration += 1
+            sums.q_difference += member_values[actors[i].member, i, action] - best
+        sums.q_chosen += chosen
+        sums.sampled_steps += 1

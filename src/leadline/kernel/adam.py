@@ -1,8 +1,8 @@
 """AdamW on rows, with each row's moves put off until it is next read.
 
 This is dense Adam: a first-layer row that is absent from a batch still moves on its momentum.
-A gradient only enters the moments (`absorb`). The step that it belongs to, and the later ones in
-which the row had none, are then made at once (`settle`). With m and v the moments as stored, the
+A gradient only enters the moments (`accumulate`). The step that it belongs to, and the later ones
+in which the row had none, are then made at once (`settle`). With m and v the moments as stored, the
 j-th of these steps moves the row by
 
     p_j m / (q_j √v + ε),   p_j = rate β₁ʲ / (1 − β₁ᵗ),   q_j = √(β₂ʲ / (1 − β₂ᵗ)).
@@ -103,7 +103,7 @@ def extend_gaps(gaps: np.ndarray, longest: int, rates: Rates) -> None:
 
 
 @inlined
-def absorb(layer: Mat, row: int, g: Vec) -> None:
+def accumulate(layer: Mat, row: int, g: Vec) -> None:
     """Adds the next step's gradient to a settled row's moments, ahead of that step's decay."""
     mean, square = width(layer), 2 * width(layer)
     store(layer, row, mean, load(layer, row, mean) + (1 - BETA_1) / BETA_1 * g)
@@ -127,9 +127,9 @@ def settle(layer: Mat, row: int, gap: Any) -> Vec:
 
 
 @inlined
-def descend(layer: Mat, row: int, gradient: Vec, step: Gap) -> None:
+def apply_gradient(layer: Mat, row: int, gradient: Vec, step: Gap) -> None:
     """One step of a row that is never left behind."""
-    absorb(layer, row, gradient)
+    accumulate(layer, row, gradient)
     settle(layer, row, step)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from leadline.kernel import loop, thompson
 from leadline.kernel.matrix import Matrix
 from leadline.kernel.network import Network
-from leadline.kernel.state import INDEX, NO_DRAWS, Learner, RandomDraws, Scratch, Settings, World
+from leadline.kernel.state import INDEX, NO_DRAWS, EnvState, Learner, RandomDraws, Scratch, Settings
 from leadline.kernel.vector import OPTIONS
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -29,20 +29,22 @@ class Kernel:
         self,
         settings: Settings,
         learner: Learner,
-        world: World,
+        env: EnvState,
         scratch: Scratch,
         bayes: thompson.Bayes | None,
     ) -> None:
         train: Any = loop.train
         self._bayes: tuple = ()
         if bayes is not None:
-            belief = bayes.belief
-            belief = belief._replace(roots=Matrix(belief.roots), sampled=Matrix(belief.sampled))
-            train, self._bayes = thompson.train, (bayes._replace(belief=belief),)
+            posterior = bayes.posterior
+            posterior = posterior._replace(
+                roots=Matrix(posterior.roots), sampled=Matrix(posterior.sampled)
+            )
+            train, self._bayes = thompson.train, (bayes._replace(posterior=posterior),)
         online = Network(*(Matrix(layer, layer.shape[2] // 3) for layer in learner.online))
         learner = learner._replace(online=online, prior=Matrix(learner.prior))
-        self._learning, self._world = (settings, learner, scratch), world
-        self._members, _, self._actions = scratch.opinions.shape
+        self._learning, self._world = (settings, learner, scratch), env
+        self._members, _, self._actions = scratch.member_values.shape
         widths = "_".join(str(layer.array.shape[2] // 3) for layer in online) + f"_{self._actions}"
         widths += "" if scratch.work.images is None else "_images"
         kinds = tuple(map(numba.typeof, self._learning))
@@ -51,15 +53,15 @@ class Kernel:
             self._train, self._tabulate = (
                 _compile(function, widths, (*kinds, *map(numba.typeof, rest)))
                 for function, rest in (
-                    (train, (world, 0, NO_DRAWS, *self._bayes)),
+                    (train, (env, 0, NO_DRAWS, *self._bayes)),
                     (loop.tabulate, (states, values)),
                 )
             )
             spread(values, np.ones(1))
 
-    def train(self, first_round: int, luck: RandomDraws) -> int:
+    def train(self, first_round: int, drawn: RandomDraws) -> int:
         """See `loop.train`."""
-        return self._train(*self._learning, self._world, first_round, luck, *self._bayes)
+        return self._train(*self._learning, self._world, first_round, drawn, *self._bayes)
 
     def values(self, states: np.ndarray) -> np.ndarray:
         """The online values, prior included: [member, state, action]."""

@@ -134,7 +134,7 @@ def settle_all(online: Network, touched: np.ndarray, gaps: np.ndarray, counters:
 
 @inlined
 def update(
-    settings: Settings, learner: Learner, scratch: Scratch, draws: np.ndarray, tally: Record
+    settings: Settings, learner: Learner, scratch: Scratch, draws: np.ndarray, sums: Record
 ) -> None:
     """One gradient step of every member, each on the batch that its share of `draws` picks."""
     counters, members, batch = learner.counters[0], len(learner.target), len(scratch.batch)
@@ -153,8 +153,8 @@ def update(
             _draw_batch(learner, scratch.batch, draws[(k + 1) * stride :], k + 1)
         backward(network_of(learner.online, k), scratch.work, count, step, settings.fixed_head)
         losses, values = losses + np.float64(loss), values + np.float64(value)
-    tally.loss += losses / (members * batch)
-    tally.q_replay += values / (members * batch)
+    sums.loss += losses / (members * batch)
+    sums.q_replay += values / (members * batch)
     counters.updates += 1
     adam.extend_gaps(learner.gaps, counters.updates - counters.settled, rates)
     if counters.updates % adam.MAX_GAP == 0:

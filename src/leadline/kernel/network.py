@@ -75,7 +75,7 @@ def _backward_head(network: Network, work: Pass, count: int, step: adam.Gap, fix
         delta = load(second.slope, i, 0) * upstream
         store(second.linear, i, 0, delta)
         bias += delta
-    adam.descend(network.second, width(work.first.output), bias, step)
+    adam.apply_gradient(network.second, width(work.first.output), bias, step)
 
     if fixed:
         for i in range(count):
@@ -91,9 +91,9 @@ def _backward_head(network: Network, work: Pass, count: int, step: adam.Gap, fix
             errors[work.states[i], a] = 0
             weights += error * load(second.output, i, 0)
             offset += error
-        adam.descend(head, a, weights, step)
+        adam.apply_gradient(head, a, weights, step)
         sums[0, a] = offset
-    adam.descend(head, actions, filled(zeros, load(sums, 0, 0)), step)
+    adam.apply_gradient(head, actions, filled(zeros, load(sums, 0, 0)), step)
 
 
 @inlined
@@ -102,13 +102,13 @@ def _backward_first(layer: Mat, work: Pass, pictures: Any, count: int, step: ada
     for i in range(count):
         delta = load(work.first.slope, i, 0) * load(work.upstream, i, 0)
         if pictures is None:
-            adam.absorb(layer, work.states[i], delta)
+            adam.accumulate(layer, work.states[i], delta)
         else:
             store(work.first.linear, i, 0, delta)
         bias += delta
     if pictures is not None:
-        images.descend(pictures, layer, work.states, count, work.first.linear, step)
-    adam.descend(layer, height(layer) - 1, bias, step)
+        images.apply_gradient(pictures, layer, work.states, count, work.first.linear, step)
+    adam.apply_gradient(layer, height(layer) - 1, bias, step)
 
 
 @inlined
@@ -120,7 +120,7 @@ def backward(network: Network, work: Pass, count: int, step: adam.Gap, fixed_hea
     transpose(work.flipped, network.second)
     multiply_flipped(work.gradient, first.output, second.linear, inputs, count)
     for row in range(inputs):
-        adam.descend(network.second, row, load(work.gradient, row, 0), step)
+        adam.apply_gradient(network.second, row, load(work.gradient, row, 0), step)
 
     multiply(work.upstream, second.linear, work.flipped, count, width(second.linear))
     _backward_first(network.first, work, work.images, count, step)

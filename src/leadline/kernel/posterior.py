@@ -33,16 +33,16 @@ class Posterior(NamedTuple):
 
 
 @inlined
-def feature_count(belief: Posterior) -> int:
-    return belief.evidence.shape[1] - 1
+def feature_count(posterior: Posterior) -> int:
+    return posterior.evidence.shape[1] - 1
 
 
 @inlined
-def doubt(regression: Regression, belief: Posterior) -> float:
-    """See `BayesianDQN.doubt`."""
-    last, squares = feature_count(belief), 0.0
-    for a in range(len(belief.evidence)):
-        squares += belief.evidence[a, last, last]
+def settling_factor(regression: Regression, posterior: Posterior) -> float:
+    """See `BayesianDQN.settling_factor`."""
+    last, squares = feature_count(posterior), 0.0
+    for a in range(len(posterior.evidence)):
+        squares += posterior.evidence[a, last, last]
     return 1 / (1 + regression.settling * squares / regression.noise_std**2)
 
 
@@ -75,13 +75,15 @@ def _subtract(row: np.ndarray, factor: float, other: np.ndarray, start: int, sto
 
 
 @inlined
-def solve(regression: Regression, belief: Posterior, a: int, head: Mat, work: np.ndarray) -> None:
+def solve(
+    regression: Regression, posterior: Posterior, a: int, head: Mat, work: np.ndarray
+) -> None:
     """Sets action a's mean and root from its evidence. `work` is [feature, 2 × feature + 1].
 
     Elimination turns [precision | Φy / noise_std² | I] into [R | R⁻ᵀΦy / noise_std² | R⁻ᵀ], where
     RᵀR is the precision. The root is R⁻¹.
     """
-    n, evidence = feature_count(belief), belief.evidence[a]
+    n, evidence = feature_count(posterior), posterior.evidence[a]
     for i in range(n):
         for j in range(i, n + 1):
             work[i, j] = evidence[j, i] / regression.noise_std**2
@@ -98,13 +100,13 @@ def solve(regression: Regression, belief: Posterior, a: int, head: Mat, work: np
     for i in range(n):
         mean = 0.0
         for j in range(i, n):
-            belief.roots[a * n + i, j] = work[j, n + 1 + i]
+            posterior.roots[a * n + i, j] = work[j, n + 1 + i]
             mean += work[j, n + 1 + i] * work[j, n]
         head[a, i] = mean
 
 
 @inlined
-def draw(belief: Posterior, head: Mat, spread: float, normals: np.ndarray) -> None:
+def draw(posterior: Posterior, head: Mat, spread: float, normals: np.ndarray) -> None:
     """Draws each actor's weights, from standard normals [actor, action, feature]."""
     actors, actions, n = normals.shape
     for actor in range(actors):
@@ -112,15 +114,15 @@ def draw(belief: Posterior, head: Mat, spread: float, normals: np.ndarray) -> No
             for i in range(n):
                 offset = np.float32(0)
                 for j in range(i, n):
-                    offset += belief.roots[a * n + i, j] * normals[actor, a, j]
-                belief.sampled[actor * actions + a, i] = head[a, i] + spread * offset
+                    offset += posterior.roots[a * n + i, j] * normals[actor, a, j]
+                posterior.sampled[actor * actions + a, i] = head[a, i] + spread * offset
 
 
 @inlined
-def variance(belief: Posterior, a: int, features: Mat, row: int) -> float:
+def variance(posterior: Posterior, a: int, features: Mat, row: int) -> float:
     """Of action a's value, at one row of features."""
-    n = feature_count(belief)
-    root = from_row(belief.roots, a * n)
+    n = feature_count(posterior)
+    root = from_row(posterior.roots, a * n)
     projected = filled(load(root, 0, 0), 0.0)
     for i in range(n):
         projected += features[row, i] * load(root, i, 0)
@@ -128,11 +130,11 @@ def variance(belief: Posterior, a: int, features: Mat, row: int) -> float:
 
 
 @inlined
-def follow(belief: Posterior, actor: int, features: Mat, row: int) -> tuple[int, float]:
+def follow(posterior: Posterior, actor: int, features: Mat, row: int) -> tuple[int, float]:
     """The best action under an actor's sampled weights, and its value under them."""
-    actions, phi = len(belief.evidence), load(features, row, 0)
-    action, best = 0, total(phi * load(belief.sampled, actor * actions, 0))
+    actions, phi = len(posterior.evidence), load(features, row, 0)
+    action, best = 0, total(phi * load(posterior.sampled, actor * actions, 0))
     for a in range(1, actions):
-        value = total(phi * load(belief.sampled, actor * actions + a, 0))
+        value = total(phi * load(posterior.sampled, actor * actions + a, 0))
         action, best = (a, value) if value > best else (action, best)
     return action, best

@@ -32,7 +32,7 @@ COUNTERS = np.dtype(
 )
 SUMS = ("return", "loss", "q_replay", "sampled_steps")
 DECISION_SUMS = ("exploration", "q_chosen", "q_difference", "uncertainty")
-TALLY = np.dtype([(name, np.float64) for name in SUMS + DECISION_SUMS])
+SUMS_DTYPE = np.dtype([(name, np.float64) for name in SUMS + DECISION_SUMS])
 
 
 class Settings(NamedTuple):
@@ -46,7 +46,7 @@ class Settings(NamedTuple):
     update_period: int
     target_period: int
     until_discovery: bool
-    phase: int  # Shifts the rounds in which actions are judged.
+    phase: int  # Shifts the rounds in which actions are measured.
 
 
 class Learner(NamedTuple):
@@ -61,7 +61,7 @@ class Learner(NamedTuple):
     counters: np.ndarray
 
 
-class World(NamedTuple):
+class EnvState(NamedTuple):
     """The simulator's side. The learner sees only the transitions that come out of it."""
 
     start: int
@@ -73,7 +73,7 @@ class World(NamedTuple):
     visits: np.ndarray
     actors: np.ndarray
     policies: np.ndarray  # [actor, state]: the episode's actions, or empty for the live weights'.
-    tally: np.ndarray
+    sums: np.ndarray
 
 
 class RandomDraws(NamedTuple):
@@ -81,7 +81,9 @@ class RandomDraws(NamedTuple):
 
     members: np.ndarray  # [round, actor]: 32 bits that pick the member for a new episode.
     batches: np.ndarray  # [update, member × sample]: 32 bits that pick a slot of replay.
-    dithers: np.ndarray  # [round, actor]: an action to take in place of the greedy one, or −1.
+    random_actions: (
+        np.ndarray
+    )  # [round, actor]: an action to take in place of the greedy one, or −1.
     slips: np.ndarray  # [round, actor]
     noise: np.ndarray  # [round, actor]: standard normal.
     masks: np.ndarray  # [round, actor, member]
@@ -93,7 +95,7 @@ class RandomDraws(NamedTuple):
 NO_DRAWS = RandomDraws(
     members=np.zeros((0, 0), np.uint32),
     batches=np.zeros((0, 0), np.uint32),
-    dithers=np.zeros((0, 0), np.int32),
+    random_actions=np.zeros((0, 0), np.int32),
     slips=np.zeros((0, 0), bool),
     noise=np.zeros((0, 0), np.float32),
     masks=np.zeros((0, 0, 0), bool),
@@ -109,9 +111,9 @@ class Scratch(NamedTuple):
     batch: np.ndarray
     work: Pass
     last_seen: np.ndarray  # [state]: the last sample or actor that was at it.
-    followers: np.ndarray
+    askers: np.ndarray
     all_states: np.ndarray
-    opinions: np.ndarray  # [member, actor, action]
+    member_values: np.ndarray  # [member, actor, action]
 
 
 def padded(width: int) -> int:
@@ -188,7 +190,7 @@ def new_scratch(
             images=None if pixels is None else new_images(pixels, rows),
         ),
         last_seen=np.zeros(states, INDEX),
-        followers=np.zeros(actors + 1, INDEX),
+        askers=np.zeros(actors + 1, INDEX),
         all_states=np.arange(states, dtype=INDEX),
-        opinions=aligned_zeros(members, actors, actions),
+        member_values=aligned_zeros(members, actors, actions),
     )

@@ -4,25 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leadline.kernel import posterior as beliefs
+from leadline.kernel import posterior as posteriors
 from leadline.kernel.learning import below, best_action, evaluate, evaluate_all, update
-from leadline.kernel.loop import deal, step
+from leadline.kernel.loop import show_contexts, step
 from leadline.kernel.matrix import height
 from leadline.kernel.posterior import Posterior, Regression
 from leadline.kernel.state import (
     INDEX,
+    EnvState,
     Learner,
     RandomDraws,
     Record,
     Scratch,
     Settings,
-    World,
     aligned_zeros,
 )
 from leadline.kernel.vector import compiled, inlined
 
 
-class Notes(NamedTuple):
+class Buffers(NamedTuple):
     """Buffers that carry nothing from one round to the next."""
 
     states: np.ndarray
@@ -34,8 +34,8 @@ class Notes(NamedTuple):
 
 class Bayes(NamedTuple):
     regression: Regression
-    belief: Posterior
-    notes: Notes
+    posterior: Posterior
+    buffers: Buffers
 
 
 _COUNTERS = np.dtype([("draws", np.int64), ("fits", np.int64)])
@@ -44,117 +44,119 @@ _COUNTERS = np.dtype([("draws", np.int64), ("fits", np.int64)])
 def new_bayes(regression: Regression, learner: Learner, features: int, actors: int) -> Bayes:
     _, states, actions = learner.prior.shape
     width = learner.online.head.shape[2] // 3
-    belief = Posterior(
+    posterior = Posterior(
         evidence=np.zeros((actions, features + 1, features + 1)),
         roots=aligned_zeros(actions * features, width),
         sampled=aligned_zeros(actors * actions, width),
         target=np.zeros((states, actions), np.float32),
         counters=np.zeros(1, _COUNTERS),
     )
-    belief.roots[:, :features] = np.tile(np.eye(features), (actions, 1))
-    notes = Notes(
+    posterior.roots[:, :features] = np.tile(np.eye(features), (actions, 1))
+    buffers = Buffers(
         states=np.zeros(states + 1, INDEX),
         listed=np.zeros(states, bool),
         sums=np.zeros((states, actions, 2)),
         features=np.zeros(features),
         elimination=np.zeros((features, 2 * features + 1)),
     )
-    return Bayes(regression, belief, notes)
+    return Bayes(regression, posterior, buffers)
 
 
 @inlined
 def _act(
-    activation: int, learner: Learner, scratch: Scratch, belief: Posterior, world: World
+    activation: int, learner: Learner, scratch: Scratch, posterior: Posterior, env: EnvState
 ) -> None:
-    actors, work, tally = world.actors, scratch.work, world.tally[0]
+    actors, work, sums = env.actors, scratch.work, env.sums[0]
     for i in range(len(actors)):
         work.states[i] = actors[i].state
     evaluate(learner, activation, work, 0, len(actors))
     for i in range(len(actors)):
         state = actors[i].state
-        action, value = beliefs.follow(belief, i, work.second.output, i)
+        action, value = posteriors.follow(posterior, i, work.second.output, i)
         actors[i].action, greedy = action, best_action(work.values, state)
         if action != greedy:
-            tally.exploration += 1
-            tally.q_difference += value - work.values[state, greedy]
-        tally.q_chosen += work.values[state, action]
-        tally.uncertainty += beliefs.variance(belief, action, work.second.output, i)
-        tally.sampled_steps += 1
+            sums.exploration += 1
+            sums.q_difference += value - work.values[state, greedy]
+        sums.q_chosen += work.values[state, action]
+        sums.uncertainty += posteriors.variance(posterior, action, work.second.output, i)
+        sums.sampled_steps += 1
 
 
 @inlined
-def _drawn(learner: Learner, draw: np.uint32) -> Record:
+def _sampled(learner: Learner, draw: np.uint32) -> Record:
     return learner.replay[below(draw, min(learner.counters[0].added, len(learner.replay)))]
 
 
 @inlined
-def _note(notes: Notes, count: int, state: int) -> int:
+def _list_state(buffers: Buffers, count: int, state: int) -> int:
     """Lists a state unless it is listed, and returns how many are."""
-    notes.states[INDEX(count)] = state
-    count += not notes.listed[state]
-    notes.listed[state] = True
+    buffers.states[INDEX(count)] = state
+    count += not buffers.listed[state]
+    buffers.listed[state] = True
     return count
 
 
 @inlined
 def _evaluate_listed(
-    activation: int, learner: Learner, scratch: Scratch, notes: Notes, start: int, count: int
+    activation: int, learner: Learner, scratch: Scratch, buffers: Buffers, start: int, count: int
 ) -> int:
     """Evaluates as many of the listed states from `start` on as fit in a pass, and unlists them."""
     taken = min(height(scratch.work.first.linear), count - start)
     for i in range(taken):
-        state = scratch.work.states[i] = notes.states[INDEX(start + i)]
-        notes.listed[state] = False
+        state = scratch.work.states[i] = buffers.states[INDEX(start + i)]
+        buffers.listed[state] = False
     evaluate(learner, activation, scratch.work, 0, taken)
     return taken
 
 
 @compiled
-def _aim(
+def _update_targets(
     activation: int, learner: Learner, scratch: Scratch, bayes: Bayes, draws: np.ndarray
 ) -> None:
     """Brings `learner.target` up to date for the successors of the transitions drawn."""
-    _, belief, notes = bayes
-    work, end, count = scratch.work, len(notes.listed) - 1, 0
+    _, posterior, buffers = bayes
+    work, end, count = scratch.work, len(buffers.listed) - 1, 0
     for i in range(len(draws)):
-        successor = _drawn(learner, draws[i]).successor
+        successor = _sampled(learner, draws[i]).successor
         if successor != end:
-            count = _note(notes, count, successor)
+            count = _list_state(buffers, count, successor)
     for start in range(0, count, height(work.first.linear)):
-        for i in range(_evaluate_listed(activation, learner, scratch, notes, start, count)):
-            action, _value = beliefs.follow(belief, 0, work.second.output, i)
-            learner.target[0, work.states[i]] = belief.target[work.states[i], action]
+        for i in range(_evaluate_listed(activation, learner, scratch, buffers, start, count)):
+            action, _value = posteriors.follow(posterior, 0, work.second.output, i)
+            learner.target[0, work.states[i]] = posterior.target[work.states[i], action]
 
 
 @inlined
 def _regress(
     settings: Settings, learner: Learner, scratch: Scratch, bayes: Bayes, draws: np.ndarray
 ) -> None:
-    regression, belief, notes = bayes
-    work, evidence, n = scratch.work, belief.evidence, beliefs.feature_count(belief)
-    beliefs.forget(evidence, regression.forgetting * beliefs.doubt(regression, belief))
-    _aim(settings.activation, learner, scratch, bayes, draws)
+    regression, posterior, buffers = bayes
+    work, evidence, n = scratch.work, posterior.evidence, posteriors.feature_count(posterior)
+    posteriors.forget(
+        evidence, regression.forgetting * posteriors.settling_factor(regression, posterior)
+    )
+    _update_targets(settings.activation, learner, scratch, bayes, draws)
     count = 0
     for i in range(len(draws)):
-        seen = _drawn(learner, draws[i])
+        seen = _sampled(learner, draws[i])
         target = seen.reward + settings.discount * learner.target[0, seen.successor]
-        notes.sums[seen.state, seen.action, 0] += 1
-        notes.sums[seen.state, seen.action, 1] += target
+        buffers.sums[seen.state, seen.action, 0] += 1
+        buffers.sums[seen.state, seen.action, 1] += target
         evidence[seen.action, n, n] += target * target
-        count = _note(notes, count, seen.state)
+        count = _list_state(buffers, count, seen.state)
     for start in range(0, count, height(work.first.linear)):
         for i in range(
-            _evaluate_listed(settings.activation, learner, scratch, notes, start, count)
+            _evaluate_listed(settings.activation, learner, scratch, buffers, start, count)
         ):
             for j in range(n):
-                notes.features[j] = work.second.output[i, j]
+                buffers.features[j] = work.second.output[i, j]
             for a in range(len(evidence)):
-                sums = notes.sums[work.states[i], a]
+                sums = buffers.sums[work.states[i], a]
                 if sums[0]:
-                    beliefs.observe(evidence[a], notes.features, sums[0], sums[1])
+                    posteriors.observe(evidence[a], buffers.features, sums[0], sums[1])
                     sums[0] = sums[1] = 0
     for a in range(len(evidence)):
-        beliefs.solve(regression, belief, a, learner.online.head, notes.elimination)
+        posteriors.solve(regression, posterior, a, learner.online.head, buffers.elimination)
 
 
 @inlined
@@ -169,37 +171,42 @@ def train(
     settings: Settings,
     learner: Learner,
     scratch: Scratch,
-    world: World,
+    env: EnvState,
     first_round: int,
-    luck: RandomDraws,
+    drawn: RandomDraws,
     bayes: Bayes,
 ) -> int:
-    """As `training.train`, with no warm-up."""
-    regression, belief, _ = bayes
-    actors, counters, batch = len(world.actors), belief.counters[0], len(scratch.batch)
+    """As `loop.train`, with no warm-up."""
+    regression, posterior, _ = bayes
+    actors, counters, batch = len(env.actors), posterior.counters[0], len(scratch.batch)
     updates, first_draw, first_fit = 0, counters.draws, counters.fits
-    for row in range(len(luck.members)):
+    for row in range(len(drawn.members)):
         before, after = (first_round + row) * actors, (first_round + row + 1) * actors
         if (after - 1) // regression.sample_period > (before - 1) // regression.sample_period:
-            normals = luck.normals[counters.draws - first_draw]
-            beliefs.draw(belief, learner.online.head, beliefs.doubt(regression, belief), normals)
+            normals = drawn.normals[counters.draws - first_draw]
+            posteriors.draw(
+                posterior,
+                learner.online.head,
+                posteriors.settling_factor(regression, posterior),
+                normals,
+            )
             counters.draws += 1
-        deal(world, luck, row)
-        _act(settings.activation, learner, scratch, belief, world)
-        step(world, learner, luck, row, before)
+        show_contexts(env, drawn, row)
+        _act(settings.activation, learner, scratch, posterior, env)
+        step(env, learner, drawn, row, before)
         if after >= settings.first_learning_step:
             if after // regression.posterior_period > before // regression.posterior_period:
-                _regress(settings, learner, scratch, bayes, luck.fits[counters.fits - first_fit])
+                _regress(settings, learner, scratch, bayes, drawn.fits[counters.fits - first_fit])
                 counters.fits += 1
             for _update in range(
                 after // settings.update_period - before // settings.update_period
             ):
-                draws = luck.batches[updates]
-                _aim(settings.activation, learner, scratch, bayes, draws[:batch])
-                update(settings, learner, scratch, draws, world.tally[0])
+                draws = drawn.batches[updates]
+                _update_targets(settings.activation, learner, scratch, bayes, draws[:batch])
+                update(settings, learner, scratch, draws, env.sums[0])
                 updates += 1
             if after // settings.target_period > before // settings.target_period:
-                _sync(settings.activation, learner, scratch, belief.target)
+                _sync(settings.activation, learner, scratch, posterior.target)
         if settings.until_discovery and learner.counters[0].discovery >= 0:
             return row + 1
-    return len(luck.members)
+    return len(drawn.members)

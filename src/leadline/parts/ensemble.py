@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from leadline.core.task import Observations, OneHot, Task
 from leadline.parts.networks import Linear, Torso, WeightInit, feature_count, features
 
-Batch = Float[Array, "member sample action"]
+MemberValues = Float[Array, "member sample action"]
 
 
 class Ensemble(eqx.Module):
@@ -59,7 +59,7 @@ class Ensemble(eqx.Module):
             self.torso if self.shared else pick(self.torso), pick(self.head), self.shared
         )
 
-    def values(self, observations: Observations, obs: Array) -> Batch:
+    def values(self, observations: Observations, obs: Array) -> MemberValues:
         def member(torso: Torso, head: Linear, batch: Array) -> Array:
             return jax.vmap(lambda one: head(features(torso, observations, one)))(batch)
 
@@ -82,7 +82,7 @@ class Table(eqx.Module):
         states = jnp.arange(observations.size + 1)
         return Table(jax.vmap(lambda obs: source.all_values(observations, obs))(states))
 
-    def values(self, observations: Observations, obs: Array) -> Batch:
+    def values(self, observations: Observations, obs: Array) -> MemberValues:
         return self.entries[obs, jnp.arange(len(obs))[:, None]]
 
     def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
@@ -93,7 +93,7 @@ class WithPrior(eqx.Module):
     network: Ensemble
     prior: Ensemble | Table
 
-    def values(self, observations: Observations, obs: Array) -> Batch:
+    def values(self, observations: Observations, obs: Array) -> MemberValues:
         return self.network.values(observations, obs) + self.prior.values(observations, obs)
 
     def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:

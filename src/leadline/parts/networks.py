@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -129,6 +129,17 @@ def features(torso: Torso, observations: Observations, obs: Array) -> Float[Arra
     if isinstance(torso, MLP) and isinstance(observations, OneHot):
         return torso.on_one_hot(obs)
     return torso(observations.features(obs))
+
+
+class QNetwork(NamedTuple):
+    torso: Torso
+    head: Linear
+
+    def __call__(self, observations: Observations, obs: Array) -> Float[Array, " output"]:
+        return self.head(features(self.torso, observations, obs))
+
+    def on_batch(self, observations: Observations, obs: Array) -> Float[Array, "sample output"]:
+        return jax.vmap(lambda one: self(observations, one))(obs)
 
 
 def feature_count(torso: Torso, observations: Observations) -> int:

@@ -60,13 +60,13 @@ class LinearGaussian(eqx.Module):
         block = min(_BLOCK, len(samples))
         (rows,) = jnp.nonzero(chosen, size=len(samples) + block, fill_value=len(samples))
 
-        def absorb(index: Array, evidence: Evidence) -> Evidence:
+        def add_block(index: Array, evidence: Evidence) -> Evidence:
             own = jax.lax.dynamic_slice_in_dim(rows, index * block, block)
             more = jnp.take(samples, own, axis=0, mode="fill", fill_value=0)
             return jnp.linalg.qr(jnp.vstack([evidence, more]), mode="r")
 
         kept = jnp.sqrt(1 - self.forgetting) * evidence
-        return jax.lax.fori_loop(0, -(-chosen.sum() // block), absorb, kept)
+        return jax.lax.fori_loop(0, -(-chosen.sum() // block), add_block, kept)
 
     def signal(self, evidence: Evidence) -> Float[Array, ""]:
         """How far the remembered targets stand out from zero: `Σ y² / noise_std²`."""

@@ -44,6 +44,10 @@ class Replay(eqx.Module):
         """Written slots, drawn uniformly with replacement."""
         return jr.randint(key, shape, 0, self.size, jnp.int32)
 
+    def age(self, slots: Int[Array, "..."]) -> Int[Array, "..."]:
+        """How many items were added after those in these slots."""
+        return (self.added - 1 - slots) % self.capacity
+
     def __getitem__(self, slots: Int[Array, "..."]) -> Any:
         return jax.tree.map(lambda c: c.at[slots].get(mode="promise_in_bounds"), self.items)
 

@@ -1,6 +1,5 @@
-"""The settings and schedule common to agents that learn from replay against a target network."""
+"""Agents that learn from replay, by gradient steps toward a target network's values."""
 
-import abc
 import math
 from typing import Any
 
@@ -8,21 +7,39 @@ import jax
 import jax.numpy as jnp
 import jax.random as jr
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from leadline.core.agent import Agent, Clock, Stats, Transition
+from leadline.core.agent import Agent, Clock, Stats
 from leadline.core.settings import setting
+from leadline.core.task import Rows
+from leadline.core.transition import Transition
 from leadline.errors import InputError
 from leadline.parts.adam import adamw
 from leadline.parts.control import when
-from leadline.parts.networks import MLP, Activation, ConvNet, Torso, WeightInit
+from leadline.parts.learner import LearnerState
+from leadline.parts.networks import (
+    MLP,
+    Activation,
+    ConvNet,
+    Linear,
+    QNetwork,
+    Torso,
+    WeightInit,
+    feature_count,
+)
 from leadline.parts.replay import Replay
+from leadline.parts.td import Batch, greedy_value, n_step_batch, td_target, value_of
 
 
 class ReplayAgent(Agent):
-    """Its learner is a named tuple with a field `replay`. Every period is in environment steps."""
+    """Q-learning from replay. Every period is in environment steps.
+
+    A subclass writes `act`, and replaces what is particular to it: its network (`init` and
+    `values`), what it bootstraps from (`next_value`), and its `loss`.
+    """
 
     discount: float = setting(0.99, "Discount on future rewards.", ge=0, le=1)
+    n_step: int = setting(1, "Steps of reward in each target.", ge=1, le=100, unrecorded_at=1)
     learning_rate: float = setting(1e-3, "Adam's step size.", gt=0)
     weight_decay: float = setting(0.0, "AdamW's weight decay.", ge=0)
     batch_size: int = setting(64, "Transitions in each gradient step.", ge=1)
@@ -53,14 +70,21 @@ class ReplayAgent(Agent):
                 f"agent.hidden_sizes={list(self.hidden_sizes)} cannot be used: it needs one or "
                 "more positive widths, such as 64,64."
             )
+        if self.n_step != 1 and self._replaces("update") and not self._replaces("n_step"):
+            raise InputError(
+                f"agent.n_step={self.n_step} may do nothing, since {type(self).__name__} has an "
+                "update of its own. If that uses it, declare `n_step: int = 1` in the class."
+            )
 
-    @abc.abstractmethod
-    def update(self, learner: Any, actors: Any, key: PRNGKeyArray) -> tuple[Any, Array, Array]:
-        """Takes one gradient step. Returns the learner, the loss, and the batch's mean value."""
+    def _replaces(self, *names: str) -> bool:
+        """Whether a class of the user's defines any of these."""
+        own = (cls for cls in type(self).__mro__ if not cls.__module__.startswith("leadline."))
+        return any(name in vars(cls) for cls in own for name in names)
 
-    @abc.abstractmethod
-    def sync(self, learner: Any) -> Any:
-        """Copies the online weights to the target."""
+    @property
+    def learning_periods(self) -> tuple[int, ...]:
+        # A user's own methods may act on what was recorded a moment ago, such as a count.
+        return (1,) if self._replaces("act", "values", "record", "learn") else (self.update_period,)
 
     @property
     def warmup_rounds(self) -> int:
@@ -79,28 +103,108 @@ class ReplayAgent(Agent):
             return ConvNet(shape, *layers)
         return MLP(math.prod(shape), *layers)
 
-    def blank(self) -> Transition:
-        """A transition of zeros, from which replay takes its shapes and types."""
-        obs = self.task.observations.blank()
-        return Transition(obs, jnp.int32(0), jnp.zeros(()), obs, jnp.array(False))
+    def new_network(self, key: PRNGKeyArray, outputs: int | None = None) -> QNetwork:
+        """A torso with a linear head: by default, one output for each action."""
+        torso_key, head_key = jr.split(key)
+        torso = self.new_torso(torso_key)
+        width = feature_count(torso, self.task.observations)
+        return QNetwork(
+            torso, Linear(width, outputs or self.task.actions, self.weight_init, head_key)
+        )
 
-    def new_replay(self) -> Replay:
-        return Replay.empty(self.blank(), self.replay_capacity)
+    def new_replay(self, extras: Any = None) -> Replay:
+        """`extras` is an example of what `record` will store with each transition."""
+        obs, no = self.task.observations.blank(), jnp.array(False)
+        blank = Transition(obs, jnp.int32(0), jnp.zeros(()), obs, no, no, extras)
+        return Replay.empty(blank, self.replay_capacity)
+
+    def new_learner(self, online: Any, **fields: Any) -> LearnerState:
+        """`fields` add to the usual ones, or take the place of `target` or `replay`."""
+        usual = {"target": online, "opt_state": self.optimiser().init(online)}
+        return LearnerState(online=online, **usual | {"replay": self.new_replay()} | fields)
 
     def optimiser(self) -> optax.GradientTransformation:
         return adamw(self.learning_rate, self.weight_decay)
 
+    def init(self, key: PRNGKeyArray) -> Any:
+        return self.new_learner(self.new_network(key))
+
+    def values(self, learner: Any, obs: Array) -> tuple[Array, Array]:
+        values = learner.online(self.task.observations, obs)
+        return values, jnp.zeros_like(values)
+
+    def record(self, learner: Any, transitions: Transition, key: PRNGKeyArray) -> Any:
+        return learner._replace(replay=learner.replay.add(transitions))
+
+    def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, "..."]:
+        """The places in replay that make up a batch."""
+        return replay.slots(key, (self.batch_size,))
+
+    def reward(self, learner: Any, transitions: Transition) -> Float[Array, "..."]:
+        """The reward to learn from, for each transition of a batch, as it is sampled."""
+        return transitions.reward
+
+    def batch_at(self, learner: Any, slots: Int[Array, "..."]) -> Batch:
+        """The n-step transitions that begin at these places in replay."""
+        replay = learner.replay
+
+        def step(offset: Any) -> tuple[Transition, Array]:
+            transitions = replay[(slots + offset) % replay.capacity]
+            rewarded = transitions._replace(reward=self.reward(learner, transitions))
+            return rewarded, replay.age(slots) >= offset
+
+        if self.n_step == 1:
+            only, _ = step(0)
+            return Batch(*only, jnp.full(slots.shape, self.discount), only.extras)
+        # Each round adds one transition for every actor.
+        steps, written = jax.vmap(step)(self.actors * jnp.arange(self.n_step))
+        return n_step_batch(steps, self.discount, written)
+
+    def next_value(self, learner: Any, actors: Any, next_obs: Array) -> Float[Array, "..."]:
+        """The value to bootstrap from, at each observation of a batch."""
+        return greedy_value(learner.target.on_batch(self.task.observations, next_obs))
+
+    def targets(self, learner: Any, actors: Any, batch: Batch) -> Float[Array, "..."]:
+        def bootstrapped() -> Array:
+            return td_target(batch, self.next_value(learner, actors, batch.next_obs))
+
+        if not isinstance(self.task.observations, Rows):
+            return bootstrapped()
+        # A bandit's targets are its rewards, and it is spared the networks' work.
+        return jax.lax.cond(batch.terminated.all(), lambda: batch.reward, bootstrapped)
+
+    def loss(self, online: Any, learner: Any, batch: Batch, targets: Array) -> tuple[Array, Array]:
+        """What `online` is trained to minimise, and its values of the batch's actions."""
+        values = value_of(online.on_batch(self.task.observations, batch.obs), batch.action)
+        return jnp.mean((values - targets) ** 2), values
+
+    def apply_gradients(self, weights: Any, opt_state: Any, gradient: Any) -> tuple[Any, Any]:
+        """One step of the optimiser. Returns the new weights and state."""
+        step, opt_state = self.optimiser().update(gradient, opt_state, weights)
+        return optax.apply_updates(weights, step), opt_state
+
     def descend(self, weights: Any, moments: Any, gradient: Any) -> tuple[Any, Any]:
-        """One step of the optimiser. Returns the new weights and moments."""
-        step, moments = self.optimiser().update(gradient, moments, weights)
-        return optax.apply_updates(weights, step), moments
+        """The first release's name for `apply_gradients`."""
+        return self.apply_gradients(weights, moments, gradient)
+
+    def sgd_step(self, learner: Any, batch: Batch, targets: Array) -> tuple[Any, Array, Array]:
+        slope = jax.value_and_grad(self.loss, has_aux=True)
+        (loss, values), gradient = slope(learner.online, learner, batch, targets)
+        online, opt_state = self.apply_gradients(learner.online, learner.opt_state, gradient)
+        return learner._replace(online=online, opt_state=opt_state), loss, values.mean()
+
+    def update(self, learner: Any, actors: Any, key: PRNGKeyArray) -> tuple[Any, Array, Array]:
+        """Takes one gradient step. Returns the learner, the loss, and the batch's mean value."""
+        batch = self.batch_at(learner, self.slots(learner.replay, key))
+        return self.sgd_step(learner, batch, self.targets(learner, actors, batch))
+
+    def sync(self, learner: Any) -> Any:
+        """Copies the online weights to the target."""
+        return learner._replace(target=learner.online)
 
     def due(self, clock: Clock, period: int) -> Array:
         """How many times something with this period falls due, once learning has started."""
         return jnp.where(clock.after >= self.first_learning_step, clock.completes(period), 0)
-
-    def record(self, learner: Any, transitions: Transition, key: PRNGKeyArray) -> Any:
-        return learner._replace(replay=learner.replay.add(transitions))
 
     def learn(
         self, learner: Any, actors: Any, clock: Clock, key: PRNGKeyArray

@@ -49,7 +49,7 @@ class SparseLayer(NamedTuple):
     def sync(self) -> "SparseLayer":
         return self._replace(synced=self.steps)
 
-    def descend(
+    def apply_gradients(
         self, states: States, gradient: Block, rate: float, epsilon: float
     ) -> "SparseLayer":
         """One step. Of several samples in one state, one has all its gradient and the rest zero."""

@@ -1,36 +1,63 @@
-"""Temporal-difference arithmetic and per-step diagnostics."""
+"""Temporal-difference arithmetic and per-step diagnostics. Any leading axes are a batch."""
 
-from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from leadline.core.agent import Stats, Transition
-from leadline.core.task import Rows, Task
+from leadline.core.agent import Stats
+from leadline.core.transition import Transition
 
 
-def value_of(values: Float[Array, " action"], action: Int[Array, ""]) -> Float[Array, ""]:
+class Batch(NamedTuple):
+    """Sampled transitions, each of which spans up to n steps.
+
+    `reward` is the discounted sum over those steps, and `discount` is γ to the power of their
+    number. `extras` are those of the first step.
+    """
+
+    obs: Array
+    action: Array
+    reward: Array
+    next_obs: Array
+    terminated: Array
+    discount: Array
+    extras: Any
+
+
+def value_of(values: Float[Array, "... action"], action: Int[Array, "..."]) -> Float[Array, "..."]:
+    """`values[action]`."""
     # Indexing would make the gradient a scatter, which is slower than this for few actions.
-    return jnp.where(jnp.arange(len(values)) == action, values, 0).sum()
+    return jnp.where(jax.nn.one_hot(action, values.shape[-1], dtype=bool), values, 0).sum(axis=-1)
 
 
-def td_target(
-    transition: Transition,
-    discount: float,
-    next_values: Float[Array, " action"],
-    chooser: Float[Array, " action"] | None = None,
-) -> Float[Array, ""]:
-    """`r + discount * next_values[a]`, where `a` is best for `chooser`, or else for the values."""
-    best = next_values.max() if chooser is None else value_of(next_values, jnp.argmax(chooser))
-    return transition.reward + jnp.where(transition.terminated, 0, discount * best)
+def greedy_value(
+    values: Float[Array, "... action"], selector: Float[Array, "... action"] | None = None
+) -> Float[Array, "..."]:
+    """The best of `values`, or as in double Q-learning, the one that `selector` finds best."""
+    return values.max(axis=-1) if selector is None else value_of(values, selector.argmax(axis=-1))
 
 
-def batch_targets(task: Task, batch: Transition, targets: Callable[[Transition], Array]) -> Array:
-    """`targets(batch)`. A bandit's are its rewards, and it is spared the networks' work."""
-    if not isinstance(task.observations, Rows):
-        return targets(batch)
-    return jax.lax.cond(batch.terminated.all(), lambda ended: ended.reward, targets, batch)
+def td_target(batch: Batch, next_value: Float[Array, "..."]) -> Float[Array, "..."]:
+    """`reward + discount * next_value`, with nothing after a termination."""
+    return batch.reward + jnp.where(batch.terminated, 0, batch.discount * next_value)
+
+
+def n_step_batch(steps: Transition, discount: float, written: Bool[Array, "step ..."]) -> Batch:
+    """Joins an actor's successive transitions, which lie along the first axis.
+
+    Each return stops at its episode's end, before a step that is not `written` yet, and before one
+    that does not start where the last one ended, as when rewards arrive out of order.
+    """
+    within_obs = tuple(range(written.ndim, steps.obs.ndim))
+    joined = (steps.obs[1:] == steps.next_obs[:-1]).all(within_obs) & ~steps.ended[:-1]
+    later = jnp.cumprod(joined & written[1:], axis=0).sum(axis=0)
+    offsets = jnp.indices(written.shape)[0]
+    reward = jnp.where(offsets <= later, discount**offsets * steps.reward, 0).sum(axis=0)
+    first, last = jax.tree.map(lambda x: x[0], steps), (later, *jnp.indices(later.shape))
+    ending = steps.next_obs[last], steps.terminated[last], discount ** (later + 1)
+    return Batch(first.obs, first.action, reward, *ending, first.extras)
 
 
 def decision_stats(

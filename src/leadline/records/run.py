@@ -7,9 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-# Raise this when a change alters what existing settings compute, so that old runs are not reused.
-BEHAVIOUR = 1
-
 ENSEMBLE_SIZE = "agent.ensemble_size"
 
 
@@ -50,6 +47,7 @@ class Config:
     budget: Budget
     engine: str
     checksum: str = ""
+    behaviour: int = 1
     preset: str = field(default="", compare=False)
     data: str = field(default="", compare=False)
     hardness_setting: str = field(default="", compare=False)
@@ -65,7 +63,7 @@ class Config:
     def id(self) -> str:
         budget = self.budget
         identity = [
-            BEHAVIOUR,
+            self.behaviour,
             self.agent,
             self.env,
             self.settings_json,

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from leadline.errors import InputError, StoreError
+from leadline.store.migration import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 
 
 class DamagedFile(InputError):
@@ -69,4 +70,4 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise DamagedFile(f"{path} is damaged, or was not written by Leadline.") from None
     check_format(path, version)
-    return arrays, facts
+    return from_format_1(arrays) if version == 1 else arrays, facts

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from leadline.records.columns import OUTCOME, REQUEST
 from leadline.records.outcome import Outcome, Status
-from leadline.records.run import BEHAVIOUR, Config
+from leadline.records.run import Config
 from leadline.store.files import FORMAT
 
 _TEXT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -49,7 +49,7 @@ def to_row(
         "config_id": config.id,
         "seed": seed,
         "settings": config.settings_json,
-        "behaviour": BEHAVIOUR,
+        "behaviour": config.behaviour,
         "versions": versions,
         **{name: getattr(config, name) for name in labels},
         "episodes": config.budget.episodes,

@@ -71,8 +71,8 @@ def evaluate(
     problem = build_env(cls, source, inherited | values, **encoder)
     _check_fit(agent.task, problem.task)
 
-    mind = unflatten(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))), arrays)
-    learner, draws = jax.device_put(mind.learner), _SEED_OFFSET + seed
+    state = unflatten(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))), arrays)
+    learner, draws = jax.device_put(state.learner), _SEED_OFFSET + seed
     if isinstance(problem, HostEnvironment):
         played = _on_host(agent, learner, problem, draws)
     else:

@@ -15,8 +15,9 @@ from leadline.config import registry
 from leadline.config.presets import find_preset
 from leadline.config.setups import DEFAULT_STEPS, build_agent, split_by_owner
 from leadline.config.study_file import flattened
-from leadline.core.agent import Agent, Transition
+from leadline.core.agent import Agent
 from leadline.core.task import Dense, OneHot, Task
+from leadline.core.transition import Transition
 from leadline.engines.host.stepper import Stepper
 from leadline.engines.job import Arrays
 from leadline.envs.bandits.encoder import Encoder
@@ -119,10 +120,10 @@ class Explorer:
         before = self._encode(obs)[None]
         after = before if next_obs is None else self._encode(next_obs)[None]
         index, earned = np.array([self._index(action)]), np.array([reward], np.float32)
-        seen: Any = (before, index, earned, after, np.array([bool(terminated)]))
-        self._stepper.absorb(Transition(*seen), self._progress)
+        ending = np.array([[bool(terminated)], [bool(truncated)]])
+        self._stepper.observe(Transition(before, index, earned, after, *ending), self._progress)
         self._first = self._first or bool(terminated or truncated)
-        if self.steps % 1000 == 0 and not self._stepper.examine()[0]:
+        if self.steps % 1000 == 0 and not self._stepper.diagnose()[0]:
             raise _diverged()
 
     def q_values(self, obs: Any) -> QValues:
@@ -133,7 +134,7 @@ class Explorer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything, replay included, so that a loaded copy continues exactly."""
-        if not self._stepper.examine()[0]:
+        if not self._stepper.diagnose()[0]:
             raise _diverged()
         origin = dataclasses.replace(self._origin, first=self._first)
         saved_agents.write(Path(path).expanduser(), self._agent, self._stepper.save(), origin)

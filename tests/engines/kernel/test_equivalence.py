@@ -7,13 +7,11 @@ from injection import SEED, inject_jax_draws
 from scipy import stats
 from support import TINY, outcomes, setup_for
 
-from leadline.agents.bayesian_dqn import BayesianDQN
-from leadline.agents.dqn import DQN
-from leadline.agents.ensembles import BootstrappedDQN, PriorDQN
 from leadline.core.settings import settings_of
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Run
-from leadline.engines.kernel import packing, support
+from leadline.engines.kernel import packing
+from leadline.engines.kernel.adapters import ADAPTERS
 from leadline.engines.kernel.engine import KernelTrainer
 
 CASES = {
@@ -54,13 +52,13 @@ def both_engines(case, rounds):
         run.begin(None)
         if setup.agent.warmup_rounds:
             run.play(-setup.agent.warmup_rounds, 0)
-        played.append((run, run.play(0, rounds)[0], run.examine()[0]))
+        played.append((run, run.play(0, rounds)[0], run.diagnose()[0]))
     return played
 
 
 def assert_same_learner(kernel, plain, weight_error, moment_error):
-    learner = plain._carry.mind.learner
-    adam = learner.moments[0]
+    learner = plain._carry.agent.learner
+    adam = learner.opt_state[0]
     for part, ensemble in enumerate([learner.online, adam.mu, adam.nu]):
         first, *rest = jax.tree.leaves(ensemble)
         leaves = [np.asarray(first)[:, kernel.observations[:-1]], *rest]
@@ -80,14 +78,14 @@ def test_one_update_gives_the_same_weights_and_moments(case):
     assert_same_learner(kernel, plain, weight_error=2e-6, moment_error=1e-5)
 
 
-# Under ReLU, rounding sooner or later puts one unit on the other side of its kink.
+# test_relu.py compares runs under ReLU, which have to go step by step.
 @pytest.mark.parametrize("case", [case for case in CASES if case != "relu"])
 def test_a_run_across_wrap_arounds_and_syncs_is_the_same(case):
     (kernel, ours, our_checkup), (plain, theirs, their_checkup) = both_engines(case, rounds=160)
 
-    replay = plain._carry.mind.learner.replay
+    replay = plain._carry.agent.learner.replay
     assert replay.added > 2 * replay.capacity
-    seen, kept = replay.items.transition, kernel.learner.replay
+    seen, kept = replay.items, kernel.learner.replay
     np.testing.assert_array_equal(kernel.observations[kept["state"]], seen.obs)
     np.testing.assert_array_equal(kernel.observations[kept["successor"]], seen.next_obs)
     np.testing.assert_array_equal(kept["action"], seen.action)
@@ -119,15 +117,20 @@ def test_discovery_rates_and_diagnostics_agree(case):
         assert stats.ttest_ind(*samples, equal_var=False).pvalue > 0.002, name
 
 
-@pytest.mark.parametrize("agent", [DQN, BootstrappedDQN, PriorDQN, BayesianDQN])
-def test_the_kernel_has_ruled_on_every_setting(agent):
-    assert settings_of(agent).keys() <= support.ANY_VALUE | support.ONE_VALUE.keys()
-    assert not support.ANY_VALUE & support.ONE_VALUE.keys()
+@pytest.mark.parametrize("adapter", dict.fromkeys(ADAPTERS.values()))
+def test_an_adapter_claims_only_settings_that_exist(adapter):
+    known = {name for cls in ADAPTERS if ADAPTERS[cls] is adapter for name in settings_of(cls)}
+
+    assert set(adapter.implemented) <= known
+    assert known - set(adapter.implemented) <= {
+        *("n_step", "network", "double_q", "reward_noise", "shared_trunk", "prefill_replay")
+    }
 
 
 @pytest.mark.parametrize(
     "setting",
     [
+        {"agent.n_step": 3},
         {"agent.double_q": True},
         {"agent.reward_noise": 0.1},
         {"agent.shared_trunk": True},

@@ -3,17 +3,22 @@
 import jax
 import numpy as np
 import pytest
-from injection import SEED, inject_chance, inject_images, inject_jax_draws, inject_posterior
+from injection import (
+    SEED,
+    inject_chance,
+    inject_images,
+    inject_jax_draws,
+    inject_posterior,
+    signs_by_round,
+)
 from support import assert_same_outcome, outcomes, setup_for
 
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Run
-from leadline.engines.kernel.bayesian import BayesianTraining
 from leadline.engines.kernel.engine import KernelTrainer
-from leadline.envs.bandits.idx import write_idx
 
 ROUNDS = 200
-# GELU, because under ReLU rounding sooner or later puts one unit on the other side of its kink.
+# GELU lets a whole run be compared at its end. test_relu.py goes step by step.
 SMALL = {
     "agent.actors": 3,
     "agent.hidden_sizes": "20,13",
@@ -42,50 +47,29 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def digits(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("digits"), np.random.default_rng(0)
-    # Half of the pixels are dark. So are one whole image, and one pixel in every image.
-    images = rng.integers(256, size=(40, 5, 5)) * (rng.random((40, 5, 5)) < 0.5)
-    images[7] = images[:, 2, 3] = 0
-    write_idx(folder / "train-images-idx3-ubyte", images)
-    write_idx(folder / "train-labels-idx1-ubyte", rng.integers(10, size=40))
-    return str(folder)
-
-
 def setup_of(case, engine, digits, **more):
     agent, env = case.split(" on ")
     settings = CASES[case] | more | ({"env.path": digits} if env == "mnist" else {})
     return setup_for(agent, env, None, settings, steps=3 * ROUNDS, engine=engine)
 
 
-def signs_by_round(run):
-    """QR leaves the sign of each row of the JAX posterior's scale to chance."""
-    plain, signs = JaxTrainer([run]), []
-    plain.begin(None)
-    for now in range(ROUNDS):
-        signs.append(np.sign(np.diagonal(plain._carry.mind.learner.posterior.scale, 0, 1, 2)))
-        plain.play(now, now + 1)
-    return signs
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_a_run_with_the_same_draws_is_the_same(case, digits):
     bayesian = "bayesian" in case
     runs = [Run(setup_of(case, engine, digits), SEED) for engine in ("kernel", "jax")]
-    kernel = (BayesianTraining if bayesian else KernelTrainer)(runs[:1])
+    kernel = KernelTrainer(runs[:1])
     plain, agent = JaxTrainer(runs[1:]), runs[0].setup.agent
     inject_jax_draws(kernel, agent, ROUNDS)
     inject_chance(kernel, agent)
     if "mnist" in case:
         inject_images(kernel, agent)
     if bayesian:
-        inject_posterior(kernel, agent, signs_by_round(runs[1]))
+        inject_posterior(kernel, agent, signs_by_round(runs[1], ROUNDS))
 
     kernel.begin(None), plain.begin(None)
     (ours,), (theirs,) = kernel.play(0, ROUNDS), plain.play(0, ROUNDS)
 
-    learner, kept = plain._carry.mind.learner, kernel.learner.replay
+    learner, kept = plain._carry.agent.learner, kernel.learner.replay
     np.testing.assert_equal(kernel.coverage(0), plain.coverage(0))
     np.testing.assert_array_equal(kernel.observations[kept["state"]], learner.replay.items.obs)
     np.testing.assert_array_equal(kept["action"], learner.replay.items.action)
@@ -96,9 +80,9 @@ def test_a_run_with_the_same_draws_is_the_same(case, digits):
     assert ours.sums.keys() == theirs.sums.keys()
     for name in ours.sums:
         assert ours.sums[name] == pytest.approx(theirs.sums[name], rel=1e-3), name
-    assert kernel.examine() == plain.examine()
+    assert kernel.diagnose() == plain.diagnose()
     if bayesian:
-        roots = kernel.belief.roots[:, :13].reshape(-1, 13, 13)
+        roots = kernel.adapter.posterior.roots[:, :13].reshape(-1, 13, 13)
         scale = np.asarray(learner.posterior.scale)
         np.testing.assert_allclose(roots @ roots.mT, scale.mT @ scale, atol=2e-4)
 

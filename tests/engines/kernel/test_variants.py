@@ -8,11 +8,10 @@ from support import assert_same_outcome, outcomes, setup_for
 
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Run
-from leadline.engines.kernel.draws import Dice
 from leadline.engines.kernel.engine import KernelTrainer
 
 ROUNDS = 200
-# GELU, because under ReLU rounding sooner or later puts one unit on the other side of its kink.
+# GELU lets a whole run be compared at its end. test_relu.py goes step by step.
 SMALL = {
     "env.size": 4,
     "env.stochastic": True,
@@ -49,8 +48,8 @@ def test_a_run_with_the_same_draws_is_the_same(case):
     kernel.begin(None), plain.begin(None)
     (ours,), (theirs,) = kernel.play(0, ROUNDS), plain.play(0, ROUNDS)
 
-    learner, kept = plain._carry.mind.learner, kernel.learner.replay
-    seen = learner.replay.items if case == "dqn" else learner.replay.items.transition
+    learner, kept = plain._carry.agent.learner, kernel.learner.replay
+    seen = learner.replay.items
     np.testing.assert_array_equal(kernel.coverage(0), plain.coverage(0))
     np.testing.assert_array_equal(kernel.observations[kept["successor"]], seen.next_obs)
     np.testing.assert_array_equal(kept["action"], seen.action)
@@ -72,12 +71,13 @@ def test_a_run_that_is_interrupted_after_every_chunk_ends_the_same(case):
 
 
 def test_chance_has_its_stated_rates_and_is_independent():
-    agent = setup_of("bsuite", "kernel").agent
+    kernel = KernelTrainer([Run(setup_of("bsuite", "kernel"), 0)])
+    kernel.begin(None)
 
-    luck = Dice(0, agent, 1).roll(0, 20_000, slip_probability=0.25)
+    drawn = kernel._draw(0, 20_000)
 
-    columns = np.hstack([luck.slips, luck.noise, luck.masks.reshape(20_000, -1)])
+    columns = np.hstack([drawn.slips, drawn.noise, drawn.masks.reshape(20_000, -1)])
     # The standard error of each mean and correlation is at most 0.007.
     np.testing.assert_allclose(columns.mean(axis=0), [0.25] * 3 + [0] * 3 + [0.6] * 6, atol=0.03)
     np.testing.assert_allclose(np.corrcoef(columns.T), np.eye(12), atol=0.03)
-    assert luck.noise.std() == pytest.approx(1, abs=0.02)
+    assert drawn.noise.std() == pytest.approx(1, abs=0.02)

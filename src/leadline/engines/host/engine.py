@@ -4,16 +4,17 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
-from leadline.core.agent import Transition
 from leadline.core.environment import Advance, HostEnvironment, Simulator
 from leadline.core.task import OneHot
+from leadline.core.transition import Transition
 from leadline.engines.host.stepper import Stepper
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk
 from leadline.engines.trainer import Diagnosis, Trainer
-from leadline.engines.trees import nest, under
+from leadline.engines.trees import flatten, nest, under
 
 
 class HostTrainer(Trainer):
@@ -40,7 +41,7 @@ class HostTrainer(Trainer):
         if saved is None:
             self._stepper.begin()
             states = observations.size + 1 if isinstance(observations, OneHot) else 0
-            self._scene = {
+            self._env_state = {
                 "obs": self._simulator.start(),
                 "first": np.ones(actors, bool),
                 "earned": np.zeros(actors),
@@ -49,30 +50,32 @@ class HostTrainer(Trainer):
         else:
             self._stepper.begin(under("agent", saved[0]))
             self._simulator.restore(under("simulator", saved[0]))
-            self._scene = {name: x.copy() for name, x in under("scene", saved[0]).items()}
+            self._env_state = {name: x.copy() for name, x in under("env", saved[0]).items()}
             if waiting := under("waiting", saved[0]):
-                self._waiting = Transition(**waiting)  # type: ignore[arg-type]
+                self._waiting = Transition(**waiting)
 
     def play(self, start: int, stop: int) -> list[Chunk]:
         assert self._simulator is not None
-        stepper, scene, ledger = self._stepper, self._scene, self.ledgers[0]
+        stepper, env_state, metrics = self._stepper, self._env_state, self.metrics[0]
         budget, rounds = self._setup.config.budget, self._setup.rounds
         self._totals: dict[str, float] = collections.defaultdict(float, {"goal": 0.0})
         self._returns, self._episodes, self._steps = 0.0, 0, 0
-        self._discovery = ledger.discovery
+        self._discovery = metrics.discovery
         while stepper.round < stop and not (budget.until_discovery and self._discovery):
-            episodes = ledger.episodes + self._episodes
+            episodes = metrics.episodes + self._episodes
             progress = stepper.round / rounds if rounds else episodes / (budget.episodes or 1)
             if progress >= 1:
                 break
-            actions = stepper.act(scene["obs"], scene["first"], progress)
+            actions = stepper.act(env_state["obs"], env_state["first"], progress)
             advance = self._simulator.step(actions)
             self._count(advance, episodes)
             step: Any = advance.step
-            seen = Transition(scene["obs"], actions, step.reward, step.obs, step.terminated)  # type: ignore[arg-type]
+            seen = Transition(
+                env_state["obs"], actions, step.reward, step.obs, step.terminated, step.truncated
+            )
             if (full := self._full_round(seen, advance.real)) is not None:
-                stepper.absorb(full, progress)
-            scene["obs"], scene["first"] = advance.obs, advance.first
+                stepper.observe(full, progress)
+            env_state["obs"], env_state["first"] = advance.obs, advance.first
 
         updates, sums = stepper.drain()
         sums |= {name: (total, self._steps) for name, total in self._totals.items()}
@@ -80,53 +83,53 @@ class HostTrainer(Trainer):
         return [Chunk(stepper.round - start, self._episodes, updates, sums, self._discovery)]
 
     def _count(self, advance: Advance, episodes_before: int) -> None:
-        """Keeps the accounts of one call to the simulator."""
+        """Adds up the metrics of one call to the simulator."""
         step: Any = advance.step
-        scene, now = self._scene, self._stepper.round
+        env_state, now = self._env_state, self._stepper.round
         for actor, real in enumerate(advance.real.tolist()):
             if not real:
-                scene["earned"][actor] = 0
+                env_state["earned"][actor] = 0
                 continue
             self._steps += 1
-            scene["earned"][actor] += step.reward[actor]
+            env_state["earned"][actor] += step.reward[actor]
             for name, values in step.metrics.items():
                 self._totals[name] += values[actor]
-            if now >= 0 and len(scene["visits"]):
-                scene["visits"][scene["obs"][actor]] += 1
+            if now >= 0 and len(env_state["visits"]):
+                env_state["visits"][env_state["obs"][actor]] += 1
             if now >= 0 and step.success[actor]:
                 self._totals["goal"] += 1
                 found = now * len(advance.real) + actor + 1, episodes_before + actor + 1
                 self._discovery = self._discovery or found
             if step.terminated[actor] or step.truncated[actor]:
-                self._returns += scene["earned"][actor]
+                self._returns += env_state["earned"][actor]
                 self._episodes += now >= 0
-                scene["earned"][actor] = 0
+                env_state["earned"][actor] = 0
 
     def _full_round(self, seen: Transition, real: np.ndarray) -> Transition | None:
         """As many real transitions as there are actors, oldest first, once there are so many."""
         if self._waiting is None and all(real.tolist()):
             return seen
-        queued: Any = [column[real] for column in seen]
+        queued = jax.tree.map(lambda column: column[real], seen)
         if self._waiting is not None:
-            queued = [np.concatenate(pair) for pair in zip(self._waiting, queued, strict=True)]
-        taken = len(real) if len(queued[0]) >= len(real) else 0
-        rest = Transition(*(column[taken:] for column in queued))
+            queued = jax.tree.map(lambda *pair: np.concatenate(pair), self._waiting, queued)
+        taken = len(real) if len(queued.action) >= len(real) else 0
+        rest = jax.tree.map(lambda column: column[taken:], queued)
         self._waiting = rest if len(rest.action) else None
-        return Transition(*(column[:taken] for column in queued)) if taken else None
+        return jax.tree.map(lambda column: column[:taken], queued) if taken else None
 
-    def examine(self) -> list[Diagnosis]:
-        return [Diagnosis(*self._stepper.examine())]
+    def diagnose(self) -> list[Diagnosis]:
+        return [Diagnosis(*self._stepper.diagnose())]
 
     def coverage(self, index: int) -> np.ndarray | None:
-        return self._scene["visits"][:-1] if len(self._scene["visits"]) else None
+        return self._env_state["visits"][:-1] if len(self._env_state["visits"]) else None
 
     def save(self, index: int) -> Arrays:
         assert self._simulator is not None
         return (
             nest("agent", self._stepper.save())
             | nest("simulator", self._simulator.save())
-            | nest("scene", self._scene)
-            | nest("waiting", self._waiting._asdict() if self._waiting else {})
+            | nest("env", self._env_state)
+            | nest("waiting", flatten(self._waiting))
         )
 
     def agent_state(self, index: int) -> Arrays:

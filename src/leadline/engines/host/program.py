@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from leadline.core.agent import Agent, Stats, Transition
+from leadline.core.agent import Agent, Stats
 from leadline.core.task import Task
+from leadline.core.transition import Transition
 from leadline.engines import rounds
 from leadline.engines.host.bundles import Bundle, Bundling
 from leadline.engines.rounds import AgentState
@@ -38,52 +39,54 @@ class Program(NamedTuple):
     per_step_names: list[str]
     begin: Callable[..., tuple[Bundle, Actors]]
     act: Callable[..., list[Array]]
-    absorb: Callable[..., Bundle]
+    observe: Callable[..., Bundle]
     values: Callable[..., tuple[Array, Array]]
-    examine: Callable[..., tuple[Array, Stats]]
+    diagnose: Callable[..., tuple[Array, Stats]]
 
 
-def new_inbox(shape: Agent, task: Task) -> tuple[np.ndarray, np.ndarray]:
+def new_queue(shape: Agent, task: Task) -> tuple[np.ndarray, np.ndarray]:
     """Room for the rounds that the learner has yet to see.
 
-    Observations are [round, before or after, actor, ...]. A round's facts are its number and
-    progress, then every actor's action, every `terminated` and every reward, all in 32 bits. An
+    Observations are [round, before or after, actor, ...]. A round's scalars are its number and
+    progress, then every actor's action, `terminated`, `truncated` and reward, all in 32 bits. An
     extra row begins with the number of rounds.
     """
     blank = jax.eval_shape(task.observations.blank)
     length = min(-(-min(shape.learning_periods) // shape.actors), 16)
     return (
         np.zeros((length, 2, shape.actors, *blank.shape), blank.dtype),
-        np.zeros((length + 1, 2 + 3 * shape.actors), np.int32),
+        np.zeros((length + 1, 2 + 4 * shape.actors), np.int32),
     )
 
 
 @functools.lru_cache(maxsize=64)
 def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> Program:
     """`structure` and `leaves` give the shapes of the agent's float settings."""
-    observations, facts = new_inbox(shape, task)
+    observations, scalars = new_queue(shape, task)
 
     def agent_of(numbers: Agent) -> Agent:
         return rounds.join_settings(numbers, shape, task)
 
-    def learn(state: State, actors: Any, observations: Array, facts: Array) -> State:
-        clock = rounds.clock_at(facts[0], shape.actors, facts[1].view(jnp.float32))
-        action, terminated, reward = facts[2:].reshape(3, -1)
+    def learn(state: State, actors: Any, observations: Array, scalars: Array) -> State:
+        clock = rounds.clock_at(scalars[0], shape.actors, scalars[1].view(jnp.float32))
+        action, terminated, truncated, reward = scalars[2:].reshape(4, -1)
         obs, next_obs = observations
-        seen = Transition(obs, action, reward.view(jnp.float32), next_obs, terminated > 0)
-        mind, stats = rounds.absorb(
+        seen = Transition(
+            obs, action, reward.view(jnp.float32), next_obs, terminated > 0, truncated > 0
+        )
+        agent_state, stats = rounds.observe(
             agent_of(state.numbers), AgentState(state.learner, actors), seen, clock, state.seed
         )
         totals = {name: state.per_update.get(name, 0) + stats[name] for name in stats}
-        return state._replace(learner=mind.learner, per_update=totals)
+        return state._replace(learner=agent_state.learner, per_update=totals)
 
     def begin(numbers: Agent, seed: Array) -> tuple[Bundle, Actors]:
-        mind = rounds.new_agent_state(agent_of(numbers), seed)
-        state = State(numbers, seed, mind.learner, {})
-        after = jax.eval_shape(learn, state, mind.actors, observations[0], facts[0])
+        agent_state = rounds.new_agent_state(agent_of(numbers), seed)
+        state = State(numbers, seed, agent_state.learner, {})
+        after = jax.eval_shape(learn, state, agent_state.actors, observations[0], scalars[0])
         state = state._replace(per_update=jax.tree.map(jnp.zeros_like, after.per_update))
-        shapes.extend(jax.eval_shape(lambda: (state, mind)))
-        return Bundling(state).pack(state), jax.tree.leaves(mind.actors)
+        shapes.extend(jax.eval_shape(lambda: (state, agent_state)))
+        return Bundling(state).pack(state), jax.tree.leaves(agent_state.actors)
 
     shapes: list[Any] = []
     beginning = jax.jit(begin).trace(jax.tree.unflatten(structure, leaves), np.uint32(0))
@@ -101,31 +104,31 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
 
         Returns the actions and diagnostics in one array, and then the actors.
         """
-        state, mind = opened(bundle, actors)
+        state, agent_state = opened(bundle, actors)
         clock = rounds.clock_at(header[0], shape.actors, header[2].view(jnp.float32))
         key = rounds.round_key(state.seed, "act", header[1])
-        actors, actions, stats = rounds.choose(
-            agent_of(state.numbers), mind, obs, header[3:] > 0, clock, key
+        actors, actions, stats = rounds.select_actions(
+            agent_of(state.numbers), agent_state, obs, header[3:] > 0, clock, key
         )
         per_step_names[:] = stats
         output = jnp.append(actions.astype(float), jnp.array([*stats.values()]))
         return [output, *jax.tree.leaves(actors)]
 
-    def absorb(bundle: Bundle, actors: Actors, observations: Array, facts: Array) -> Bundle:
-        state, mind = opened(bundle, actors)
+    def observe(bundle: Bundle, actors: Actors, observations: Array, scalars: Array) -> Bundle:
+        state, agent_state = opened(bundle, actors)
 
         def one_round(index: Array, state: State) -> State:
-            return learn(state, mind.actors, observations[index], facts[index])
+            return learn(state, agent_state.actors, observations[index], scalars[index])
 
-        return bundling.pack(jax.lax.fori_loop(0, facts[-1, 0], one_round, state))
+        return bundling.pack(jax.lax.fori_loop(0, scalars[-1, 0], one_round, state))
 
     def values(bundle: Bundle, obs: Array) -> tuple[Array, Array]:
         state = bundling.unpack(bundle)
         return agent_of(state.numbers).values(state.learner, obs)
 
-    def examine(bundle: Bundle, actors: Actors) -> tuple[Array, Stats]:
-        state, mind = opened(bundle, actors)
-        return rounds.checkup(agent_of(state.numbers), mind)
+    def diagnose(bundle: Bundle, actors: Actors) -> tuple[Array, Stats]:
+        state, agent_state = opened(bundle, actors)
+        return rounds.diagnose(agent_of(state.numbers), agent_state)
 
     inputs = observations[0, 0], np.zeros(3 + shape.actors, np.int32)
     acting = jax.make_jaxpr(act)(bundle_shape, actors_shape, *inputs).jaxpr
@@ -140,7 +143,7 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
         return act(bundle, list(arrays[len(read) :]), obs, header)
 
     lean_arguments = *inputs, *(bundle_shape[i] for i in read), *actors_shape
-    absorbing = jax.jit(absorb, donate_argnums=0)
+    observing = jax.jit(observe, donate_argnums=0)
     return Program(
         state_shape=state_shape,
         bundling=bundling,
@@ -148,7 +151,7 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
         per_step_names=per_step_names,
         begin=beginning.lower().compile(),
         act=jax.jit(lean_act).lower(*lean_arguments).compile(),
-        absorb=absorbing.lower(bundle_shape, actors_shape, observations, facts).compile(),
+        observe=observing.lower(bundle_shape, actors_shape, observations, scalars).compile(),
         values=jax.jit(values),
-        examine=jax.jit(examine).lower(bundle_shape, actors_shape).compile(),
+        diagnose=jax.jit(diagnose).lower(bundle_shape, actors_shape).compile(),
     )

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from leadline.core.agent import Agent, Transition
+from leadline.core.agent import Agent
+from leadline.core.transition import Transition
 from leadline.engines import rounds
 from leadline.engines.host import program
 from leadline.engines.host.bundles import Bundle
@@ -21,18 +22,18 @@ from leadline.engines.trees import flatten, unflatten
 
 
 class Stepper:
-    """Holds an agent's state. `round` counts calls to `absorb`, and is negative in a warm-up."""
+    """Holds an agent's state. `round` counts calls to `observe`, and is negative in a warm-up."""
 
     def __init__(self, agent: Agent, seed: int) -> None:
         self._numbers, shape = rounds.split_settings(agent)
         self._seed, self._count, self._periods = seed, agent.actors, agent.learning_periods
         self._program = program.compile_program(shape, agent.task, *rounds.shapes_of(self._numbers))
-        self._observations, self._facts = program.new_inbox(shape, agent.task)
+        self._observations, self._scalars = program.new_queue(shape, agent.task)
         self._header = np.zeros(3 + agent.actors, np.int32)
         self._header_layout = f"iif{agent.actors}i"
-        self._facts_layout = f"if{2 * agent.actors}i{agent.actors}f"
+        self._scalars_layout = f"if{3 * agent.actors}i{agent.actors}f"
         self._per_step = [0.0] * len(self._program.per_step_names)
-        self._unread = self._decisions = self._calls = 0
+        self._queued = self._decisions = self._calls = 0
         self.round = -agent.warmup_rounds
 
     def begin(self, saved: Arrays | None = None) -> None:
@@ -40,17 +41,17 @@ class Stepper:
         bundle, self._actors = self._program.begin(self._numbers, np.uint32(self._seed))
         self._hold(bundle)
         if saved is not None:
-            mind = unflatten(self._program.state_shape, saved)
-            self._replace(self._state()._replace(learner=mind.learner))
-            self._actors = [jnp.array(leaf) for leaf in jax.tree.leaves(mind.actors)]
+            agent_state = unflatten(self._program.state_shape, saved)
+            self._replace(self._state()._replace(learner=agent_state.learner))
+            self._actors = [jnp.array(leaf) for leaf in jax.tree.leaves(agent_state.actors)]
             self.round, self._calls = saved["counters"].tolist()
 
     def save(self) -> Arrays:
         actors = jax.tree.unflatten(
             jax.tree.structure(self._program.state_shape.actors), self._actors
         )
-        mind = AgentState(self._state().learner, actors)
-        return flatten(mind) | {"counters": np.array([self.round, self._calls])}
+        agent_state = AgentState(self._state().learner, actors)
+        return flatten(agent_state) | {"counters": np.array([self.round, self._calls])}
 
     def act(self, obs: np.ndarray, first: np.ndarray, progress: float) -> np.ndarray:
         header = self.round, self._calls % 2**31, progress, *first.tolist()
@@ -62,19 +63,20 @@ class Stepper:
         self._calls += 1
         return np.array(output[: self._count], np.int32)
 
-    def absorb(self, seen: Transition, progress: float) -> None:
+    def observe(self, seen: Transition, progress: float) -> None:
         """Takes one transition per actor. The learner sees it before it could make a difference."""
-        slot = self._unread
+        slot = self._queued
         self._observations[slot, 0], self._observations[slot, 1] = seen.obs, seen.next_obs
-        facts = *seen.action.tolist(), *seen.terminated.tolist(), *seen.reward.tolist()
+        flags = *seen.terminated.tolist(), *seen.truncated.tolist()
+        scalars = *seen.action.tolist(), *flags, *seen.reward.tolist()
         struct.pack_into(
-            self._facts_layout, self._facts[slot].data, 0, self.round, progress, *facts
+            self._scalars_layout, self._scalars[slot].data, 0, self.round, progress, *scalars
         )
-        self._unread += 1
+        self._queued += 1
         self.round += 1
         due = any(self.round * self._count % period < self._count for period in self._periods)
-        if due or self._unread == len(self._observations):
-            self._deliver()
+        if due or self._queued == len(self._observations):
+            self._flush()
 
     def drain(self) -> tuple[int, dict[str, tuple[float, float]]]:
         """The gradient steps taken, and the diagnostics summed, since the last call."""
@@ -89,26 +91,26 @@ class Stepper:
         mean, std = self._program.values(self._bundle, obs)
         return np.array(mean), np.array(std)
 
-    def examine(self) -> tuple[bool, dict[str, float]]:
-        self._deliver()
-        finite, stats = self._program.examine(self._bundle, self._actors)
+    def diagnose(self) -> tuple[bool, dict[str, float]]:
+        self._flush()
+        finite, stats = self._program.diagnose(self._bundle, self._actors)
         return bool(finite), {name: float(value) for name, value in stats.items()}
 
-    def _deliver(self) -> None:
-        if self._unread:
-            self._facts[-1, 0], self._unread = self._unread, 0
+    def _flush(self) -> None:
+        if self._queued:
+            self._scalars[-1, 0], self._queued = self._queued, 0
             # JAX may still be reading its inputs after the call returns, so it gets copies.
-            inbox = self._observations.copy(), self._facts.copy()
-            self._hold(self._program.absorb(self._bundle, self._actors, *inbox))
+            queued = self._observations.copy(), self._scalars.copy()
+            self._hold(self._program.observe(self._bundle, self._actors, *queued))
 
     def _hold(self, bundle: Bundle) -> None:
         self._bundle, self._read = bundle, [bundle[i] for i in self._program.read_in_acting]
 
     def _state(self) -> State:
-        self._deliver()
+        self._flush()
         return self._program.bundling.unpack([np.array(self._bundle[0]), *self._bundle[1:]])
 
     def _replace(self, state: State) -> None:
         bundle = self._program.bundling.pack(state)
-        # `absorb` writes over its arrays, so they must not share memory with the caller's.
+        # `observe` writes over its arrays, so they must not share memory with the caller's.
         self._hold([jnp.array(x) if isinstance(x, np.ndarray) else x for x in bundle])

@@ -9,16 +9,16 @@ import jax
 import numpy as np
 
 from leadline.engines import rounds
-from leadline.engines.jax.program import Carry, Plan, compile_path_values, compile_program
+from leadline.engines.jax.program import Carry, RunInputs, compile_path_values, compile_program
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk
 from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, under, unflatten
 
 
-def _plan(run: Run) -> Plan:
+def _inputs(run: Run) -> RunInputs:
     budget = run.setup.config.budget
-    return Plan(
+    return RunInputs(
         seed=np.uint32(run.seed),
         numbers=rounds.split_settings(run.setup.agent)[0],
         rounds=np.int32(run.setup.rounds or 0),
@@ -38,7 +38,7 @@ class JaxTrainer(Trainer):
         width = 1 << (len(runs) - 1).bit_length()
         self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
         data, rules = eqx.partition(setup.env, eqx.is_array)
-        self._inputs = jax.device_put((data, self._stack([_plan(run) for run in runs])))
+        self._inputs = jax.device_put((data, self._stack([_inputs(run) for run in runs])))
         shape = rounds.split_settings(setup.agent)[1]
         self._program = compile_program(shape, rules, *rounds.shapes_of(self._inputs))
         if setup.config.budget.milestones:
@@ -64,16 +64,16 @@ class JaxTrainer(Trainer):
         jax.block_until_ready(self._carry)
 
     def play(self, start: int, stop: int) -> list[Chunk]:
-        self._carry, tally = self._program.play(
+        self._carry, totals = self._program.play(
             *self._inputs, self._carry, np.int32(start), np.int32(stop)
         )
-        tally, episodes, discoveries = self._fetch(
-            (tally, self._carry.episodes, self._carry.discovery)
+        totals, episodes, discoveries = self._fetch(
+            (totals, self._carry.episodes, self._carry.discovery)
         )
 
         def chunk(index: int) -> Chunk:
-            played, returns, per_step, per_update = jax.tree.map(lambda x: x[index].item(), tally)
-            ended = int(episodes[index]) - self.ledgers[index].episodes
+            played, returns, per_step, per_update = jax.tree.map(lambda x: x[index].item(), totals)
+            ended = int(episodes[index]) - self.metrics[index].episodes
             sums = rounds.averages(per_step, per_update, played * self.runs[0].setup.agent.actors)
             step, episode = discoveries[index].tolist()
             found = (step, episode) if step else None
@@ -82,8 +82,8 @@ class JaxTrainer(Trainer):
 
         return [chunk(index) for index in range(len(self.runs))]
 
-    def examine(self) -> list[Diagnosis]:
-        finite, stats = self._fetch(self._program.examine(*self._inputs, self._carry))
+    def diagnose(self) -> list[Diagnosis]:
+        finite, stats = self._fetch(self._program.diagnose(*self._inputs, self._carry))
         return [
             Diagnosis(bool(finite[index]), {name: float(x[index]) for name, x in stats.items()})
             for index in range(len(self.runs))
@@ -93,7 +93,7 @@ class JaxTrainer(Trainer):
         return self._fetch(self._path_values(self._inputs[1], self._carry))
 
     def coverage(self, index: int) -> np.ndarray | None:
-        visits = self._carry.scene.visits
+        visits = self._carry.env.visits
         return None if visits is None else self._fetch(visits)[index]
 
     @functools.cached_property
@@ -105,4 +105,4 @@ class JaxTrainer(Trainer):
         return {name: array[index, ...] for name, array in self._final_state.items()}
 
     def agent_state(self, index: int) -> Arrays:
-        return under("mind", self.save(index))
+        return under("agent", self.save(index))

@@ -1,17 +1,12 @@
 """The kernel's random numbers."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import ndtri
 
-from leadline.agents.dqn import DQN
 from leadline.core.keys import host_stream
-from leadline.core.task import Rows
-from leadline.kernel.state import INDEX, NO_DRAWS, RandomDraws
 
 
-class Draws:
+class Stream:
     """An endless table of random 32-bit integers. Any rows can be read, in any order."""
 
     def __init__(self, seed: int, name: str, width: int) -> None:
@@ -27,44 +22,22 @@ class Draws:
         return words.view(np.uint32).reshape(count, 2 * self._words)
 
 
-class Dice:
-    """The chance that only some runs have: ε-greedy actions, slips, noise, images and masks."""
+class Rng:
+    """A run's streams, by name. Each draw is `count` rows of `width`, from the row `first` on."""
 
-    def __init__(self, seed: int, agent: Any, rounds: int) -> None:
-        self._agent, self._rounds, self._actors = agent, rounds, agent.actors
-        self._dithering = isinstance(agent, DQN)
-        self._mask_probability = getattr(agent, "mask_probability", 1)
-        self.dithers = Draws(seed, "dithers", 2 * agent.actors)
-        self.moves = Draws(seed, "moves", 2 * agent.actors)
-        self.starts = Draws(seed, "starts", agent.actors)
-        self.masks = Draws(seed, "masks", agent.actors * agent.members)
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self.streams: dict[str, Stream] = {}
 
-    def roll(self, start: int, count: int, slip_probability: float | None) -> RandomDraws:
-        """RandomDraws for so many rounds, without its members and batches."""
-        luck = NO_DRAWS
-        if self._dithering:
-            coin, die = np.hsplit(_uniform(self.dithers.rows(start, count)), 2)
-            epsilon = self._agent.epsilon(np.arange(start, start + count)[:, None] / self._rounds)
-            dithers = np.where(coin < epsilon, die * self._agent.task.actions, -1)
-            luck = luck._replace(dithers=dithers.astype(np.int32))
-        if slip_probability is not None:
-            coin, noise = np.hsplit(self.moves.rows(start, count), 2)
-            luck = luck._replace(slips=_uniform(coin) < slip_probability, noise=normal(noise))
-        if isinstance(observations := self._agent.task.observations, Rows):
-            rows = _uniform(self.starts.rows(start, count)[:, : self._actors])
-            luck = luck._replace(starts=(rows * len(observations.table)).astype(INDEX))
-        if self._mask_probability < 1:
-            bits = self.masks.rows(start, count)[:, : self._actors * self._agent.members]
-            masks = _uniform(bits) < self._mask_probability
-            luck = luck._replace(masks=masks.reshape(count, self._actors, -1))
-        return luck
+    def bits(self, name: str, first: int, count: int, width: int) -> np.ndarray:
+        if name not in self.streams:
+            self.streams[name] = Stream(self._seed, name, width)
+        return np.ascontiguousarray(self.streams[name].rows(first, count)[:, :width])
+
+    def uniform(self, name: str, first: int, count: int, width: int) -> np.ndarray:
+        """Strictly between 0 and 1."""
+        return (self.bits(name, first, count, width) + 0.5) / 2**32
 
 
-def _uniform(bits: np.ndarray) -> np.ndarray:
-    """Turns random 32-bit integers into numbers strictly between 0 and 1."""
-    return (bits + 0.5) / 2**32
-
-
-def normal(bits: np.ndarray) -> np.ndarray:
-    """Turns random 32-bit integers into standard normal numbers."""
-    return ndtri(_uniform(bits)).astype(np.float32)
+def normal(uniform: np.ndarray) -> np.ndarray:
+    return ndtri(uniform).astype(np.float32)

@@ -6,32 +6,30 @@ from typing import Any
 import jax
 import numpy as np
 
-from leadline.agents.bayesian_dqn import BayesianDQN
 from leadline.core.environment import Chance, FiniteModel
-from leadline.core.task import Rows
+from leadline.engines.kernel.adapters.base import Adapter
 from leadline.kernel import activations
 from leadline.kernel.network import Network
-from leadline.kernel.state import ACTOR, INDEX, TALLY, Settings, World
+from leadline.kernel.state import ACTOR, INDEX, SUMS_DTYPE, EnvState, Settings
 from leadline.parts.ensemble import Ensemble
-from leadline.parts.replay_agent import ReplayAgent
 
 
-def kernel_settings(agent: ReplayAgent, until_discovery: bool, phase: int) -> Settings:
-    # A bandit's targets are its rewards, so its target network is never read.
-    bandit = isinstance(agent.task.observations, Rows)
+def kernel_settings(adapter: Adapter, until_discovery: bool, phase: int) -> Settings:
+    agent = adapter.agent
     return Settings(
         activation=activations.CODES[agent.activation],
-        shared_batch=getattr(agent, "shared_batch", False),
-        fixed_head=isinstance(agent, BayesianDQN),
+        shared_batch=adapter.shared_batch,
+        fixed_head=False,
         discount=agent.discount,
-        learning_rate=getattr(agent, "step_size", agent.learning_rate),
+        learning_rate=agent.learning_rate,
         weight_decay=agent.weight_decay,
         first_learning_step=agent.first_learning_step,
         update_period=agent.update_period,
-        target_period=sys.maxsize if bandit else agent.target_period,
+        # A bandit's targets are its rewards, so its target network is never read.
+        target_period=agent.target_period if adapter.pixels is None else sys.maxsize,
         until_discovery=until_discovery,
         phase=phase,
-    )
+    )._replace(**adapter.settings())
 
 
 def _chance(model: FiniteModel) -> Chance:
@@ -51,14 +49,16 @@ def reachable(model: FiniteModel) -> np.ndarray:
     return np.flatnonzero(seen)
 
 
-def new_world(model: FiniteModel, observations: np.ndarray, actors: int, frozen: bool) -> World:
+def new_env_state(
+    model: FiniteModel, observations: np.ndarray, actors: int, frozen: bool
+) -> EnvState:
     """The model over the kernel's states: state i is `observations[i]`."""
     tables = (model.successor, model.reward, model.success, *_chance(model)[1:])
     successor, reward, success, slipped, noise = (np.asarray(x)[observations[:-1]] for x in tables)
     start = int(np.searchsorted(observations, int(model.start)))
-    players = np.zeros(actors, ACTOR)
-    players["state"] = start
-    return World(
+    at_start = np.zeros(actors, ACTOR)
+    at_start["state"] = start
+    return EnvState(
         start=start,
         successor=np.searchsorted(observations, successor).astype(INDEX),
         slipped=np.searchsorted(observations, slipped).astype(INDEX),
@@ -66,9 +66,9 @@ def new_world(model: FiniteModel, observations: np.ndarray, actors: int, frozen:
         noise=noise.astype(np.float32),
         success=success.astype(bool),
         visits=np.zeros(successor.shape, np.int64),
-        actors=players,
+        actors=at_start,
         policies=np.zeros((actors * frozen, len(observations)), INDEX),
-        tally=np.zeros(1, TALLY),
+        sums=np.zeros(1, SUMS_DTYPE),
     )
 
 

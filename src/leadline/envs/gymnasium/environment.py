@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from pydantic import FiniteFloat, PlainValidator
 
 from leadline.core.environment import HostEnvironment, Simulator
@@ -137,6 +137,10 @@ class GymnasiumEnvironment(HostEnvironment):
     @property
     def portable(self) -> bool:
         return self._recipe is not None
+
+    @property
+    def in_lockstep(self) -> bool:
+        return (self.actors or 1) == 1 or autoreset_mode(self.source) != AutoresetMode.NEXT_STEP
 
     @property
     def resumable(self) -> bool:

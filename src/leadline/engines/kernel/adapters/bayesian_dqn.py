@@ -1,0 +1,73 @@
+"""`bayesian-dqn` on the kernel, as an ensemble of one whose head is the posterior's mean."""
+
+import math
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from leadline.engines.kernel.adapters.base import Adapter
+from leadline.engines.kernel.draws import Rng, normal
+from leadline.parts.networks import Linear, QNetwork
+
+
+class BayesianAdapter(Adapter):
+    implemented = (
+        *Adapter.implemented,
+        *("forgetting", "prior_std", "noise_std", "settling"),
+        *("posterior_period", "posterior_batch", "sample_period"),
+    )
+    diagnostics = ("uncertainty",)
+
+    @property
+    def _weights_shape(self) -> tuple[int, int, int]:
+        return self.agent.actors, self.agent.task.actions, self.agent.hidden_sizes[1]
+
+    def bytes_needed(self) -> int:
+        actors, actions, width = self._weights_shape
+        floats = 3 * actions * width * (3 * width + 4 * actors) + 4 * self.agent.posterior_batch
+        return super().bytes_needed() + 4 * floats
+
+    def settings(self) -> dict[str, Any]:
+        return {"fixed_head": True}
+
+    def network(self, learner: Any) -> QNetwork:
+        weight = learner.posterior.mean.T
+        like = Linear(len(weight), self.agent.task.actions, "lecun", jax.random.key(0))
+        return QNetwork(learner.online, eqx.tree_at(lambda head: head.weight, like, weight))
+
+    def allocate(self, learner: Any) -> Any:
+        from leadline.kernel.posterior import Regression
+        from leadline.kernel.thompson import new_bayes
+
+        kinds = Regression.__annotations__.items()
+        regression = Regression(*(kind(getattr(self.agent, name)) for name, kind in kinds))
+        bayes = new_bayes(regression, learner, self.agent.hidden_sizes[1], self.agent.actors)
+        self.posterior = bayes.posterior
+        return bayes
+
+    def set_first_targets(self, learner: Any, values: np.ndarray) -> None:
+        self.posterior.target[...] = values[0]
+
+    def state(self) -> dict[str, Any]:
+        return {"posterior": self.posterior._asdict()}
+
+    @property
+    def draws_per_round(self) -> float:
+        agent, weights = self.agent, math.prod(self._weights_shape)
+        periods = (weights, agent.sample_period), (agent.posterior_batch, agent.posterior_period)
+        more = sum(draws * min(1, agent.actors / period) for draws, period in periods)
+        return super().draws_per_round + more
+
+    def draw(self, rng: Rng, start: int, count: int, budget: int) -> dict[str, np.ndarray]:
+        agent, shape, done = self.agent, self._weights_shape, self.posterior.counters[0]
+        draws, fits = (
+            min(count, count * agent.actors // period + 1)
+            for period in (agent.sample_period, agent.posterior_period)
+        )
+        weights = rng.uniform("weights", int(done["draws"]), draws, math.prod(shape))
+        return {
+            "normals": normal(weights).reshape(draws, *shape),
+            "fits": rng.bits("fits", int(done["fits"]), fits, agent.posterior_batch),
+        }

@@ -1,0 +1,107 @@
+"""The contract of an agent."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+import numpy as np
+from jaxtyping import Array
+
+from leadline.config.setups import Builder, build_agent, split_by_owner
+from leadline.config.study_file import flattened
+from leadline.core.agent import Agent
+from leadline.core.task import Dense, OneHot, Task
+from leadline.core.transition import Transition
+from leadline.engines import rounds
+from leadline.engines.rounds import AgentState
+from leadline.errors import unknown
+from leadline.testing.checks import require, require_pure, require_same_shapes
+
+_OBSERVATIONS: dict[str, OneHot | Dense] = {"one-hot": OneHot(4), "dense": Dense((4,))}
+
+# Every action leads to state 3, in which either pays 1. In the other three, one action pays 0.25
+# and terminates. The other pays nothing, and it truncates, terminates or lets the episode go on.
+_REWARD = np.array([[0, 0.25], [0, 0.25], [0.25, 0], [1, 1]], np.float32)
+_TERMINATED = np.array([[0, 1], [1, 1], [1, 0], [1, 1]], bool)
+_TRUNCATED = np.array([[1, 0], [0, 0], [0, 0], [0, 0]], bool)
+_LESSONS = {
+    1: (1, "did not learn that nothing follows a termination"),
+    2: (1, "did not learn to wait one step for a larger reward"),
+    0: (0, "did not learn to bootstrap after a truncation"),
+}
+
+
+def check_agent(
+    agent: str | type,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    observations: str | Sequence[str] = ("one-hot", "dense"),
+    steps: int = 5000,
+    learns: bool = True,
+) -> None:
+    """Raises an `AssertionError` that names the first rule that the agent breaks.
+
+    For each kind of `observations`, the agent watches so many `steps` of random play on a task of
+    four states. If it `learns`, its values must then favour the right actions, which takes a
+    discount above 0.25.
+    """
+    cls = Builder.agent_class(agent)
+    values, _ = split_by_owner(flattened(settings or {}), cls, None)
+    for kind in [observations] if isinstance(observations, str) else observations:
+        if kind not in _OBSERVATIONS:
+            raise unknown("kind of observations", kind, _OBSERVATIONS)
+        try:
+            _check(build_agent(cls, values, Task(_OBSERVATIONS[kind], actions=2)), steps, learns)
+        except Exception as error:
+            error.add_note(f"{cls.__name__} was given {kind} observations. See `observations`.")
+            raise
+
+
+def _check(agent: Agent, steps: int, learns: bool) -> None:
+    numbers, shape = rounds.split_settings(agent)
+    count = max(steps // agent.actors, 1)
+
+    def train(numbers: Agent) -> tuple[Array, tuple[Array, Array], Array]:
+        traced = rounds.join_settings(numbers, shape, agent.task)
+        state, first = rounds.new_agent_state(traced, 0), jnp.ones(agent.actors, bool)
+        carry, actions = jax.lax.scan(
+            lambda carry, now: _round(traced, *carry, now, count), (state, first), jnp.arange(count)
+        )
+        finite, _ = rounds.diagnose(traced, carry[0])
+        shown = _shown(traced, jnp.arange(4))
+        return actions, jax.vmap(lambda obs: traced.values(carry[0].learner, obs))(shown), finite
+
+    require_pure(lambda: train(jax.tree.map(jnp.asarray, numbers)), "The agent")
+    actions, (mean, std), finite = jax.device_get(jax.jit(train)(numbers))
+    require(np.isin(actions, (0, 1)).all(), f"`act` chose among {np.unique(actions)}, not 0 and 1.")
+    require(mean.shape == std.shape == (4, 2), "`values` must give two arrays over the actions.")
+    require(finite and np.isfinite([mean, std]).all(), "The agent's numbers stopped being finite.")
+    require((std >= 0).all(), "`values` gave a negative standard deviation.")
+    for state, (best, fault) in _LESSONS.items() if learns else ():
+        right = mean[state, best] > mean[state, 1 - best]
+        require(right, f"The agent {fault}: its values there are {mean[state]}.")
+
+
+def _shown(agent: Agent, states: Array) -> Array:
+    return states if isinstance(agent.task.observations, OneHot) else jax.nn.one_hot(states, 4)
+
+
+def _round(
+    agent: Agent, state: AgentState, first: Array, now: Array, count: int
+) -> tuple[tuple[AgentState, Array], Array]:
+    """The agent acts, and then sees what came of a random action."""
+    start_key, action_key = jr.split(rounds.round_key(0, "step", now))
+    states = jnp.where(first, jr.randint(start_key, first.shape, 0, 4), 3)
+    taken = jr.randint(action_key, first.shape, 0, 2)
+    obs, clock = _shown(agent, states), rounds.clock_at(now, agent.actors, now / count)
+    act_key = rounds.round_key(0, "act", now)
+    actors, actions, _ = rounds.select_actions(agent, state, obs, first, clock, act_key)
+    require(actions.shape == first.shape, "`act` must return one action, as a scalar.")
+
+    reward, *ending = (jnp.asarray(x)[states, taken] for x in (_REWARD, _TERMINATED, _TRUNCATED))
+    seen = Transition(obs, taken, reward, _shown(agent, jnp.full_like(states, 3)), *ending)
+    after, _ = rounds.observe(agent, AgentState(state.learner, actors), seen, clock, 0)
+    require_same_shapes(state, after, "The agent's state")
+    return (after, seen.ended), actions

@@ -1,0 +1,93 @@
+"""Sampling and targets, against returns added up in a plain loop."""
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import setup_for
+
+import leadline
+from leadline.core.task import Rows
+
+
+def played(rng, rounds, actors):
+    """Each actor's stream, as [round, actor]. Observations say which step and actor they are of."""
+    obs = np.stack([*np.indices((rounds + 1, actors), dtype="f4")] * 2, axis=-1)
+    terminated, truncated = rng.random((2, rounds, actors)) < 0.15
+    action, reward = rng.integers(2, size=(rounds, actors)), rng.normal(size=(rounds, actors))
+    return leadline.Transition(obs[:-1], action, reward, obs[1:], terminated, truncated)
+
+
+@pytest.mark.parametrize(
+    ("actors", "capacity", "n"), [(1, 50, 3), (3, 20, 4), (2, 7, 5), (2, 9, 1)]
+)
+def test_n_step_returns_stop_at_an_episodes_end_and_at_the_newest_step(actors, capacity, n):
+    settings = {"actors": actors, "replay_capacity": capacity, "n_step": n, "discount": 0.9}
+    agent = leadline.DQN(setup_for("dqn", "cartpole").env.task, batch_size=1, **settings)
+
+    @jax.jit
+    def batch_of(stream):
+        replay = jax.lax.scan(lambda r, seen: (r.add(seen), None), agent.new_replay(), stream)[0]
+        return agent.batch_at(leadline.LearnerState(replay=replay), jnp.arange(capacity))
+
+    for seed in range(5):
+        stream = played(np.random.default_rng(seed), 30, actors)
+        batch = jax.device_get(batch_of(stream))
+        for slot in range(min(capacity, 30 * actors)):
+            start, actor = batch.obs[slot, :2].astype(int)
+            now, total = start, stream.reward[start, actor]
+            while now - start + 1 < n and now < 29 and not stream.ended[now, actor]:
+                now += 1
+                total += 0.9 ** (now - start) * stream.reward[now, actor]
+            expected = stream.action[start, actor], total, now + 1, stream.terminated[now, actor]
+            found = batch.action, batch.reward, batch.next_obs[:, 0], batch.terminated
+            assert [x[slot] for x in found] == pytest.approx(expected, abs=1e-5)
+            assert batch.discount[slot] == pytest.approx(0.9 ** (now - start + 1))
+
+
+def test_transitions_that_arrive_out_of_order_are_not_joined():
+    agent = leadline.DQN(leadline.Task(leadline.OneHot(9), 2), n_step=3, discount=0.5)
+    obs, never = np.array([0, 1, 5, 6]), np.zeros(4, bool)
+    seen = leadline.Transition(obs, 0 * obs, np.ones(4), obs + 1, never, never)
+
+    @jax.jit
+    def batch():
+        learner = leadline.LearnerState(replay=agent.new_replay().add(seen))
+        return agent.batch_at(learner, jnp.arange(4))
+
+    assert batch().reward.tolist() == [1.5, 1, 1.5, 1]
+    assert batch().next_obs.tolist() == [2, 2, 7, 7]
+
+
+def test_n_step_returns_that_would_be_cut_short_or_ignored_say_so():
+    class Own(leadline.DQN):
+        def update(self, learner, actors, key):
+            return learner, 0.0, 0.0
+
+    with pytest.warns(UserWarning, match="SAME_STEP"):
+        setup_for("dqn", gymnasium.make_vec("CartPole-v1", 2), None, {"agent.n_step": 3})
+    with pytest.raises(leadline.InputError, match="update of its own"):
+        setup_for(Own, "cartpole", None, {"agent.n_step": 3})
+
+
+def test_a_subclass_that_may_act_on_what_it_records_is_shown_each_step_at_once():
+    class Counting(leadline.BayesianDQN):
+        def record(self, learner, transitions, key):
+            return super().record(learner, transitions, key)
+
+    assert min(Counting().learning_periods) == 1 < min(leadline.BayesianDQN().learning_periods)
+
+
+@pytest.mark.parametrize("ended", [[True, True], [True, False]])
+def test_a_bandits_shortcut_gives_the_same_targets(ended):
+    class Five(leadline.DQN):
+        def next_value(self, learner, actors, next_obs):
+            return jnp.full(2, 5.0)
+
+    rows, rewards = jnp.arange(2), jnp.array([1.0, -1.0])
+    batch = leadline.Batch(rows, rows, rewards, rows, jnp.array(ended), jnp.ones(2), None)
+
+    found = Five(leadline.Task(Rows(jnp.zeros((2, 3))), 2)).targets(None, None, batch)
+
+    np.testing.assert_array_equal(found, [1, -1 if ended[1] else 4])
