@@ -61,6 +61,8 @@ def results(done: Any) -> None:
         echo(f"Agent: {path}")
     if len(done.agents) > _MOST_AGENTS_LISTED:
         echo(f"and {len(done.agents) - _MOST_AGENTS_LISTED:,} more agents beside them.")
+    for note in done.notes:
+        echo(f"Note: {note}")
     echo(f"Store: {done.store}")
 
 

@@ -16,13 +16,15 @@ Arrays = dict[str, np.ndarray]
 class Setup:
     """A configuration, with the agent and environment that it describes.
 
-    `env_name` is the name from which the environment can be built again, if it has one.
+    `env_name` is the name from which the environment can be built again, if it has one. `notes`
+    say what was assumed for the user.
     """
 
     config: Config
     agent: Agent
     env: Problem
     env_name: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def rounds(self) -> int | None:

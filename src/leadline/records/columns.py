@@ -15,7 +15,7 @@ REQUEST = (
 )
 OUTCOME = (
     *("status", "discovered", "discovery_step", "discovery_episode", "env_steps", "episodes_done"),
-    *("member_updates", "score", "final_return", "seconds", "versions"),
+    *("member_updates", "score", "final_return", "seconds", "versions", "notes"),
 )
 
 

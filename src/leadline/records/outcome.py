@@ -48,6 +48,8 @@ class Outcome:
 
     `metrics` holds each diagnostic's mean over the run as `mean_NAME`, its mean over the last
     tenth as `final_NAME`, the totals named in `TOTALS`, and if asked for, `MILESTONES`.
+
+    `notes` say, a sentence each, what was cut short or assumed on the way.
     """
 
     status: Status
@@ -61,6 +63,7 @@ class Outcome:
     metrics: dict[str, float] = field(default_factory=dict)
     curves: dict[str, np.ndarray] = field(default_factory=dict)
     seconds: float = 0.0
+    notes: tuple[str, ...] = ()
 
     @property
     def discovered(self) -> bool:

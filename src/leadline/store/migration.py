@@ -1,8 +1,9 @@
-"""Reading the checkpoints and saved agents of earlier formats."""
+"""Reading the runs, checkpoints and saved agents of earlier formats."""
 
 import re
 
 import numpy as np
+import pyarrow as pa
 
 Arrays = dict[str, np.ndarray]
 
@@ -19,6 +20,12 @@ _LEARNERS_NAMES = {
     "replay/items/transition/": "replay/items/",
     "replay/items/(mask|noise|direction)$": r"replay/items/extras/\1",
 }
+
+
+def with_later_columns(rows: pa.Table) -> pa.Table:
+    if "notes" not in rows.column_names:
+        rows = rows.append_column("notes", pa.repeat("", len(rows)))
+    return rows
 
 
 def _renamed(arrays: Arrays, names: dict[str, str]) -> Arrays:

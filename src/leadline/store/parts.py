@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 from leadline.errors import StoreError
 from leadline.store.files import check_format, write_atomically
+from leadline.store.migration import with_later_columns
 from leadline.store.schema import LIGHT_COLUMNS, SCHEMA
 
 log = logging.getLogger("leadline")
@@ -116,6 +117,7 @@ class Parts:
             try:
                 rows = pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
                 check_format(path, pc.max(rows["format"]).as_py() or 0)
+                rows = with_later_columns(rows)
                 return rows.select(columns).cast(pa.schema(map(SCHEMA.field, columns)))
             except (pa.ArrowException, OSError, KeyError) as error:
                 if sound or isinstance(error, MemoryError):

@@ -30,7 +30,7 @@ SCHEMA = pa.schema(
         **dict.fromkeys(("discovery_step", "discovery_episode", "env_steps"), _COUNT),
         **dict.fromkeys(("episodes_done", "member_updates"), _COUNT),
         **dict.fromkeys(("score", "final_return", "seconds"), _NUMBER),
-        "versions": _TEXT,
+        **dict.fromkeys(("versions", "notes"), _TEXT),
         "metrics": pa.map_(_TEXT, _NUMBER),
         "curves": pa.map_(_TEXT, pa.list_(pa.float32())),
     }
@@ -51,6 +51,7 @@ def to_row(
         "settings": config.settings_json,
         "behaviour": config.behaviour,
         "versions": versions,
+        "notes": "",
         **{name: getattr(config, name) for name in labels},
         "episodes": config.budget.episodes,
         "steps": config.budget.steps,
@@ -61,7 +62,7 @@ def to_row(
     facts = {field.name: getattr(outcome, field.name) for field in dataclasses.fields(outcome)}
     curves = {name: curve.astype(np.float32) for name, curve in outcome.curves.items()}
     verdict = {"status": str(outcome.status), "discovered": outcome.discovered}
-    return row | facts | verdict | {"curves": curves}
+    return row | facts | verdict | {"curves": curves, "notes": "\n".join(outcome.notes)}
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:

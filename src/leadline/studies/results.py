@@ -20,6 +20,8 @@ class Results:
     Of the runs that measured milestones, `learnt` counts those that learnt, `episodes_to_learn` is
     their mean, and `bsuite_score` is the share that were solved. Each is None if there were no such
     runs, or if one stopped too early to tell.
+
+    `notes` say what was reused, cut short or assumed, a sentence each.
     """
 
     store: Path
@@ -40,6 +42,7 @@ class Results:
     learnt: int | None = None
     episodes_to_learn: float | None = None
     bsuite_score: float | None = None
+    notes: tuple[str, ...] = ()
 
     def table(self) -> pd.DataFrame:
         """These runs, one per row, with their settings and metrics."""

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import statistics
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from leadline.config.setups import Builder
@@ -90,8 +90,17 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
+        notes=tuple(dict.fromkeys(_notes(agenda, store))),
         **_milestones(store, agenda.asked),
     )
+
+
+def _notes(agenda: Agenda, store: Store) -> Iterator[str]:
+    for setup in dict.fromkeys(agenda.asked.values()):
+        yield from setup.notes
+    stored = store.finished("notes")
+    for run_id in filter(stored.__contains__, agenda.asked):
+        yield from stored[run_id][0].splitlines()
 
 
 def _milestones(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:
