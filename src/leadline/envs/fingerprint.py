@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from leadline.envs import code_reading
-from leadline.envs.checksums import digest
+from leadline.identity.checksums import digest
 from leadline.envs.shipping import is_users_own
 
 _PLAY = ("reset", "step", "render", "close")

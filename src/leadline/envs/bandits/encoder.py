@@ -11,7 +11,7 @@ import pydantic
 from jaxtyping import Float
 from scipy import special
 
-from leadline.envs.checksums import digest
+from leadline.identity.checksums import digest
 from leadline.errors import InputError
 from leadline.tables.cells import name_key, positions
 from leadline.tables.table import Table

@@ -7,7 +7,7 @@ from leadline.core.settings import internal, setting
 from leadline.envs.bandits import mnist_files
 from leadline.envs.bandits.base import Bandit
 from leadline.envs.bandits.idx import read_idx
-from leadline.envs.checksums import digest
+from leadline.identity.checksums import digest
 from leadline.errors import InputError
 
 _DIGITS = tuple("0123456789")

@@ -9,7 +9,7 @@ import pandas as pd
 from leadline.core.settings import internal, setting
 from leadline.envs.bandits.base import Bandit
 from leadline.envs.bandits.encoder import Encoder
-from leadline.envs.checksums import digest
+from leadline.identity.checksums import digest
 from leadline.errors import InputError
 from leadline.tables.cells import name_key, positions
 from leadline.tables.reader import read_table

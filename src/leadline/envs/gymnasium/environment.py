@@ -19,7 +19,7 @@ from leadline.core.settings import internal, setting
 from leadline.core.task import Task
 from leadline.envs import gymnasium_deep_sea
 from leadline.envs.adapting import Held, parse_options
-from leadline.envs.checksums import digest
+from leadline.identity.checksums import digest
 from leadline.envs.fingerprint import class_text, describe, fingerprint, mentions
 from leadline.envs.gymnasium.copies import Copies
 from leadline.envs.gymnasium.episodes import Rules

@@ -13,7 +13,7 @@ from leadline.core.environment import Environment, Step
 from leadline.core.settings import internal, setting
 from leadline.core.task import Dense, OneHot, Task
 from leadline.envs.adapting import Held, parse_options
-from leadline.envs.checksums import digest
+from leadline.identity.checksums import digest
 from leadline.envs.fingerprint import describe, fingerprint
 from leadline.errors import InputError, import_extra, unknown
 

@@ -1,0 +1,169 @@
+"""The user's modules that a run imports on its way, which nothing can list beforehand.
+
+A worker loads them from their files for each run and reports what it loaded. A stored run is
+reused only if the same would be loaded now.
+"""
+
+import contextlib
+import hashlib
+import importlib
+import io
+import os
+import pickle
+import secrets
+import sys
+from collections.abc import Iterator, Mapping
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from leadline.identity import modules
+from leadline.identity.checksums import file_checksum
+from leadline.identity.contents import Contents
+from leadline.identity.shipping import public_globals
+
+Variables = dict[str, bytes]  # A module's globals that are not code, each pickled.
+_MOST_BYTES = 2**20
+_CHANGED = "changed:"
+
+# In a worker: what each scope imported, which compiled code then uses without importing it again.
+_imported: dict[str, dict[str, str]] = {}
+
+
+class Imports:
+    """What the runs of one configuration import. `loaded` is from `loaded_variables`.
+
+    `seen` has a mark for each module that they have imported so far, under its name, or under its
+    path if it has no name to be imported by. A mark is the checksum of its file and its variables.
+    """
+
+    def __init__(self, loaded: Mapping[str, Variables], scope: str = "") -> None:
+        self.scope = scope or secrets.token_hex(8)
+        self.seen: dict[str, str] = {}
+        self._loaded, self._folder = loaded, os.getcwd()  # noqa: PTH109
+        self._path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"seen": {}}
+
+    def still_match(self, name: str, mark: str) -> bool | None:
+        """Whether a run would load a module just as an earlier one did. None if it is not there."""
+        file, _, variables = mark.partition(" ")
+        if not (now := _checksum_on_disk(name)):
+            return None
+        if name in self._loaded and now == file:
+            return _state(self._loaded[name]) == variables.removeprefix(_CHANGED)
+        return now == file and not variables.startswith(_CHANGED)
+
+    def confirm(self, marks: Mapping[str, str]) -> None:
+        """Adds what a job imported, unless it is other code than its fellows' or this machine's."""
+        for name, mark in marks.items():
+            expected = self.seen.get(name) or _checksum_on_disk(name)
+            if mark.partition(" ")[0] != expected.partition(" ")[0]:
+                raise ImportError(
+                    f"The run imported another {name} than this study began with. If you edited "
+                    "it, run again. On a cluster, give every worker the same copy."
+                )
+            self.seen.setdefault(name, mark)
+
+    @contextlib.contextmanager
+    def in_a_worker(self, kept: dict[str, ModuleType]) -> Iterator[dict[str, str]]:
+        """Imports as the study's process would, and yields the marks of what has been imported.
+
+        The only modules of the user's to be loaded are those in `kept`, which is updated.
+        """
+        marks, path = _imported.setdefault(self.scope, {}), sys.path.copy()
+        for name in modules.own_modules():
+            del sys.modules[name]
+        sys.modules.update(kept)
+        # On another machine the same folders may hold other libraries, so its own come first.
+        own = [entry for entry in self._path if modules.is_own_file(entry, "")]
+        sys.path[:] = [*own, *path]
+        with contextlib.suppress(OSError):
+            os.chdir(self._folder)
+        importlib.invalidate_caches()
+        run = SourceFileLoader.exec_module
+
+        def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+            if not modules.is_own_file(loader.path, loader.name):
+                return run(loader, module)
+            # Cached bytecode would hide an edit made within a second of the last.
+            text = loader.get_data(loader.path)
+            exec(loader.source_to_code(text, loader.path), vars(module))
+            by_name = modules.find_file(loader.name) == loader.path
+            mark = f"{hashlib.sha256(text).hexdigest()[:32]} {self._take_variables(module)}"
+            marks[loader.name if by_name else os.path.abspath(loader.path)] = mark  # noqa: PTH100
+
+        SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
+        try:
+            yield marks
+        finally:
+            del SourceFileLoader.exec_module
+            sys.path[:] = path
+            kept.update(modules.own_modules())
+
+    def _take_variables(self, module: ModuleType) -> str:
+        """Gives a module the values to which the study's process has changed its variables."""
+        here = _variables(module)
+        wanted = self._loaded.get(module.__name__, here)
+        changed = {
+            name: pickle.loads(value)
+            for name, value in wanted.items()
+            if name not in here or _state({name: value}) != _state({name: here[name]})
+        }
+        for name, value in changed.items():
+            _assign(vars(module), name, value)
+        return (_CHANGED if changed else "") + _state(wanted)
+
+
+def _assign(namespace: dict[str, Any], name: str, value: Any) -> None:
+    """In place where it can, since other globals may refer to the old value."""
+    old = namespace.get(name)
+    if type(old) is type(value) is list:
+        old[:] = value
+    elif type(old) is type(value) is dict:
+        old.clear()
+        old.update(value)
+    else:
+        namespace[name] = value
+
+
+def loaded_variables() -> dict[str, Variables]:
+    """Of the user's modules in this process, unless their files have since been edited."""
+    own = modules.own_modules().items()
+    return {name: _variables(m) for name, m in own if not modules.was_edited(vars(m))}
+
+
+def loaded_marks() -> dict[str, str]:
+    """For a run in the study's own process, which may have used any module that is loaded."""
+    own = {name: m for name, m in modules.own_modules().items() if modules.find_file(name)}
+    return {
+        name: f"{modules.loaded_checksum(vars(m))} {_CHANGED}{_state(_variables(m))}"
+        for name, m in own.items()
+    }
+
+
+class _Small(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > _MOST_BYTES:
+            raise OverflowError
+        return super().write(data)
+
+
+def _variables(module: ModuleType) -> Variables:
+    found = {}
+    for name, value in public_globals(vars(module)).items():
+        if not (callable(value) or isinstance(value, ModuleType)):
+            with contextlib.suppress(Exception):  # What cannot be sent is as its file makes it.
+                pickle.dump(value, file := _Small(), pickle.HIGHEST_PROTOCOL)
+                found[name] = file.getvalue()
+    return found
+
+
+def _state(variables: Variables) -> str:
+    values = [(name, pickle.loads(value)) for name, value in sorted(variables.items())]
+    return Contents(values, code=False).checksum
+
+
+def _checksum_on_disk(name: str) -> str:
+    return file_checksum(name if os.sep in name else modules.find_file(name) or "")
