@@ -15,7 +15,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity
+import leadline
+from leadline.analysis.sensitivity.scores import Sensitivity
 from leadline.analysis.stats.intervals import grouped_means, student_factor
 from leadline.analysis.stats.normalising import normalised_scores
 from leadline.reports import style
@@ -101,7 +102,7 @@ def condense(folder: str) -> None:
 
 
 def condense_ppo(file: str) -> None:
-    results = score_sensitivity(
+    results = leadline.sensitivity(
         pd.read_csv(file),
         algorithm="alg_type",
         environment="env_name",
@@ -119,12 +120,11 @@ def write(table: pd.DataFrame, name: str) -> None:
 
 def sensitivities(runs: pd.DataFrame) -> list[Sensitivity]:
     """Of the thesis's two agents, so without `settling`."""
-    return score_sensitivity(
+    return leadline.sensitivity(
         runs[~runs["setting"].str.contains("settling")],
         algorithm="agent",
         environment="task",
         hyperparameters=["setting"],
-        seed="seed",
     )
 
 

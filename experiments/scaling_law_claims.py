@@ -19,7 +19,7 @@ from scaling_law_evidence import (
 from scaling_law_tables import LONE, MAIN, PAPER
 
 from leadline.analysis.laws.frontier import Crossing, half_crossings, half_frontier
-from leadline.analysis.laws.law import Fit, fit_law, hardness_at, residuals
+from leadline.analysis.laws.law import Fit, fit_law, hardness_at
 from leadline.analysis.laws.published import (
     compare_with_published,
     published_counts,
@@ -120,7 +120,7 @@ def single_members(evidence: Evidence) -> Rows:
 def residual_shape(evidence: Evidence) -> Rows:
     """Observed less predicted by the best-of-K law: negative at both ends, says the thesis."""
     for (source, agent), own in evidence.grids.items():
-        cells, row = residuals(own.cells, [own.fit]), {"source": source, "agent": agent}
+        cells, row = own.residuals(own.fit), {"source": source, "agent": agent}
         for least, most in SIZE_RANGES:
             if len(errors := cells["residual"][cells["ensemble_size"].between(least, most)]):
                 row[f"K {least} to {most}"] = _text(errors.mean(), mean_interval(errors))

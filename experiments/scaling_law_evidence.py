@@ -10,7 +10,7 @@ from leadline.analysis.laws.published import published_counts
 from leadline.analysis.laws.sweeps import Sweep, sweep_of
 from leadline.analysis.runs.cells import GROUP
 from leadline.analysis.stats.bands import Band
-from leadline.reports.summaries.scaling import Landscape, landscape
+from leadline.reports.summaries.scaling import Landscape
 
 BOOTSTRAPPED, PRIOR = AGENTS = ("bootstrapped-dqn", "prior-dqn")
 OURS, PUBLISHED = "ours", "published"
@@ -44,7 +44,7 @@ def read_evidence(folder: Path) -> Evidence:
     counts = counts[counts["runs"] > 0].assign(env="", group=counts["value"])
     sources = {OURS: counts[counts["study"] == MAIN], PUBLISHED: published_counts()}
     grids = {
-        (source, agent): landscape(own, {})
+        (source, agent): Landscape(own, {})
         for source, cells in sources.items()
         for agent, own in cells.groupby("agent")
     }

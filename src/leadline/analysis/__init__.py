@@ -1,1 +1,1 @@
-"""Tables in, estimates out: the scaling law, sensitivity and intervals. Nothing here draws."""
+"""Tables in, estimates out. `laws` and `sensitivity` build on `runs`, and all on `stats`."""

@@ -113,10 +113,11 @@ def sensitivity(
     if isinstance(hyperparameters, str):
         hyperparameters = [name.strip() for name in hyperparameters.split(",")]
     if isinstance(opened, Table):
-        frame, columns = tidy.scores(
+        rows, settings = tidy.scores(
             opened, algorithm, environment, score, hyperparameters, seed_column
         )
-        scores = score_sensitivity(frame, **columns, normalised=normalised)
+        tuned = dict.fromkeys(rows["algorithm"], tuple(settings))
+        scores = score_sensitivity(rows, settings, tuned, normalised)
     elif algorithm or environment or seed_column or normalised:
         raise InputError("For Leadline's own runs, give only the score and the hyperparameters.")
     else:

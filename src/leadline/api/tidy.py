@@ -1,7 +1,6 @@
 """From a user's table to the tidy frame that an analysis takes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -43,26 +42,25 @@ def scores(
     score: str,
     hyperparameters: Sequence[str] | None,
     seed: str | None,
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The frame for a sensitivity score, and the arguments that name its columns."""
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The labels and scores for a sensitivity score, and the hyperparameters, row for row."""
     if not hyperparameters:
         raise InputError(
             f"Name the hyperparameter columns of {table.source} with --hyperparameters A,B,C. "
             f"It has: {', '.join(table.columns[:30])}."
         )
-    columns: dict[str, Any] = {
-        "algorithm": table.find(algorithm or "algorithm"),
-        "environment": table.find(environment or "environment"),
-        "score": table.find(score),
-        "hyperparameters": [table.find(name) for name in hyperparameters],
-        "seed": table.find(seed or "seed") if seed or table.has("seed") else None,
-    }
-    frame = {name: table.setting(name).to_numpy() for name in columns["hyperparameters"]}
-    for role in ("algorithm", "environment", "seed"):
-        if columns[role]:
-            frame[columns[role]] = table.texts(columns[role])
-    frame[columns["score"]] = table.numbers(score, allow_empty=True)
-    return pd.DataFrame(frame), columns
+    labels = {"algorithm": algorithm or "algorithm", "environment": environment or "environment"}
+    if seed or table.has("seed"):
+        labels["seed"] = seed or "seed"
+    columns = [table.find(name) for name in (*labels.values(), score, *hyperparameters)]
+    if twice := [name for name in columns if columns.count(name) > 1]:
+        raise InputError(f"Column {twice[0]!r} is named twice. Give each column one role.")
+    settings = pd.DataFrame({table.find(name): table.setting(name) for name in hyperparameters})
+    rows = pd.DataFrame({"seed": ""} | {role: table.texts(name) for role, name in labels.items()})
+    rows["score"] = table.numbers(score, allow_empty=True)
+    if rows["score"].isna().all():
+        raise InputError(f"Column {table.find(score)!r} holds no scores.")
+    return rows.assign(seed=pd.factorize(rows["seed"])[0]), settings
 
 
 def exported_runs(table: Table) -> pd.DataFrame:

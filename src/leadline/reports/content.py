@@ -69,6 +69,12 @@ def showing(shown: int, total: int, nouns: str) -> str:
     return f" Showing {shown:,} of {total:,} {nouns}." if shown < total else ""
 
 
-def bounds(name: str, interval: Interval | None) -> dict[str, float]:
-    low, high = interval or (np.nan, np.nan)
-    return {f"{name}_low": low, f"{name}_high": high}
+def fields(result: Any, *names: str, **renamed: str) -> dict[str, Any]:
+    """Some of a result's fields as a table's columns, with the ends of each one's interval."""
+    row = {}
+    for column, name in [*zip(names, names, strict=True), *renamed.items()]:
+        row[column] = getattr(result, name)
+        if hasattr(result, f"{name}_interval"):
+            ends = getattr(result, f"{name}_interval") or (np.nan, np.nan)
+            row[f"{column}_low"], row[f"{column}_high"] = ends
+    return row

@@ -17,11 +17,12 @@ from leadline.reports import style
 from leadline.reports.content import Plot, Section, Table, counted
 from leadline.reports.export import latex_table, write_csv
 from leadline.reports.sections.behaviour import exploration_section, learning_section
+from leadline.reports.sections.published import published_section
 from leadline.reports.sections.results import discovery_section, scores_section
 from leadline.reports.sections.runs import runs_section
-from leadline.reports.sections.scaling import published_section, scaling_section
+from leadline.reports.sections.scaling import scaling_section
 from leadline.reports.sections.tuning import tuning_section
-from leadline.reports.summaries.summary import Summary, summarise
+from leadline.reports.summaries.summary import Summary
 from leadline.reports.tables import as_text
 
 PAGE = "report.html"
@@ -37,6 +38,7 @@ SECTIONS = (
     learning_section,
     exploration_section,
     tuning_section,
+    runs_section,
 )
 
 
@@ -52,7 +54,7 @@ def write_report(
     until the new one is complete.
     """
     folder = Path(folder)
-    summary = summarise(runs, curves)
+    summary = Summary(runs, curves)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".report-") as draft:
@@ -66,10 +68,7 @@ def write_report(
 def sections_of(summary: Summary) -> list[Section]:
     colours = style.agent_colours(summary.agents)
     sections = [build(summary, colours) for build in SECTIONS]
-    sections.append(runs_section(summary.inventory))
-    sections = [
-        replace(s, tables=[table for table in s.tables if len(table.frame)]) for s in sections
-    ]
+    sections = [replace(s, tables=[own for own in s.tables if len(own.frame)]) for s in sections]
     return [section for section in sections if section.findings or section.plots or section.tables]
 
 

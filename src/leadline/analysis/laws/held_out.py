@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from leadline.analysis.laws import refined_estimate, refined_likelihood
-from leadline.analysis.laws.law import BEST_OF_K, REFINED, discovery_probability
-from leadline.analysis.laws.likelihood import Cells, best_psi
+from leadline.analysis.laws.identification import Unidentified, estimate
+from leadline.analysis.laws.law import BEST_OF_K, REFINED
+from leadline.analysis.laws.likelihood import INDEPENDENT, Cells, probability
+from leadline.analysis.laws.maximum import best_point
 
 EACH_SIZE, LARGEST_SIZES = "each size in turn", "the largest sizes"
 
@@ -37,11 +38,10 @@ def held_out_scores(cells: Cells) -> tuple[HeldOut, ...]:
     for test, folds in tests.items():
         predicted = {law: np.full(len(cells.runs), np.nan) for law in (BEST_OF_K, REFINED)}
         for hidden in (np.isin(cells.members, fold) for fold in folds):
-            seen, place = cells.where(~hidden), (cells.hardness[hidden], cells.members[hidden])
-            with contextlib.suppress(refined_estimate.Unidentified):
-                point = refined_estimate.estimate(seen)
-                predicted[BEST_OF_K][hidden] = discovery_probability(best_psi(seen), *place)
-                predicted[REFINED][hidden] = refined_likelihood.probability(point, *place)
+            seen, unseen = cells.where(~hidden), cells.where(hidden)
+            with contextlib.suppress(Unidentified):
+                predicted[REFINED][hidden] = probability(estimate(seen), unseen)
+                predicted[BEST_OF_K][hidden] = probability(best_point(seen, INDEPENDENT), unseen)
         if (known := np.isfinite(predicted[REFINED])).any():
             scores += [
                 _score(test, law, cells.where(known), p[known]) for law, p in predicted.items()

@@ -7,17 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import optimize
 
-from leadline.analysis.laws.counts import checked_counts
-from leadline.analysis.laws.likelihood import (
-    Cells,
-    best_psi,
-    likelihood_interval,
-    resampled_interval,
-)
-from leadline.analysis.runs.cells import CELL, GROUP
+from leadline.analysis.laws import likelihood
+from leadline.analysis.laws.likelihood import INDEPENDENT, Cells
+from leadline.analysis.laws.maximum import best_point, bounds, refit
+from leadline.analysis.runs.cells import CELL, GROUP, summed_counts
 from leadline.analysis.runs.groups import row_groups
-from leadline.analysis.stats.intervals import Interval
+from leadline.analysis.stats.intervals import RESAMPLES, Interval, Z, expanded_percentiles
 
 BEST_OF_K, REFINED = LAWS = ("best-of-k", "refined")
 
@@ -96,27 +93,11 @@ def fit_groups(counts: pd.DataFrame, fit: Callable[[Cells], AnyFit]) -> list[Any
 
 def groups_of(counts: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], Cells]]:
     """Each group's names and its cells, in an order that does not depend on the rows'."""
-    table = checked_counts(counts)
+    table = summed_counts(counts)
     names = table[GROUP].to_numpy()
     values = table[[*CELL, "discoveries", "runs"]].to_numpy(dtype=float)
     for rows in row_groups(table, GROUP):
         yield tuple(names[rows[0]]), Cells(*values[rows][np.lexsort(values[rows].T)].T)
-
-
-def residuals(counts: pd.DataFrame, fits: list[AnyFit]) -> pd.DataFrame:
-    """Each cell that has runs and a fit, with its `observed` and `predicted` proportion.
-
-    `residual` is the first minus the second. K = 1 is included, whether or not it was fitted.
-    """
-    known = {(fit.agent, fit.env, fit.group): fit for fit in fits if fit.psi is not None}
-    cells = checked_counts(counts).merge(pd.DataFrame(list(known), columns=GROUP), on=GROUP)
-    cells = cells[cells["runs"] > 0].reset_index(drop=True)
-    observed, predicted = cells["discoveries"] / cells["runs"], np.empty(len(cells))
-    for rows in row_groups(cells, GROUP):
-        own = cells.iloc[rows]
-        fit = known[tuple(own[GROUP].iloc[0])]
-        predicted[rows] = fit.probability(own["hardness"], own["ensemble_size"])
-    return cells.assign(observed=observed, predicted=predicted, residual=observed - predicted)
 
 
 def fit_cells(cells: Cells) -> Fit:
@@ -124,7 +105,8 @@ def fit_cells(cells: Cells) -> Fit:
     count = len(cells.runs)
     if count == 0:
         return Fit("", "", note=" ".join([*notes, "No run has a verdict to fit."]))
-    low, high = likelihood_interval(cells)
+    point = best_point(cells, INDEPENDENT)
+    low, high = likelihood_interval(point, cells)
     if cells.discoveries.sum() in (0, cells.runs.sum()):
         notes.append(
             "Every run discovered, so ψ has only a lower bound. Add harder cells."
@@ -133,19 +115,40 @@ def fit_cells(cells: Cells) -> Fit:
         )
         return Fit("", "", psi_interval=(low, high), cells=count, note=" ".join(notes))
 
-    psi = best_psi(cells)
     if count == 1:
         notes.append("One cell gives ψ but cannot test the law.")
     else:
-        resampled = resampled_interval(cells)
+        resampled = expanded_percentiles(resampled_psi(point, cells), count)
         low, high = min(low, resampled[0]), max(high, resampled[1])
-    predicted = discovery_probability(psi, cells.hardness, cells.members)
-    return Fit("", "", psi, (low, high), **quality(cells, predicted, 1), note=" ".join(notes))
+    psi = likelihood.natural(point).item()
+    return Fit("", "", psi, (low, high), **quality(point, cells), note=" ".join(notes))
 
 
-def quality(cells: Cells, predicted: np.ndarray, parameters: int) -> dict[str, Any]:
-    """The fields of a `Fit` that say how well so many parameters describe the cells."""
-    observed, count = cells.discoveries / cells.runs, len(cells.runs)
+def likelihood_interval(point: np.ndarray, cells: Cells) -> Interval:
+    """The values of ψ that a likelihood-ratio test does not reject."""
+    threshold = likelihood.log_likelihood(point, cells) - Z**2 / 2
+
+    def margin(log_decay: float) -> float:
+        return likelihood.log_likelihood(np.array([log_decay]), cells) - threshold
+
+    least, most = bounds(cells, INDEPENDENT)[:, 0]
+    low = optimize.brentq(margin, point[0], most) if margin(most) < 0 else np.inf
+    high = optimize.brentq(margin, least, point[0]) if margin(least) < 0 else -np.inf
+    return tuple(likelihood.natural(np.array([[low], [high]]))[:, 0].tolist())
+
+
+def resampled_psi(point: np.ndarray, cells: Cells) -> np.ndarray:
+    """Which cells a resample takes depends only on their number, so two groups can be paired."""
+    count = len(cells.runs)
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    resamples = cells._replace(discoveries=weights * cells.discoveries, runs=weights * cells.runs)
+    return likelihood.natural(refit(point, resamples))[:, 0]
+
+
+def quality(point: np.ndarray, cells: Cells) -> dict[str, Any]:
+    """The fields of a `Fit` that say how well a law describes the cells."""
+    observed, predicted = cells.discoveries / cells.runs, likelihood.probability(point, cells)
+    count, parameters = len(cells.runs), len(point)
     errors = (observed - predicted) ** 2
     pearson = errors * cells.runs / np.maximum(predicted * (1 - predicted), 1e-15)
     return {

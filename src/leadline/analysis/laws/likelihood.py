@@ -1,23 +1,24 @@
-"""The binomial likelihood of the best-of-K law, its maximum and its intervals.
+"""The binomial likelihood of both laws.
 
-The work is done in `log_decay = log(-log psi)`. The log-likelihood is concave in `-log psi`, so
-its slope crosses zero once, and finding that root finds the maximum.
+A point is `log(-log psi)` for the best-of-K law. The refined law adds `(log c, g)`, and then
+`(n0, log w)` if it has a ceiling. Points lie along the last axis of an array, and cells along the
+last axis of a result.
 """
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import special
 
-from leadline.analysis.stats.intervals import RESAMPLES, Interval, Z, expanded_percentiles
-
+# The length of a point.
+INDEPENDENT, WITHOUT_CEILING, WITH_CEILING = 1, 3, 5
 # Beyond this, psi ** hardness would underflow.
 LARGEST_EXPONENT = 600.0
 
 
 class Cells(NamedTuple):
+    """One group's counts. `discoveries` and `runs` may have a row for each of many resamples."""
+
     members: np.ndarray
     hardness: np.ndarray
     discoveries: np.ndarray
@@ -27,81 +28,78 @@ class Cells(NamedTuple):
         return Cells(*(column[chosen] for column in self))
 
 
-def best_psi(cells: Cells) -> float:
-    return float(_psi(_best_log_decay(cells)))
+def natural(points: np.ndarray) -> np.ndarray:
+    """As many of ψ, c, g, n₀ and w as the points have."""
+    values = points.copy()
+    values[..., 0] = np.exp(-np.exp(points[..., 0]))
+    values[..., 1::3] = np.exp(points[..., 1::3])
+    return values
 
 
-def likelihood_interval(cells: Cells) -> Interval:
-    """The values of psi that a likelihood-ratio test does not reject."""
-    best = _best_log_decay(cells)
-    threshold = _log_likelihood(best, cells) - Z**2 / 2
-
-    def margin(log_decay: float) -> float:
-        return _log_likelihood(log_decay, cells) - threshold
-
-    least, most = _bracket(cells)
-    low = _psi(_root(margin, best, most)) if margin(most) < 0 else 0.0
-    high = _psi(_root(margin, least, best)) if margin(least) < 0 else 1.0
-    return float(low), float(high)
+def hazard(points: np.ndarray, hardness: np.ndarray, members: np.ndarray | int) -> np.ndarray:
+    """`-c K**g log(1 - psi**n)`. All of the members fail with probability `exp(-hazard)`."""
+    alone = -np.log1p(-np.exp(-_exponent(points, hardness)))
+    if points.shape[-1] == INDEPENDENT:
+        return alone * members
+    return alone * np.exp(points[..., 1, None]) * members ** points[..., 2, None]
 
 
-def resampled_interval(cells: Cells) -> Interval:
-    """The bootstrap interval for psi over cells, of which there must be two or more."""
-    return expanded_percentiles(resampled_psi(cells), len(cells.runs))
+def limit(points: np.ndarray, hardness: np.ndarray) -> np.ndarray:
+    """The ceiling's factor, `sigmoid((n0 - n) / w)`, which no ensemble exceeds."""
+    return special.expit(_headroom(points, hardness))
 
 
-def resampled_psi(cells: Cells) -> np.ndarray:
-    """Which cells a resample takes depends only on their number, so two groups can be paired."""
-    count = len(cells.runs)
-    rng = np.random.default_rng(0)
-    weights = rng.multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
-    # A resample's slope is a weighted sum of the cells' slopes, so one product refits them all.
-    grid = _best_log_decay(cells) + 0.01 * np.sinh(np.linspace(-8, 8, 161))
-    slopes = weights @ _slopes(grid[:, None], cells).T
-    after = np.clip((slopes > 0).sum(axis=1), 1, len(grid) - 1)
-    rising, falling = np.take_along_axis(slopes, np.stack([after - 1, after], axis=1), axis=1).T
-    share = np.clip(rising / np.maximum(rising - falling, 1e-200), 0, 1)
-    roots = grid[after - 1] + share * (grid[after] - grid[after - 1])
-    return _psi(roots)
+def probability(points: np.ndarray, cells: Cells) -> np.ndarray:
+    """`(1 - (1 - psi**n) ** (c * K**g)) * sigmoid((n0 - n) / w)`."""
+    return -np.expm1(-hazard(points, cells.hardness, cells.members)) * limit(points, cells.hardness)
 
 
-def _psi(log_decay: float | np.ndarray) -> np.ndarray:
-    return np.exp(-np.exp(log_decay))
+def log_likelihood(points: np.ndarray, cells: Cells) -> np.ndarray:
+    """Without the binomial coefficients."""
+    rate = hazard(points, cells.hardness, cells.members)
+    found, missed = _log_chances(rate, _headroom(points, cells.hardness))
+    return (cells.discoveries * found + (cells.runs - cells.discoveries) * missed).sum(axis=-1)
 
 
-def _log_miss(log_decay: float | np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """The exponent `-log(psi ** hardness)`, and the log of the chance that every member fails."""
-    exponent = np.clip(np.exp(log_decay) * cells.hardness, 1e-15, LARGEST_EXPONENT)
-    return exponent, cells.members * np.log1p(-np.exp(-exponent))
+def slopes(points: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """The gradients of the log-chances of discovery and of failure, by parameter and cell."""
+    exponent, headroom = _exponent(points, cells.hardness), _headroom(points, cells.hardness)
+    rate = hazard(points, cells.hardness, cells.members)
+    found, missed = _log_chances(rate, headroom)
+    # How each parameter moves the log of the hazard.
+    moves = [exponent / (np.expm1(exponent) * np.log1p(-np.exp(-exponent)))]
+    moves += [1, np.log(cells.members)] if points.shape[-1] > INDEPENDENT else []
+    up, down = 1 / special.exprel(rate), -rate * np.exp(special.log_expit(headroom) - rate - missed)
+    pairs = [(up * move, down * move) for move in moves]
+    if points.shape[-1] == WITH_CEILING:
+        beyond = special.log_expit(-headroom)
+        up, down = np.exp(beyond), -np.exp(found + beyond - missed)
+        pairs += [(up * move, down * move) for move in (np.exp(-points[..., 4, None]), -headroom)]
+    of_found, of_missed = zip(*pairs, strict=True)
+    return np.stack(of_found, axis=-2), np.stack(of_missed, axis=-2)
 
 
-def _log_likelihood(log_decay: float, cells: Cells) -> float:
-    _, log_miss = _log_miss(log_decay, cells)
+def score_and_information(points: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """The log-likelihood's gradient at each point, and Fisher's information."""
+    found, missed = slopes(points, cells)
     failures = cells.runs - cells.discoveries
-    return float(cells.discoveries @ np.log(-np.expm1(log_miss)) + failures @ log_miss)
+    score = found @ cells.discoveries[..., None] + missed @ failures[..., None]
+    return score[..., 0], -(found * cells.runs[..., None, :]) @ missed.mT
 
 
-def _slopes(log_decay: float | np.ndarray, cells: Cells) -> np.ndarray:
-    """Each cell's derivative of the log-likelihood with respect to `-log psi`."""
-    exponent, log_miss = _log_miss(log_decay, cells)
-    odds_against = np.exp(log_miss) / -np.expm1(log_miss)
-    surplus = cells.runs - cells.discoveries - cells.discoveries * odds_against
-    return cells.members * cells.hardness / np.expm1(exponent) * surplus
+def _exponent(points: np.ndarray, hardness: np.ndarray) -> np.ndarray:
+    return np.clip(np.exp(points[..., 0, None]) * hardness, 1e-15, LARGEST_EXPONENT)
 
 
-def _bracket(cells: Cells) -> Interval:
-    return math.log(1e-12 / cells.hardness.max()), math.log(100 / cells.hardness.min())
+def _headroom(points: np.ndarray, hardness: np.ndarray) -> np.ndarray:
+    if points.shape[-1] < WITH_CEILING:
+        return np.full(1, np.inf)
+    return (points[..., 3, None] - hardness) / np.exp(points[..., 4, None])
 
 
-def _best_log_decay(cells: Cells) -> float:
-    def slope(log_decay: float) -> float:
-        return float(_slopes(log_decay, cells).sum())
-
-    least, most = _bracket(cells)
-    if slope(least) <= 0:
-        return least
-    return most if slope(most) >= 0 else _root(slope, least, most)
-
-
-def _root(function: Callable[[float], float], low: float, high: float) -> float:
-    return float(optimize.brentq(function, low, high, xtol=1e-10))
+def _log_chances(rate: np.ndarray, headroom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of discovery and of failure. Neither is taken from 1, which would round it to zero."""
+    below = special.log_expit(headroom)
+    return np.log(-np.expm1(-rate)) + below, np.logaddexp(
+        below - rate, special.log_expit(-headroom)
+    )

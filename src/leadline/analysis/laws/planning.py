@@ -3,13 +3,12 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from leadline.analysis.laws import refined, refined_estimate, refined_likelihood as likelihood
+from leadline.analysis.laws import identification, likelihood, refined
 from leadline.analysis.laws.law import (
     BEST_OF_K,
     REFINED,
@@ -56,14 +55,6 @@ class Plan:
     note: str = ""
 
 
-class _Sizes(NamedTuple):
-    """Real numbers of members: infinite if none suffices, and NaN if the counts cannot say."""
-
-    best: float
-    low: float
-    high: float
-
-
 def plan_ensembles(
     counts: pd.DataFrame,
     hardness: float,
@@ -85,7 +76,7 @@ def plan_ensembles(
             continue
         try:
             plan = _by_best_of_k(plan, cells) if law == BEST_OF_K else _by_refined(plan, cells)
-        except refined_estimate.Unidentified as reason:
+        except identification.Unidentified as reason:
             why = f"The best-of-K law has no ceiling, so it may promise too much. {reason}"
             fallback = replace(plan, law=BEST_OF_K, warnings=(why,))
             plan = replace(plan, note=str(reason)) if law else _by_best_of_k(fallback, cells)
@@ -102,7 +93,7 @@ def members_needed(points: np.ndarray, hardness: float, probability: float) -> n
     depth = np.array([hardness])
     with np.errstate(divide="ignore", over="ignore"):
         wanted = -np.log1p(-np.minimum(probability / likelihood.limit(points, depth), 1))
-        shortfall = (wanted / likelihood.member_hazard(points, depth))[..., 0]
+        shortfall = (wanted / likelihood.hazard(points, depth, 1))[..., 0]
         return np.maximum(shortfall, 1) ** (1 / points[..., 2])
 
 
@@ -112,23 +103,21 @@ def _by_best_of_k(plan: Plan, cells: Cells) -> Plan:
         return replace(plan, note=fit.note, warnings=())
     psi = np.array([fit.psi, *fit.psi_interval[::-1]], dtype=float)
     with np.errstate(divide="ignore", over="ignore"):
-        sizes = _Sizes(*np.abs(math.log1p(-plan.probability) / np.log1p(-(psi**plan.hardness))))
+        sizes = np.abs(math.log1p(-plan.probability) / np.log1p(-(psi**plan.hardness)))
     warnings = (*plan.warnings, *_misfit(fit.dispersion))
     return _sized(replace(plan, warnings=warnings, note=fit.note), sizes)
 
 
 def _by_refined(plan: Plan, cells: Cells) -> Plan:
-    point = refined_estimate.estimate(cells)
-    draws = refined_estimate.draws(point, cells)
+    point = identification.estimate(cells)
+    draws = identification.draws(point, cells)
     best, needed = (members_needed(p, plan.hardness, plan.probability) for p in (point, draws))
     low, high = np.quantile(needed, [TAIL, 1 - TAIL], method="nearest")
-    predicted = likelihood.probability(point, cells.hardness, cells.members)
-    warnings = refined.cautions(point, cells)
-    warnings += _misfit(quality(cells, predicted, len(point))["dispersion"])
-    plan = replace(plan, warnings=tuple(warnings))
+    warnings = (*refined.cautions(point, cells), *_misfit(quality(point, cells)["dispersion"]))
+    plan = replace(plan, warnings=warnings)
     if len(point) == likelihood.WITH_CEILING:
         plan = _with_ceiling(plan, point, draws)
-    return _sized(plan, _Sizes(float(best), min(low, float(best)), max(high, float(best))))
+    return _sized(plan, np.array([best, min(low, best), max(high, best)]))
 
 
 def _with_ceiling(plan: Plan, point: np.ndarray, draws: np.ndarray) -> Plan:
@@ -144,14 +133,15 @@ def _with_ceiling(plan: Plan, point: np.ndarray, draws: np.ndarray) -> Plan:
     )
 
 
-def _sized(plan: Plan, sizes: _Sizes) -> Plan:
+def _sized(plan: Plan, sizes: np.ndarray) -> Plan:
+    """`sizes` is the best and its interval: infinite if none suffices, and NaN if unknown."""
     best, low, high = (
         max(1, math.ceil(size - 1e-9)) if size <= MOST_MEMBERS else None for size in sizes
     )
     note = plan.note
     if plan.best_probability is not None and plan.best_probability <= plan.probability:
         note = "No ensemble is large enough, because of the depth ceiling."
-    elif sizes.best > MOST_MEMBERS:
+    elif sizes[0] > MOST_MEMBERS:
         note = f"No ensemble of up to {MOST_MEMBERS:,} members is large enough. {note}".strip()
     return replace(
         plan,
@@ -164,14 +154,11 @@ def _sized(plan: Plan, sizes: _Sizes) -> Plan:
 
 def _priced(plan: Plan, pricing: Pricing) -> Plan:
     names, notes = (plan.agent, plan.env, plan.group), [plan.note]
-    if plan.ensemble_size:
-        cost = pricing(names, plan.ensemble_size, plan.hardness)
-        plan = replace(plan, member_updates=cost.member_updates, seconds=cost.seconds)
-        notes.append(cost.note)
-    if plan.safe_ensemble_size:
-        cost = pricing(names, plan.safe_ensemble_size, plan.hardness)
-        plan = replace(plan, safe_member_updates=cost.member_updates, safe_seconds=cost.seconds)
-        notes.append(cost.note)
+    for prefix, size in (("", plan.ensemble_size), ("safe_", plan.safe_ensemble_size)):
+        if size:
+            cost = pricing(names, size, plan.hardness)._asdict()
+            notes.append(cost.pop("note"))
+            plan = replace(plan, **{prefix + name: value for name, value in cost.items()})
     return replace(plan, note=" ".join(filter(None, dict.fromkeys(notes))))
 
 

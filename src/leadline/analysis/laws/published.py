@@ -6,11 +6,10 @@ from importlib import resources
 import pandas as pd
 from scipy import stats
 
-from leadline.analysis.laws.counts import checked_counts
 from leadline.analysis.laws.law import Fit, fit_law
 from leadline.analysis.laws.planning import Plan
 from leadline.analysis.laws.run_cost import Cost
-from leadline.analysis.runs.cells import CELL, cell_counts
+from leadline.analysis.runs.cells import CELL, cell_counts, summed_counts
 
 CREDIT = "Knyazhitskiy, A Unified Scaling Law for Bootstrapped DQNs (2025), CC BY 4.0"
 PRESETS = ("scaling-study", "scaling-paper")
@@ -69,11 +68,10 @@ def same_cell_fits(counts: pd.DataFrame) -> list[tuple[Fit, Fit]]:
 
 
 def _shared_cells(counts: pd.DataFrame) -> pd.DataFrame:
-    ours = checked_counts(counts)
+    ours = summed_counts(counts)
     theirs = published_counts().rename(
         columns={"discoveries": "published_discoveries", "runs": "published_runs"}
     )
-    theirs = theirs.astype({"hardness": ours["hardness"].dtype})
     return ours[ours["runs"] > 0].merge(theirs, on=["agent", *CELL])
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from leadline.analysis.laws import refined_estimate, refined_likelihood as likelihood
+from leadline.analysis.laws import identification, likelihood
 from leadline.analysis.laws.held_out import HeldOut, held_out_scores
 from leadline.analysis.laws.law import (
     REFINED,
@@ -18,7 +18,8 @@ from leadline.analysis.laws.law import (
     fitted_cells,
     quality,
 )
-from leadline.analysis.laws.likelihood import Cells
+from leadline.analysis.laws.likelihood import Cells, natural
+from leadline.analysis.laws.maximum import bounds
 from leadline.analysis.stats.intervals import TAIL, Interval
 
 # The field and the symbol of each parameter, in the order of a point.
@@ -56,22 +57,17 @@ def fit_refined(counts: pd.DataFrame) -> list[RefinedFit]:
     return fit_groups(counts, _fit)
 
 
-def intervals(point: np.ndarray, cells: Cells) -> np.ndarray:
-    """The low and the high ends, for each of `PARAMETERS` that the point has."""
-    return np.quantile(_natural(refined_estimate.draws(point, cells)), [TAIL, 1 - TAIL], axis=0)
-
-
 def cautions(point: np.ndarray, cells: Cells) -> list[str]:
     """What a reader should know before relying on the estimate."""
     notes = []
     if len(point) == likelihood.WITHOUT_CEILING:
         notes.append("These counts show no depth ceiling, though one may lie beyond them.")
-    elif not refined_estimate.meets_ceiling(point, cells):
+    elif not identification.meets_ceiling(point, cells):
         notes.append(
             "No ensemble that was run is large enough to meet the ceiling. It is inferred from "
             "how discovery falls, and larger ensembles may pass it."
         )
-    stuck = np.isclose(point, likelihood.bounds(cells, len(point))).any(axis=0)
+    stuck = np.isclose(point, bounds(cells, len(point))).any(axis=0)
     if names := [symbol for symbol, at in zip(PARAMETERS.values(), stuck, strict=False) if at]:
         notes.append(f"The fit ended at the bound of {' and '.join(names)}, so trust it less.")
     return notes
@@ -80,29 +76,13 @@ def cautions(point: np.ndarray, cells: Cells) -> list[str]:
 def _fit(cells: Cells) -> RefinedFit:
     cells, notes = fitted_cells(cells)
     try:
-        point = refined_estimate.estimate(cells)
-    except refined_estimate.Unidentified as reason:
+        point = identification.estimate(cells)
+    except identification.Unidentified as reason:
         return RefinedFit("", "", cells=len(cells.runs), note=str(reason))
     fields: dict[str, Any] = {}
-    for name, value, low, high in zip(
-        PARAMETERS, _natural(point), *intervals(point, cells), strict=False
-    ):
+    ends = np.quantile(natural(identification.draws(point, cells)), [TAIL, 1 - TAIL], axis=0)
+    for name, value, low, high in zip(PARAMETERS, natural(point), *ends, strict=False):
         fields[name] = float(value)
         fields[f"{name}_interval"] = float(min(low, value)), float(max(high, value))
-    predicted = likelihood.probability(point, cells.hardness, cells.members)
-    return RefinedFit(
-        "",
-        "",
-        **fields,
-        **quality(cells, predicted, len(point)),
-        note=" ".join(notes + cautions(point, cells)),
-        held_out=held_out_scores(cells),
-    )
-
-
-def _natural(points: np.ndarray) -> np.ndarray:
-    """The values of `PARAMETERS`."""
-    values = points.copy()
-    values[..., 0] = np.exp(-np.exp(points[..., 0]))
-    values[..., 1::3] = np.exp(points[..., 1::3])
-    return values
+    fields |= quality(point, cells) | {"note": " ".join(notes + cautions(point, cells))}
+    return RefinedFit("", "", **fields, held_out=held_out_scores(cells))

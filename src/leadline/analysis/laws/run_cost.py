@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.runs.cells import CELL, GROUP
-from leadline.analysis.runs.columns import numbers
+from leadline.analysis.runs.groups import numbers
 from leadline.records.outcome import Status
 
 
@@ -58,13 +58,13 @@ def _work(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs[runs["status"].isin([Status.FINISHED, Status.STOPPED]) & (runs["hardness"] > 0)]
     finished = (runs["status"] == Status.FINISHED).to_numpy(dtype=bool)
     share = np.fmax(
-        numbers(runs, "env_steps") / numbers(runs, "steps"),
-        numbers(runs, "episodes_done") / numbers(runs, "episodes"),
+        numbers(runs["env_steps"]) / numbers(runs["steps"]),
+        numbers(runs["episodes_done"]) / numbers(runs["episodes"]),
     )
     work = runs[CELL].assign(
         finished=finished,
         share=np.where(finished, 1, share),
-        **{name: numbers(runs, name) for name in ("member_updates", "seconds")},
+        **{name: numbers(runs[name]) for name in ("member_updates", "seconds")},
     )
     return work[(work["share"] > 0) & (work["member_updates"] > 0)]
 

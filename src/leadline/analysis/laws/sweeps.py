@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from leadline.analysis.laws.law import Fit, fit_law, fitted_cells
-from leadline.analysis.laws.likelihood import Cells, best_psi, resampled_psi
-from leadline.analysis.runs.cells import CELL, GROUP, cell_runs, count_verdicts
+from leadline.analysis.laws.law import Fit, fit_law, fitted_cells, groups_of, resampled_psi
+from leadline.analysis.laws.likelihood import INDEPENDENT
+from leadline.analysis.laws.maximum import best_point, best_psi
+from leadline.analysis.runs.cells import CELL, GROUP, count_verdicts
 from leadline.analysis.runs.groups import (
     difference_labels,
     group_ids,
@@ -35,8 +37,7 @@ class Sweep:
 
 
 def psi_sweeps(runs: pd.DataFrame, most: int = 24) -> list[Sweep]:
-    """The `most` longest sweeps in a table of runs."""
-    runs = cell_runs(runs)
+    """The `most` longest sweeps among runs from `cell_runs`."""
     counts = count_verdicts(runs, [*GROUP, *CELL]).query("runs > 0")
     groups = runs.drop_duplicates(GROUP).merge(counts[GROUP].drop_duplicates())
     found = []
@@ -67,17 +68,15 @@ def psi_change(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, Interv
     The two are resampled together, so the law's misfit, which they share, largely cancels. It is
     None with fewer than three cells, or if either ψ has only a bound.
     """
-    tallies = ["discoveries", "runs"]
-    first, second = (own[own["runs"] > 0].set_index(CELL)[tallies] for own in (before, after))
-    pair = [
-        fitted_cells(Cells(*own.sort_index().reset_index().to_numpy(dtype=float).T))[0]
-        for own in first.align(second, join="inner", axis=0)
-    ]
-    count = len(pair[0].runs)
+    both = pd.concat([before.assign(group="before"), after.assign(group="after")])
+    shared = shared_cells(both.assign(agent="", env="").query("runs > 0"))
+    pair = [fitted_cells(cells)[0] for _, cells in groups_of(shared)]
+    pair = [cells.where(np.lexsort([cells.hardness, cells.members])) for cells in pair]
+    count = len(pair[0].runs) if len(pair) == 2 else 0
     if count < 3 or any(cells.discoveries.sum() in (0, cells.runs.sum()) for cells in pair):
         return None
-    changes = resampled_psi(pair[1]) - resampled_psi(pair[0])
-    return best_psi(pair[1]) - best_psi(pair[0]), expanded_percentiles(changes, count)
+    first, second = (resampled_psi(best_point(cells, INDEPENDENT), cells) for cells in pair)
+    return best_psi(pair[1]) - best_psi(pair[0]), expanded_percentiles(second - first, count)
 
 
 def shared_cells(counts: pd.DataFrame) -> pd.DataFrame:

@@ -5,11 +5,12 @@ import pandas as pd
 
 from leadline.analysis.runs.groups import (
     difference_labels,
-    group_ids,
     identity_columns,
-    in_order,
     join_labels,
+    numbers,
+    ordered_groups,
 )
+from leadline.analysis.stats.intervals import wilson_bounds
 from leadline.records.outcome import Status
 from leadline.records.run import ENSEMBLE_SIZE
 
@@ -38,22 +39,20 @@ def cell_runs(runs: pd.DataFrame) -> pd.DataFrame:
     hardness = pd.Series(np.nan, index=runs.index)
     for name in set(runs["hardness_setting"].unique()) & set(runs.columns):
         applies = runs["hardness_setting"] == name
-        hardness = hardness.mask(applies, _numbers(runs[name]))
+        hardness = hardness.mask(applies, numbers(runs[name]))
         runs[name] = runs[name].astype(object).mask(applies).infer_objects()
-    members = _numbers(runs[ENSEMBLE_SIZE]).fillna(1).astype(int) if ENSEMBLE_SIZE in runs else 1
+    members = numbers(runs[ENSEMBLE_SIZE]).fillna(1).astype(int) if ENSEMBLE_SIZE in runs else 1
     runs = runs.drop(columns=ENSEMBLE_SIZE, errors="ignore")
     runs = runs.assign(ensemble_size=members, hardness=hardness)[np.isfinite(hardness)]
     if (runs["hardness"] % 1 == 0).all():
         runs = runs.astype({"hardness": int})
 
     identity = identity_columns(runs)
-    runs = runs.assign(group=group_ids(runs, ["agent", "env", *identity]))
-    groups = in_order(runs.drop_duplicates("group"), ["agent", "env", *identity])
+    groups, rank = ordered_groups(runs, ["agent", "env", *identity])
     labels = join_labels(
         difference_labels(groups, ["env"], within=["agent"]),
         difference_labels(groups, identity, within=["agent", "env"]),
     )
-    rank = pd.Index(groups["group"]).get_indexer(runs["group"])
     runs = each_seed_once(runs.assign(group=rank), ["group", *CELL])
     return runs.assign(group=labels[runs["group"].to_numpy()])
 
@@ -83,5 +82,18 @@ def count_verdicts(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return verdicts.groupby(keys, sort=False, observed=True)[COUNTS].sum().astype(int).reset_index()
 
 
-def _numbers(column: pd.Series) -> pd.Series:
-    return pd.to_numeric(column, errors="coerce").astype(float)
+def with_rates(counts: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """Adds each row's discovery `rate`, with the `low` and `high` ends of Wilson's interval."""
+    found, runs = counts[f"{prefix}discoveries"], counts[f"{prefix}runs"]
+    low, high = wilson_bounds(found.to_numpy(), runs.to_numpy())
+    rates = {"rate": found / runs, "low": low, "high": high}
+    return counts.assign(**{prefix + name: values for name, values in rates.items()})
+
+
+def summed_counts(counts: pd.DataFrame) -> pd.DataFrame:
+    """The columns that a law needs, with rows that repeat a cell added together."""
+    cells = counts.reindex(columns=GROUP).astype(object).fillna("")
+    if "group" not in counts:
+        cells["group"] = difference_labels(cells, ["env"], within=["agent"])
+    cells[[*CELL, *COUNTS[:2]]] = counts[[*CELL, *COUNTS[:2]]]
+    return cells.groupby([*GROUP, *CELL], sort=False).sum().reset_index()

@@ -29,6 +29,11 @@ def varying(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
     return [name for name in columns if frame[name].nunique(dropna=False) > 1]
 
 
+def numbers(column: pd.Series) -> pd.Series:
+    """Floats, with NaN for whatever is not a number."""
+    return pd.to_numeric(column, errors="coerce").astype(float)
+
+
 def value_text(value: Any, digits: int = 4) -> str:
     """A setting's value as a person would type it."""
     if isinstance(value, bool | np.bool_):
@@ -87,6 +92,13 @@ def in_order(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
         return column.astype(str) if column.dtype == object else column
 
     return frame.sort_values(list(columns), key=key, kind="stable") if columns else frame
+
+
+def ordered_groups(frame: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """A row for each distinct value of `columns`, in order, and which of them each row matches."""
+    ids = group_ids(frame, columns)
+    groups = in_order(frame.assign(number=ids).drop_duplicates("number"), columns)
+    return groups, np.argsort(groups.pop("number").to_numpy())[ids]
 
 
 def natural_key(label: str) -> list:

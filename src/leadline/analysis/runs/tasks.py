@@ -6,10 +6,9 @@ import pandas as pd
 from leadline.analysis.runs.cells import each_seed_once
 from leadline.analysis.runs.groups import (
     difference_labels,
-    group_ids,
     identity_columns,
-    in_order,
     join_labels,
+    ordered_groups,
     row_groups,
     value_texts,
     varying,
@@ -28,16 +27,13 @@ def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     varies within at least one task for that agent.
     """
     defining = _task_columns(runs)
-    identity = ["env", *defining, "agent", *_agent_columns(runs)]
-    ids = group_ids(runs, identity)
-    configurations = in_order(runs.assign(number=ids).drop_duplicates("number"), identity)
+    configurations, rank = ordered_groups(runs, ["env", *defining, "agent", *_agent_columns(runs)])
     configurations = configurations.assign(task=_task_labels(configurations, defining))
     variants = np.full(len(configurations), "", dtype=object)
     for rows in row_groups(configurations, ["agent"]):
         own = configurations.iloc[rows]
         variants[rows] = difference_labels(own, varied_within_tasks(own), within=[])
 
-    rank = pd.Index(configurations["number"]).get_indexer(ids)
     tasks = configurations["task"].to_numpy()
     labelled = runs.assign(task=tasks[rank], variant=variants[rank], rank=rank)
     return each_seed_once(labelled, ["rank"]).drop(columns="rank").reset_index(drop=True)

@@ -8,18 +8,8 @@ from leadline.analysis.runs.tasks import hyperparameters_of, scored, varied_with
 from leadline.analysis.stats.intervals import grouped_means
 
 MEASURES = ["score", "exploration_steps", "mean_uncertainty"]
-COLUMNS = [
-    "agent",
-    "task",
-    "setting",
-    "measure",
-    "value",
-    "matched",
-    "seeds",
-    "mean",
-    "low",
-    "high",
-]
+LABELS = ["agent", "task", "setting", "measure", "value", "matched"]
+COLUMNS = [*LABELS, "seeds", "mean", "low", "high"]
 
 
 def setting_effects(runs: pd.DataFrame) -> pd.DataFrame:

@@ -1,13 +1,12 @@
 """How much an algorithm's performance depends on tuning it for each environment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from leadline.analysis.runs.columns import blank, numbers, refuse_rows, require_columns
-from leadline.analysis.runs.groups import difference_labels, group_ids, row_groups
+from leadline.analysis.runs.groups import difference_labels, group_ids, numbers, row_groups
 from leadline.analysis.runs.tasks import (
     hyperparameters_of,
     named,
@@ -48,47 +47,6 @@ class Sensitivity:
     warning: str = ""
 
 
-def score_sensitivity(
-    table: pd.DataFrame,
-    *,
-    algorithm: str = "algorithm",
-    environment: str = "environment",
-    score: str = "score",
-    hyperparameters: Sequence[str],
-    seed: str | None = None,
-    normalised: bool = False,
-) -> list[Sensitivity]:
-    """Scores each algorithm in a table with a row per run, or per setting and environment.
-
-    The arguments name columns. Rows that repeat a setting are averaged, and rows with an empty
-    score are left out. Unless already `normalised`, the means are scaled by each environment's
-    5th and 95th percentiles, pooled over algorithms.
-    """
-    labels = [algorithm, environment, *([seed] if seed else [])]
-    columns = [*labels, score, *hyperparameters]
-    require_columns(table, columns)
-    if twice := [name for name in columns if columns.count(name) > 1]:
-        raise InputError(f"Column {twice[0]!r} is named twice. Give each column one role.")
-    if not hyperparameters:
-        raise InputError("No hyperparameters were named. Name the columns that were tuned.")
-    for name in labels:
-        refuse_rows(table, name, blank(table[name]), "filled in")
-    values = numbers(table, score)
-    refuse_rows(table, score, ~np.isfinite(values) & ~blank(table[score]), "a finite number")
-    if not np.isfinite(values).any():
-        raise InputError(f"Column {score!r} holds no scores.")
-    rows = pd.DataFrame(
-        {
-            "algorithm": table[algorithm].astype(str).to_numpy(),
-            "environment": table[environment].astype(str).to_numpy(),
-            "seed": group_ids(table, [seed] if seed else []),
-            "score": values,
-        }
-    )
-    tuned = dict.fromkeys(rows["algorithm"].unique(), hyperparameters)
-    return _score_all(rows, table, tuned, normalised)
-
-
 def sensitivity_of_runs(
     runs: pd.DataFrame, hyperparameters: Sequence[str] | None = None, score: str = "score"
 ) -> list[Sensitivity]:
@@ -97,19 +55,21 @@ def sensitivity_of_runs(
     The hyperparameters are by default the agent's settings that vary within a task. Anything
     else that varies within a task splits the agent into separately named algorithms.
     """
-    require_columns(runs, [score])
+    if score not in runs:
+        raise unknown("column", score, runs.columns)
     known = [name for name in runs.columns if name.startswith("agent.")]
     for name in hyperparameters or ():
         if name not in known:
             raise unknown("hyperparameter", name, known)
     runs = with_tasks(runs)
     finished = scored(runs)
-    if not np.isfinite(numbers(finished, score)).any():
+    if not np.isfinite(numbers(finished[score])).any():
         raise InputError(
             f"No run has a number for {score!r}. Sensitivity needs runs that use their whole "
             "budget, so run them without stopping at discovery."
         )
-    runs = pd.concat([finished, runs[runs["status"] == Status.DIVERGED].assign(**{score: np.nan})])
+    diverged = runs[runs["status"] == Status.DIVERGED].assign(**{score: np.nan})
+    runs = pd.concat([finished, diverged])
     algorithms = np.empty(len(runs), dtype=object)
     tuned: dict[str, Sequence[str]] = {}
     for rows in row_groups(runs, ["agent"]):
@@ -120,21 +80,24 @@ def sensitivity_of_runs(
         agent = own["agent"].iloc[0]
         algorithms[rows] = [named(agent, label) for label in difference_labels(own, others, [])]
         tuned |= dict.fromkeys(algorithms[rows], names)
-    table = pd.DataFrame(
-        {
-            "algorithm": algorithms,
-            "environment": runs["task"].to_numpy(),
-            "seed": runs["seed"].to_numpy(),
-            "score": numbers(runs, score),
-        }
+    rows = runs[["seed"]].assign(
+        algorithm=algorithms, environment=runs["task"], score=numbers(runs[score])
     )
-    return _score_all(table, runs, tuned, normalised=False)
+    return score_sensitivity(rows, runs, tuned)
 
 
-def _score_all(
-    rows: pd.DataFrame, table: pd.DataFrame, tuned: dict[str, Sequence[str]], normalised: bool
+def score_sensitivity(
+    rows: pd.DataFrame,
+    table: pd.DataFrame,
+    tuned: Mapping[str, Sequence[str]],
+    normalised: bool = False,
 ) -> list[Sensitivity]:
-    """`rows` holds the labels and scores, and `table` the hyperparameters, row for row."""
+    """`rows` has an `algorithm`, `environment`, `seed` and `score` for each run or setting.
+
+    `table` has the hyperparameters, row for row, and `tuned` names each algorithm's. Rows that
+    repeat a setting are averaged, and those with no score are left out. Unless already
+    `normalised`, the means are scaled by each environment's 5th and 95th percentiles.
+    """
     unscored = ~np.isfinite(rows["score"].to_numpy())
     left_out = rows.loc[unscored, "algorithm"].value_counts()
     rows, table = rows[~unscored].reset_index(drop=True), table[~unscored]

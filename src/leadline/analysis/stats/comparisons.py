@@ -52,8 +52,9 @@ def probability_of_improvement(first: Scores, second: Scores) -> tuple[float, In
     if len(first) != len(second):
         raise InputError(f"Both agents need the same tasks, not {len(first)} and {len(second)}.")
     pairs = list(zip(_checked(first), _checked(second), strict=True))
-    estimate = float(np.mean([_share_of_wins(ours, theirs) for ours, theirs in pairs]))
     sizes = np.array([(len(ours), len(theirs)) for ours, theirs in pairs])
+    wins = [stats.mannwhitneyu(*pair, method="asymptotic").statistic for pair in pairs]
+    estimate = float(np.mean(wins / sizes.prod(1)))
 
     def excess(chance: float) -> float:
         overlap = (1 - chance) / (2 - chance) + chance / (1 + chance)
@@ -64,12 +65,6 @@ def probability_of_improvement(first: Scores, second: Scores) -> tuple[float, In
     low = optimize.brentq(excess, 0, inside) if estimate > 0 else 0.0
     high = optimize.brentq(excess, inside, 1) if estimate < 1 else 1.0
     return estimate, (low, high)
-
-
-def _share_of_wins(ours: np.ndarray, theirs: np.ndarray) -> float:
-    ranked = np.sort(theirs)
-    beaten = np.searchsorted(ranked, ours, "left") + np.searchsorted(ranked, ours, "right")
-    return float(beaten.mean() / (2 * len(theirs)))
 
 
 def _checked(scores: Scores) -> list[np.ndarray]:

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from leadline.reports import style
-from leadline.reports.summaries.exploration import FORGETTING
 
+FORGETTING = "agent.forgetting"
 SHARE = "Share of steps that explored"
 
 

@@ -17,6 +17,7 @@ from leadline.analysis.laws.law import BEST_OF_K, REFINED
 from leadline.analysis.runs.groups import value_text
 from leadline.analysis.runs.tasks import named
 from leadline.analysis.stats.bands import Band
+from leadline.analysis.stats.intervals import grouped_means
 from leadline.reports import style
 from leadline.reports.summaries.scaling import Landscape
 
@@ -104,9 +105,9 @@ def frontiers(landscapes: list[Landscape], colours: style.Colours) -> Figure:
 
 
 def draw_contours(panel: Axes, landscape: Landscape, colour: str) -> None:
-    for surface in landscape.surfaces:
-        for level, (_, dash) in LEVEL_STYLES.items():
-            panel.plot(surface.contours[level], dash, **law_look(surface.fit.law, colour))
+    for law in landscape.laws:
+        for level, contour in landscape.contours(law).items():
+            panel.plot(contour, LEVEL_STYLES[level][1], **law_look(law.law, colour))
 
 
 def draw_half_frontier(panel: Axes, table: pd.DataFrame, **look: Any) -> None:
@@ -125,7 +126,9 @@ def profiles(landscapes: list[Landscape], colours: style.Colours) -> Figure:
         cells, colour = landscape.cells, colours[landscape.fit.agent]
         bars = style.error_bars(cells["rate"], cells["low"], cells["high"])
         panel.errorbar(cells["hardness"], cells["rate"], bars, fmt="o", color=colour, linewidth=0.8)
-        panel.plot(landscape.profile, color=colour)
+        depth = np.linspace(cells["hardness"].min(), cells["hardness"].max(), 50)
+        chance = landscape.fit.probability(depth, cells["ensemble_size"].iloc[0])
+        panel.plot(depth, chance, color=colour)
         panel.set(xlabel="Hardness n", ylim=(-0.04, 1.04), title=_title(landscape))
     figure.supylabel("Share of runs that discovered")
     return figure
@@ -135,8 +138,9 @@ def residuals(landscapes: list[Landscape], colours: style.Colours) -> Figure:
     figure, axes = style.panels(len(landscapes), height=1.7, sharey=True)
     for panel, landscape in zip(axes, landscapes, strict=True):
         panel.axhline(0, color="black", linewidth=0.6)
-        for surface in landscape.surfaces:
-            table, look = surface.residuals, law_look(surface.fit.law, colours[surface.fit.agent])
+        for law in landscape.laws:
+            table = grouped_means(landscape.residuals(law), ["ensemble_size"], "residual")
+            look = law_look(law.law, colours[law.agent])
             bars = style.error_bars(
                 table["mean"], table["low"].clip(-1), table["high"].clip(upper=1)
             )
@@ -180,7 +184,7 @@ def _name(agent: str, group: str) -> str:
 
 def _law_entries(landscapes: list[Landscape], colours: style.Colours) -> dict[str, Line2D]:
     entries = {}
-    for fit in (surface.fit for landscape in landscapes for surface in landscape.surfaces):
+    for fit in (law for landscape in landscapes for law in landscape.laws):
         name = LAW_NAMES[fit.law] + (f", {fit.agent}" if fit.law == REFINED else "")
         entries[name] = Line2D([], [], **law_look(fit.law, colours[fit.agent]))
     return entries

@@ -3,11 +3,13 @@
 import re
 from functools import partial
 
+import pandas as pd
+
+from leadline.analysis.runs.tasks import scored
 from leadline.reports.content import Plot, Section, showing
 from leadline.reports.figures import curves, exploration
 from leadline.reports.style import Colours
 from leadline.reports.summaries.dynamics import MOST_SEEDS
-from leadline.reports.summaries.exploration import MOST_POINTS
 from leadline.reports.summaries.summary import Summary
 
 # Each curve's title and meaning.
@@ -30,6 +32,7 @@ EXPLORATION = {
     "q_diversity": ("Q-diversity", "The standard deviation of Q across ensemble members."),
 }
 MOST_MAPS = 9
+MOST_POINTS = 500
 MOST_OWN_CURVES = 8
 
 
@@ -52,7 +55,7 @@ def exploration_section(summary: Summary, colours: Colours) -> Section:
         for name, words in EXPLORATION.items()
         if name in summary.lines
     ]
-    points = summary.exploration
+    points = _exploration_points(summary.in_view)
     each = f"Each point is a run, up to {MOST_POINTS} per task."
     rest = showing(points["task"].nunique(), len(summary.tasks), "tasks")
     if len(points) > 1:
@@ -72,6 +75,29 @@ def exploration_section(summary: Summary, colours: Colours) -> Section:
             Plot("coverage", "DeepSea coverage", caption, partial(curves.coverage_maps, maps))
         )
     return Section("Exploration", plots=plots)
+
+
+def _exploration_points(runs: pd.DataFrame) -> pd.DataFrame:
+    """A sample of each task's runs, with the `share` of their steps that explored.
+
+    `above_average` says whether the run scored above its agent's mean in that task.
+    """
+    wanted = [
+        "task",
+        "agent",
+        "score",
+        "exploration_steps",
+        "mean_uncertainty",
+        exploration.FORGETTING,
+    ]
+    points = scored(runs).reindex(columns=[*wanted, "env_steps"])
+    points = points.dropna(subset=["score", "exploration_steps"])
+    points = points.assign(
+        share=points["exploration_steps"] / points.pop("env_steps").astype(float),
+        above_average=points["score"]
+        > points.groupby(["task", "agent"])["score"].transform("mean"),
+    )
+    return points.sample(frac=1, random_state=0).groupby("task").head(MOST_POINTS).sort_index()
 
 
 def _curve(

@@ -5,7 +5,7 @@ import pandas as pd
 from leadline.analysis.laws.held_out import EACH_SIZE, LARGEST_SIZES
 from leadline.analysis.laws.law import BEST_OF_K, REFINED
 from leadline.analysis.laws.refined import PARAMETERS, RefinedFit
-from leadline.reports.content import Table, bounds, estimate, number
+from leadline.reports.content import Table, estimate, fields, number
 from leadline.reports.summaries.scaling import Landscape
 
 _LEFT_OUT = {EACH_SIZE: "each ensemble size in turn", LARGEST_SIZES: "the largest sizes"}
@@ -34,24 +34,21 @@ def law_tables(landscapes: list[Landscape]) -> list[Table]:
         return []
     quality, parameters, held_out = [], [], []
     for own in landscapes:
-        names = {"agent": own.fit.agent, "group": own.fit.group}
+        names, refined = fields(own.fit, "agent", "group"), own.refined
         quality += [
-            names
-            | {name: getattr(fit, name) for name in ("law", "r2", "dispersion", "mse", "note")}
-            for fit in (own.fit, own.refined)
+            names | fields(fit, "law", "r2", "dispersion", "mse", "note")
+            for fit in (own.fit, refined)
         ]
         parameters += [
-            names
-            | {"parameter": symbol, "estimate": getattr(own.refined, name)}
-            | bounds("estimate", getattr(own.refined, f"{name}_interval"))
+            names | {"parameter": symbol} | fields(refined, estimate=name)
             for name, symbol in PARAMETERS.items()
-            if getattr(own.refined, name) is not None
+            if getattr(refined, name) is not None
         ]
         held_out += [
             names
-            | {"held_out": score.test, "cells": score.cells, "law": score.law}
-            | {"mse": score.mse, "deviance_per_cell": score.deviance}
-            for score in own.refined.held_out
+            | {"held_out": score.test}
+            | fields(score, "cells", "law", "mse", deviance_per_cell="deviance")
+            for score in refined.held_out
         ]
     return [
         Table(

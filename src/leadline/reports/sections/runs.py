@@ -1,11 +1,19 @@
 """The section that accounts for the runs."""
 
+import pandas as pd
+
+from leadline.analysis.runs.groups import identity_columns, in_order, value_texts
+from leadline.analysis.runs.tasks import CONFIGURATION
+from leadline.records.outcome import Status
 from leadline.reports.content import Section, Table, counted
-from leadline.reports.summaries.inventory import Inventory
+from leadline.reports.style import Colours
+from leadline.reports.summaries.summary import Summary
+
+MOST_VALUES = 12
 
 
-def runs_section(inventory: Inventory) -> Section:
-    statuses = inventory.statuses
+def runs_section(summary: Summary, colours: Colours) -> Section:
+    runs, statuses = summary.runs, summary.statuses
     findings = []
     if not any(statuses.values()):
         findings.append("There are no runs yet.")
@@ -19,9 +27,40 @@ def runs_section(inventory: Inventory) -> Section:
             f"{counted(statuses['missing'], 'run')} never finished, and no estimate includes a "
             "missing run. Repeat the command that made this store to complete it."
         )
+    versions = runs[runs["status"] != Status.MISSING].groupby(["engine", "versions"]).size()
     tables = [
-        Table("trouble", "Diverged and missing runs", "", inventory.trouble),
-        Table("versions", "Versions", "", inventory.versions),
-        Table("settings", "Settings", "Every value that was asked for.", inventory.settings, True),
+        Table("trouble", "Diverged and missing runs", "", _trouble(runs, summary.labelled)),
+        Table("versions", "Versions", "", versions.reset_index(name="runs")),
+        Table("settings", "Settings", "Every value that was asked for.", _settings(runs), True),
     ]
     return Section("Runs, settings and versions", findings, tables=tables)
+
+
+def _trouble(runs: pd.DataFrame, labelled: pd.DataFrame) -> pd.DataFrame:
+    """`labelled` holds a seed once however often it was run, so it supplies only the names."""
+    names = labelled[["config_id", "task", "variant"]].drop_duplicates("config_id")
+    troubled = runs[runs["status"].isin([Status.DIVERGED, Status.MISSING])].merge(names, how="left")
+    return troubled[["status", *CONFIGURATION, "seed", "env_steps", "run_id"]]
+
+
+def _settings(runs: pd.DataFrame) -> pd.DataFrame:
+    """The values of each setting: an environment's under its name, the rest under the agent's."""
+    configurations = runs.drop_duplicates("config_id")
+    columns = ["preset", "data", "until_discovery", *identity_columns(runs)]
+    columns += ["until"] * ("until" in runs)
+    of_env = [name for name in columns if name.startswith("env.") or name == "data"]
+    rows = []
+    for owner, names in (("agent", [n for n in columns if n not in of_env]), ("env", of_env)):
+        for label, own in configurations.groupby(owner):
+            for name in names:
+                values = own[[name]].dropna().drop_duplicates()
+                if len(values := values[values[name].astype(str) != ""]):
+                    rows.append((label, name, _listed(in_order(values, [name])[name])))
+    return pd.DataFrame(rows, columns=["of", "setting", "values"])
+
+
+def _listed(values: pd.Series) -> str:
+    texts = value_texts(values, digits=8)
+    if len(texts) > MOST_VALUES:
+        return f"{len(texts):,} values from {texts[0]} to {texts[-1]}"
+    return "; ".join(texts)

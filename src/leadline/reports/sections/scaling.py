@@ -1,20 +1,21 @@
 """The section on the scaling law."""
 
 from functools import partial
+from itertools import zip_longest
 
 import pandas as pd
 
 from leadline.analysis.laws.law import Fit
-from leadline.analysis.laws.published import CREDIT
+from leadline.analysis.runs.cells import GROUP
 from leadline.analysis.runs.groups import value_text
 from leadline.analysis.runs.tasks import named
 from leadline.reports.content import (
     Plot,
     Section,
     Table,
-    bounds,
     counted,
     estimate,
+    fields,
     number,
     showing,
 )
@@ -25,20 +26,18 @@ from leadline.reports.summaries.scaling import Scaling
 from leadline.reports.summaries.summary import Summary
 
 MOST_FINDINGS = 4
-MOST_PANELS = 6
+FIT_COLUMNS = ("psi", "r2", "dispersion", "mse", "cells", "note")
 
 
 def scaling_section(summary: Summary, colours: Colours) -> Section:
     scaling = summary.scaling
     if scaling is None:
         return Section("Scaling law")
-    largest = sorted((own.fit for own in scaling.landscapes), key=lambda fit: -fit.cells)[
-        :MOST_FINDINGS
-    ]
+    largest = sorted(scaling.landscapes, key=lambda own: -own.fit.cells)[:MOST_FINDINGS]
     findings = [
         f"{_finding(own.fit)} {refined_finding(own.refined)}".strip()
         for own in scaling.landscapes
-        if own.fit in largest
+        if own in largest
     ]
     if len(largest) < len(scaling.fits):
         findings.append(f"The table of fits has all {len(scaling.fits):,} groups of settings.")
@@ -49,7 +48,7 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
             "P = 1 − (1 − ψⁿ)^K, by binomial maximum likelihood on the cells with K of 2 or more, "
             "or on K = 1 if there are none. A dispersion near 1 means that the law explains all "
             "but sampling error.",
-            pd.DataFrame(map(_fit_row, scaling.fits)),
+            pd.DataFrame(fields(fit, *GROUP, *FIT_COLUMNS) for fit in scaling.fits),
         ),
         *law_tables(scaling.landscapes),
         Table(
@@ -81,49 +80,6 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
     return Section("Scaling law", findings, plots, tables)
 
 
-def published_section(summary: Summary, colours: Colours) -> Section:
-    cells = summary.published.cells
-    if cells.empty:
-        return Section("Beside the published study")
-    pairs = sorted(summary.published.fits, key=lambda pair: -pair[0].cells)
-    findings = [
-        f"On the {counted(ours.cells, 'cell')} that {named(ours.agent, ours.group)} shares with "
-        f"the published study, ψ is {estimate(ours.psi, ours.psi_interval)}, against the "
-        f"published counts' {estimate(theirs.psi, theirs.psi_interval)}."
-        for ours, theirs in pairs[: MOST_FINDINGS // 2]
-        if ours.psi is not None and theirs.psi is not None
-    ]
-    findings.append(
-        f"Our count differs from the published one at the 5% level in "
-        f"{(cells['p_value'] < 0.05).sum():,} of {counted(len(cells), 'cell')}. "
-        "Chance alone gives up to one in twenty."
-    )
-    drawn = pd.DataFrame(
-        [{"agent": fit.agent, "group": fit.group} for fit, _ in pairs[:MOST_PANELS]]
-    )
-    plot = Plot(
-        "published",
-        "Our discovery rates and the published ones",
-        "Each point is a cell, with 95% Wilson intervals. Open points differ by Fisher's exact "
-        "test at the 5% level. These runs began from a scaling preset, and their full settings "
-        f"are at the end of the page. Published counts: {CREDIT}."
-        + showing(len(drawn), len(pairs), "groups"),
-        partial(fits.beside_published, cells.merge(drawn), colours),
-    )
-    rows = [
-        {"agent": ours.agent, "group": ours.group, "cells": ours.cells}
-        | _psi("psi", ours)
-        | _psi("published_psi", theirs)
-        for ours, theirs in summary.published.fits
-    ]
-    counts = cells.drop(columns=["env", *cells.filter(regex="(rate|low|high)$")])
-    tables = [
-        Table("published-fits", "Both fits on the same cells", CREDIT + ".", pd.DataFrame(rows)),
-        Table("published-cells", "Both counts in each cell", CREDIT + ".", counts, folded=True),
-    ]
-    return Section("Beside the published study", findings, [plot], tables)
-
-
 def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
     drawn, total = scaling.landscapes, len(scaling.fits)
     rest = showing(len(drawn), total, "groups, those with the most cells")
@@ -148,7 +104,7 @@ def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
         caption = "For groups with one ensemble size: rates with 95% intervals, and the fitted law."
         draw = partial(landscapes.profiles, single, colours)
         plots.append(Plot("profiles", "Discovery against hardness", caption + rest, draw))
-    if fitted := [own for own in ensembles if own.surfaces]:
+    if fitted := [own for own in ensembles if own.laws]:
         caption = (
             "Each law's error in discovery rate, averaged over hardness, with 95% intervals over "
             "cells. Below zero, ensembles do worse than the law predicts."
@@ -174,19 +130,9 @@ def _finding(fit: Fit) -> str:
     return f"{name} has ψ = {psi} over {counted(fit.cells, 'cell')}{quality}. {fit.note}".strip()
 
 
-def _psi(name: str, fit: Fit | None) -> dict:
-    return {name: fit and fit.psi} | bounds(name, fit.psi_interval if fit else None)
-
-
-def _fit_row(fit: Fit) -> dict:
-    quality = {"r2": fit.r2, "dispersion": fit.dispersion, "mse": fit.mse, "cells": fit.cells}
-    names = {"agent": fit.agent, "env": fit.env, "group": fit.group}
-    return names | _psi("psi", fit) | quality | {"note": fit.note}
-
-
 def _frontier(scaling: Scaling) -> pd.DataFrame:
     return pd.DataFrame(
-        {"agent": own.fit.agent, "group": own.fit.group} | row
+        fields(own.fit, "agent", "group") | row
         for own in scaling.landscapes
         for row in own.half_frontier.dropna(subset="frontier").to_dict("records")
     )
@@ -194,10 +140,10 @@ def _frontier(scaling: Scaling) -> pd.DataFrame:
 
 def _sweeps(scaling: Scaling) -> pd.DataFrame:
     return pd.DataFrame(
-        {"agent": sweep.agent, "context": sweep.context, "setting": sweep.setting}
-        | {"value": value_text(value, 8), "cells": sweep.fits[index].cells}
-        | _psi("psi", sweep.fits[index])
-        | _psi("shared_cells_psi", sweep.shared_fits[index] if sweep.shared_fits else None)
+        fields(sweep, "agent", "context", "setting")
+        | {"value": value_text(value, 8)}
+        | fields(fit, "cells", "psi")
+        | fields(shared or Fit("", ""), shared_cells_psi="psi")
         for sweep in scaling.sweeps
-        for index, value in enumerate(sweep.values)
+        for value, fit, shared in zip_longest(sweep.values, sweep.fits, sweep.shared_fits)
     )

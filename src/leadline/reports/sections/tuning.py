@@ -5,15 +5,16 @@ from functools import partial
 import pandas as pd
 
 from leadline.analysis.runs.groups import value_text
+from leadline.analysis.sensitivity.effects import best_values
 from leadline.analysis.sensitivity.scores import Sensitivity
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.reports.content import (
     Plot,
     Section,
     Table,
-    bounds,
     counted,
     estimate,
+    fields,
     number,
     showing,
 )
@@ -51,11 +52,12 @@ def tuning_section(summary: Summary, colours: Colours) -> Section:
         plots.append(Plot("sensitivity", "The performance-sensitivity plane", caption, draw))
     if results:
         caption = "Scores are normalised by each task's 5th and 95th percentiles."
-        tables.append(
-            Table("sensitivity", "Sensitivity", caption, pd.DataFrame(map(_row, results)))
-        )
+        scores = "algorithm", "sensitivity", "per_environment", "cross_environment"
+        counts = "dimensionality", "shared_settings", "settings", "warning"
+        rows = pd.DataFrame(fields(result, *scores, *counts) for result in results)
+        tables.append(Table("sensitivity", "Sensitivity", caption, rows))
     if len(summary.effects):
-        best, effects = summary.best_values, summary.effects
+        best, effects = best_values(summary.effects), summary.effects
         caption = "A value is clear when its 95% interval lies above those of all the others."
         rest = showing(best["task"].nunique(), summary.scores["task"].nunique(), "tasks")
         tables.append(Table("best-values", "The best value per task", caption + rest, best))
@@ -97,11 +99,3 @@ def _finding(result: Sensitivity) -> str:
         f"{number(result.per_environment)}, with {counted(result.shared_settings, 'setting')} "
         f"shared by {counted(result.environments, 'task')}. {result.warning}"
     ).strip()
-
-
-def _row(result: Sensitivity) -> dict:
-    row: dict = {"algorithm": result.algorithm}
-    for name in ("sensitivity", "per_environment", "cross_environment"):
-        row |= {name: getattr(result, name)} | bounds(name, getattr(result, f"{name}_interval"))
-    counts = ("dimensionality", "shared_settings", "settings", "warning")
-    return row | {name: getattr(result, name) for name in counts}

@@ -1,6 +1,5 @@
 """What the contenders did over time and where they went, for runs with `contender` labels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +43,7 @@ def summarise_curves(
     """The lines of each curve, by its name, and the coverage maps. Events are running counts."""
     lines: dict[str, list[Line]] = {}
     maps = []
-    for (task, agent, contender), own in _by_contender(runs):
+    for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
         loaded = list(curves(own["run_id"].head(MOST_SEEDS).tolist()).values())
         names = dict.fromkeys(name for run in loaded for name in run if name != "coverage")
         for name in names:
@@ -65,15 +64,11 @@ def survival_lines(runs: pd.DataFrame) -> list[Line]:
     """Each contender's share of runs yet to discover, over environment steps."""
     runs = runs[runs["discovered"].astype(bool) | (runs["status"] == Status.FINISHED)]
     lines = []
-    for (task, agent, contender), own in _by_contender(runs):
+    for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
         steps = own["discovery_step"].fillna(own["env_steps"]).to_numpy(dtype=float)
         band = survival_band(steps, own["discovered"].to_numpy(dtype=bool))
         lines.append(Line(task, agent, contender, band))
     return lines
-
-
-def _by_contender(runs: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], pd.DataFrame]]:
-    return iter(runs.groupby(["task", "agent", "contender"], sort=False))
 
 
 def _over_time(run: Curves, name: str) -> bool:

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special
 
-from leadline.analysis.laws import refined_likelihood as likelihood
-from leadline.analysis.laws.likelihood import Cells
-from leadline.analysis.laws.refined_likelihood import WITH_CEILING, WITHOUT_CEILING
+from leadline.analysis.laws import likelihood
+from leadline.analysis.laws.likelihood import WITH_CEILING, WITHOUT_CEILING, Cells
+from leadline.analysis.laws.maximum import best_point, refit
 
 LEAST_CELLS, LEAST_LEVELS = 8, 3
 DRAWS = 1000
@@ -21,7 +21,7 @@ class Unidentified(Exception):
 def estimate(cells: Cells) -> np.ndarray:
     """The most likely point. It has a ceiling only if an F test finds one within the cells."""
     _check_design(cells)
-    plain, capped = (likelihood.best_point(cells, n) for n in (WITHOUT_CEILING, WITH_CEILING))
+    plain, capped = (best_point(cells, n) for n in (WITHOUT_CEILING, WITH_CEILING))
     gain = likelihood.log_likelihood(capped, cells) - likelihood.log_likelihood(plain, cells)
     # The deviance falls by twice the gain, for two more parameters.
     f_ratio = max(gain, 0) / _scatter(capped, cells)
@@ -40,14 +40,14 @@ def estimate(cells: Cells) -> np.ndarray:
 
 def meets_ceiling(point: np.ndarray, cells: Cells) -> bool:
     """Whether, in some cell beyond the ceiling, the ensemble alone would almost surely discover."""
-    alone = likelihood.probability(point[:WITHOUT_CEILING], cells.hardness, cells.members)
+    alone = likelihood.probability(point[:WITHOUT_CEILING], cells)
     return bool(((alone > 0.9) & (likelihood.limit(point, cells.hardness) < 0.5)).any())
 
 
 def draws(point: np.ndarray, cells: Cells) -> np.ndarray:
     """Refits to counts simulated from the fit, with as much scatter as the real ones have."""
     rng = np.random.default_rng(0)
-    chance = likelihood.probability(point, cells.hardness, cells.members).clip(1e-12, 1 - 1e-12)
+    chance = likelihood.probability(point, cells).clip(1e-12, 1 - 1e-12)
     # The scatter is itself estimated, so it varies between draws as it does for Student's t.
     freedom = max(_informative_cells(chance, cells) - len(point), 1)
     scatter = _scatter(point, cells, least=0) * freedom / rng.chisquare(freedom, (DRAWS, 1))
@@ -55,7 +55,7 @@ def draws(point: np.ndarray, cells: Cells) -> np.ndarray:
     correlation = np.clip((scatter - 1) / np.maximum(cells.runs - 1, 1), 1e-9, 0.9)
     weight = 1 / correlation - 1
     found = rng.binomial(cells.runs.astype(int), rng.beta(chance * weight, (1 - chance) * weight))
-    return likelihood.climb(np.tile(point, (DRAWS, 1)), cells._replace(discoveries=found))
+    return refit(point, cells._replace(discoveries=found))
 
 
 def _check_design(cells: Cells) -> None:
@@ -92,7 +92,7 @@ def _scatter(point: np.ndarray, cells: Cells, least: float = 1) -> float:
 
     Unlike Pearson's dispersion, this ratio of sums is not swayed by one freak discovery.
     """
-    chance = likelihood.probability(point, cells.hardness, cells.members).clip(1e-12, 1 - 1e-12)
+    chance = likelihood.probability(point, cells).clip(1e-12, 1 - 1e-12)
     squares = ((cells.discoveries - cells.runs * chance) ** 2).sum()
     count = _informative_cells(chance, cells)
     ratio = squares / (cells.runs * chance * (1 - chance)).sum()

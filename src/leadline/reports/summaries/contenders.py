@@ -1,0 +1,43 @@
+"""The few configurations that stand for each agent in a report's figures."""
+
+import numpy as np
+import pandas as pd
+
+from leadline.analysis.runs.groups import natural_key
+from leadline.analysis.runs.tasks import CONFIGURATION, named
+
+MOST_VARIANTS = 4
+MOST_CONTENDERS = 12
+
+
+def contenders(configurations: pd.DataFrame) -> pd.DataFrame:
+    """The configurations to draw, each under a `contender` name that holds across tasks.
+
+    An agent with a few variants is shown in all of them. One with more is shown by its best
+    `score` in each task (marked `tuned`) or, if most have no score, by an even spread of them.
+    """
+    chosen = [configurations.iloc[:0].assign(contender="", tuned=False)]
+    for agent, own in configurations.groupby("agent"):
+        variants = np.array(sorted(own["variant"].unique(), key=natural_key))
+        if len(variants) > MOST_VARIANTS and own["score"].notna().mean() > 0.5:
+            best = own.sort_values("score", ascending=False, kind="stable").drop_duplicates("task")
+            chosen.append(best.assign(contender=named(agent, "best per task"), tuned=True))
+            continue
+        for variant in spread(variants, MOST_VARIANTS):
+            rows = own[own["variant"] == variant]
+            chosen.append(rows.assign(contender=named(agent, variant), tuned=False))
+    table = pd.concat(chosen)
+    return table[table["contender"].isin(table["contender"].unique()[:MOST_CONTENDERS])]
+
+
+def spread(values: np.ndarray, most: int) -> list:
+    """At most `most` of the values, evenly spaced from the first to the last."""
+    positions = np.linspace(0, len(values) - 1, min(most, len(values)))
+    return [values[round(position)] for position in positions]
+
+
+def runs_of(chosen: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs of the chosen configurations, in order of task and then of contender."""
+    labels = chosen[[*CONFIGURATION, "contender"]].assign(place=np.arange(len(chosen)))
+    runs = runs.assign(task_place=pd.factorize(runs["task"])[0]).merge(labels)
+    return runs.sort_values(["task_place", "place"], kind="stable")
