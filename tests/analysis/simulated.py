@@ -157,3 +157,7 @@ def law_counts(truth, sizes=(2, 4, 6, 10, 20), depths=range(4, 36, 4), runs=32, 
     return pd.DataFrame(
         {"ensemble_size": members, "hardness": n, "discoveries": found, "runs": runs}
     )
+
+
+def counts_of(*rows):
+    return pd.DataFrame(rows, columns=["ensemble_size", "hardness", "discoveries", "runs"])

@@ -3,7 +3,7 @@ from analysis.simulated import CAPPED, law_counts, refined_chance, table
 
 from leadline.reports import style
 from leadline.reports.page import sections_of
-from leadline.reports.summaries.summary import summarise
+from leadline.reports.summaries.summary import Summary
 
 
 def test_a_report_compares_the_two_laws():
@@ -13,7 +13,7 @@ def test_a_report_compares_the_two_laws():
         for cell in law_counts(CAPPED).itertuples()
         for seed in range(cell.runs)
     )
-    section = sections_of(summarise(runs, lambda run_ids: {}))[0]
+    section = sections_of(Summary(runs, lambda run_ids: {}))[0]
     tables = {own.name: own.frame for own in section.tables}
     assert "depth ceiling at n = 2" in section.findings[0]
     assert list(tables["laws"]["law"]) == ["best-of-k", "refined"]

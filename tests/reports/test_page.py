@@ -12,7 +12,7 @@ from leadline.reports import style
 from leadline.reports.figures.landscapes import heatmaps
 from leadline.reports.page import sections_of, write_report
 from leadline.reports.summaries.scaling import summarise_scaling
-from leadline.reports.summaries.summary import summarise
+from leadline.reports.summaries.summary import Summary
 from leadline.reports.tables import as_text
 
 RUN = {"env": "cartpole", "hardness_setting": "", "score": 21.5, "final_return": 30.0}
@@ -78,7 +78,7 @@ def test_a_large_search_is_capped_and_says_so():
         for trial in range(2000)
     ]
     runs = table(rows)
-    sections = sections_of(summarise(runs, curves_of(runs)))
+    sections = sections_of(Summary(runs, curves_of(runs)))
     captions = {plot.name: plot.caption for section in sections for plot in section.plots}
     assert "Showing 6 of 20 tasks. Showing 6 of 2,000" in captions["curve-return"]
 
@@ -124,7 +124,7 @@ def test_a_cell_not_run_looks_different_from_one_with_no_discovery():
 
 
 def test_a_lone_network_is_drawn_against_hardness():
-    sections = sections_of(summarise(table(scaling_rows(0.8, sizes=(1,))), no_curves))
+    sections = sections_of(Summary(table(scaling_rows(0.8, sizes=(1,))), no_curves))
     plots = {plot.name: plot for plot in sections[0].plots}
     assert set(plots) == {"heatmaps", "profiles"}
     depth, law = plots["profiles"].draw().axes[0].lines[-1].get_data()
@@ -164,7 +164,7 @@ def random_runs(rng):
 @pytest.mark.parametrize("seed", [1, 3, 4])
 def test_any_store_can_be_described_and_drawn(seed):
     runs = random_runs(np.random.default_rng(seed))
-    for section in sections_of(summarise(runs, curves_of(runs))):
+    for section in sections_of(Summary(runs, curves_of(runs))):
         assert not re.search(r"\b(nan|None)\b", " ".join(section.findings))
         for own in section.tables:
             assert len(as_text(own.frame).rows) == len(own.frame)

@@ -1,38 +1,48 @@
-"""The intervals beyond the best-of-K law's ψ must hold the truth as often as they claim.
+"""The intervals of laws, plans and frontiers must hold the truth as often as they claim.
 
 Run this file as a module, from `tests`, to measure the coverage with more studies.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
+from analysis.covering import RISK, assert_covers, coverage, simulate
 from analysis.simulated import CAPPED, law_counts, refined_chance
 from scipy import optimize, stats
 
-from leadline.analysis.laws import refined, refined_estimate
+from leadline.analysis.laws import identification
 from leadline.analysis.laws.frontier import half_crossings
-from leadline.analysis.laws.law import groups_of
+from leadline.analysis.laws.law import fit_cells, groups_of
+from leadline.analysis.laws.likelihood import Cells, natural
 from leadline.analysis.laws.planning import plan_ensembles
 from leadline.analysis.laws.run_cost import table_cost
 from leadline.analysis.laws.sweeps import psi_change
 
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def fewer_draws(monkeypatch):
+    """They take most of the time. With so few, an interval covers about one point less."""
+    monkeypatch.setattr(identification, "DRAWS", 200)
+
+
+def psi(rng, seeds, cells, scatter=0):
+    members, depth = rng.choice([2, 4, 6, 10], cells), rng.permutation(np.linspace(6, 16, cells))
+    chance = 1 - (1 - 0.8**depth) ** members
+    if scatter:
+        chance = rng.beta(chance / scatter, (1 - chance) / scatter)
+    fit = fit_cells(Cells(members, depth, rng.binomial(seeds, chance), np.full(cells, seeds)))
+    return 0.8, *fit.psi_interval
+
 
 def parameters(rng, seeds):
-    """The share of the five that are covered. Missing the ceiling covers none."""
+    """Missing the ceiling covers none of the five."""
     ((_, cells),) = groups_of(law_counts(CAPPED, runs=seeds, rng=rng))
-    low, high = refined.intervals(refined_estimate.estimate(cells), cells)
-    return len(low) == 5 and np.mean((low <= CAPPED) & (high >= CAPPED))
-
-
-def no_ceiling(rng, seeds):
-    ((_, cells),) = groups_of(law_counts((0.85,), runs=seeds, rng=rng))
-    return len(refined_estimate.estimate(cells)) == 3
-
-
-def safe_size(rng, seeds):
-    n, wanted = rng.uniform(8, 22), rng.uniform(0.5, 0.9)
-    (plan,) = plan_ensembles(law_counts(CAPPED, runs=seeds, rng=rng), n, wanted, None, table_cost)
-    size = plan.safe_ensemble_size
-    return size is None or refined_chance(n, size, *CAPPED) >= wanted
+    draws = natural(identification.draws(identification.estimate(cells), cells))
+    found = draws if draws.shape[1] == 5 else np.full((1, 5), np.nan)
+    return CAPPED, *np.quantile(found, [0.025, 0.975], axis=0)
 
 
 def frontier(rng, seeds):
@@ -40,38 +50,55 @@ def frontier(rng, seeds):
     truth = optimize.brentq(lambda n: refined_chance(n, size, *law) - 0.5, 0.1, 60)
     counts = law_counts(law, sizes=[size], depths=range(1, 44, 3), runs=seeds, rng=rng)
     _, low, high = half_crossings(counts)[size].summary()
-    return low <= truth <= high
+    return truth, low, high
 
 
 def change(rng, seeds):
     """Two groups that the best-of-K law misfits alike, and whose ψ therefore does not differ."""
     before, after = (law_counts(CAPPED, runs=seeds, rng=rng) for _ in range(2))
     _, (low, high) = psi_change(before, after.sample(frac=1, random_state=0))
-    return low <= 0 <= high
+    return 0, low, high
 
 
-# Each study, the rate that it claims, and how often the tests repeat it.
+# Each study, the seeds in each of its cells, and how often the tests repeat it.
 STUDIES = {
-    "parameters": (parameters, 0.95, 4),
-    "no ceiling invented": (no_ceiling, 0.99, 8),
-    "safe size": (safe_size, 0.975, 4),
-    "frontier": (frontier, 0.95, 20),
-    "change in psi": (change, 0.95, 10),
+    "psi, 3 cells": (partial(psi, cells=3), 5, 300),
+    "psi, 20 overdispersed cells": (partial(psi, cells=20, scatter=0.15), 5, 300),
+    "refined parameters": (parameters, 32, 200),
+    "frontier": (frontier, 32, 300),
+    "change in psi": (change, 32, 300),
 }
 
 
-def successes(study, seeds, repeats):
-    rng = np.random.default_rng(0)
-    return sum(study(rng, seeds) for _ in range(repeats))
-
-
 @pytest.mark.parametrize("name", STUDIES)
-def test_each_claimed_rate_is_met(name):
-    study, rate, repeats = STUDIES[name]
-    # A method with that rate falls below this once in a hundred tries.
-    assert successes(study, 32, repeats) >= stats.binom.ppf(0.01, repeats, rate)
+def test_each_interval_covers_the_truth(name):
+    assert_covers(*simulate(*STUDIES[name]))
+
+
+def test_a_ceiling_is_found_where_there_is_one_and_seldom_elsewhere():
+    def ceilings(truth):
+        counts = (law_counts(truth, rng=rng) for rng in range(100))
+        return sum(len(identification.estimate(next(groups_of(own))[1])) == 5 for own in counts)
+
+    # The F test's level is 1%, and we ask as much of its power against so plain a ceiling.
+    errors = stats.binom.ppf(1 - RISK, 100, 0.01)
+    assert ceilings((0.85,)) <= errors and ceilings(CAPPED) >= 100 - errors
+
+
+def test_the_safe_size_suffices_without_being_lavish():
+    rng, sizes, spare = np.random.default_rng(0), np.arange(1, 1000), []
+    for _ in range(100):
+        n, wanted = rng.uniform(8, 22), rng.uniform(0.5, 0.9)
+        (plan,) = plan_ensembles(law_counts(CAPPED, rng=rng), n, wanted, None, table_cost)
+        needed = sizes[refined_chance(n, sizes, *CAPPED) >= wanted][0]
+        spare.append((plan.safe_ensemble_size or np.inf) - needed)
+    assert np.less(spare, 0).sum() <= stats.binom.ppf(1 - RISK, 100, 0.025)
+    # The needed sizes are 3 to 10, and the standard error is a few percent of them. So the
+    # rounding up to a whole number decides, and it adds one member at most.
+    assert np.quantile(spare, 0.75, method="nearest") <= 1
 
 
 if __name__ == "__main__":
     for name, (study, *_) in STUDIES.items():
-        print(f"{name} | {successes(study, 16, 100):.0f}%", flush=True)
+        measured = (coverage(*simulate(study, seeds, 1000)) for seeds in (5, 10, 32))
+        print(name, *measured, sep=" | ", flush=True)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from analysis.simulated import law_counts
 
-from leadline.analysis.laws.frontier import half_crossings, half_frontier
+from leadline.analysis.laws.frontier import half_crossings, half_frontier, observed_frontier
 
 
 def row(found, size=4):
@@ -31,3 +31,9 @@ def test_a_sheer_drop_could_lie_anywhere_between_its_two_cells():
 def test_cells_on_one_side_give_only_a_bound():
     table = half_frontier(pd.concat([row([16, 16, 9], size=4), row([1, 0], size=8)]))
     np.testing.assert_equal(table.to_numpy(), [[4, np.nan, 8, np.nan], [8, np.nan, np.nan, 4]])
+
+
+def test_the_observed_frontier_is_interpolated_and_never_extrapolated():
+    cells = pd.DataFrame({"hardness": [4, 8, 12], "discoveries": [8, 6, 2]})
+    frontier = observed_frontier(cells.assign(ensemble_size=2, runs=10))
+    np.testing.assert_allclose(frontier.loc[2], [np.nan, 9, np.nan])

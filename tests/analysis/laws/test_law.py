@@ -3,20 +3,15 @@ import json
 from fractions import Fraction
 
 import numpy as np
-import pandas as pd
 import pytest
-from analysis.simulated import law_counts, scaling_rows, table
+from analysis.simulated import counts_of, scaling_rows, table
 from scipy import stats
 
-from leadline.analysis.laws.law import Fit, discovery_probability, fit_law, hardness_at, residuals
+import leadline
+from leadline.analysis.laws.law import Fit, discovery_probability, fit_law, hardness_at
 from leadline.analysis.laws.published import published_counts
-from leadline.analysis.laws.sweeps import psi_change
 from leadline.analysis.runs.cells import cell_counts
 from leadline.errors import InputError
-
-
-def counts_of(*rows):
-    return pd.DataFrame(rows, columns=["ensemble_size", "hardness", "discoveries", "runs"])
 
 
 def test_the_law_keeps_its_precision_at_great_depth():
@@ -123,22 +118,9 @@ def test_any_valid_counts_give_finite_json_and_an_interval_round_the_estimate():
 )
 def test_an_impossible_count_is_refused_by_row_and_column(row, column):
     with pytest.raises(InputError, match=f"row 2, column '{column}'"):
-        fit_law(counts_of((2, 4, 1, 8), row))
+        leadline.fit(counts_of((2, 4, 1, 8), row))
 
 
 def test_a_misspelt_column_is_named():
     with pytest.raises(InputError, match=r"'hardness'.*'hardnes'"):
-        fit_law(counts_of((2, 4, 1, 8)).rename(columns={"hardness": "hardnes"}))
-
-
-def test_residuals_are_observed_minus_predicted():
-    counts = counts_of((1, 1, 3, 4), (2, 3, 15, 64))
-    np.testing.assert_allclose(residuals(counts, fit_law(counts))["residual"], [0.25, 0], atol=1e-8)
-
-
-def test_a_change_in_psi_is_taken_on_the_cells_that_both_groups_have():
-    before = law_counts((0.8,), runs=1000)
-    after = pd.concat([law_counts((0.85,), runs=1000), counts_of((3, 5, 0, 10**6))])
-    change, (low, high) = psi_change(before, after)
-    assert low < 0.05 < high and change == pytest.approx(0.05, abs=0.003)
-    assert psi_change(before, after.iloc[:2]) is None
+        leadline.fit(counts_of((2, 4, 1, 8)).rename(columns={"hardness": "hardnes"}))

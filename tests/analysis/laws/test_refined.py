@@ -7,7 +7,7 @@ import pytest
 from analysis.simulated import CAPPED, law_counts, refined_chance
 from scipy import optimize, special, stats
 
-from leadline.analysis.laws import refined_estimate, refined_likelihood
+from leadline.analysis.laws import identification, likelihood
 from leadline.analysis.laws.held_out import EACH_SIZE, LARGEST_SIZES
 from leadline.analysis.laws.law import fit_law, groups_of
 from leadline.analysis.laws.published import published_counts
@@ -31,7 +31,7 @@ def log_likelihood(parameters, counts):
 def few_draws():
     """They take most of the time, and set only the intervals, which are tested elsewhere."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(refined_estimate, "DRAWS", 50)
+        patch.setattr(identification, "DRAWS", 50)
         yield
 
 
@@ -82,14 +82,15 @@ def test_another_optimiser_on_the_plain_formula_finds_the_same_peak():
     assert values(fit_refined(counts)[0]) == pytest.approx(peak.x, rel=1e-3)
 
 
-def test_the_score_is_the_slope_of_the_plain_likelihood():
+@pytest.mark.parametrize("parameters", [1, 3, 5])
+def test_the_score_is_the_slope_of_the_plain_likelihood(parameters):
     def plain(x):
-        natural = np.exp(-np.exp(x[0])), np.exp(x[1]), x[2], x[3], np.exp(x[4])
-        return log_likelihood(natural, counts)
+        links = [lambda v: np.exp(-np.exp(v)), np.exp, float, float, np.exp]
+        return log_likelihood([link(v) for link, v in zip(links, x, strict=False)], counts)
 
-    counts, point = law_counts(CAPPED), np.array([-2, -2, 2, 24, 0.7])
-    score, _ = refined_likelihood.score_and_information(point, cells_of(counts))
-    np.testing.assert_allclose(score, optimize.approx_fprime(point, plain, 1e-7), rtol=1e-4)
+    counts, point = law_counts(CAPPED), np.array([-2, -2, 2, 24, 0.7])[:parameters]
+    score, _ = likelihood.score_and_information(point, cells_of(counts))
+    np.testing.assert_allclose(score, optimize.approx_fprime(point, plain, 1e-8), rtol=1e-4)
 
 
 def test_the_fit_does_not_depend_on_the_unit_of_hardness():
@@ -110,7 +111,7 @@ def test_a_frontier_that_keeps_growing_in_another_shape_is_given_no_ceiling():
     counts = law_counts(CAPPED, sizes=(2, 3, 4, 6, 10, 20, 40), depths=range(3, 60, 3))
     chance = special.expit((9 * np.log(counts["ensemble_size"]) - counts["hardness"]) / 2.5)
     cells = cells_of(counts.assign(discoveries=np.random.default_rng(0).binomial(32, chance)))
-    assert len(refined_estimate.estimate(cells)) == 3
+    assert len(identification.estimate(cells)) == 3
 
 
 def test_a_ceiling_that_no_ensemble_met_is_said_to_be_inferred(published):

@@ -9,7 +9,8 @@ import pytest
 from analysis.simulated import scaling_rows, table, tuning_rows
 from scipy import stats
 
-from leadline.analysis.sensitivity.scores import score_sensitivity, sensitivity_of_runs
+import leadline
+from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.errors import InputError
 
 PPO = Path(__file__).parents[4] / "shared" / "data" / "ppo-sensitivity.csv"
@@ -17,15 +18,15 @@ PPO = Path(__file__).parents[4] / "shared" / "data" / "ppo-sensitivity.csv"
 
 def scores(*rows, **options):
     frame = pd.DataFrame(rows, columns=["environment", "a", "b", "score"]).assign(algorithm="x")
-    return score_sensitivity(frame, hyperparameters=["a", "b"], **({"normalised": True} | options))[
-        0
-    ]
+    return leadline.sensitivity(
+        frame, hyperparameters=["a", "b"], **({"normalised": True} | options)
+    )[0]
 
 
 @pytest.mark.skipif(not PPO.exists(), reason="The PPO results are not part of the repository.")
 def test_the_published_ppo_results_give_the_published_scores():
     def results(**options):
-        found = score_sensitivity(
+        found = leadline.sensitivity(
             pd.read_csv(PPO),
             algorithm="alg_type",
             environment="env_name",
@@ -80,18 +81,18 @@ def test_a_search_with_few_shared_settings_is_called_unreliable(shared):
 def test_the_interval_is_over_seeds_however_many_episodes_each_has():
     seeds = pd.DataFrame({"seed": range(5), "score": [0, 0, 0, 1, 1]})
     seeds = seeds.assign(algorithm="x", environment="p", a=0)
-    options = {"hyperparameters": ["a"], "seed": "seed", "normalised": True}
-    (once,) = score_sensitivity(seeds, **options)
-    assert score_sensitivity(pd.concat([seeds] * 50), **options) == [once]
+    options = {"hyperparameters": ["a"], "seed_column": "seed", "normalised": True}
+    (once,) = leadline.sensitivity(seeds, **options)
+    assert leadline.sensitivity(pd.concat([seeds] * 50), **options) == [once]
     student = stats.ttest_1samp(seeds["score"], 0).confidence_interval()
     # The tolerance is the Monte Carlo error of a quantile of 2,000 resamples.
     assert once.per_environment_interval == pytest.approx(student, abs=0.05)
 
 
 def test_bad_tables_are_refused_with_the_cause():
-    with pytest.raises(InputError, match="row 2, column 'score' holds high"):
+    with pytest.raises(InputError, match="row 2, column 'score': 'high' is not a number"):
         scores(("p", 0, 0, 1), ("p", 1, 0, "high"))
-    with pytest.raises(InputError, match="row 1, column 'environment' is empty"):
+    with pytest.raises(InputError, match="row 1, column 'environment': the cell is empty"):
         scores((None, 0, 0, 1))
     with pytest.raises(InputError, match="nearest is 'score'"):
         scores(("p", 0, 0, 1), score="scor")
