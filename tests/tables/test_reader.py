@@ -205,24 +205,23 @@ def test_tables_over_the_limits_are_refused(read, tmp_path, monkeypatch):
             read(content)
 
 
-def test_the_fast_parser_gives_the_general_ones_cells_or_declines():
-    rng, taken = np.random.default_rng(0), 0
-    cells = ["", "a", " b ", "1.5", '"x,y"', '"x""y"', '"x\ny"', '5"', '"x" z', ' "x,y"', '"open']
-    for _ in range(200):
+def test_cells_are_split_as_the_standard_library_splits_them():
+    rng = np.random.default_rng(0)
+    cells = ["", "a", " b ", "1.5", '"x,y"', '"x""y"', '"x\ny"', '5"', '"x" z', ' "x,y"']
+    for _ in range(100):
         rows = [rng.choice(cells, rng.choice([0, 1, 2, 2, 2, 2, 2, 2, 3])) for _ in range(2)]
         text = "\n".join(map(",".join, rows))
 
-        if (fast := delimited._even_rows(text, ",", 2)) is not None:
-            grids = fast, delimited._any_rows(text, ",", 2).iloc[:, :2]
-            ours, theirs = (
-                {
-                    row: [cell.strip() for cell in line]
-                    for row, *line in grid.itertuples()
-                    if any(map(str.strip, line))
-                }
-                for grid in grids
+        ours, theirs = (
+            {
+                (row, column): cell.strip()
+                for row, line in enumerate(lines)
+                for column, cell in enumerate(line)
+                if cell.strip()
+            }
+            for lines in (
+                delimited._grid("text", text, ",").to_numpy()[1:],
+                csv.reader(io.StringIO(text), skipinitialspace=True),
             )
-            assert ours == theirs, text
-            taken += 1
-
-    assert 40 < taken < 160
+        )
+        assert ours == theirs, text

@@ -1,18 +1,13 @@
 """What the text in a cell means: nothing, a number however it is spelt, or a word."""
 
-import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 TEXT = "string[pyarrow]"
 
-_OTHER_MARK = {".": ",", ",": "."}
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 # These may be real words, such as the name of a class, so they are gaps only among numbers.
 _NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "?", ".")
@@ -30,13 +25,6 @@ _DRESSINGS = (
 )
 
 
-class Reading(NamedTuple):
-    """A column as numbers, with NaN where a cell is none. `unsure` cells could be either of two."""
-
-    values: np.ndarray
-    unsure: np.ndarray
-
-
 def name_key(name: str) -> str:
     """What is left of a column's name without case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\-]+", "", name).casefold()
@@ -50,10 +38,9 @@ def spell(number: float) -> str:
 def tidy(cells: pd.Series) -> pd.Series:
     """Trims cells, and undoes what keyboards and word processors do to plain characters."""
     cells = cells.fillna("")
-    exotic = ~_mask(pc.string_is_ascii(pa.array(cells)))
+    exotic = cells.str.contains(r"[^\x00-\x7f]")
     if exotic.any():
-        codes, distinct = pd.factorize(cells[exotic])
-        cells[exotic] = distinct.str.translate(_PLAIN).str.normalize("NFC").array[codes]
+        cells[exotic] = cells[exotic].str.translate(_PLAIN).str.normalize("NFC")
     return cells.str.strip()
 
 
@@ -90,37 +77,35 @@ def _word_keys(forms: pd.Index) -> pd.Index:
 
 def holds_no_number(cells: pd.Series) -> np.ndarray:
     """Which cells say that there is no number, as opposed to holding a bad one."""
-    codes, forms = pd.factorize(cells)
-    return (forms.isin(_MISSING) | forms.str.lower().isin(_NO_NUMBER))[codes]
+    return (cells.isin(_MISSING) | cells.str.lower().isin(_NO_NUMBER)).to_numpy(bool)
 
 
-def read_numbers(columns: Mapping[str, pd.Series], delimiter: str) -> dict[str, Reading]:
-    """Reads each column with the decimal mark that its own cells prove, or else the others'.
+def read_numbers(
+    columns: Mapping[str, pd.Series], delimiter: str
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Each column's numbers, with NaN for other cells, and the cells that could be either of two.
 
-    Where nothing proves one, the delimiter's custom decides. Against that custom, and in
-    tab-separated text, which has none for commas, a cell such as 1,234 is `unsure`.
+    A column's own cells prove its decimal mark, or else the others' do, or else the delimiter's
+    custom decides. Against that custom, and in tab-separated text, 1,234 could be either.
     """
-    point = {name: _read(cells, ".") for name, cells in columns.items()}
+    plain = {name: _undressed(cells) for name, cells in columns.items()}
+    point = {name: _read(cells, ".") for name, cells in plain.items()}
     commas = {n for n, cells in columns.items() if cells.str.contains(",", regex=False).any()}
     if not commas and delimiter != ";":
-        return {name: Reading(v, np.zeros(len(v), bool)) for name, v in point.items()}
-    comma = {name: _read(cells, ",") for name, cells in columns.items()}
+        return point, {}
+    comma = {name: _read(cells, ",") for name, cells in plain.items()}
     votes = {name: _votes_for_comma(columns[name], point[name], comma[name]) for name in columns}
     proven = {vote > 0 for vote in votes.values() if vote}
     if delimiter == "," and False in proven:
         # Beside decimal points, a quoted "64,64" is a list and no number.
-        votes = dict.fromkeys(votes, -1)
-    readings = {}
+        return point, {}
+    values, unsure = {}, {}
     for name in columns:
         vote = votes[name] or (sum(votes.values()) if len(proven) == 1 else 0)
-        use_comma = vote > 0 if vote else delimiter == ";"
-        customary = delimiter == "," or (name in commas) == (delimiter == ";")
-        differ = point[name] != comma[name]
-        differ &= ~np.isnan(point[name]) & ~np.isnan(comma[name])
-        readings[name] = Reading(
-            comma[name] if use_comma else point[name], differ & (not vote and not customary)
-        )
-    return readings
+        values[name] = comma[name] if (vote > 0 if vote else delimiter == ";") else point[name]
+        if not vote and delimiter != "," and (name in commas) != (delimiter == ";"):
+            unsure[name] = (point[name] < comma[name]) | (point[name] > comma[name])
+    return values, unsure
 
 
 def _votes_for_comma(cells: pd.Series, point: np.ndarray, comma: np.ndarray) -> int:
@@ -130,55 +115,18 @@ def _votes_for_comma(cells: pd.Series, point: np.ndarray, comma: np.ndarray) -> 
     return int(np.isnan(point).sum() - np.isnan(comma).sum())
 
 
+def _undressed(cells: pd.Series) -> pd.Series:
+    """Without the currency signs, per cent signs and brackets that spreadsheets put on numbers."""
+    if cells.str.contains(r"[='$€£¥₹(%]|-$").any():
+        for pattern, replacement in _DRESSINGS:
+            cells = cells.str.replace(pattern, replacement, regex=True)
+    return cells
+
+
 def _read(cells: pd.Series, mark: str) -> np.ndarray:
     """The numbers that cells spell with this decimal mark, and NaN elsewhere."""
-    text, other = pa.array(cells), _OTHER_MARK[mark]
-    # Most columns of numbers need no patterns, which are slow. A long cast also fails slowly.
-    with contextlib.suppress(pa.ArrowInvalid):
-        _cast_all(text[:100], mark)
-        return _cast_all(text, mark)
-    values, foreign = np.full(len(text), np.nan), _mask(pc.match_substring(text, other))
-    if foreign.any():
-        # Most of these have the other decimal mark, where it cannot be grouping thousands.
-        decimal = rf"^[-+]?\d*[{other}](\d?\d?|\d{{4,}})$"
-        foreign &= _mask(pc.match_substring_regex(text, decimal))
-    codes, distinct = pd.factorize(cells[~foreign])
-    values[~foreign] = _read_each(pa.array(distinct), mark)[codes]
-    return values
-
-
-def _read_each(text: pa.Array, mark: str) -> np.ndarray:
-    decimals = rf"(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity)"
-    values = _cast(text, pc.match_substring_regex(text, f"^[-+]?({decimals})$"), mark)
-    rest = np.isnan(values)
-    values[rest] = _read_dressed(text.filter(rest), mark)
-    return values
-
-
-def _read_dressed(text: pa.Array, mark: str) -> np.ndarray:
-    for pattern, replacement in _DRESSINGS:
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    group = f"[{_OTHER_MARK[mark]} ']"
+    group = "[, ']" if mark == "." else "[. ']"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
-    valid = pc.match_substring_regex(
-        text, rf"^[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
-    )
-    return _cast(pc.replace_substring_regex(text, group, ""), valid, mark)
-
-
-def _cast_all(text: pa.Array, mark: str) -> np.ndarray:
-    """Raises `ArrowInvalid` unless every cell is a plain number or a gap."""
-    if mark != "." and pc.any(pc.match_substring(text, ".")).as_py():
-        raise pa.ArrowInvalid("A point is no part of a plain number with a decimal comma.")
-    return _cast(text, pc.invert(pc.is_in(text, pa.array(_MISSING, text.type))), mark)
-
-
-def _mask(flags: pa.Array) -> np.ndarray:
-    return flags.to_numpy(zero_copy_only=False)
-
-
-def _cast(text: pa.Array, valid: pa.Array, mark: str) -> np.ndarray:
-    text = pc.if_else(valid, text, None)
-    if mark != ".":
-        text = pc.replace_substring(text, mark, ".")
-    return np.array(pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False))
+    number = rf"[-+]?((({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
+    digits = cells.where(cells.str.fullmatch(number)).str.replace(group, "", regex=True)
+    return digits.str.replace(mark, ".").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)

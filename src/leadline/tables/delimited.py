@@ -5,12 +5,8 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from leadline.errors import InputError
 from leadline.tables import limits
@@ -28,14 +24,13 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 def split_cells(source: str, text: str) -> tuple[pd.DataFrame, str]:
     """The data as text under its header, indexed by the file's rows, and the delimiter."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     text = _FENCE.sub("", text) if "```" in text else text
     if declared := _DECLARATION.match(text):
         delimiter, text = declared[1], text[declared.end() - 1 :]
     else:
         delimiter = _delimiter(text)
     grid = _grid(source, text, delimiter)
-    grid = grid[_differs(grid, [""] * grid.shape[1]) & ~_is_comment(grid)]
+    grid = grid[grid.ne("").any(axis=1) & ~_is_comment(grid)]
     if grid.empty:
         raise InputError(f"{source} is empty. It needs a header row and rows of data.")
     at = _header_position(grid.head(_SAMPLE_ROWS))
@@ -45,7 +40,7 @@ def split_cells(source: str, text: str) -> tuple[pd.DataFrame, str]:
     if not numbered and all(_NUMBER.fullmatch(name) for name in names):
         raise InputError(f"{source} has no header. Add a first row that names the columns.")
     # Files joined end to end repeat their header.
-    body = body[_differs(body, header)]
+    body = body[body.ne(header).any(axis=1)]
     return _without_footer(_without_units(body)).set_axis(list(header), axis=1), delimiter
 
 
@@ -67,61 +62,20 @@ def _grid(source: str, text: str, delimiter: str) -> pd.DataFrame:
         sample = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         width = max([1, *map(len, itertools.islice(sample, _SAMPLE_ROWS))])
         limits.check_cells(source, text.count("\n"), width)
-        grid = _even_rows(text, delimiter, width)
-        if grid is None:
-            grid = _any_rows(text, delimiter, width)
-    except (csv.Error, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{source}{_explain(str(error), delimiter)}") from None
-    return pd.DataFrame({position: tidy(cells) for position, cells in grid.items()})
-
-
-def _even_rows(text: str, delimiter: str, width: int) -> pd.DataFrame | None:
-    """What `_any_rows` gives, several times faster, if every row is full and plainly quoted."""
-    if ' "' in text and re.search(f'(^|{re.escape(delimiter)}) +"', text, re.MULTILINE):
-        return None
-    # Titles are short rows too, but are easily filled out where no quote has yet opened.
-    lines = text.split("\n", _SAMPLE_ROWS)
-    for i, line in enumerate(itertools.takewhile(lambda line: '"' not in line, lines[:-1])):
-        lines[i] += delimiter * (width - 1 - line.count(delimiter))
-    names, blank = [str(i) for i in range(width)], delimiter * (width - 1)
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader("\n".join([blank, *lines, blank, ""]).encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        grid = pd.read_csv(
+            # The leading row, which takes number 0, fixes the width.
+            io.BytesIO(f"{delimiter * width}\n{text}".encode()),
+            sep=delimiter,
+            header=None,
+            dtype=TEXT,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
         )
-    except ValueError:
-        return None
-    grid = pd.DataFrame(
-        {i: pd.array(cells, TEXT) for i, cells in enumerate(table.combine_chunks().columns)}
-    )
-    # A quote that never closes swallows the blank row at the end.
-    return None if any(grid.iloc[-1]) else grid
-
-
-def _any_rows(text: str, delimiter: str, width: int) -> pd.DataFrame:
-    return pd.read_csv(
-        # The leading row, which takes number 0, fixes the width.
-        io.BytesIO(f"{delimiter * width}\n{text}".encode()),
-        sep=delimiter,
-        header=None,
-        dtype=TEXT,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        low_memory=False,
-    )
-
-
-def _differs(grid: pd.DataFrame, row: Iterable[str]) -> np.ndarray:
-    """Which rows of the grid are not this one."""
-    pairs = zip(grid.items(), row, strict=True)
-    return np.any([(cells != cell).to_numpy(bool) for (_, cells), cell in pairs], axis=0)
+    except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(f"{source}{_explain(str(error), delimiter)}") from None
+    return grid.apply(tidy)
 
 
 def _explain(failure: str, delimiter: str) -> str:

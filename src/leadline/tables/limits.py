@@ -6,14 +6,6 @@ MAX_BYTES = 256_000_000
 MAX_CELLS = 50_000_000
 
 
-def check_bytes(source: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{source} is larger than the limit of {MAX_BYTES // 10**6} MB. "
-            "Keep fewer rows or columns."
-        )
-
-
 def check_cells(source: str, rows: int, columns: int) -> None:
     if rows * columns > MAX_CELLS:
         raise InputError(

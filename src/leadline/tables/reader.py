@@ -1,5 +1,6 @@
 """The one way in for a table on disk."""
 
+import io
 import os
 from pathlib import Path
 
@@ -19,31 +20,28 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     if content.startswith(b"PAR1"):
         return _read_parquet(source, content)
     try:
-        text = content.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
-        raise _not_text(source) from None
-    if "\0" in text:
-        raise _not_text(source)
-    cells, delimiter = split_cells(source, text)
-    return Table(source, cells, delimiter)
-
-
-def _not_text(source: str) -> InputError:
-    return InputError(
-        f'{source} is neither UTF-8 text nor Parquet. In a spreadsheet, save it as "CSV UTF-8".'
-    )
+        text = None
+    if text is None or "\0" in text:
+        raise InputError(
+            f'{source} is neither UTF-8 text nor Parquet. In a spreadsheet, save it as "CSV UTF-8".'
+        )
+    return Table(source, *split_cells(source, text.rstrip("\x1a")))
 
 
 def _read_bytes(source: str) -> bytes:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises on an unknown user)
     try:
-        limits.check_bytes(source, path.stat().st_size)
         with path.open("rb") as file:
-            # A pipe has no size to check beforehand.
             content = file.read(limits.MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the table {source!r}: {error.strerror}.") from None
-    limits.check_bytes(source, len(content))
+    if len(content) > limits.MAX_BYTES:
+        raise InputError(
+            f"{source} is larger than the limit of {limits.MAX_BYTES // 10**6} MB. "
+            "Keep fewer rows or columns."
+        )
     return content
 
 

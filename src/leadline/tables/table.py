@@ -9,10 +9,14 @@ import pandas as pd
 
 from leadline.errors import InputError, unknown
 from leadline.tables import cells as spelling
-from leadline.tables.cells import TEXT, Reading, name_key
+from leadline.tables.cells import TEXT, name_key
 
 # Text in at most this share of a column of numbers is a slip; more of it is a set of choices.
 _STRAY_SHARE = 0.2
+_TWO_READINGS = (
+    "could have a decimal mark or a thousands separator. Save the table with commas between "
+    "cells, decimal points and no thousands separators"
+)
 _NO_NAME = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -27,10 +31,9 @@ class Table:
         self.rows: np.ndarray = cells.index.to_numpy()
         self._cells = _named_columns(source, cells)
         text = {name: c for name, c in self._cells.items() if c.dtype == TEXT}
-        self._readings = spelling.read_numbers(text, delimiter)
+        self._values, self._unsure = spelling.read_numbers(text, delimiter)
         for name in self._cells.keys() - text.keys():
-            values = self._cells[name].to_numpy(float, na_value=np.nan)
-            self._readings[name] = Reading(values, np.zeros(len(values), bool))
+            self._values[name] = self._cells[name].to_numpy(float, na_value=np.nan)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str = "The table") -> Self:
@@ -73,7 +76,7 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         """Whether a column holds numbers, but for gaps and a stray value or few."""
         name = self.find(name)
-        numbers = np.count_nonzero(~np.isnan(self._readings[name].values))
+        numbers = np.count_nonzero(~np.isnan(self._values[name]))
         others = np.count_nonzero(self._not_numbers(name))
         return bool(numbers > others and others <= max(1, _STRAY_SHARE * (numbers + others)))
 
@@ -114,15 +117,11 @@ class Table:
     def texts(self, name: str, allow_empty: bool = False) -> np.ndarray:
         """Strings, with None for empty cells if allowed. A number has one spelling: 1.0 is '1'."""
         name = self.find(name)
-        values = self._readings[name].values
-        if np.isnan(values).all() and self._cells[name].dtype == TEXT:
-            texts = spelling.words(self._cells[name]).to_numpy(object, na_value=None)
-        else:
-            codes, distinct = pd.factorize(values)
-            texts = np.array([*map(spelling.spell, distinct.tolist()), None], object)[codes]
-            if self._not_numbers(name).any():
-                rest = self._cells[name][codes < 0]
-                texts[codes < 0] = spelling.words(rest).to_numpy(object, na_value=None)
+        codes, distinct = pd.factorize(self._values[name])
+        texts = np.array([*map(spelling.spell, distinct.tolist()), None], object)[codes]
+        if self._cells[name].dtype == TEXT and (not len(distinct) or self._not_numbers(name).any()):
+            rest = self._cells[name][codes < 0]
+            texts[codes < 0] = spelling.words(rest).to_numpy(object, na_value=None)
         if not allow_empty:
             self.refuse(name, pd.isna(texts), "stands for a missing value")
         return texts
@@ -144,22 +143,16 @@ class Table:
         return [column for column in self._cells if name_key(column) == name_key(name)]
 
     def _not_numbers(self, name: str) -> np.ndarray:
-        unread = np.isnan(self._readings[name].values)
-        if self._cells[name].dtype != TEXT or not unread.any():
+        cells, unread = self._cells[name], np.isnan(self._values[name])
+        if cells.dtype != TEXT or not unread.any():
             return np.zeros_like(unread)
-        cells = self._cells[name] if unread.all() else self._cells[name][unread]
-        unread[unread] = ~spelling.holds_no_number(cells)
-        return unread
+        return unread & ~spelling.holds_no_number(cells)
 
     def _checked_numbers(self, name: str) -> np.ndarray:
         self.refuse(name, self._not_numbers(name), "is not a number")
-        self.refuse(
-            name,
-            self._readings[name].unsure,
-            "could have a decimal mark or a thousands separator. Save the table with commas "
-            "between cells, decimal points and no thousands separators",
-        )
-        return self._readings[name].values
+        if name in self._unsure:
+            self.refuse(name, self._unsure[name], _TWO_READINGS)
+        return self._values[name]
 
 
 def _is_whole(values: np.ndarray) -> np.ndarray:
