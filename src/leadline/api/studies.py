@@ -93,24 +93,30 @@ def reproduce(
     thesis: str,
     *,
     quick: bool = False,
+    check: bool = False,
     seeds: int | None = None,
     mnist: PathLike | None = None,
     out: PathLike | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    dry_run: bool = False,
     progress: bool = True,
-) -> Results:
+) -> reproductions.Reproduction | Estimate:
     """Runs the study of "scaling-law" or "bayesian-dqn", and writes its report in the store.
 
-    `seeds` caps the seeds of each configuration. A later call with more reuses these runs.
+    `seeds` caps the seeds of each configuration. A later call with more reuses these runs. `check`
+    runs only 16 cells of the scaling law. A `dry_run` returns what `estimate` does.
     """
-    study, notes = reproductions.study_for(thesis, "quick" if quick else "", mnist, seeds)
+    variant = reproductions.variant_for(quick, check)
+    study, notes = reproductions.study_for(thesis, variant, mnist, seeds)
     for note in notes:
         Progress(quiet=not progress).say(note)
-    out = reproductions.default_store(thesis) if out is None else out
+    out = f"leadline-{thesis}" if out is None else out
+    if dry_run:
+        return estimate(study, out=out, workers=workers, scheduler=scheduler)
     results = sweep(study, out=out, workers=workers, scheduler=scheduler, progress=progress)
-    report(results.store, progress=progress)
-    return results
+    page = report(results.store, progress=progress)
+    return reproductions.Reproduction(**vars(results), report=page, _thesis=thesis, _check=check)
 
 
 def evaluate(

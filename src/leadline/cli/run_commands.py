@@ -112,7 +112,9 @@ def sweep(
         "keep_agents": keep_agents,
     }
     if dry_run:
-        return _dry_run(study, where, as_json)
+        with _training():
+            estimate = leadline.estimate(study, **where)
+        return _print_estimate(estimate, as_json)
     with _training():
         results = leadline.sweep(
             study, **where, tensorboard=tensorboard, checkpoint_seconds=checkpoint_seconds
@@ -120,9 +122,7 @@ def sweep(
     _finish(results, as_json)
 
 
-def _dry_run(study: Any, where: dict[str, Any], as_json: bool) -> None:
-    with _training():
-        estimate = leadline.estimate(study, **where)
+def _print_estimate(estimate: Any, as_json: bool) -> None:
     printing.as_json(printing.fields(estimate)) if as_json else printing.estimate(estimate)
 
 
@@ -150,31 +150,32 @@ def reproduce(
     from leadline.cli import theses
     from leadline.studies import reproductions
 
-    if quick and check:
-        raise InputError("--quick and --check are different studies. Give one of them.")
-    variant = "quick" if quick else "check" if check else ""
     if show:
         if seeds is not None or mnist is not None:
             raise InputError(
                 "--show prints the file as it ships. Set seeds or a path in your copy."
             )
+        variant = reproductions.variant_for(quick, check)
         return typer.echo(reproductions.study_text(thesis, variant), nl=False)
-    study, notes = reproductions.study_for(thesis, variant, mnist, seeds)
-    store = out or reproductions.default_store(thesis)
-    where: Any = {"out": store, "workers": workers, "scheduler": scheduler}
-    for note in notes:
-        typer.echo(note, err=True)
-    if dry_run:
-        return _dry_run(study, where, as_json)
     with _training():
-        results = leadline.sweep(study, **where)
-        leadline.report(store)
-    page = results.store / "report.html"
-    findings = theses.findings(thesis, results.table(), check)
-    _finish(results, as_json, report=page, **findings)
+        results = leadline.reproduce(
+            thesis,
+            quick=quick,
+            check=check,
+            seeds=seeds,
+            mnist=mnist,
+            out=out,
+            workers=workers,
+            scheduler=scheduler,
+            dry_run=dry_run,
+        )
+    if not isinstance(results, reproductions.Reproduction):
+        return _print_estimate(results, as_json)
+    findings = results.findings()
+    _finish(results, as_json, **findings)
     if not as_json:
         theses.show(findings)
-        typer.echo(f"Report: {page}")
+        typer.echo(f"Report: {results.report}")
     if findings.get("agrees") is False:
         raise typer.Exit(1)
 

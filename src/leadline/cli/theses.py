@@ -2,30 +2,10 @@
 
 from typing import Any
 
-import pandas as pd
 from typer import echo
 
 from leadline.analysis.laws import published
-from leadline.analysis.sensitivity.scores import sensitivity_of_runs
-from leadline.analysis.stats.agreement import agreement
 from leadline.cli import printing
-
-
-def findings(thesis: str, runs: pd.DataFrame, check: bool) -> dict[str, Any]:
-    if not runs["status"].isin(["finished", "stopped"]).any():
-        return {}
-    if thesis == "bayesian-dqn":
-        return {"algorithms": sensitivity_of_runs(runs)}
-    counts = published.comparable_counts(runs)
-    pairs = published.same_cell_fits(counts)
-    found: dict[str, Any] = {
-        "fits": [ours for ours, _ in pairs],
-        "published_fits": [p for _, p in pairs],
-    }
-    if check:
-        cells = published.compare_with_published(counts)
-        found |= {"cells": cells.to_dict("records"), **agreement(cells)._asdict()}
-    return found
 
 
 def show(found: dict[str, Any]) -> None:

@@ -1,13 +1,52 @@
 """The two theses, as study files that ship with the package."""
 
+import dataclasses
 import os
 import tomllib
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
+from leadline.analysis.laws import published
+from leadline.analysis.sensitivity.scores import sensitivity_of_runs
+from leadline.analysis.stats.agreement import agreement
 from leadline.errors import InputError, unknown
+from leadline.studies.results import Results
 
 THESES = ("scaling-law", "bayesian-dqn")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reproduction(Results):
+    """The results of a thesis's study, and the page that reports them."""
+
+    report: Path
+    _thesis: str
+    _check: bool
+
+    def findings(self) -> dict[str, Any]:
+        """Bayesian DQN's sensitivity scores, or our fits of the scaling law and the published ones.
+
+        A check adds each cell's counts, and whether the whole `agrees` with the published counts.
+        """
+        runs = self.table()
+        if not runs["status"].isin(["finished", "stopped"]).any():
+            return {}
+        if self._thesis == "bayesian-dqn":
+            return {"algorithms": sensitivity_of_runs(runs)}
+        counts = published.comparable_counts(runs)
+        pairs = published.same_cell_fits(counts)
+        found = {"fits": [ours for ours, _ in pairs], "published_fits": [p for _, p in pairs]}
+        if not self._check:
+            return found
+        cells = published.compare_with_published(counts)
+        return found | {"cells": cells.to_dict("records"), **agreement(cells)._asdict()}
+
+
+def variant_for(quick: bool, check: bool) -> str:
+    if quick and check:
+        raise InputError("--quick and --check are different studies. Give one of them.")
+    return "quick" if quick else "check" if check else ""
 
 
 def study_text(thesis: str, variant: str = "") -> str:
@@ -57,7 +96,3 @@ def study_for(
 
 def _digits(table: dict[str, Any]) -> list[dict[str, Any]]:
     return [env for env in table.get("env", ()) if env["name"] == "mnist"]
-
-
-def default_store(thesis: str) -> str:
-    return f"leadline-{thesis}"
