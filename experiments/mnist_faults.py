@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 import leadline
+from leadline import Step
 from leadline.analysis.stats.intervals import mean_interval
-from leadline.core.environment import Step
 from leadline.envs.bandits.mnist import Mnist
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from leadline import InputError
 from leadline.analysis.laws.published import EPISODES, PRESETS
 from leadline.analysis.runs.cells import CELL, cell_runs, count_verdicts
 from leadline.analysis.runs.groups import value_text, value_texts
 from leadline.analysis.stats.bands import CurveSource
 from leadline.config.presets import find_preset
 from leadline.config.study_file import Part, parse_study, read_study
-from leadline.errors import InputError
 from leadline.records.outcome import Status
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.reports.summaries.scaling import q_diversity
@@ -50,12 +50,6 @@ def read_table(folder: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(path, dtype=dict.fromkeys(texts, str)).fillna(dict.fromkeys(texts, ""))
 
 
-def write_table(folder: Path, name: str, table: pd.DataFrame) -> None:
-    draft = table_path(folder, name).with_suffix(".draft")
-    table.to_csv(draft, index=False, float_format="%.5g")
-    draft.replace(table_path(folder, name))
-
-
 def write_tables(paths: Sequence[Path], folder: Path, seeds: int | None) -> None:
     stores = [Store.existing(path) for path in paths]
 
@@ -67,7 +61,7 @@ def write_tables(paths: Sequence[Path], folder: Path, seeds: int | None) -> None
     for name, table in condense(runs, curves, seeds).items():
         if table_path(folder, name).exists():
             table = merged(read_table(folder, name), table, KEYS[name])
-        write_table(folder, name, table)
+        table.to_csv(table_path(folder, name), index=False, float_format="%.5g")
         print(f"{table_path(folder, name)}: {len(table):,} rows")
 
 

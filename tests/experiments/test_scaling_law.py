@@ -1,12 +1,10 @@
 import importlib
 
-import pandas as pd
 import pytest
 from analysis.simulated import curves_of, scaling_rows, table
 from support import ROOT
 
 import leadline
-from leadline.config.study_file import parse_study
 
 BASE = {
     "preset": "scaling-study",
@@ -68,25 +66,19 @@ def test_new_tables_replace_their_own_cells_and_keep_the_rest(script, tmp_path):
     assert both[["hardness", "runs"]].to_numpy().tolist() == [[12, 4], [14, 6], [16, 6]]
 
 
-def test_extending_the_counts_in_steps_gives_those_of_one_sweep(script, tmp_path, monkeypatch):
-    extension = importlib.import_module("scaling_law_extension")
-    study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "episodes": 2000}
-    study["frontier"] = {"ensemble_sizes": [1, 3], "hardness": [3, 6, 12, 20], "patience": 1}
-    study["until_discovery"] = True
-    monkeypatch.setattr(
-        extension, "walked_studies", lambda n: {"main": parse_study(study | {"seeds": n})[0]}
-    )
-    off_the_walk = ["main", "prior-dqn", "", "", 3, 40, 0, 1, 0, 1000, 1.0]
-    for name, rows in {"counts": [off_the_walk], "costs": []}.items():
-        script.write_table(tmp_path, name, pd.DataFrame(rows, columns=script.COLUMNS[name]))
+def test_tables_made_in_stages_count_what_one_sweep_finds(script, tmp_path):
+    study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study"}
+    study |= {"until_discovery": True, "grid": {"agent.ensemble_size": [2], "env.size": [3, 4]}}
 
-    for seeds in (2, 5, 5):
-        extension.extend_counts(["main"], tmp_path, seeds)
+    for seeds in (2, 3, 3):
+        results = leadline.sweep(study | {"seeds": seeds}, out=tmp_path / "store", workers=1)
+        script.write_tables([results.store], tmp_path, seeds)
 
-    runs = leadline.sweep(study | {"seeds": 5}, out=tmp_path / "store").table()
-    expected = runs.groupby(["agent.ensemble_size", "env.size"])[["discovered", "member_updates"]]
-    counts = script.read_table(tmp_path, "counts").set_index(["ensemble_size", "hardness"])
-    assert counts.index.tolist() == expected.sum().index.tolist()
-    assert (counts[["discoveries", "member_updates"]].to_numpy() == expected.sum().to_numpy()).all()
-    assert set(counts["runs"]) == {5} and counts["discoveries"].nunique() > 1
-    assert script.read_table(tmp_path, "costs")["runs"].tolist() == [len(runs)]
+    cells = results.table().groupby(["agent.ensemble_size", "env.size"])
+    expected = cells[["discovered", "member_updates"]].sum()
+    counts = script.read_table(tmp_path, "counts").query("study == 'main'")
+    counts = counts.set_index(["ensemble_size", "hardness"])
+    assert counts.index.tolist() == expected.index.tolist()
+    assert (counts[["discoveries", "member_updates"]].to_numpy() == expected.to_numpy()).all()
+    assert set(counts["runs"]) == {3}
+    assert script.read_table(tmp_path, "costs")["runs"].tolist() == [6]
