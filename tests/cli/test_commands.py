@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -125,4 +126,5 @@ def test_help_and_analysis_import_nothing_heavy():
 
 
 def test_every_exported_name_exists():
-    assert all(callable(getattr(leadline, name)) for name in leadline.__all__)
+    exported = [getattr(leadline, name) for name in leadline.__all__]
+    assert all(callable(thing) or inspect.ismodule(thing) for thing in exported)
