@@ -34,6 +34,7 @@ def run(
     workers: int | None = None,
     keep_agents: bool = False,
     tensorboard: bool = False,
+    fresh: bool = False,
     progress: bool = True,
 ) -> Results:
     """Trains one configuration with seeds 0 to `seeds` − 1, reusing what the store `out` holds.
@@ -41,6 +42,7 @@ def run(
     `agent` is a name or a class. `env` is a name, a class, a Gymnasium instance or a DataFrame.
     `settings` has keys such as "agent.learning_rate" and "env.size". On DeepSea, `milestones`
     measures when each run is "learnt" and "solved", and `until` also stops it at one of the two.
+    `fresh` trains again, and keeps the stored runs apart from the new.
     """
     study = {
         "agent": [agent],
@@ -55,7 +57,7 @@ def run(
         "until": until,
         "engine": engine,
     }
-    options = Options(out, workers, None, keep_agents, tensorboard, progress=progress)
+    options = Options(out, workers, None, keep_agents, tensorboard, progress=progress, fresh=fresh)
     return running.execute(study, options)
 
 
@@ -68,11 +70,12 @@ def sweep(
     keep_agents: bool = False,
     tensorboard: bool = False,
     checkpoint_seconds: float = 5.0,
+    fresh: bool = False,
     progress: bool = True,
 ) -> Results:
     """Runs or continues a study: a TOML file, or a dictionary with the same keys."""
     options = Options(
-        out, workers, scheduler, keep_agents, tensorboard, checkpoint_seconds, progress
+        out, workers, scheduler, keep_agents, tensorboard, checkpoint_seconds, progress, fresh
     )
     return running.execute(_loaded(study), options)
 
@@ -84,9 +87,11 @@ def estimate(
     workers: int | None = None,
     scheduler: str | None = None,
     keep_agents: bool = False,
+    fresh: bool = False,
 ) -> Estimate:
     """Checks a study, and says what `sweep` would have to do. Trains nothing."""
-    return running.estimate(_loaded(study), Options(out, workers, scheduler, keep_agents))
+    options = Options(out, workers, scheduler, keep_agents, fresh=fresh)
+    return running.estimate(_loaded(study), options)
 
 
 def reproduce(
@@ -100,6 +105,7 @@ def reproduce(
     workers: int | None = None,
     scheduler: str | None = None,
     dry_run: bool = False,
+    fresh: bool = False,
     progress: bool = True,
 ) -> reproductions.Reproduction | Estimate:
     """Runs the study of "scaling-law" or "bayesian-dqn", and writes its report in the store.
@@ -112,9 +118,10 @@ def reproduce(
     for note in notes:
         Progress(quiet=not progress).say(note)
     out = f"leadline-{thesis}" if out is None else out
+    where: Any = {"out": out, "workers": workers, "scheduler": scheduler, "fresh": fresh}
     if dry_run:
-        return estimate(study, out=out, workers=workers, scheduler=scheduler)
-    results = sweep(study, out=out, workers=workers, scheduler=scheduler, progress=progress)
+        return estimate(study, **where)
+    results = sweep(study, **where, progress=progress)
     page = report(results.store, progress=progress)
     return reproductions.Reproduction(**vars(results), report=page, _thesis=thesis, _check=check)
 
@@ -127,14 +134,17 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     episodes: int = 100,
     seed: int = 0,
+    trust_code: bool = True,
     progress: bool = True,
 ) -> Evaluation:
     """Scores a saved agent's greedy policy, by default on the environment it trained on.
 
-    Give `agent` if it is of your own class, and that has moved.
+    Give `agent` if it is of your own class, and that has moved. Without `trust_code`, a file that
+    names any code which you have not overridden is refused.
     """
     with Progress(quiet=not progress) as bar:
-        return evaluation.evaluate(path, env, agent, flattened(settings or {}), episodes, seed, bar)
+        changes = flattened(settings or {})
+        return evaluation.evaluate(path, env, agent, changes, episodes, seed, bar, trust_code)
 
 
 def describe(name: str | None = None) -> dict[str, Any]:

@@ -74,7 +74,8 @@ def exported_runs(table: Table) -> pd.DataFrame:
     runs = runs.reindex(columns=list(dict.fromkeys([*REQUEST, *OUTCOME, *table.columns])))
     for name in ("run_id", "config_id", "agent", "env", "engine", "status"):
         runs[name] = table.texts(name)
-    for name in ("checksum", "preset", "data", "hardness_setting", "versions", "notes"):
+    checksums = "checksum", "env_checksum", "agent_checksum"
+    for name in (*checksums, "caveat", "preset", "data", "hardness_setting", "versions", "notes"):
         runs[name] = runs[name].astype("string").fillna("")
     for name in ("until_discovery", "discovered"):
         runs[name] = pd.Series(table.texts(name)).str.lower().isin(["true", "1"]).to_numpy()

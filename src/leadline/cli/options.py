@@ -24,6 +24,9 @@ KeepAgents = Annotated[
 ]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log curves in DIR/tensorboard.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what there is to do, and its cost.")]
+Fresh = Annotated[
+    bool, Option("--fresh", help="Train again what is stored. The old runs are kept, apart.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -76,6 +76,8 @@ def estimate(cost: Any) -> None:
             f"Roughly {time} and {cost.memory_bytes / 1e9:.1f} GB, with {cost.workers} workers on "
             f"the {cost.engine} engine, if every run uses its whole budget."
         )
+    for note in cost.notes:
+        echo(f"Note: {note}")
 
 
 def fit_name(fit: Any) -> str:

@@ -21,14 +21,19 @@ app = typer.Typer()
 @contextlib.contextmanager
 def _training() -> Iterator[None]:
     """Keeps standard output for results, and ends tidily on Ctrl-C."""
+    from leadline.reports.progress import NOTES_ARE_PRINTED_LATER
+
     for name, value in compilation_cache().items():
         os.environ.setdefault(name, value)
+    before = NOTES_ARE_PRINTED_LATER.set(True)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished runs are kept, and the same command continues.", err=True)
         raise typer.Exit(1) from None
+    finally:
+        NOTES_ARE_PRINTED_LATER.reset(before)
 
 
 def _finish(results: Any, as_json: bool, **more: Any) -> None:
@@ -66,6 +71,7 @@ def run(
     out: opt.Out = opt.DEFAULT_STORE,
     keep_agents: opt.KeepAgents = False,
     tensorboard: opt.TensorBoard = False,
+    fresh: opt.Fresh = False,
     as_json: opt.Json = False,
 ) -> None:
     """Train one agent on one environment, over many seeds."""
@@ -86,6 +92,7 @@ def run(
             out=out,
             keep_agents=keep_agents,
             tensorboard=tensorboard,
+            fresh=fresh,
         )
     _finish(results, as_json)
 
@@ -102,6 +109,7 @@ def sweep(
     checkpoint_seconds: Annotated[
         float, Option(metavar="S", help="Training time between a run's checkpoints.")
     ] = 5.0,
+    fresh: opt.Fresh = False,
     as_json: opt.Json = False,
 ) -> None:
     """Run or continue the study that a file describes."""
@@ -110,6 +118,7 @@ def sweep(
         "workers": workers,
         "scheduler": scheduler,
         "keep_agents": keep_agents,
+        "fresh": fresh,
     }
     if dry_run:
         with _training():
@@ -143,6 +152,7 @@ def reproduce(
     workers: opt.Workers = None,
     scheduler: opt.Scheduler = None,
     dry_run: opt.DryRun = False,
+    fresh: opt.Fresh = False,
     show: Annotated[bool, Option("--show", help="Only print the study file, to copy.")] = False,
     as_json: opt.Json = False,
 ) -> None:
@@ -168,6 +178,7 @@ def reproduce(
             workers=workers,
             scheduler=scheduler,
             dry_run=dry_run,
+            fresh=fresh,
         )
     if not isinstance(results, reproductions.Reproduction):
         return _print_estimate(results, as_json)
@@ -192,13 +203,16 @@ def evaluate(
     assignments: opt.Set = None,
     episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Seeds the episodes.")] = 0,
+    trust_code: Annotated[
+        bool, Option(help="Whether to import any code that the file names, or to refuse it.")
+    ] = True,
     as_json: opt.Json = False,
 ) -> None:
     """Score a saved agent's greedy policy."""
     settings = opt.parse_assignments(assignments)
     with _training():
         result = leadline.evaluate(
-            file, env, agent=agent, settings=settings, episodes=episodes, seed=seed
+            file, env, agent=agent, settings=settings, episodes=episodes, seed=seed, trust_code=trust_code
         )
     printing.as_json(printing.fields(result)) if as_json else printing.evaluation(result)
 

@@ -1,20 +1,32 @@
 """Published configurations, by name. An agent takes those of a preset's settings that it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from leadline.config import registry
 from leadline.core.settings import settings_of
 from leadline.errors import unknown
 from leadline.records.run import Budget
 
 
 class Preset(NamedTuple):
+    """`borrowed` names the recipe that stands in, if the task has none of its own."""
+
     agent: dict[str, Any]
     env: dict[str, Any]
     budget: Budget | None
+    borrowed: str = ""
 
     def for_agent(self, agent_class: type) -> dict[str, Any]:
         return {name: x for name, x in self.agent.items() if name in settings_of(agent_class)}
+
+
+_TASKS = {
+    **{registry.ENVS[task]: task for task in ("deep-sea", "cartpole", "mnist")},
+    "leadline.envs.gymnasium_deep_sea:GymnasiumDeepSea": "deep-sea",
+    "gymnasium.envs.classic_control.cartpole:CartPoleEnv": "cartpole",
+    "gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv": "cartpole",
+}
 
 
 def _scaling_study(env: str) -> Preset:
@@ -46,8 +58,9 @@ def _scaling_study(env: str) -> Preset:
         "prior_fan_in": "all",
         "diversity_probes": 128,
     }
-    shared_map = {"action_map": "scaling-study"} if env == "deep-sea" else {}
-    return Preset(agent, shared_map, Budget(episodes=50_000))
+    if env == "deep-sea":
+        return Preset(agent, {"action_map": "scaling-study"}, Budget(episodes=50_000))
+    return Preset(agent, {}, Budget(episodes=50_000), "DeepSea's")
 
 
 def _scaling_paper(env: str) -> Preset:
@@ -66,7 +79,7 @@ def _scaling_paper(env: str) -> Preset:
 
 
 def _bayesian_study(env: str) -> Preset:
-    """Schwartz (2025): one recipe for DeepSea, and another for everything else."""
+    """Schwartz (2025): one recipe for DeepSea, and another for CartPole and MNIST."""
     agent = {
         "actors": 1,
         "hidden_sizes": (120, 84),
@@ -94,7 +107,8 @@ def _bayesian_study(env: str) -> Preset:
         return Preset(agent, {"action_map": "bsuite"}, Budget(steps=1_000_000))
     agent |= {"replay_capacity": 10_000, "batch_size": 128, "update_period": 10}
     agent |= {"epsilon_end": 0.05, "epsilon_fraction": 0.5}
-    return Preset(agent, {}, Budget(steps=500_000))
+    borrowed = "" if env in ("cartpole", "mnist") else "CartPole's"
+    return Preset(agent, {}, Budget(steps=500_000), borrowed)
 
 
 def _bsuite(env: str) -> Preset:
@@ -119,7 +133,7 @@ def _bsuite(env: str) -> Preset:
     }
     if env == "deep-sea":
         return Preset(agent, {"action_map": "bsuite"}, Budget(episodes=10_000))
-    return Preset(agent, {}, None)
+    return Preset(agent, {}, None, "" if env == "bsuite" else "the one for bsuite's tasks")
 
 
 PRESETS: dict[str, Callable[[str], Preset]] = {
@@ -128,6 +142,20 @@ PRESETS: dict[str, Callable[[str], Preset]] = {
     "bayesian-study": _bayesian_study,
     "bsuite": _bsuite,
 }
+
+
+def task_of(env: type, source: Any, lineage: Iterable[str] = ()) -> str:
+    """The task under which presets know an environment, in whichever library it is written.
+
+    `lineage` names the classes of the Gymnasium environment that it makes, if any.
+    """
+    names = [*lineage, *(f"{base.__module__}:{base.__name__}" for base in env.__mro__)]
+    if env is registry.family("bsuite"):
+        return "deep-sea" if source.startswith("deep_sea") else "bsuite"
+    if env is registry.family("gymnax"):
+        other = "bsuite" if source.endswith("-bsuite") else ""
+        return {"DeepSea-bsuite": "deep-sea", "CartPole-v1": "cartpole"}.get(source, other)
+    return next((_TASKS[name] for name in names if name in _TASKS), "")
 
 
 def find_preset(name: str | None, env: str) -> Preset:

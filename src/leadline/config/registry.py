@@ -1,17 +1,14 @@
 """The names of agents and environments, and how users' own classes are found."""
 
-import hashlib
 import importlib
-import importlib.util
 import inspect
 import pkgutil
 import sys
 from pathlib import Path
 from typing import Any
 
-from leadline.envs.fingerprint import class_text
-from leadline.envs.shipping import send_by_value
 from leadline.errors import InputError, unknown
+from leadline.identity.modules import find_file, globals_of
 
 AGENTS = {
     "dqn": "leadline.agents.dqn:DQN",
@@ -64,7 +61,6 @@ def find_class(given: object, kind: str, base: Any, named: dict[str, str]) -> ty
     if inspect.isabstract(found):
         missing = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
         raise InputError(f"The {kind} {found.__name__} must define: {missing}.")
-    send_by_value(sys.modules.get(found.__module__))
     return found
 
 
@@ -86,6 +82,8 @@ def _import_class(path: str, kind: str) -> object:
             sys.path.append(str(file.parent))
         module_name = file.stem
     importlib.invalidate_caches()
+    if file and Path(other := _file_of_module(module_name) or module_name).resolve() != file:
+        raise InputError(f"{file} has the same name as {other}. Rename it.")
     try:
         module = importlib.import_module(module_name)
     except Exception as error:  # It is the user's code, and may fail in any way.
@@ -93,30 +91,31 @@ def _import_class(path: str, kind: str) -> object:
             f"The {kind} {path!r} cannot be imported: {type(error).__name__}: {error}. "
             "Give a name that `leadline list` shows, module:Class, or file.py:Class."
         ) from error
-    if file and Path(module.__file__ or "").resolve() != file:
-        raise InputError(
-            f"{file} has the same name as {module.__file__ or module_name}. Rename it."
-        )
     if not hasattr(module, class_name):
         classes = (name for name, value in vars(module).items() if isinstance(value, type))
         raise unknown(f"class in {module.__file__},", class_name, classes)
     return getattr(module, class_name)
 
 
+def _file_of_module(module: str) -> str | None:
+    return globals_of(module).get("__file__") or find_file(module)
+
+
+def file_of(module: str) -> str | None:
+    """The file of a module or of `file.py`, found without running anything."""
+    search_working_folder()
+    return str(Path(module).resolve()) if module.endswith(".py") else _file_of_module(module)
+
+
+def is_built_in(name: str) -> bool:
+    """Whether the name of a class is one that `find_class` looks up, and does not import."""
+    return ":" not in name or name in (*_MOVED, *AGENTS.values(), *ENVS.values())
+
+
 def name_of(cls: type) -> str:
     """The name under which a class's runs are stored."""
     path = f"{cls.__module__}:{cls.__qualname__}"
     return next((name for name, known in (AGENTS | ENVS).items() if known == path), path)
-
-
-def code_checksum(cls: type) -> str:
-    """Changes when the user edits their class, so that its old runs are not taken for new ones.
-
-    It reads the class as it is loaded, since a file on disk may have changed after its import.
-    """
-    if cls.__module__.startswith("leadline."):
-        return ""
-    return hashlib.sha256(class_text(cls).encode()).hexdigest()[:16]
 
 
 def path_of(cls: type) -> str:

@@ -1,11 +1,12 @@
 """The unit of work: some runs, advanced for a few seconds, on whichever worker is free."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from leadline.core.agent import Agent
 from leadline.core.environment import Problem
+from leadline.identity.imports import Imports
 from leadline.records.outcome import Outcome
 from leadline.records.run import Config
 
@@ -17,7 +18,7 @@ class Setup:
     """A configuration, with the agent and environment that it describes.
 
     `env_name` is the name from which the environment can be built again, if it has one. `notes`
-    say what was assumed for the user.
+    say what was assumed for the user, and `imports` follows the modules that its runs import.
     """
 
     config: Config
@@ -25,6 +26,7 @@ class Setup:
     env: Problem
     env_name: str | None = None
     notes: tuple[str, ...] = ()
+    imports: Imports = field(default_factory=Imports)
 
     @property
     def rounds(self) -> int | None:
@@ -71,3 +73,4 @@ class Done:
     seconds: float
     versions: str
     updates: list[Update]
+    imports: dict[str, str] = field(default_factory=dict)

@@ -14,6 +14,7 @@ import secrets
 import sys
 from collections.abc import Iterator, Mapping
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -37,14 +38,16 @@ class Imports:
     path if it has no name to be imported by. A mark is the checksum of its file and its variables.
     """
 
-    def __init__(self, loaded: Mapping[str, Variables], scope: str = "") -> None:
+    def __init__(self, loaded: Mapping[str, Variables] | None = None, scope: str = "") -> None:
         self.scope = scope or secrets.token_hex(8)
         self.seen: dict[str, str] = {}
-        self._loaded, self._folder = loaded, os.getcwd()  # noqa: PTH109
-        self._path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100
+        self._loaded = loaded or {}
+        self._path: list[str] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"seen": {}}
+        # On another machine, libraries may be elsewhere. The user's folders may well be shared.
+        folders = (str(Path(entry).absolute()) for entry in sys.path)
+        return vars(self) | {"seen": {}, "_path": [f for f in folders if modules.is_own_file(f, "")]}
 
     def still_match(self, name: str, mark: str) -> bool | None:
         """Whether a run would load a module just as an earlier one did. None if it is not there."""
@@ -76,11 +79,7 @@ class Imports:
         for name in modules.own_modules():
             del sys.modules[name]
         sys.modules.update(kept)
-        # On another machine the same folders may hold other libraries, so its own come first.
-        own = [entry for entry in self._path if modules.is_own_file(entry, "")]
-        sys.path[:] = [*own, *path]
-        with contextlib.suppress(OSError):
-            os.chdir(self._folder)
+        sys.path += [folder for folder in self._path if folder not in path]
         importlib.invalidate_caches()
         run = SourceFileLoader.exec_module
 
@@ -92,7 +91,7 @@ class Imports:
             exec(loader.source_to_code(text, loader.path), vars(module))
             by_name = modules.find_file(loader.name) == loader.path
             mark = f"{hashlib.sha256(text).hexdigest()[:32]} {self._take_variables(module)}"
-            marks[loader.name if by_name else os.path.abspath(loader.path)] = mark  # noqa: PTH100
+            marks[loader.name if by_name else str(Path(loader.path).absolute())] = mark
 
         SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
         try:

@@ -65,6 +65,11 @@ def loaded_checksum(namespace: Mapping[str, Any]) -> str:
     return _loaded[file][1]
 
 
+def remember_loaded() -> None:
+    for module in own_modules().values():
+        loaded_checksum(vars(module))
+
+
 def was_edited(namespace: Mapping[str, Any]) -> bool:
     return loaded_checksum(namespace) != file_checksum(namespace.get("__file__") or "")
 

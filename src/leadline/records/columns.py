@@ -12,6 +12,7 @@ import pandas as pd
 REQUEST = (
     *("run_id", "config_id", "agent", "env", "seed", "engine", "episodes", "steps"),
     *("until_discovery", "checksum", "behaviour", "preset", "data", "hardness_setting"),
+    *("env_checksum", "agent_checksum", "caveat"),
 )
 OUTCOME = (
     *("status", "discovered", "discovery_step", "discovery_episode", "env_steps", "episodes_done"),

@@ -38,7 +38,8 @@ class Config:
     """Everything that determines a run but its seed.
 
     `settings` holds every setting under its full name, such as `agent.ensemble_size`. `checksum`
-    covers the user's data and code, if any. The fields after it describe and do not identify.
+    covers data and the user's code, if any. The fields after `behaviour` describe and do not
+    identify: the parts of the checksum, and in `own`, whether "env" and "agent" are the user's.
     """
 
     agent: str
@@ -51,6 +52,10 @@ class Config:
     preset: str = field(default="", compare=False)
     data: str = field(default="", compare=False)
     hardness_setting: str = field(default="", compare=False)
+    env_checksum: str = field(default="", compare=False)
+    agent_checksum: str = field(default="", compare=False)
+    own: str = field(default="", compare=False)
+    held: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @cached_property
     def settings_json(self) -> str:

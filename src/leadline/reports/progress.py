@@ -2,6 +2,8 @@
 
 import datetime
 import time
+from collections.abc import Iterable
+from contextvars import ContextVar
 from types import TracebackType
 from typing import Self
 
@@ -9,6 +11,8 @@ from rich import progress
 from rich.console import Console
 
 _LINE_SECONDS = 15
+# The command line prints a result's notes with its summary.
+NOTES_ARE_PRINTED_LATER = ContextVar("NOTES_ARE_PRINTED_LATER", default=False)
 
 
 class Progress:
@@ -40,6 +44,10 @@ class Progress:
 
     def say(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
+
+    def note(self, notes: Iterable[str]) -> None:
+        for note in () if NOTES_ARE_PRINTED_LATER.get() else notes:
+            self.say(f"Note: {note}")
 
     def restart_clock(self) -> None:
         self._started = time.monotonic()

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,6 +79,11 @@ class Store:
         facts = zip(*(rows[name].to_pylist() for name in columns), strict=True)
         return dict(zip(rows["run_id"].to_pylist(), facts, strict=True))
 
+    def distinct(self, *columns: str) -> list[dict[str, Any]]:
+        """The values that these columns take together, in runs that are finished or asked for."""
+        rows = pa.concat_tables([*self._pending.scan().values(), self._runs.rows()])
+        return rows.group_by(columns, use_threads=False).aggregate([]).to_pylist()
+
     def table(self, run_ids: Collection[str] | None = None) -> pd.DataFrame:
         """The table of runs, missing ones included: all of them, or only those named."""
         rows = pa.concat_tables([self._runs.rows(), self._owed()])
@@ -90,8 +95,17 @@ class Store:
     def curves(self, run_ids: Iterable[str]) -> dict[str, dict[str, np.ndarray]]:
         return self._runs.curves(run_ids)
 
-    def save_checkpoint(self, run_id: str, arrays: dict[str, np.ndarray]) -> None:
-        files.write_arrays(self._checkpoint_path(run_id), arrays, {"run_id": run_id})
+    def save_checkpoint(
+        self, run_id: str, arrays: dict[str, np.ndarray], imports: Mapping[str, str] | None = None
+    ) -> None:
+        facts = {"run_id": run_id, "imports": imports or {}}
+        files.write_arrays(self._checkpoint_path(run_id), arrays, facts)
+
+    def checkpoint_imports(self, run_id: str) -> dict[str, str]:
+        """What the run had imported by the time of its checkpoint, if it has a sound one."""
+        with contextlib.suppress(files.DamagedFile, FileNotFoundError):
+            return files.read_arrays(self._checkpoint_path(run_id))[1].get("imports", {})
+        return {}
 
     def drop_checkpoint(self, run_id: str) -> None:
         self._checkpoint_path(run_id).unlink(missing_ok=True)

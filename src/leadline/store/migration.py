@@ -1,5 +1,6 @@
 """Reading the runs, checkpoints and saved agents of earlier formats."""
 
+import json
 import re
 
 import numpy as np
@@ -23,9 +24,47 @@ _LEARNERS_NAMES = {
 
 
 def with_later_columns(rows: pa.Table) -> pa.Table:
-    if "notes" not in rows.column_names:
-        rows = rows.append_column("notes", pa.repeat("", len(rows)))
+    if "caveat" not in rows.column_names:
+        configs = rows["config_id"].combine_chunks().dictionary_encode().indices
+        firsts = rows.take(np.unique(configs.to_numpy(), return_index=True)[1])
+        facts = firsts.select(["agent", "env", "settings", "checksum", "preset"]).to_pylist()
+        derived = [_checksums_and_caveat(**row) for row in facts]
+        for index, name in enumerate(("env_checksum", "agent_checksum", "caveat")):
+            texts = pa.array([row[index] for row in derived], pa.string())
+            rows = rows.append_column(name, texts.take(configs))
+    for name in ("notes", "own", "held", "imports"):
+        if name not in rows.column_names:
+            rows = rows.append_column(name, pa.repeat("", len(rows)))
     return rows
+
+
+def _checksums_and_caveat(
+    agent: str, env: str, settings: str, checksum: str, preset: str
+) -> tuple[str, str, str]:
+    """Format 1 joined the checksum of the data to one for each class that was not built in."""
+    network = json.loads(settings).get("agent.network")
+    parts = checksum.split("-") if checksum else []
+    own_network, own_env, own_agent = (
+        parts.pop() if _is_a_class(name) and parts and len(parts[-1]) == 16 else ""
+        for name in (network, env, agent)
+    )
+    fault = ""
+    if env.startswith("gymnasium:"):
+        fault = "rebuilt, reseeded or cut short Gymnasium environments, and could confuse two"
+    elif own_network or own_env or own_agent:
+        fault = "could miss a change in your own code or data"
+    elif preset == "bayesian-study" and env.startswith(("bsuite:deep_sea", "gymnax:DeepSea")):
+        fault = "gave this DeepSea the preset's recipe for CartPole"
+    return (
+        "-".join(filter(None, [*parts, own_env])),
+        "-".join(filter(None, [own_agent, own_network])),
+        fault and f"Made by Leadline 0.1.0, which {fault}.",
+    )
+
+
+def _is_a_class(name: object) -> bool:
+    built_in = "leadline.", "table:", "gymnasium:", "gymnax:", "bsuite:"
+    return isinstance(name, str) and ":" in name and not name.startswith(built_in)
 
 
 def _renamed(arrays: Arrays, names: dict[str, str]) -> Arrays:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ SCHEMA = pa.schema(
         **dict.fromkeys(("episodes_done", "member_updates"), _COUNT),
         **dict.fromkeys(("score", "final_return", "seconds"), _NUMBER),
         **dict.fromkeys(("versions", "notes"), _TEXT),
+        **dict.fromkeys(("env_checksum", "agent_checksum", "caveat"), _TEXT),
+        **dict.fromkeys(("own", "held", "imports"), _TEXT),
         "metrics": pa.map_(_TEXT, _NUMBER),
         "curves": pa.map_(_TEXT, pa.list_(pa.float32())),
     }
@@ -39,7 +42,11 @@ LIGHT_COLUMNS = [name for name in SCHEMA.names if name != "curves"]
 
 
 def to_row(
-    config: Config, seed: int, outcome: Outcome | None = None, versions: str = ""
+    config: Config,
+    seed: int,
+    outcome: Outcome | None = None,
+    versions: str = "",
+    imports: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """The row of a run, or without an outcome, of a run that is only asked for."""
     labels = ("agent", "env", "engine", "checksum", "preset", "data", "hardness_setting")
@@ -52,6 +59,10 @@ def to_row(
         "behaviour": config.behaviour,
         "versions": versions,
         "notes": "",
+        "caveat": "",
+        "held": json.dumps(config.held) if config.held else "",
+        "imports": json.dumps(imports, sort_keys=True) if imports else "",
+        **{name: getattr(config, name) for name in ("env_checksum", "agent_checksum", "own")},
         **{name: getattr(config, name) for name in labels},
         "episodes": config.budget.episodes,
         "steps": config.budget.steps,

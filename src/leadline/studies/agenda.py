@@ -7,16 +7,31 @@ from leadline.execution import costs
 from leadline.records.outcome import Verdict
 from leadline.store.folder import Store
 from leadline.studies.planning import Branch
+from leadline.studies.revisions import Revisions
+from leadline.studies.searches.base import Listed, Search
 
 
 class Agenda:
-    def __init__(self, branches: list[Branch], store: Store, keep_agents: bool) -> None:
+    """In a `dry_run` it leaves the store as it is."""
+
+    def __init__(
+        self,
+        branches: list[Branch],
+        store: Store,
+        revisions: Revisions,
+        keep_agents: bool,
+        dry_run: bool = False,
+    ) -> None:
         self._branches, self._store, self._keep_agents = branches, store, keep_agents
+        self._revisions, self._dry_run = revisions, dry_run
+        self._placed: dict[str, Setup] = {}
+        self._first: dict[Search, Setup] = {}
         self.verdicts = {
             run_id: Verdict(*facts) for run_id, facts in store.finished(*Verdict._fields).items()
         }
         self.asked: dict[str, Setup] = {}
-        self.reused = 0
+        self.reused = self.reused_own = 0
+        self.notes: list[str] = []
 
     def examples(self) -> list[Setup]:
         return [setup for branch in self._branches for setup in branch.search.examples()]
@@ -25,16 +40,38 @@ class Agenda:
         """Runs that are now called for, were not before, and are not in the store."""
         runs = []
         for search, seeds in self._branches:
-            for setup in search.advance(functools.partial(self._results, seeds)):
+            for wanted in search.advance(functools.partial(self._results, search, seeds)):
+                setup = self._place(search, wanted)
                 for seed in range(seeds):
                     if (run_id := setup.config.run_id(seed)) in self.asked:
                         continue
                     self.asked[run_id] = setup
                     if self._is_stored(run_id):
                         self.reused += 1
+                        self.reused_own += bool(setup.config.own)
                     else:
+                        self._check_checkpoint(run_id, setup)
                         runs.append(Run(setup, seed, self._keep_agents))
         return runs
+
+    def _place(self, search: Search, setup: Setup) -> Setup:
+        """A search that chooses by results stays in one revision, even if it was interrupted."""
+        if setup.config.id not in self._placed:
+            placed = self._revisions.place(setup, self._first.get(search))
+            self._placed[setup.config.id] = placed
+        if not isinstance(search, Listed):
+            self._first.setdefault(search, self._placed[setup.config.id])
+        return self._placed[setup.config.id]
+
+    def _check_checkpoint(self, run_id: str, setup: Setup) -> None:
+        marks = self._store.checkpoint_imports(run_id) if setup.config.checksum else {}
+        changed = [name for name in marks if not setup.imports.still_match(name, marks[name])]
+        if not (changed or self._revisions.fresh):
+            setup.imports.confirm(marks)
+        elif not self._dry_run:
+            self._store.drop_checkpoint(run_id)
+        if changed:
+            self.notes.append(f"An interrupted run starts again, since {changed[0]} has changed.")
 
     def _is_stored(self, run_id: str) -> bool:
         if run_id not in self.verdicts:
@@ -42,8 +79,9 @@ class Agenda:
         wants_agent = self._keep_agents and self.verdicts[run_id].status != "diverged"
         return not wants_agent or self._store.agent_path(run_id).exists()
 
-    def _results(self, seeds: int, setup: Setup) -> list[Verdict | None]:
-        return [self.verdicts.get(setup.config.run_id(seed)) for seed in range(seeds)]
+    def _results(self, search: Search, seeds: int, setup: Setup) -> list[Verdict | None]:
+        config = self._place(search, setup).config
+        return [self.verdicts.get(config.run_id(seed)) for seed in range(seeds)]
 
     def outlook(self) -> tuple[int, float]:
         """The most runs that the searches may yet ask for, and their likely cost in seconds."""

@@ -123,4 +123,6 @@ def _entry(owner: str, entry: Any) -> tuple[Any, dict[str, Any]]:
         raise InputError(
             f"{owner}={dict(entry)} has no name. Settings such as {owner}.NAME belong under [set]."
         )
-    return entry["name"], {f"{owner}.{key}": x for key, x in entry.items() if key != "name"}
+    # The setting `env.name` has to be written in full.
+    own = {key.removeprefix(f"{owner}."): x for key, x in entry.items() if key != "name"}
+    return entry["name"], {f"{owner}.{key}": x for key, x in own.items()}

@@ -69,3 +69,4 @@ class Estimate:
     workers: int
     seconds: float
     memory_bytes: int
+    notes: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """Running a study, or only working out its cost."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -16,11 +17,13 @@ from leadline.execution.cluster import ClusterPool
 from leadline.execution.scheduler import Listener, Scheduler
 from leadline.execution.tensorboard import TensorBoard
 from leadline.execution.workers import LocalPool, Pool, footprint
+from leadline.identity import modules
 from leadline.reports.progress import Progress
 from leadline.store.folder import Store
 from leadline.studies.agenda import Agenda
 from leadline.studies.planning import plan
 from leadline.studies.results import Estimate, Results
+from leadline.studies.revisions import Revisions
 from leadline.trained import saved_agents
 
 _MOST_WORKERS = 1024
@@ -28,7 +31,7 @@ _MOST_WORKERS = 1024
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """How to run a study. Only `keep_agents` can change a result, by ruling out the kernel."""
+    """How to run a study. `keep_agents` rules out the kernel, and `fresh` reuses nothing."""
 
     out: str | os.PathLike[str]
     workers: int | None = None
@@ -37,6 +40,7 @@ class Options:
     tensorboard: bool = False
     checkpoint_seconds: float = 5.0
     progress: bool = True
+    fresh: bool = False
 
     def __post_init__(self) -> None:
         if self.workers is not None and not 1 <= self.workers <= _MOST_WORKERS:
@@ -50,14 +54,26 @@ class Options:
         return ClusterPool(self.scheduler) if self.scheduler else LocalPool(self.workers)
 
 
-def _open(study: Mapping[str, Any], options: Options) -> tuple[Store, Agenda]:
+@contextlib.contextmanager
+def _open(study: Mapping[str, Any], options: Options, dry_run: bool) -> Iterator[tuple[Store, Agenda]]:
     parts, store = parse_study(study), Store(options.out)
-    branches = plan(parts, Builder(store.path, options.keep_agents))
-    return store, Agenda(branches, store, options.keep_agents)
+    revisions = Revisions(store, options.fresh)
+    try:
+        branches = plan(parts, Builder(store.path, options.keep_agents))
+        yield store, Agenda(branches, store, revisions, options.keep_agents, dry_run)
+    finally:
+        # Building imported some of the user's modules, and a later call must see any edit to them.
+        modules.remember_loaded()
 
 
 def execute(study: Mapping[str, Any], options: Options) -> Results:
-    store, agenda = _open(study, options)
+    with _open(study, options, dry_run=False) as (store, agenda):
+        results = _execute(store, agenda, options)
+    Progress(quiet=not options.progress).note(results.notes)
+    return results
+
+
+def _execute(store: Store, agenda: Agenda, options: Options) -> Results:
     listeners: list[Listener] = []
     if options.keep_agents:
         listeners.append(functools.partial(saved_agents.keep, store))
@@ -98,6 +114,12 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
 def _notes(agenda: Agenda, store: Store) -> Iterator[str]:
     for setup in dict.fromkeys(agenda.asked.values()):
         yield from setup.notes
+    yield from agenda.notes
+    if count := agenda.reused_own:
+        yield (
+            f"Reused {count:,} stored {'run' if count == 1 else 'runs'} of your own code. A change "
+            "in data that it reads may go unnoticed: --fresh, or fresh=True, trains again."
+        )
     stored = store.finished("notes")
     for run_id in filter(stored.__contains__, agenda.asked):
         yield from stored[run_id][0].splitlines()
@@ -119,7 +141,11 @@ def _milestones(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:
 
 def estimate(study: Mapping[str, Any], options: Options) -> Estimate:
     """Trains nothing and writes nothing."""
-    _, agenda = _open(study, options)
+    with _open(study, options, dry_run=True) as (store, agenda):
+        return _estimate(store, agenda, options)
+
+
+def _estimate(store: Store, agenda: Agenda, options: Options) -> Estimate:
     runs, pool = agenda.new_runs(), options.pool()
     try:
         slots, memory = pool.slots, pool.memory
@@ -141,6 +167,7 @@ def estimate(study: Mapping[str, Any], options: Options) -> Estimate:
         workers=workers,
         seconds=(sum(cost(run.setup) for run in runs) + more_seconds) / workers,
         memory_bytes=costs.PROCESS_BYTES + workers * max(map(footprint, possible), default=0),
+        notes=tuple(dict.fromkeys(_notes(agenda, store))),
     )
 
 

@@ -1,6 +1,7 @@
 """An agent that its user drives, in their own loop or service."""
 
 import dataclasses
+import logging
 import math
 import os
 from collections.abc import Mapping
@@ -26,6 +27,8 @@ from leadline.errors import InputError, unknown
 from leadline.execution import costs
 from leadline.trained import saved_agents
 from leadline.trained.saved_agents import Origin
+
+log = logging.getLogger("leadline")
 
 
 class QValues(NamedTuple):
@@ -60,16 +63,29 @@ class Explorer:
         values, _ = split_by_owner(flattened(settings or {}), cls, None)
         if values.get("actors", 1) != 1:
             raise InputError("An Explorer is one actor. Leave agent.actors unset.")
-        defaults = find_preset(preset, "").for_agent(cls)
+        recipe = find_preset(preset, "")
+        if recipe.borrowed:
+            log.warning("An Explorer has no task, so %s's recipe is %s.", preset, recipe.borrowed)
+        defaults = recipe.for_agent(cls)
         built = build_agent(cls, defaults | values | {"actors": 1}, codec.task)
         costs.check_agent_memory(built)
         self._start(built, None, Origin(int(seed), int(planned_steps), spaces=codec.to_json()))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], agent: str | type | None = None) -> Self:
-        """Opens a file from `save` or `--keep-agents`. Give `agent` if its class has moved."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        agent: str | type | None = None,
+        *,
+        network: str | type | None = None,
+        trust_code: bool = True,
+    ) -> Self:
+        """Opens a file from `save` or `--keep-agents`. Give `agent` or `network` if it has moved.
+
+        Without `trust_code`, a file that names any code which you have not overridden is refused.
+        """
         explorer = cls.__new__(cls)
-        explorer._start(*saved_agents.read(path, agent))
+        explorer._start(*saved_agents.read(path, agent, network, trust_code))
         return explorer
 
     def _start(self, agent: Agent, arrays: Arrays | None, origin: Origin) -> None:

@@ -1,7 +1,9 @@
 """A trained agent as a file: arrays, and the facts needed to build it again. No pickle."""
 
 import dataclasses
+import logging
 import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from leadline.errors import InputError
 from leadline.records.outcome import Status
 from leadline.store import files
 from leadline.store.folder import Store
+
+log = logging.getLogger("leadline")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,25 +53,50 @@ def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
 
 
 def read(
-    path: str | os.PathLike[str], cls: str | type | None = None
+    path: str | os.PathLike[str],
+    cls: str | type | None = None,
+    network: str | type | None = None,
+    trust_code: bool = True,
+    env_code: Callable[[Origin], Iterable[str]] = lambda _: (),
 ) -> tuple[Agent, Arrays, Origin]:
+    """`cls` and `network` override the file's. `env_code` lists what else of it will be imported."""
     try:
         arrays, facts = files.read_arrays(Path(path).expanduser())
     except OSError as error:
         raise InputError(f"Cannot read the agent {path}: {error.strerror}.") from None
     if "agent" not in facts:
         raise InputError(f"{path} is not a saved agent. Those are in a store's folder `agents`.")
+    origin, settings = Origin(**facts["origin"]), facts["settings"]
+    named = [facts["agent"]] if cls is None else []
+    if network is not None:
+        settings["network"] = network
+    elif isinstance(settings.get("network"), str):
+        named.append(settings["network"])
+    classes = (name for name in named if not registry.is_built_in(name))
+    _announce(path, [*classes, *env_code(origin)], trust_code)
     space = dict(facts["observations"])
     task = Task({"Dense": Dense, "OneHot": OneHot}[space.pop("kind")](**space), facts["actions"])
     try:
         found = registry.find_class(cls or facts["agent"], "agent", Agent, registry.AGENTS)
     except InputError as error:
         raise InputError(f"{error} To open {path}, say where its class is now: --agent.") from None
-    agent = build_agent(found, left_unrecorded(found) | facts["settings"], task)
+    agent = build_agent(found, left_unrecorded(found) | settings, task)
     for name, shape in _shapes(agent).items():
         if name not in arrays or arrays[name].shape != shape:
             raise InputError(f"{path} does not fit {found.__name__} as it is now: {name} differs.")
-    return agent, arrays, Origin(**facts["origin"])
+    return agent, arrays, origin
+
+
+def _announce(path: str | os.PathLike[str], names: list[str], trust_code: bool) -> None:
+    """Each name is a module or a file, a colon, and something in it."""
+    modules = dict.fromkeys(name.rpartition(":")[0] for name in names)
+    if modules and not trust_code:
+        raise InputError(
+            f"{path} names code to import: {', '.join(names)}. Nothing was imported. If you have "
+            "read that code, name it yourself, or leave out --no-trust-code (trust_code=False)."
+        )
+    for module in modules:
+        log.warning("%s is about to run %s.", path, registry.file_of(module) or module)
 
 
 def _shapes(agent: Agent) -> dict[str, tuple[int, ...]]:

@@ -13,9 +13,8 @@ from leadline.core.environment import Environment, Step
 from leadline.core.settings import internal, setting
 from leadline.core.task import Dense, OneHot, Task
 from leadline.envs.adapting import Held, parse_options
-from leadline.identity.checksums import digest
-from leadline.envs.fingerprint import describe, fingerprint
 from leadline.errors import InputError, import_extra, unknown
+from leadline.identity.contents import Contents
 
 
 class Episode(NamedTuple):
@@ -58,7 +57,7 @@ class GymnaxEnvironment(Environment):
             raise InputError(
                 f"gymnax cannot run {self.source} with env.options={self.options!r}: {error}"
             ) from error
-        self._held = Held(digest(fingerprint(env), describe(params)), (env, params))
+        self._held = Held(Contents(env, params).checksum, (env, params))
         seen = OneHot(int(space.n)) if isinstance(space, spaces.Discrete) else self._dense(obs)
         self._task = Task(seen, int(actions.n))
 

@@ -1,0 +1,147 @@
+"""Keeping new runs apart from stored ones that have the same checksums but may not be alike.
+
+That happens after `fresh`, when a module that the runs imported on their way has changed, and when
+one cell has two objects that hold different things. The new runs then belong to a later revision,
+whose number ends the environment's checksum if that is the user's own, and otherwise the agent's.
+"""
+
+import collections
+import dataclasses
+import functools
+import json
+import re
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+from leadline.engines.job import Setup
+from leadline.identity import imports
+from leadline.identity.imports import Imports
+from leadline.records.run import Config
+from leadline.store.folder import Store
+
+_COLUMNS = "config_id", "agent", "env", "agent_checksum", "env_checksum", "own", "held", "imports"
+Family = tuple[str, str]  # The name and checksum of an agent or an environment.
+
+
+@dataclasses.dataclass
+class _Revision:
+    """All that its runs are known to have used. Each import comes with the agent that made it."""
+
+    pairs: set[tuple[str, str]] = dataclasses.field(default_factory=set)
+    held: dict[str, str] = dataclasses.field(default_factory=dict)
+    imports: set[tuple[str, str, str]] = dataclasses.field(default_factory=set)
+
+
+class Revisions:
+    def __init__(self, store: Store, fresh: bool) -> None:
+        self.fresh, self._loaded = fresh, imports.loaded_variables()
+        self._families: dict[Family, dict[int, _Revision]] = collections.defaultdict(dict)
+        self._stored: set[str] = set()
+        self._suspect: set[str] = set()
+        self._first_new: dict[Family, int] = {}
+        self._scopes: dict[str, str] = {}
+        self._gymnax: dict[tuple[str, str], str] = {}
+        self._matches = functools.cache(lambda *mark: Imports(self._loaded).still_match(*mark))
+        for row in store.distinct(*_COLUMNS, "caveat", "format", "settings"):
+            self._read(row)
+
+    def _read(self, row: dict[str, Any]) -> None:
+        if row["caveat"]:
+            self._suspect.add(row["config_id"])
+            return
+        self._stored.add(row["config_id"])
+        if row["format"] == 1 and row["env"].startswith("gymnax:"):
+            options = json.loads(row["settings"])["env.options"]
+            self._gymnax[row["env"], options] = row["env_checksum"]
+        side = _side(row["own"])
+        checksum, number = _split(row[f"{side}_checksum"])
+        revision = self._families[row[side], checksum].setdefault(number, _Revision())
+        revision.pairs.add((row["agent"], row["env"]))
+        revision.held |= json.loads(row["held"] or "{}")
+        revision.imports |= {(row["agent"], *x) for x in json.loads(row["imports"] or "{}").items()}
+
+    def place(self, setup: Setup, near: Setup | None = None) -> Setup:
+        """The setup in the revision that it belongs to, which is that of `near` if it can be."""
+        config, side = self._as_released(setup.config), _side(setup.config.own)
+        family = getattr(config, side), getattr(config, f"{side}_checksum")
+        revisions = self._families[family]
+        first_new = self._first_new.setdefault(family, max(revisions, default=-1) + 1)
+        nearby = _split(getattr(near.config, f"{side}_checksum"))[1] if near else None
+        at = functools.cache(lambda number: _numbered(config, side, number))
+
+        def closeness(number: int) -> tuple[Any, ...]:
+            revision = revisions[number]
+            alike = set(_uncelled(revision.held)) & set(_uncelled(config.held))
+            related = (config.agent, config.env) in revision.pairs
+            return number == nearby, at(number).id in self._stored, len(alike), related, number
+
+        possible = [
+            number
+            for number, revision in revisions.items()
+            if (number >= first_new or not self.fresh) and at(number).id not in self._suspect
+            if self._fits(revision, config)
+        ]
+        number = max(possible, key=closeness, default=max(revisions, default=-1) + 1)
+        number += at(number).id in self._suspect
+        notes = [*setup.notes, *self._notes(config, revisions, number)]
+        chosen = revisions.setdefault(number, _Revision())
+        chosen.held |= config.held
+        chosen.pairs.add((config.agent, config.env))
+        # Configurations with the same code share what a worker compiles for it.
+        loaded, code = self._loaded if config.own else {}, config.checksum
+        scope = self._scopes.setdefault(code, Imports(loaded).scope)
+        placed = {"config": at(number), "notes": tuple(notes), "imports": Imports(loaded, scope)}
+        return dataclasses.replace(setup, **placed)
+
+    def _fits(self, revision: _Revision, config: Config) -> bool:
+        if any(revision.held.get(name, value) != value for name, value in config.held.items()):
+            return False
+        # Another agent's helper need not be at hand.
+        now = ((agent, self._matches(name, mark)) for agent, name, mark in revision.imports)
+        return all(same or (same is None and agent != config.agent) for agent, same in now)
+
+    def _notes(self, config: Config, revisions: dict[int, _Revision], own: int) -> Iterator[str]:
+        """Says where instances that are labelled with a hardness differ."""
+        if "env.hardness" not in config.settings or not config.env.startswith("gymnasium:"):
+            return
+        held = {name: x for name, x in config.held.items() if name.startswith("env.")}
+        if any(r.held.get(name, x) != x for r in revisions.values() for name, x in held.items()):
+            yield (
+                f"Some instances of {config.env} have one env.hardness but hold different things, "
+                "so they are kept apart. To say which belong together, give each family an env.name."
+            )
+        values = dict(_uncelled(held))
+        others = _uncelled(revisions[own].held if own in revisions else {})
+        if names := sorted({name[4:] for name, x in others if values.get(name, x) != x} - {""}):
+            yield (
+                f"Instances of {config.env} are fitted together, on the assumption that these "
+                f"follow from env.hardness: {', '.join(names)}."
+            )
+
+    def _as_released(self, config: Config) -> Config:
+        """The first release had another checksum for gymnax 1.1.0. Where it is stored, it stays."""
+        released = self._gymnax.get((config.env, config.settings.get("env.options", "")))
+        if not released or version("gymnax") != "1.1.0":
+            return config
+        checksum = config.checksum.replace(config.env_checksum, released)
+        return dataclasses.replace(config, checksum=checksum, env_checksum=released)
+
+
+def _side(own: str) -> str:
+    return "env" if "env" in own else "agent"
+
+
+def _uncelled(held: Any) -> Iterator[tuple[str, str]]:
+    return ((name.rpartition("@")[0], checksum) for name, checksum in held.items())
+
+
+def _split(checksum: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(.*?)-?r(\d+)", checksum)
+    return (found[1], int(found[2])) if found else (checksum, 0)
+
+
+def _numbered(config: Config, side: str, number: int) -> Config:
+    names = ("checksum", f"{side}_checksum") if number else ()
+    changes: Any = {name: f"{getattr(config, name)}-r{number}".lstrip("-") for name in names}
+    return dataclasses.replace(config, **changes) if number else config
