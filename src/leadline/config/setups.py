@@ -1,7 +1,6 @@
 """From names and settings to a checked agent, environment and configuration."""
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,7 +14,8 @@ import pandas as pd
 
 from leadline.config import registry
 from leadline.config.behaviour import behaviour_of
-from leadline.config.presets import find_preset
+from leadline.config.checksums import Checksums, with_checksums
+from leadline.config.presets import find_preset, task_of
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment, Problem
 from leadline.core.graded import Graded
@@ -25,6 +25,7 @@ from leadline.engines.dispatch import choose_engine
 from leadline.engines.job import Setup
 from leadline.engines.metrics import MAX_STEPS
 from leadline.errors import InputError, unknown
+from leadline.identity.known import Known
 from leadline.records.run import Budget, Config
 
 DEFAULT_STEPS = 100_000
@@ -119,6 +120,7 @@ def _check_network(network: type, task: Task) -> None:
 def plain_settings(built: Agent | Problem, name_class: Callable[[type], str]) -> dict[str, Any]:
     """Every setting of an agent or environment, in a form that JSON can hold."""
     values = {name: getattr(built, name) for name in settings_of(type(built))}
+    values = {name: str(x) if isinstance(x, Path) else x for name, x in values.items()}
     return {name: name_class(x) if isinstance(x, type) else x for name, x in values.items()}
 
 
@@ -137,7 +139,8 @@ class Builder:
     def __init__(self, out: Path | None = None, keep_agents: bool = False) -> None:
         self._out, self._keep_agents = out, keep_agents
         self._envs: dict[Any, Problem] = {}
-        self._code_checksum = functools.cache(registry.code_checksum)
+        self._checksums = Checksums(out)
+        self._known: dict[Any, Known] = {}
 
     @staticmethod
     def agent_class(given: Any) -> type:
@@ -145,13 +148,16 @@ class Builder:
 
     def build(self, request: Request) -> Setup:
         agent_class, (env_class, source) = self.agent_class(request.agent), find_env(request.env)
-        preset = find_preset(request.preset, registry.name_of(env_class))
+        preset = find_preset(request.preset, task_of(env_class, source))
         agent_values, env_values = split_by_owner(request.settings, agent_class, env_class)
-        env_values = preset.env | env_values
+        # Another library's DeepSea has none of the settings of Leadline's.
+        env_values = (preset.env if source is None else {}) | env_values
         key = env_class, source if isinstance(source, str) else id(source), repr(env_values)
         if key not in self._envs:
             self._envs[key] = build_env(env_class, source, env_values)
-        env = self._envs[key]
+            self._known[key] = self._checksums.of(self._envs[key])
+        env, env_known = self._envs[key], self._known[key]
+        preset = find_preset(request.preset, task_of(env_class, source, getattr(env, "lineage", ())))
 
         defaults = preset.for_agent(agent_class)
         dictated = env.actors if isinstance(env, HostEnvironment) else None
@@ -169,8 +175,6 @@ class Builder:
                 stacklevel=2,
             )
         hardness = getattr(env, env.hardness_setting, None)
-        network = getattr(agent, "network", None)
-        classes = [agent_class, env_class, *([network] if isinstance(network, type) else [])]
         engine = choose_engine(request.engine, agent, env, self._keep_agents)
         config = Config(
             agent=registry.name_of(agent_class),
@@ -179,18 +183,25 @@ class Builder:
             budget=_budget(request, preset.budget, env),
             engine=engine,
             behaviour=behaviour_of(agent_class, env_class, engine),
-            checksum="-".join(filter(None, [env.checksum, *map(self._code_checksum, classes)])),
             preset=request.preset or "",
             data=env.data,
             hardness_setting="" if hardness is None else f"env.{env.hardness_setting}",
         )
+        agent_known = self._checksums.of(agent)
+        config = with_checksums(config, agent_known, env_known)
+        notes = [*env_known.notes, *agent_known.notes]
+        if preset.borrowed:
+            notes.append(
+                f"The preset {request.preset} has no recipe for {config.env}, so {preset.borrowed} "
+                "was used."
+            )
         if self._out and config.env.startswith("bsuite:") and hasattr(env, "log_dir"):
             folder = Path(env.log_dir or self._out / "bsuite").resolve()
             logs = str(folder / _log_name(config, request))
             env = build_env(env_class, source, env_values | {"log_dir": logs})
         # Unlike the name in `config`, this one keeps the path to any file.
         name = request.env if source is not None else registry.path_of(env_class)
-        setup = Setup(config, agent, env, name if isinstance(name, str) else None)
+        setup = Setup(config, agent, env, name if isinstance(name, str) else None, tuple(notes))
         _check_length(setup)
         return setup
 

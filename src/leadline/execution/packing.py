@@ -1,54 +1,63 @@
-"""Pickling a job so that users' own classes are still JAX trees when they arrive.
+"""A job as bytes, and doing it so that the user's code is as it was in the study's process."""
 
-cloudpickle rebuilds a class empty and then fills it in, which loses its registration as a tree. An
-Equinox module would come out with none of its own fields, and silently run with their defaults.
-"""
-
+import contextlib
 import dataclasses
-import functools
-import io
-from collections.abc import Callable
-from typing import Any
+import os
+import pickle
+import platform
+import threading
+from collections.abc import Callable, Sequence
+from types import ModuleType
 
-import cloudpickle
-import equinox as eqx
-import jax
+from leadline.engines.dispatch import work
+from leadline.engines.job import Done, Run
+from leadline.identity import imports, shipping
 
+Watch = Callable[[float], bool]
 
-def _is_static(field: dataclasses.Field) -> bool:
-    """As Equinox and JAX mark it, or as Flax does."""
-    return field.metadata.get("static", False) or not field.metadata.get("pytree_node", True)
-
-
-def _fill_and_register(fill: Callable[[Any, Any], Any], cls: Any, state: Any) -> None:
-    fill(cls, state)
-    if not jax.tree_util.is_tree_node(cls):
-        fields = dataclasses.fields(cls)
-        data, meta = ([f.name for f in fields if _is_static(f) == kind] for kind in (False, True))
-        jax.tree_util.register_dataclass(cls, data, meta)
+# A process has one `sys.modules`, so its threads take turns with the user's code.
+_turn = threading.Lock()
+_paused: dict[tuple[str, str], dict[str, ModuleType]] = {}  # What unfinished runs have imported.
 
 
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, eqx.Module):
-            # Equinox holds on for ever to a module made by `__new__` alone, data and all.
-            return object.__new__, (type(obj),), vars(obj)
-        reduced = super().reducer_override(obj)
-        if reduced is NotImplemented or not isinstance(obj, type):
-            return reduced
-        if not (jax.tree_util.is_tree_node(obj) and dataclasses.is_dataclass(obj)):
-            return reduced
-        if not issubclass(obj, eqx.Module):
-            return (*reduced[:5], functools.partial(_fill_and_register, reduced[5]))
-        # A module registers itself as it is created, so its fields must be there from the start.
-        _, _, _, namespace, *_ = reduced[1]
-        namespace["__annotations__"] = {field.name: object for field in dataclasses.fields(obj)}
-        for field in dataclasses.fields(obj):
-            namespace[field.name] = eqx.field(default=None, static=_is_static(field))
-        return reduced
+def pack(runs: Sequence[Run], seconds: float) -> bytes:
+    setup = runs[0].setup
+    job = shipping.dumps((runs, seconds), setup.imports.scope)
+    own = setup.imports if setup.config.own else None
+    return pickle.dumps((own, _process(), runs[0].id, job))
 
 
-def pack(job: Any) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file).dump(job)
-    return file.getvalue()
+def work_packed(packed: bytes, watch: Watch = lambda _: False) -> Done:
+    own, sender, run_id, job = pickle.loads(packed)
+    if own is None or sender == _process():
+        return work_here(*pickle.loads(job), watch, copied=True)
+    kept = _paused.pop((own.scope, run_id), {})
+    with _turn, own.in_a_worker(kept) as marks:
+        try:
+            runs, seconds = pickle.loads(job)
+            done = work(runs, seconds, watch)
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(
+                f"{error} on the worker {platform.node()}. A module that is imported inside a "
+                "function is read from the worker's disk: install it there, or import it at the "
+                "top of your file so that it travels."
+            ) from error
+    if kept and done.updates[0].outcome is None:
+        _paused[own.scope, run_id] = kept
+    return dataclasses.replace(done, imports=dict(marks))
+
+
+def work_here(runs: Sequence[Run], seconds: float, watch: Watch, copied: bool = False) -> Done:
+    """In the study's own process, whose modules are left as they are."""
+    setup = runs[0].setup
+    if not setup.config.own or setup.config.engine == "kernel":
+        return work(runs, seconds, watch)
+    if setup.config.engine == "jax" and not copied:
+        # The classes themselves would find what was compiled before their globals changed.
+        with contextlib.suppress(TypeError, pickle.PicklingError):
+            runs = pickle.loads(shipping.dumps(runs, setup.imports.scope))
+    return dataclasses.replace(work(runs, seconds, watch), imports=imports.loaded_marks())
+
+
+def _process() -> tuple[str, int]:
+    return platform.node(), os.getpid()

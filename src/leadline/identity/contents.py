@@ -29,16 +29,23 @@ _CODE = operator.attrgetter(
 
 
 class Contents:
-    """`own` holds the globals of each module of the user's that was reached.
+    """`own` holds the globals of each module of the user's that was reached, among `objects`.
 
     `opaque` names the types of what the values themselves hold and no pickle can show. Keys and
     attributes named `apart_from` are left out. Without `code`, all code counts only by name.
     """
 
-    def __init__(self, *values: Any, apart_from: str | None = None, code: bool = True) -> None:
+    def __init__(
+        self,
+        *values: Any,
+        apart_from: str | None = None,
+        code: bool = True,
+        pickler: Pickler | None = None,
+    ) -> None:
         self.own: dict[str, dict[str, Any]] = {}
         self.opaque: list[str] = []
-        self._apart_from, self._code, self._pickler = apart_from, code, Pickler()
+        self._left_out = {"_cached_spec", *([apart_from, f"_{apart_from}"] if apart_from else ())}
+        self._code, self._pickler = code, pickler or Pickler()
         whole, seen = hashlib.sha256(), dict[int, tuple[int, Any]]()
         waiting: list[tuple[Any, bool]] = [(values, True)]
         while waiting:
@@ -60,6 +67,7 @@ class Contents:
                 text = f"{label}({len(parts)})"
             whole.update(f"{text};".encode(errors="replace"))
         self.checksum = whole.hexdigest()[:32]
+        self.objects = [value for _, value in seen.values()]
 
     def _parts(self, value: Any, held: bool) -> Iterator[Any]:
         """A label, and then what the value is made of."""
@@ -69,7 +77,7 @@ class Contents:
         elif kind in (set, frozenset):
             yield from ("set", *sorted(value, key=repr))
         elif kind is dict:
-            left_out = {self._apart_from or (), "_cached_spec", *_unseeded(value)}
+            left_out = {*self._left_out, *_unseeded(value)}
             yield from ("dict", *(item for item in value.items() if item[0] not in left_out))
         elif kind in (bytes, bytearray):
             yield digest(bytes(value))

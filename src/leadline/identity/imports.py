@@ -61,8 +61,8 @@ class Imports:
     def confirm(self, marks: Mapping[str, str]) -> None:
         """Adds what a job imported, unless it is other code than its fellows' or this machine's."""
         for name, mark in marks.items():
-            expected = self.seen.get(name) or _checksum_on_disk(name)
-            if mark.partition(" ")[0] != expected.partition(" ")[0]:
+            here = _checksum_on_disk(name), modules.loaded_checksum(modules.globals_of(name))
+            if mark.split()[0] not in (self.seen[name].split()[:1] if name in self.seen else here):
                 raise ImportError(
                     f"The run imported another {name} than this study began with. If you edited "
                     "it, run again. On a cluster, give every worker the same copy."
@@ -76,8 +76,7 @@ class Imports:
         The only modules of the user's to be loaded are those in `kept`, which is updated.
         """
         marks, path = _imported.setdefault(self.scope, {}), sys.path.copy()
-        for name in modules.own_modules():
-            del sys.modules[name]
+        hidden = {name: sys.modules.pop(name) for name in modules.own_modules()}
         sys.modules.update(kept)
         sys.path += [folder for folder in self._path if folder not in path]
         importlib.invalidate_caches()
@@ -99,7 +98,8 @@ class Imports:
         finally:
             del SourceFileLoader.exec_module
             sys.path[:] = path
-            kept.update(modules.own_modules())
+            kept |= {name: sys.modules.pop(name) for name in modules.own_modules()}
+            sys.modules.update(hidden)
 
     def _take_variables(self, module: ModuleType) -> str:
         """Gives a module the values to which the study's process has changed its variables."""

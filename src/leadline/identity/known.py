@@ -1,8 +1,7 @@
 """What an agent or an environment is known by, beside its name and settings."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from leadline.identity.contents import Contents
 from leadline.identity.modules import was_edited
@@ -22,12 +21,11 @@ class Known:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, contents: Contents, held: Mapping[str, Any] | None = None) -> Self:
+    def of(cls, contents: Contents) -> Self:
         notes = (
             f"{namespace['__file__']} has changed since it was imported. These runs use it as it "
             "was then."
             for namespace in contents.own.values()
             if was_edited(namespace)
         )
-        each = tuple((name, Contents(value).checksum) for name, value in (held or {}).items())
-        return cls(contents.checksum, each, bool(contents.own), tuple(notes))
+        return cls(contents.checksum, (), bool(contents.own), tuple(notes))

@@ -16,7 +16,8 @@ _INSTALLED = [_STANDARD, *(Path(sysconfig.get_path(name)) for name in ("purelib"
 # Workers have these already, even where they are installed as editable.
 _FRAMEWORKS = ("leadline", "gymnasium", "gymnax", "equinox", "jax", "optax")
 
-_loaded: dict[str, tuple[object, str]] = {}  # Each file's checksum, with the import that read it.
+# A file's checksum, for each import of it. Holding that import's spec keeps its `id` from reuse.
+_loaded: dict[tuple[str, int], tuple[object, str]] = {}
 
 
 @functools.cache
@@ -60,9 +61,9 @@ def loaded_checksum(namespace: Mapping[str, Any]) -> str:
     file, spec = namespace.get("__file__"), namespace.get("__spec__")
     if not isinstance(file, str):
         return ""
-    if file not in _loaded or _loaded[file][0] is not spec:
-        _loaded[file] = spec, file_checksum(file)
-    return _loaded[file][1]
+    if (file, id(spec)) not in _loaded:
+        _loaded[file, id(spec)] = spec, file_checksum(file)
+    return _loaded[file, id(spec)][1]
 
 
 def remember_loaded() -> None:

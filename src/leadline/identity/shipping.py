@@ -30,7 +30,7 @@ _CACHED = type(functools.cache(len))
 _GLOBAL_GENERATORS = {"random": random.seed, "numpy.random": np.random.random_sample}
 
 
-def dumps(value: Any, scope: str | None = None) -> bytes:
+def dumps(value: Any, scope: str | None = None, kind: "type[Pickler] | None" = None) -> bytes:
     """Loading it gives a private copy of the user's classes and of the globals that they use.
 
     Pickles of one `scope` share their classes, and so what was compiled for them. A global that
@@ -38,7 +38,7 @@ def dumps(value: Any, scope: str | None = None) -> bytes:
     """
     by_name: dict[int, str] = {}
     while True:
-        pickler = Pickler(scope, by_name)
+        pickler = (kind or Pickler)(scope, by_name)
         try:
             return pickler.dumps(value)
         except Exception:  # A `__reduce__` is anyone's code.

@@ -1,0 +1,264 @@
+"""A stored run is reused only for the code that made it. These use only the public interface."""
+
+import importlib
+import itertools
+import types
+from pathlib import Path
+
+import gymnasium
+import pytest
+
+import leadline
+
+GAME = """
+import importlib, importlib.util, pathlib, threading, types, gymnasium
+{top}
+class Game(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None): return 0, {{}}
+    def step(self, action):
+        {step}
+        return 0, float(pay), True, False, {{}}
+gymnasium.register("Own-v0", Game)
+"""
+ID = "gymnasium:game:Own-v0"
+BY_PATH = (
+    "spec = importlib.util.spec_from_file_location('x', 'scripts/pay.py'); "
+    "x = importlib.util.module_from_spec(spec); spec.loader.exec_module(x); pay = x.PAY"
+)
+
+
+def game(step, top=""):
+    return {"game.py": GAME.format(top=top, step=step)}
+
+
+def run(env=ID, agent="toys:Drifter", **more):
+    results = leadline.run(agent, env, **{"steps": 4, "workers": 1, "progress": False} | more)
+    assert not results.errors
+    return results
+
+
+def reused_and_score(*arguments, **more):
+    results = run(*arguments, **more)
+    return results.reused, results.score
+
+
+EDITS = {
+    "namespace": game("pay = C.pay", "C = types.SimpleNamespace(pay=1.0)"),
+    "object": game("pay = C.pay", "class Config: pass\nC = Config(); C.pay = 1.0"),
+    "data file": game("pay = P.read_text()", "P = pathlib.Path('pay.txt')") | {"pay.txt": "1.0"},
+    "import in a method": game("from helper import f; pay = f()")
+    | {"helper.py": "def f(): return 1.0"},
+}
+MORE_EDITS = {
+    "importlib, transitively": game("pay = importlib.import_module('pkg.first').PAY")
+    | {"pkg/__init__.py": "", "pkg/first.py": "from .last import PAY", "pkg/last.py": "PAY = 1.0"},
+    "folders that are no packages": game("from a.b.c import PAY as pay")
+    | {"a/b/c.py": "PAY = 1.0"},
+    "by its path": game(BY_PATH) | {"scripts/pay.py": "PAY = 1.0"},
+    "beside what cannot be pickled": game("pay = helper.f()", "import helper")
+    | {"helper.py": "import sqlite3\nDB = sqlite3.connect('')\ndef f(): return DB and 1.0"},
+}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        *(pytest.param(files, id=name) for name, files in EDITS.items()),
+        *(pytest.param(f, id=name, marks=pytest.mark.slow) for name, f in MORE_EDITS.items()),
+    ],
+)
+def test_an_edited_reward_makes_a_new_run_and_task(project, files):
+    project.write(files)
+    (edited,) = (name for name, text in files.items() if "1.0" in text)
+    scores = []
+    for old, new in [("1.0", "1.0"), ("1.0", "2.0"), ("2.0", "2.0"), ("2.0", "1.0")]:
+        project.edit(edited, old, new)
+        project.restart()
+        scores.append(reused_and_score())
+
+    assert scores == [(0, 1), (0, 2), (1, 2), (1, 1)]
+    assert leadline.load("leadline-results")["env_checksum"].nunique() == 2
+
+
+WAGE = """
+import toys, types
+from leadline import Step
+C = types.SimpleNamespace(pay=1.0)
+class Wage(toys.Pension):
+    def step(self, layout, state, action, key):
+        import helper
+        return state, Step(0, C.pay * helper.PAY, terminated=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_keeps_nothing_that_it_compiled_for_older_code(project):
+    project.write({"wage.py": WAGE, "helper.py": "PAY = 1"})
+    scores = [reused_and_score("wage:Wage", seeds=n) for n in (1, 2)]
+    importlib.import_module("wage").C.pay = 2.0
+    scores.append(reused_and_score("wage:Wage"))
+    project.edit("helper.py", "1", "3")
+    scores += [reused_and_score("wage:Wage", seeds=2, out=out) for out in ("b", "leadline-results")]
+
+    assert scores == [(0, 1), (1, 1), (0, 2), (0, 6), (0, 6)]
+
+
+def test_a_helper_that_a_method_imports_may_be_changed_in_memory(project):
+    project.write(game("import helper; pay = helper.C['pay']") | {"helper.py": "C = {'pay': 1}"})
+    scores = [reused_and_score()]
+    helper = importlib.import_module("helper")
+    scores.append(reused_and_score())
+    helper.C["pay"] = 2
+    scores += [reused_and_score(), reused_and_score()]
+    project.restart()
+
+    assert [*scores, reused_and_score()] == [(0, 1), (1, 1), (0, 2), (1, 2), (1, 1)]
+
+
+def test_code_edited_after_its_import_is_never_reused_for_the_new_text(project):
+    project.write(game("pay = C.pay", "C = types.SimpleNamespace(pay=1.0)"))
+    importlib.import_module("game")
+    project.edit("game.py", "1.0", "2.0")
+    stale = reused_and_score()
+    project.restart()
+
+    assert [stale, reused_and_score()] == [(0, 1), (0, 2)]
+
+
+def test_a_method_edited_after_its_import_is_never_reused_for_the_new_text(project):
+    project.write(game("pay = 1.0"))
+    importlib.import_module("game")
+    project.edit("game.py", "1.0", "2.0")
+    stale = reused_and_score()
+    project.restart()
+
+    assert [stale, reused_and_score()] == [(0, 1), (0, 2)]
+
+
+def test_module_state_lasts_for_a_run_and_no_longer(project):
+    counter = "N = 0\ndef count():\n    global N; N += 1"
+    step = "import late; late.count(); early.count(); pay = late.N + early.N"
+    project.write(game(step, "import early") | {"early.py": counter, "late.py": counter})
+    study = {"agent": "toys:Drifter", "env": ID, "seeds": 2, "steps": 9}
+
+    first, second = (leadline.sweep(study, workers=1, checkpoint_seconds=0) for _ in range(2))
+
+    assert first.table()["score"].tolist() == [10, 10]  # The mean of 2, 4, ..., 18.
+    assert second.reused == 2
+
+
+class Paying(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(self.pay()), True, False, {}
+
+
+class InAConfig(Paying):
+    def __init__(self, n):
+        self.config = types.SimpleNamespace(n=n)
+
+    def pay(self):
+        return self.config.n
+
+
+class AsAPath(Paying):
+    def __init__(self, n):
+        self.file = Path(f"{n}.txt")
+
+    def pay(self):
+        return self.file.stem
+
+
+class Reassigned(Paying):
+    def __init__(self, n):
+        self.level = n
+
+    def step(self, action):
+        self.level = self.level + 0
+        return 0, float(self.level), True, False, {}
+
+
+class Plain(Paying):
+    def __init__(self, n):
+        self.n = n
+
+    def pay(self):
+        return self.n
+
+
+@pytest.mark.parametrize("kind", [InAConfig, AsAPath, Reassigned])
+def test_instances_that_hold_different_things_are_different_runs(project, kind):
+    assert [reused_and_score(kind(n)) for n in (1, 5, 1)] == [(0, 1), (0, 5), (1, 1)]
+
+
+def test_instances_with_different_attributes_are_different_tasks(project):
+    for n, bias in [(1, 0.1), (5, 0.9)]:
+        run(Plain(n), settings={"agent.bias": bias})
+
+    runs = leadline.load("leadline-results")
+
+    assert (runs["env_checksum"].nunique(), runs["agent_checksum"].nunique()) == (2, 1)
+
+
+def test_an_instance_that_cannot_be_compared_is_reused_only_by_name(project):
+    def streaming(n):
+        env = Plain(n)
+        env.stream = (n for n in itertools.count())
+        return env
+
+    unnamed = [run(streaming(1)) for _ in range(2)]
+    named = [run(streaming(1), settings={"env.name": name}).reused for name in "aab"]
+
+    assert unnamed[1].reused == 0 and any("env.name" in note for note in unnamed[1].notes)
+    assert named == [0, 1, 0]
+    with pytest.raises(leadline.InputError, match="Two instances"):
+        leadline.estimate({"agent": "dqn", "env": [Plain(1), Plain(2)], "set": {"env.name": "a"}})
+
+
+def test_fresh_trains_again_keeps_the_old_runs_apart_and_is_then_reused(project, capsys):
+    project.write(game("pay = pathlib.Path('pay' + '.txt'[:4]).read_text()") | {"pay.txt": "1"})
+    run()
+    project.write({"pay.txt": "2"})
+    stale = run(progress=True)
+    study = {"agent": "toys:Drifter", "env": ID, "steps": 4}
+
+    assert (stale.reused, stale.score) == (1, 1)
+    assert "--fresh" in stale.notes[-1] and "--fresh" in capsys.readouterr().err
+    assert [leadline.estimate(study, fresh=flag).to_do for flag in (True, False)] == [1, 0]
+    assert [reused_and_score(fresh=True), reused_and_score(seeds=2)] == [(0, 2), (1, 2)]
+    tasks = leadline.load("leadline-results").groupby("env_checksum")["score"].agg(list)
+    assert sorted(tasks) == [[1], [2, 2]]
+
+
+BREAKS = "import helper; pay = helper.PAY; self.n = getattr(self, 'n', 0) + 1; helper.check(self.n)"
+HELPER = "import os\nPAY = 1\ndef check(n): assert n < 150 or os.path.exists('go' + 'on')"
+
+
+@pytest.mark.parametrize("then", ["resume", "edit", "fresh"])
+def test_a_checkpoint_is_continued_only_by_the_code_that_made_it(project, then):
+    project.write(game(BREAKS) | {"helper.py": HELPER})
+    study = {"agent": "toys:Drifter", "env": ID, "steps": 200}
+    assert leadline.sweep(study, workers=1, checkpoint_seconds=0).failed == 1
+    project.write({"goon": ""})
+    project.edit("helper.py", "PAY = 1", "PAY = 2" if then == "edit" else "PAY = 1")
+
+    results = leadline.sweep(study, workers=1, fresh=then == "fresh")
+
+    assert (results.env_steps < 200, results.score) == (then == "resume", 1 + (then == "edit"))
+    assert leadline.sweep(study).reused == 1
+
+
+def test_a_helper_that_changes_during_a_study_fails_the_later_runs(project):
+    step = "import helper; pay = helper.PAY; pathlib.Path('helper' + '.py'[:3]).write_text('PAY=2')"
+    project.write(game(f"pay = 0\n        if hasattr(self, 'n'): {step}\n        self.n = 1"))
+    project.write({"helper.py": "PAY=1"})
+
+    results = leadline.run("toys:Drifter", ID, steps=4, seeds=2, workers=1, progress=False)
+
+    assert results.failed and "another helper" in results.errors[0]
+    assert results.table()["score"].nunique() <= 1
