@@ -13,7 +13,9 @@ import leadline
 from leadline.config.setups import Builder
 from leadline.core.settings import left_unrecorded
 from leadline.engines.dispatch import work
+from leadline.engines.host.stepper import Stepper
 from leadline.engines.job import Run
+from leadline.engines.trees import under
 from leadline.store.folder import Store
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
@@ -47,7 +49,19 @@ def test_runs_open_and_keep_their_identities(store):
     assert (runs["status"] == "missing").sum() == 1
 
 
-@pytest.mark.parametrize("engine", ["kernel", "jax", "host"])
+def test_a_checkpoint_of_format_1_on_a_python_environment_still_holds_its_agent():
+    """Its run seeded every episode anew, which was a fault, so no command asks for it again."""
+    request = expected(FIXTURES[0])["checkpoints"]["host"]
+    saved = Store(FIXTURES[0]).checkpoint("host")
+    stepper = Stepper(stored_setup(**request).agent, 0)
+
+    stepper.begin(under("state/agent", saved))
+
+    assert 0 < stepper.round == stepper.save()["learner/replay/added"] < request["steps"]
+    assert stepper.save().keys() <= under("state/agent", saved).keys()
+
+
+@pytest.mark.parametrize("engine", ["kernel", "jax"])
 def test_checkpoints_continue(store, engine):
     request = expected(store)["checkpoints"][engine]
     saved = Store(store).checkpoint(engine)

@@ -217,7 +217,8 @@ def test_putting_off_the_host_engines_calls_changes_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1", "CliffWalking-v1"])
-def test_unusual_spaces_and_endless_episodes_finish(name):
+def test_unusual_spaces_and_endless_episodes_finish(name, monkeypatch):
+    monkeypatch.setattr("leadline.envs.gymnasium.environment.FALLBACK_LIMIT", 1000)
     (outcome,) = outcomes(setup_for(Drifter, f"gymnasium:{name}", episodes=3))
 
     assert (outcome.status, outcome.episodes_done) == (Status.FINISHED, 3)

@@ -121,17 +121,17 @@ def test_a_kept_agent_is_scored_on_the_map_that_it_learnt(tmp_path):
     assert leadline.Explorer.load(kept.agents[best]).q_values(0).mean.max() > 0.9
 
 
-def test_evaluation_finishes_where_episodes_never_end(tmp_path):
+def test_evaluation_finishes_where_episodes_never_end_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("leadline.envs.gymnasium.environment.FALLBACK_LIMIT", 1000)
     env = gymnasium.make("CliffWalking-v1")
     leadline.Explorer("toys:Drifter", env.observation_space, env.action_space).save(
         tmp_path / "a.npz"
     )
 
     # Its greedy action is always up, into the wall.
-    assert (
-        leadline.evaluate(tmp_path / "a.npz", "gymnasium:CliffWalking-v1", episodes=2).score
-        == -1000
-    )
+    scored = leadline.evaluate(tmp_path / "a.npz", "gymnasium:CliffWalking-v1", episodes=2)
+    assert (scored.score, scored.episodes) == (-1000, 1)
+    assert "did not end by itself" in scored.notes[-1]
 
 
 def test_bsuite_logs_go_in_the_store(tmp_path):

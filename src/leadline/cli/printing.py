@@ -40,13 +40,20 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
+def _raw_return(result: Any) -> None:
+    if result.raw_return is not None:
+        echo(f"Mean raw return {result.raw_return:.4g}, as RecordEpisodeStatistics reports it.")
+
+
 def results(done: Any) -> None:
+    found = f"{done.discovered:,} discovered" if done.success_defined else "success undefined"
     echo(
         f"{done.runs:,} runs on the {done.engine} engine: {done.reused:,} reused, "
-        f"{done.discovered:,} discovered, {done.diverged:,} diverged."
+        f"{found}, {done.diverged:,} diverged."
     )
     if done.score is not None:
         echo(f"Mean return {done.score:.4g}; over the last tenth, {number(done.final_return)}.")
+    _raw_return(done)
     if done.learnt is not None:
         after = f", after a mean of {done.episodes_to_learn:,.0f} episodes" if done.learnt else ""
         echo(f"{done.learnt:,} learnt{after}.")
@@ -125,8 +132,11 @@ def evaluation(result: Any) -> None:
         f"Mean return {result.score:.4g} over {result.episodes:,} episodes "
         f"(95% interval {interval(result.score_interval, 3)})."
     )
+    _raw_return(result)
     if result.success_rate:
         echo(f"It found the goal in {result.success_rate:.0%} of them.")
+    for note in result.notes:
+        echo(f"Note: {note}")
 
 
 def _typed(value: Any) -> str:

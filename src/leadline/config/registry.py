@@ -59,13 +59,26 @@ def find_class(given: object, kind: str, base: Any, named: dict[str, str]) -> ty
         found = _import_class(given, kind)
     if not (isinstance(found, type) and issubclass(found, base)):
         wanted = (base[0] if isinstance(base, tuple) else base).__name__
-        hint = " For Gymnasium, give an instance or gymnasium:ID." if kind == "environment" else ""
+        hint = " For Gymnasium, give a function or gymnasium:ID." if kind == "environment" else ""
         raise InputError(f"The {kind} {given!r} must be a subclass of {wanted}.{hint}")
     if inspect.isabstract(found):
         missing = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
         raise InputError(f"The {kind} {found.__name__} must define: {missing}.")
     send_by_value(sys.modules.get(found.__module__))
     return found
+
+
+def is_gymnasium_class(given: object) -> bool:
+    return isinstance(given, type) and any(
+        base.__module__.startswith("gymnasium.") for base in given.__mro__
+    )
+
+
+def find_maker(path: str) -> Any:
+    """The function or Gymnasium class that `module:name` leads to, if it leads to either."""
+    found = None if path in _MOVED else _import_class(path, "environment")
+    is_function = callable(found) and not isinstance(found, type)
+    return found if is_function or is_gymnasium_class(found) else None
 
 
 def search_working_folder() -> None:
@@ -88,7 +101,7 @@ def _import_class(path: str, kind: str) -> object:
     importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name)
-    except Exception as error:  # It is the user's code, and may fail in any way.
+    except (Exception, SystemExit) as error:  # It is the user's code, and may fail in any way.
         raise InputError(
             f"The {kind} {path!r} cannot be imported: {type(error).__name__}: {error}. "
             "Give a name that `leadline list` shows, module:Class, or file.py:Class."
@@ -98,7 +111,7 @@ def _import_class(path: str, kind: str) -> object:
             f"{file} has the same name as {module.__file__ or module_name}. Rename it."
         )
     if not hasattr(module, class_name):
-        classes = (name for name, value in vars(module).items() if isinstance(value, type))
+        classes = (name for name, value in vars(module).items() if callable(value))
         raise unknown(f"class in {module.__file__},", class_name, classes)
     return getattr(module, class_name)
 

@@ -73,7 +73,9 @@ def find_env(given: Any) -> tuple[type, Any]:
             return cls, source
         if not colon and given not in registry.ENVS:
             raise unknown("environment", given, [*registry.ENVS, *registry.FAMILIES])
-    elif not isinstance(given, type):
+    if isinstance(given, str) and ":" in given and (maker := registry.find_maker(given)):
+        given = maker
+    if not isinstance(given, str | type) or registry.is_gymnasium_class(given):
         if isinstance(given, Problem):
             raise InputError(
                 f"Pass the class {type(given).__name__} and its settings, not an instance."
@@ -137,6 +139,7 @@ class Builder:
     def __init__(self, out: Path | None = None, keep_agents: bool = False) -> None:
         self._out, self._keep_agents = out, keep_agents
         self._envs: dict[Any, Problem] = {}
+        self._has_success: dict[Any, bool] = {}
         self._code_checksum = functools.cache(registry.code_checksum)
 
     @staticmethod
@@ -151,6 +154,7 @@ class Builder:
         key = env_class, source if isinstance(source, str) else id(source), repr(env_values)
         if key not in self._envs:
             self._envs[key] = build_env(env_class, source, env_values)
+            self._has_success[key] = self._envs[key].has_success
         env = self._envs[key]
 
         defaults = preset.for_agent(agent_class)
@@ -182,6 +186,7 @@ class Builder:
             checksum="-".join(filter(None, [env.checksum, *map(self._code_checksum, classes)])),
             preset=request.preset or "",
             data=env.data,
+            has_success=self._has_success[key],
             hardness_setting="" if hardness is None else f"env.{env.hardness_setting}",
         )
         if self._out and config.env.startswith("bsuite:") and hasattr(env, "log_dir"):
@@ -190,9 +195,26 @@ class Builder:
             env = build_env(env_class, source, env_values | {"log_dir": logs})
         # Unlike the name in `config`, this one keeps the path to any file.
         name = request.env if source is not None else registry.path_of(env_class)
-        setup = Setup(config, agent, env, name if isinstance(name, str) else None)
+        setup = Setup(config, agent, env, name if isinstance(name, str) else None, env.notes)
+        if request.until_discovery:
+            require_success(setup, "until_discovery")
         _check_length(setup)
         return setup
+
+
+def require_success(setup: Setup, purpose: str) -> Setup:
+    if not setup.config.has_success:
+        kind, remedy = type(setup.env), "Give its Step a `success`"
+        if "success_return" in settings_of(kind):
+            remedy = "Set env.success_return to the return that counts as one"
+        elif kind.__module__.startswith("leadline."):
+            remedy = "Leave it out"
+        if kind is registry.family("gymnasium"):
+            remedy += ', or have the environment report info["is_success"]'
+        raise InputError(
+            f"{purpose} needs a success to find, but {setup.config.env} signals none. {remedy}."
+        )
+    return setup
 
 
 def _log_name(config: Config, request: Request) -> str:
@@ -216,7 +238,8 @@ def _env_name(given: Any, env: Any) -> str:
         return f"table:{Path(given.removeprefix('table:')).name}"
     if isinstance(given, str) and registry.family(given.partition(":")[0]):
         return given
-    return registry.name_of(type(env)) if isinstance(given, str | type) else f"gymnasium:{env.name}"
+    made = type(env) is registry.family("gymnasium")
+    return f"gymnasium:{env.name}" if made else registry.name_of(type(env))
 
 
 def _budget(request: Request, preset: Budget | None, env: Problem) -> Budget:

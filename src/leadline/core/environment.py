@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
+from leadline.core.keys import stream
 from leadline.core.task import Task
 
 
@@ -64,6 +67,16 @@ class Problem(eqx.Module):
         return None
 
     @property
+    def has_success(self) -> bool:
+        """Whether any step can be a success. If none can, discovery is undefined."""
+        return True
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What had to be assumed to run it."""
+        return ()
+
+    @property
     def checksum(self) -> str:
         """Identifies any data or code that the name and settings do not."""
         return ""
@@ -76,6 +89,20 @@ class Problem(eqx.Module):
 
 class Environment(Problem):
     """An environment written in JAX. It never resets itself, and every episode must end."""
+
+    @property
+    def has_success(self) -> bool:
+        """Unless `step` leaves `success` at its default."""
+
+        def sets_it(key: PRNGKeyArray) -> bool:
+            layout = self.layout(key)
+            state, _ = jax.tree.map(jnp.asarray, self.reset(layout, key))
+            return self.step(layout, state, jnp.int32(0), key)[1].success is not False
+
+        try:
+            return eqx.filter_eval_shape(lambda: sets_it(stream(0, "layout")))
+        except (Exception, SystemExit):  # A run will meet the same fault, and report it.
+            return True
 
     def layout(self, key: PRNGKeyArray) -> Any:
         """Draws whatever stays fixed for a whole run, such as a map."""
@@ -119,24 +146,35 @@ class Advance(NamedTuple):
     first: np.ndarray
 
 
+Normalisers = dict[str, dict[str, Any]]  # The `mean` and `var` under each attribute's name.
+
+
 class Simulator(abc.ABC):
-    """The running copies of a Python environment, one per actor."""
+    """The running copies of a Python environment, one per actor, for the whole of one run."""
 
     @abc.abstractmethod
     def start(self) -> np.ndarray:
-        """Begins the first episodes, and returns their observations."""
+        """Seeds the copies, begins their first episodes, and returns the observations."""
 
     @abc.abstractmethod
     def step(self, actions: np.ndarray) -> Advance:
         """Takes one action per actor, and begins new episodes where the old ones end."""
 
-    def save(self) -> dict[str, np.ndarray]:
-        """Plain arrays from which `restore` can continue. Needed only if `resumable`."""
-        raise NotImplementedError
+    @abc.abstractmethod
+    def drain(self) -> dict[str, tuple[float, int]]:
+        """Its own diagnostics since the last call: each one's total, and its count of values."""
 
-    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        """Takes the place of `start`, and returns to the state in which `save` was called."""
-        raise NotImplementedError
+    @abc.abstractmethod
+    def notes(self) -> list[str]:
+        """What it has cut short or had to assume so far."""
+
+    @abc.abstractmethod
+    def normalisers(self) -> Normalisers:
+        """The running statistics by which its wrappers scale observations or rewards."""
+
+    @abc.abstractmethod
+    def freeze(self, normalisers: Normalisers) -> None:
+        """Before `start`, makes its wrappers scale by these statistics for good."""
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -156,14 +194,10 @@ class HostEnvironment(Problem):
         return True
 
     @property
-    def resumable(self) -> bool:
-        """Whether its simulators can save and restore themselves."""
-        return False
-
-    @property
     def portable(self) -> bool:
-        """Whether several runs may use it at once, and in other processes."""
+        """Whether each run can have a simulator of its own, in any process."""
         return True
 
     @abc.abstractmethod
-    def open(self, seed: int, actors: int) -> Simulator: ...
+    def open(self, seed: int, actors: int) -> Simulator:
+        """It may seed the global random generators, so call it inside an `OwnGlobalRandom`."""

@@ -8,6 +8,7 @@ from leadline.engines.host.engine import HostTrainer
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Done, Run
 from leadline.engines.kernel.adapters import declined_because
+from leadline.engines.trainer import Trainer
 from leadline.errors import InputError, unknown
 
 ENGINES = ("auto", "kernel", "jax", "host")
@@ -36,10 +37,16 @@ def work(
     runs: Sequence[Run], seconds: float, watch: Callable[[float], bool] = lambda _: False
 ) -> Done:
     """Advances runs of one shape for about so many seconds. See `Trainer.work`."""
-    engine = runs[0].setup.config.engine
+    try:
+        return _trainer_for(runs[0].setup.config.engine)(runs).work(seconds, watch)
+    except SystemExit as error:
+        raise RuntimeError(f"The environment or agent called sys.exit({error.code!r}).") from error
+
+
+def _trainer_for(engine: str) -> type[Trainer]:
     if engine == "kernel":
         # Importing Numba takes a second, which workers on the other engines need not spend.
         from leadline.engines.kernel.engine import KernelTrainer
 
-        return KernelTrainer(runs).work(seconds, watch)
-    return (JaxTrainer if engine == "jax" else HostTrainer)(runs).work(seconds, watch)
+        return KernelTrainer
+    return JaxTrainer if engine == "jax" else HostTrainer

@@ -62,6 +62,7 @@ class Update:
     outcome: Outcome | None = None
     saved: Arrays | None = None
     agent: Arrays | None = None
+    notes: tuple[str, ...] = ()  # So far, of a run that goes on.
 
 
 @dataclass(frozen=True)

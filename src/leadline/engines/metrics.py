@@ -50,6 +50,10 @@ class RunMetrics:
         self.discovery: tuple[int, int] | None = None
         self.seconds = 0.0
         self.diverged = False
+        self.notes: tuple[str, ...] = ()
+
+    def note(self, *sentences: str) -> None:
+        self.notes = tuple(dict.fromkeys([*self.notes, *sentences]))
 
     @property
     def env_steps(self) -> int:
@@ -159,6 +163,8 @@ class RunMetrics:
             metrics |= self._milestones.metrics(cut_short=status != Status.FINISHED)
         metrics = {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
         score, final_return = metrics.pop("mean_return", None), metrics.pop("final_return", None)
+        if status == Status.FINISHED and not self.episodes:
+            self.note("No episode ended within the budget, so there is no score.")
         step, episode = self.discovery or (None, None)
         return Outcome(
             status=status,
@@ -172,6 +178,7 @@ class RunMetrics:
             metrics=metrics,
             curves=curves,
             seconds=self.seconds,
+            notes=self.notes,
         )
 
     def save(self) -> Arrays:
@@ -179,6 +186,7 @@ class RunMetrics:
             "counts": np.array([self.round, self.episodes, self.updates]),
             "discovery": np.array(self.discovery or (), np.int64),
             "seconds": np.array(self.seconds),
+            **({"notes": np.array(self.notes)} if self.notes else {}),
             **{f"sums/{name}": sums for name, sums in self._sums.items()},
             **(self._milestones.save() if self._milestones else {}),
         }
@@ -187,6 +195,7 @@ class RunMetrics:
         self.round, self.episodes, self.updates = saved["counts"].tolist()
         self.discovery = tuple(saved["discovery"].tolist()) or None
         self.seconds = float(saved["seconds"])
+        self.note(*map(str, saved.get("notes", ())))
         if self._milestones:
             self._milestones.restore(saved)
         sums = (name for name in saved if name.startswith("sums/"))

@@ -14,6 +14,7 @@ from leadline.core.agent import Agent, Clock, Stats
 from leadline.core.keys import stream
 from leadline.core.task import Task
 from leadline.core.transition import Transition
+from leadline.errors import InputError
 
 
 class AgentState(NamedTuple):
@@ -71,6 +72,12 @@ def select_actions(
 
     actors, actions, stats = jax.vmap(act)(state.actors, obs, first, jr.split(key, agent.actors))
     return actors, actions.astype(jnp.int32), summed(stats)
+
+
+def stray_action(action: int, count: int) -> InputError:
+    return InputError(
+        f"The agent chose the action {action}, but they run from 0 to {count - 1}. Correct its act."
+    )
 
 
 def observe(

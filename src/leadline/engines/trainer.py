@@ -42,6 +42,7 @@ class Trainer(abc.ABC):
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
+        self.watch: Callable[[float], bool] = lambda _: False
         self.metrics = [RunMetrics(run.setup) for run in runs]
         self.paths = [_optimal_path(run) for run in runs if run.setup.config.budget.milestones]
 
@@ -75,6 +76,10 @@ class Trainer(abc.ABC):
     def can_pause(self) -> bool:
         return True
 
+    def notes(self) -> list[str]:
+        """What the environment has had cut short or assumed."""
+        return []
+
     def close(self) -> None:  # noqa: B027
         """Releases whatever `begin` opened."""
 
@@ -83,7 +88,7 @@ class Trainer(abc.ABC):
 
         `watch` is told the progress after each chunk, and returns whether to stop at once.
         """
-        started = time.perf_counter()
+        started, self.watch = time.perf_counter(), watch
         try:
             self._resume()
             before = [(metrics.env_steps, metrics.member_updates) for metrics in self.metrics]
@@ -110,6 +115,7 @@ class Trainer(abc.ABC):
         saved = [run.saved for run in self.runs if run.saved is not None]
         for metrics, arrays in zip(self.metrics, saved, strict=False):
             metrics.restore(under("metrics", arrays))
+        self.watch(self.metrics[0].progress)  # Compiling is over.
         self.begin([under("state", arrays) for arrays in saved] or None)
 
     def _advance(self) -> None:
@@ -139,10 +145,11 @@ class Trainer(abc.ABC):
         metrics = self.metrics[index]
         work = metrics.env_steps - steps_before, metrics.member_updates - updates_before
         if metrics.status is not None:
+            metrics.note(*self.notes())
             outcome = metrics.outcome(self.coverage(index))
             agent = self.agent_state(index) if self.runs[index].keep_agent else None
             return Update(1.0, *work, outcome.curves, outcome=outcome, agent=agent)
         saved = None
         if self.can_pause:
             saved = nest("metrics", metrics.save()) | nest("state", self.save(index))
-        return Update(metrics.progress, *work, metrics.curves(), saved=saved)
+        return Update(metrics.progress, *work, metrics.curves(), saved=saved, notes=metrics.notes)

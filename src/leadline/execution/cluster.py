@@ -1,34 +1,58 @@
 """Where jobs run on a Dask cluster. Everything travels with the job, so no files are shared."""
 
+import collections
+import concurrent.futures
+import contextlib
+import hashlib
 import os
+import sys
+import threading
+import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
+from leadline.core.packing import pack
 from leadline.engines.dispatch import work
+from leadline.engines.host.simulation import abandon_paused
 from leadline.engines.job import Done, Run
 from leadline.errors import InputError, import_extra
-from leadline.execution import costs
-from leadline.execution.packing import pack
-from leadline.execution.process import ONE_THREAD, xla_flags
-from leadline.execution.workers import Pool, Watch
+from leadline.execution.process import ONE_THREAD, WorkerDied, xla_flags
+from leadline.execution.workers import Pool, Watch, is_resident
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS, _POLL_SECONDS, _REMINDER_SECONDS = 10, 0.5, 300
+_MOST_RESIDENTS, _MOST_LOSSES = 4096, 3
+_LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "numba", "numpy", "gymnasium", "cloudpickle")
+
+
+def _software() -> dict[str, str]:
+    """All that decides what a job computes, as it is when this module is imported."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
+    code = hashlib.sha256("".join(file.read_text("utf-8") for file in files).encode()).hexdigest()
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    own = {"Leadline": f"{version('leadline')} (code {code[:8]})", "Python": python}
+    return own | {name: version(name) for name in _LIBRARIES}
+
+
+SOFTWARE = _software()
 
 
 class ClusterLost(ConnectionError):
     pass
 
 
-def _work_remotely(job: bytes, expected_version: str) -> Done:
-    if version("leadline") != expected_version:
-        raise RuntimeError(
-            f"This worker has Leadline {version('leadline')}, not {expected_version}."
-        )
+def _work_remotely(job: bytes, expected: dict[str, str]) -> Done:
+    for name, ours in expected.items():
+        if (theirs := SOFTWARE.get(name)) != ours:
+            raise InputError(
+                f"A Dask worker has {name} {theirs}, but this machine has {ours}, so their results "
+                "could differ. Install the same on both, and start the workers again."
+            )
     # XLA reads these when it starts, which on a fresh worker is yet to happen.
     os.environ.setdefault("PJRT_NPROC", ONE_THREAD["PJRT_NPROC"])
     os.environ["XLA_FLAGS"] = xla_flags()
@@ -47,39 +71,98 @@ class ClusterPool(Pool):
                 f"No Dask scheduler answers at {address!r} ({error}). Start one with "
                 "`dask scheduler`, and give the address that it prints."
             ) from None
+        # Scattering, which Dask suggests instead, would lose the job along with its worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
         self._address = address
         self._executor = self._client.get_executor(pure=False)
+        self._threads = concurrent.futures.ThreadPoolExecutor(_MOST_RESIDENTS)
+        self._stopping, self._lock = threading.Event(), threading.Lock()
+        self._homes: dict[str, str] = {}  # The worker that holds each resident run.
+        self._known: dict[str, dict[str, Any]] = {}
 
     def _workers(self) -> list[dict[str, Any]]:
-        try:
+        with contextlib.suppress(OSError):
             if self._client.status == "running":
-                return list(self._client.scheduler_info(n_workers=-1)["workers"].values())
-        except OSError:
-            pass
+                self._known = dict(self._client.scheduler_info(n_workers=-1)["workers"])
+                return list(self._known.values())
         raise ClusterLost(
             f"The Dask scheduler at {self._address} stopped answering. Finished runs are safe, "
             "and the same command will continue."
         )
 
+    def await_workers(self, announce: Callable[[str], None]) -> bool:
+        polls = 0
+        while not self._workers():
+            if polls % (_REMINDER_SECONDS / _POLL_SECONDS) == 0:
+                announce(f"The Dask scheduler at {self._address} has no workers. Waiting for one.")
+            polls += 1
+            time.sleep(_POLL_SECONDS)
+        return polls > 0
+
     @property
     def slots(self) -> int:
-        """Workers come and go. With none, one job waits at the scheduler for the first."""
+        """Workers come and go."""
         return max(sum(worker["nthreads"] for worker in self._workers()), 1)
 
     @property
     def memory(self) -> int:
-        limits = [worker["memory_limit"] for worker in self._workers()]
-        return max(filter(None, limits), default=costs.machine_bytes())
+        """This machine's own says nothing of the workers', so without theirs there is no limit."""
+        limits = [worker["memory_limit"] or sys.maxsize for worker in self._workers()]
+        return max(limits, default=sys.maxsize)
 
     def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
         if not getattr(runs[0].setup.env, "portable", True):
-            raise InputError("A live environment cannot go to a cluster. Give its Gymnasium ID.")
-        with warnings.catch_warnings():
-            # Scattering, which Dask suggests instead, would lose the job along with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            job = pack((runs, seconds))
-            return self._executor.submit(_work_remotely, job, version("leadline"))
+            raise InputError(
+                "This environment cannot be copied, so it cannot go to a cluster. Give its "
+                "Gymnasium ID, or a function that makes it."
+            )
+        job = pack((runs, seconds))
+        if is_resident(runs[0]):
+            return self._threads.submit(self._at_home, runs[0].id, job)
+        return self._executor.submit(_work_remotely, job, SOFTWARE)
+
+    def _home_of(self, run_id: str) -> str | None:
+        """The run's worker if that still lives, and otherwise the one with the most room."""
+        with self._lock:
+            workers = self._known
+            if self._homes.get(run_id) not in workers:
+                if not workers:
+                    return None
+                load = collections.Counter(self._homes.values())
+                self._homes[run_id] = min(workers, key=lambda w: load[w] / workers[w]["nthreads"])
+            return self._homes[run_id]
+
+    def _at_home(self, run_id: str, job: bytes) -> Done:
+        """Dask would wait for ever for a named worker that is lost, so this moves the run."""
+        paused = False
+        try:
+            for _ in range(_MOST_LOSSES):
+                while (home := self._home_of(run_id)) is None:
+                    self._pause()
+                task = self._client.submit(_work_remotely, job, SOFTWARE, workers=home, pure=False)
+                while home in self._known:
+                    with contextlib.suppress(TimeoutError):
+                        task.exception(_POLL_SECONDS)  # Returns once the task has ended.
+                        done = task.result(_CONNECT_SECONDS)
+                        paused = done.updates[0].outcome is None
+                        return done
+                    self._pause(0)
+                task.cancel()
+            raise WorkerDied(f"{_MOST_LOSSES} workers in turn were lost in the middle of this run.")
+        finally:
+            if not (paused or self._stopping.is_set()):
+                with self._lock:
+                    self._homes.pop(run_id, None)
+
+    def _pause(self, seconds: float = _POLL_SECONDS) -> None:
+        if self._stopping.wait(seconds):
+            raise concurrent.futures.CancelledError
 
     def close(self) -> None:
+        self._stopping.set()
+        self._threads.shutdown(cancel_futures=True)
         self._executor.shutdown(wait=False)
+        if self._homes:
+            with contextlib.suppress(Exception):  # Workers that miss this give up by themselves.
+                self._client.run(abandon_paused, list(self._homes), on_error="ignore")
         self._client.close()

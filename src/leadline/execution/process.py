@@ -8,8 +8,11 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import jax
@@ -34,6 +37,10 @@ def xla_flags() -> str:
     return own if _NO_UNROLLING in own else f"{_NO_UNROLLING} {own}"
 
 
+def _own_environment() -> dict[str, str]:
+    return ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
+
+
 class WorkerDied(RuntimeError):
     pass
 
@@ -52,9 +59,9 @@ class Worker:
     def __init__(self) -> None:
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
-        environment = ONE_THREAD | compilation_cache()
-        environment |= {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
-        self._process = context.Process(target=_serve, args=(theirs, os.getpid()), env=environment)
+        lifeline, self._lifeline = context.Pipe(duplex=False)
+        arguments = theirs, lifeline, os.getpid()
+        self._process = context.Process(target=_serve, args=arguments, env=_own_environment())
         if os.name == "posix":
             # loky would start this later, and starting it clears the mask.
             resource_tracker.ensure_running()
@@ -62,6 +69,7 @@ class Worker:
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         self._process.start()
         theirs.close()
+        lifeline.close()
         self._watched = psutil.Process(self._process.pid)
         # Python waits for its children as it exits, after it has run these.
         self.kill = multiprocessing.util.Finalize(self, _kill, [self._watched], exitpriority=1)
@@ -76,14 +84,15 @@ class Worker:
             return self._watched.memory_info().rss
         return 0
 
-    def work(self, job: bytes) -> Done:
+    def work(self, job: bytes, watch: Callable[[float], None]) -> Done:
+        """`watch` is told the job's progress about once a second, for as long as it makes any."""
+        # A worker outlives its study, and by the next the user may have changed any of these.
+        surroundings = Path.cwd(), sys.path, {**os.environ, **_own_environment()}
         try:
+            self._pipe.send(surroundings)
             self._pipe.send_bytes(job)
-            # A process that the job started may hold the pipe open, so that alone cannot tell.
-            while not self._pipe.poll(_POLL_SECONDS):
-                if not self.alive:
-                    raise EOFError
-            answer = cloudpickle.loads(self._pipe.recv_bytes())
+            while isinstance(answer := self._receive(), float):
+                watch(answer)
         except (EOFError, OSError):
             self._process.join(_POLL_SECONDS)
             code = self._process.exitcode
@@ -97,6 +106,13 @@ class Worker:
         error, where = answer
         raise error from WorkerTraceback(f"\n{where}")
 
+    def _receive(self) -> Any:
+        # A process that the job started may hold the pipe open, so that alone cannot tell.
+        while not self._pipe.poll(_POLL_SECONDS):
+            if not self.alive:
+                raise EOFError
+        return cloudpickle.loads(self._pipe.recv_bytes())
+
 
 def _kill(process: psutil.Process) -> None:
     with contextlib.suppress(psutil.Error):
@@ -105,27 +121,56 @@ def _kill(process: psutil.Process) -> None:
                 member.kill()
 
 
-def _serve(pipe: Connection, parent: int) -> None:
-    """Leaves Ctrl-C to its parent, and ends when the parent does."""
+def _end_with(parent: int, lifeline: Connection) -> None:
+    """Ends this process, and any that it starts, when the parent ends."""
 
     def follow_parent() -> None:
         while os.getppid() == parent and psutil.pid_exists(parent):
             time.sleep(_POLL_SECONDS)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    if sys.platform == "linux":
+        import fcntl
+
+        # That thread cannot run while native code holds the interpreter's lock. So have the system
+        # itself kill this process group, once the parent's end of the lifeline closes.
+        os.setpgid(0, 0)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent.
+    _end_with(parent, lifeline)
     os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every result is needed at once.
-    threading.Thread(target=follow_parent, daemon=True).start()
+    multiprocessing.set_start_method(None, force=True)  # As in a script, and not loky's.
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            pipe.send_bytes(_answer(pipe.recv_bytes()))
+            folder, sys.path[:], environment = pipe.recv()
+            os.chdir(folder)
+            os.environ.clear()
+            os.environ.update(environment)
+            answer = _answer(pipe.recv_bytes(), pipe)
             sys.stdout.flush()
+            pipe.send_bytes(answer)
 
 
-def _answer(job: bytes) -> bytes:
+def _answer(job: bytes, pipe: Connection) -> bytes:
+    next_report = 0.0
+
+    def report(progress: float) -> bool:
+        nonlocal next_report
+        if time.monotonic() > next_report:
+            next_report = time.monotonic() + _POLL_SECONDS
+            pipe.send(float(progress))
+        return False
+
     try:
-        return cloudpickle.dumps(work(*cloudpickle.loads(job)))
+        runs, seconds = cloudpickle.loads(job)
+        return cloudpickle.dumps(work(runs, seconds, report))
     except Exception as error:  # It may be the user's code, and fail in any way.
         where = traceback.format_exc()
         with contextlib.suppress(Exception):

@@ -15,7 +15,8 @@ from leadline.engines import rounds
 from leadline.engines.job import Done, Run, Setup, Update
 from leadline.errors import InputError
 from leadline.execution import costs
-from leadline.execution.workers import Pool
+from leadline.execution.stalls import Stalls
+from leadline.execution.workers import Pool, is_resident
 from leadline.records.outcome import Verdict
 from leadline.reports.progress import Progress
 from leadline.store.folder import Store
@@ -77,6 +78,7 @@ class Scheduler:
         self._engines: set[str] = set()
         self._cost = functools.cache(costs.seconds_for)
         self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
+        self._stalls, self._said = Stalls(), set[str]()
         self._finished = 0
         self._bad_input: InputError | None = None
         self._cost_done = self._cost_asked = self._cost_to_come = 0.0
@@ -86,6 +88,7 @@ class Scheduler:
         try:
             self._take_new_runs(self._agenda.examples())
             while self._queue or self._running:
+                self._await_workers()
                 self._start_jobs()
                 self._show_progress()
                 done, _ = concurrent.futures.wait(self._running, 0.5, "FIRST_COMPLETED")
@@ -106,6 +109,7 @@ class Scheduler:
         runs = self._agenda.new_runs()
         if not runs:
             return
+        self._await_workers()
         setups, memory = dict.fromkeys(run.setup for run in runs), self._pool.memory
         for setup in [*setups, *also_check]:
             costs.check_memory(setup, memory)
@@ -123,6 +127,11 @@ class Scheduler:
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
         self._cost_to_come = self._agenda.outlook()[1]
 
+    def _await_workers(self) -> None:
+        if self._pool.await_workers(self._progress.say):
+            for runs in self._running.values():
+                self._stalls.started(runs[0], self._seconds)
+
     def _start_jobs(self) -> None:
         while self._queue:
             if not self._pool.has_room(
@@ -134,7 +143,8 @@ class Scheduler:
                 self._begun.setdefault(run.id, (self._cost(run.setup), 0.0))
             # Handing a large batch back and forth is slow, so it is done less often.
             seconds = self._seconds * min(len(runs), 6)
-            future = self._pool.submit(runs, seconds, functools.partial(self._note, runs))
+            self._stalls.started(runs[0], seconds)
+            future = self._pool.submit(runs, seconds, functools.partial(self._hear, runs))
             self._running[future] = runs
 
     def _next_batch(self) -> list[Run]:
@@ -156,13 +166,15 @@ class Scheduler:
     def _resumed(self, run: Run) -> Run:
         return run if run.saved else dataclasses.replace(run, saved=self._store.checkpoint(run.id))
 
-    def _note(self, runs: list[Run], progress: float) -> None:
+    def _hear(self, runs: list[Run], progress: float) -> None:
+        self._stalls.heard(runs[0])
         for run in runs:
             self._begun[run.id] = self._begun[run.id][0], progress
 
     def _collect(self, ended: list[tuple[Future[Done], list[Run]]], refill: bool) -> None:
         rows, paused, updates = [], [], []
         for future, runs in ended:
+            self._stalls.ended(runs[0])
             try:
                 done = future.result()
             except Exception as error:  # A user's code, or a worker's death. The others go on.
@@ -185,13 +197,16 @@ class Scheduler:
                     self._agenda.verdicts[run.id] = Verdict(*facts)
                     self._retire(run)
                 elif update.saved is not None:
-                    self._note([run], update.progress)
+                    self._begun[run.id] = self._begun[run.id][0], update.progress
+                    for note in set(update.notes) - self._said:
+                        self._said.add(note)
+                        self._progress.say(note)
                     paused.append(dataclasses.replace(run, saved=update.saved))
-        # Near the end, runs take turns, so that all the workers finish together.
-        if refill and len(self._queue) < self._pool.slots:
-            self._queue.extend(paused)
-        else:
-            self._queue.extendleft(reversed(paused))
+        # Near the end, runs take turns, so that all the workers finish together. One whose
+        # simulator is alive in a worker keeps that worker.
+        turns = refill and len(self._queue) < self._pool.slots
+        self._queue.extend(run for run in paused if turns and not is_resident(run))
+        self._queue.extendleft(run for run in reversed(paused) if not turns or is_resident(run))
         try:
             # Writing takes a moment, which a free worker should not spend waiting.
             if refill:
@@ -230,7 +245,9 @@ class Scheduler:
         done = self._cost_done + sum(cost * share for cost, share in list(self._begun.values()))
         count = f"{self._finished + self._agenda.reused:,} of {len(self._agenda.asked):,} runs"
         text = f"{count} so far" if self._cost_to_come else count
-        self._progress.show(done, self._cost_asked + self._cost_to_come, text)
+        stalled = self._stalls.check()
+        text += f", {stalled} stalled" if stalled else ""
+        self._progress.show(done, self._cost_asked + self._cost_to_come, text, not stalled)
 
 
 def _succeeded(future: Future[Done]) -> bool:

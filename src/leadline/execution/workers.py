@@ -11,10 +11,10 @@ from concurrent.futures import Future
 import jax
 import loky
 
+from leadline.core.packing import pack
 from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run, Setup
 from leadline.execution import costs
-from leadline.execution.packing import pack
 from leadline.execution.process import Worker
 
 Watch = Callable[[float], None]
@@ -23,6 +23,10 @@ _MOST_RUNS_ON_A_GPU = 1024
 _IDLE_SECONDS = 120
 # Compiled programs pile up in a worker. Once it has grown by this much, it is replaced.
 _MOST_GROWTH = 300 * 2**20
+
+
+def is_resident(run: Run) -> bool:
+    return run.setup.config.engine == "host"
 
 
 class Pool(abc.ABC):
@@ -46,12 +50,19 @@ class Pool(abc.ABC):
         """Whether a job of this setup can start beside those that are running."""
         return len(busy) < self.slots
 
+    def await_workers(self, announce: Callable[[str], None]) -> bool:
+        """Returns once there is a worker, and says whether that took a wait."""
+        return False
+
     def prepare(self, setup: Setup, announce: Callable[[str], None]) -> None:  # noqa: B027
         """Does whatever must precede the first job of a setup."""
 
     @abc.abstractmethod
     def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
-        """`watch` is told the job's progress, where that can be seen from here."""
+        """`watch` is told the job's progress, where that can be seen from here.
+
+        A run that `is_resident` goes to the worker that had it last, where its simulator lives.
+        """
 
     @abc.abstractmethod
     def close(self) -> None:
@@ -95,6 +106,7 @@ class LocalPool(Pool):
         self._slots = workers or loky.cpu_count()
         self._threads = concurrent.futures.ThreadPoolExecutor(self._slots)
         self._busy: set[Worker] = set()
+        self._homes: dict[str, Worker] = {}  # Of resident runs, between their slices.
         self._stopping = threading.Event()
         self._lock = threading.Lock()
 
@@ -140,27 +152,33 @@ class LocalPool(Pool):
 
         if _in_this_process(runs[0].setup):
             return self._threads.submit(work, runs, seconds, watch_and_stop)
-        return self._threads.submit(self._in_a_process, runs, seconds)
+        return self._threads.submit(self._in_a_process, runs, seconds, watch)
 
-    def _in_a_process(self, runs: Sequence[Run], seconds: float) -> Done:
+    def _in_a_process(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Done:
         job = pack((runs, seconds))
         with self._lock:
             if self._stopping.is_set():
                 raise concurrent.futures.CancelledError
-            worker = _idle.take()
+            home = self._homes.pop(runs[0].id, None)
+            worker = home if home and home.alive else _idle.take()
             self._busy.add(worker)
+        paused = False
         try:
-            return worker.work(job)
+            done = worker.work(job, watch)
+            paused = is_resident(runs[0]) and done.updates[0].outcome is None
+            return done
         finally:
             with self._lock:
                 self._busy.discard(worker)
-                if not self._stopping.is_set():
+                if paused:
+                    self._homes[runs[0].id] = worker
+                elif not self._stopping.is_set():
                     _idle.give_back(worker)
 
     def close(self) -> None:
         with self._lock:
             self._stopping.set()
-            for worker in self._busy:
+            for worker in (*self._busy, *self._homes.values()):
                 worker.kill()
         self._threads.shutdown(cancel_futures=True)
 
@@ -175,7 +193,7 @@ def _on_gpu(setup: Setup) -> bool:
 
 
 def _exclusive(setup: Setup) -> bool:
-    """Whether it takes something that there is only one of: the GPU, or a user's live instance."""
+    """Whether it takes something that there is only one of: the GPU, or what cannot be copied."""
     return _on_gpu(setup) or not getattr(setup.env, "portable", True)
 
 

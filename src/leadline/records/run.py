@@ -51,6 +51,7 @@ class Config:
     preset: str = field(default="", compare=False)
     data: str = field(default="", compare=False)
     hardness_setting: str = field(default="", compare=False)
+    has_success: bool = field(default=True, compare=False)
 
     @cached_property
     def settings_json(self) -> str:

@@ -44,11 +44,11 @@ class Progress:
     def restart_clock(self) -> None:
         self._started = time.monotonic()
 
-    def show(self, done: float, total: float, text: str) -> None:
-        """`done` and `total` measure this call's work, in any unit."""
+    def show(self, done: float, total: float, text: str, steady: bool = True) -> None:
+        """`done` and `total` are this call's work. Only `steady` work has a time left."""
         now = time.monotonic()
         share = done / total if total else 1.0
-        if done > 0:
+        if done > 0 and steady:
             left = datetime.timedelta(seconds=round((now - self._started) * (total - done) / done))
             text = f"{text}, about {left} left"
         self._bar.update(self._task, completed=share, description=text)

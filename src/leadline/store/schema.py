@@ -57,18 +57,20 @@ def to_row(
         "steps": config.budget.steps,
         "until_discovery": config.budget.until_discovery or bool(config.budget.until),
     }
+    undiscovered = False if config.has_success else None
     if outcome is None:
-        return row | {"status": str(Status.MISSING), "discovered": False, "metrics": {}}
+        return row | {"status": str(Status.MISSING), "discovered": undiscovered, "metrics": {}}
     facts = {field.name: getattr(outcome, field.name) for field in dataclasses.fields(outcome)}
     curves = {name: curve.astype(np.float32) for name, curve in outcome.curves.items()}
-    verdict = {"status": str(outcome.status), "discovered": outcome.discovered}
+    verdict = {"status": str(outcome.status), "discovered": outcome.discovered or undiscovered}
     return row | facts | verdict | {"curves": curves, "notes": "\n".join(outcome.notes)}
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:
     """The table of runs that `records.columns` describes."""
     fixed = rows.select([*REQUEST, *OUTCOME]).to_pandas(types_mapper={_COUNT: pd.Int64Dtype()}.get)
-    fixed = fixed.astype({"seed": "int64", "behaviour": "int64"})
+    flags = "boolean" if rows["discovered"].null_count else "bool"
+    fixed = fixed.astype({"seed": "int64", "behaviour": "int64", "discovered": flags})
     return pd.concat([fixed, _settings(rows["settings"]), _metrics(rows["metrics"])], axis=1)
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from leadline.config.setups import Builder, Request, find_env
+from leadline.config.setups import Builder, Request, find_env, require_success
 from leadline.config.study_file import MAX_RUNS, Part
 from leadline.core.settings import settings_of
 from leadline.errors import InputError
@@ -61,7 +61,11 @@ def _optimisation(part: Part, request: Request, builder: Builder) -> Search:
 
     def build(values: Mapping[str, Any]) -> Any:
         trial = request.having(values)
-        return _walk(part, trial, builder) if part.frontier else builder.build(trial)
+        if part.frontier:
+            return _walk(part, trial, builder)
+        setup = builder.build(trial)
+        counts = part.optimise and part.optimise.objective == "discovered"
+        return require_success(setup, 'The objective "discovered"') if counts else setup
 
     assert part.optimise is not None
     rule = "until" if part.until else "until_discovery" if part.until_discovery else None
@@ -88,7 +92,8 @@ def _walk(part: Part, request: Request, builder: Builder) -> FrontierWalk:
         # An agent with no ensemble counts as one member.
         sized = members > 1 or "ensemble_size" in settings_of(builder.agent_class(request.agent))
         size = {ENSEMBLE_SIZE: members} if sized else {}
-        return builder.build(request.having({**size, f"env.{hardness}": level}))
+        setup = builder.build(request.having({**size, f"env.{hardness}": level}))
+        return require_success(setup, "A frontier")
 
     walk = part.frontier
     return FrontierWalk(cell, walk.ensemble_sizes, walk.hardness, walk.patience, walk.consecutive)

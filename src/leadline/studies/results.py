@@ -21,6 +21,9 @@ class Results:
     their mean, and `bsuite_score` is the share that were solved. Each is None if there were no such
     runs, or if one stopped too early to tell.
 
+    Without `success_defined`, no environment signals success, and `discovered` means nothing.
+    `raw_return` is the mean that `RecordEpisodeStatistics` reports, beneath any reward wrappers.
+
     `notes` say what was reused, cut short or assumed, a sentence each.
     """
 
@@ -42,6 +45,8 @@ class Results:
     learnt: int | None = None
     episodes_to_learn: float | None = None
     bsuite_score: float | None = None
+    success_defined: bool = True
+    raw_return: float | None = None
     notes: tuple[str, ...] = ()
 
     def table(self) -> pd.DataFrame:

@@ -7,12 +7,13 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import pandas as pd
+
 from leadline.config.setups import Builder
 from leadline.config.study_file import parse_study
 from leadline.engines.job import Setup
 from leadline.errors import InputError
 from leadline.execution import costs
-from leadline.execution.cluster import ClusterPool
 from leadline.execution.scheduler import Listener, Scheduler
 from leadline.execution.tensorboard import TensorBoard
 from leadline.execution.workers import LocalPool, Pool, footprint
@@ -47,7 +48,11 @@ class Options:
             raise InputError(f"checkpoint_seconds={self.checkpoint_seconds} must be 0 or more.")
 
     def pool(self) -> Pool:
-        return ClusterPool(self.scheduler) if self.scheduler else LocalPool(self.workers)
+        if not self.scheduler:
+            return LocalPool(self.workers)
+        from leadline.execution.cluster import ClusterPool  # Importing it reads all our source.
+
+        return ClusterPool(self.scheduler)
 
 
 def _open(study: Mapping[str, Any], options: Options) -> tuple[Store, Agenda]:
@@ -73,12 +78,15 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
     verdicts = [agenda.verdicts[run_id] for run_id in agenda.asked if run_id in agenda.verdicts]
     # Where some runs stopped at discovery, those with a score are just the ones that failed.
     scored = [] if any(verdict.status == "stopped" for verdict in verdicts) else verdicts
+    discovered = sum(bool(verdict.discovered) for verdict in verdicts)
+    has_success = any(setup.config.has_success for setup in agenda.asked.values())
     kept = map(store.agent_path, agenda.asked if options.keep_agents else ())
     return Results(
         store=store.path,
         runs=len(agenda.asked),
         reused=agenda.reused,
-        discovered=sum(verdict.discovered for verdict in verdicts),
+        discovered=discovered,
+        success_defined=has_success or discovered > 0,
         diverged=sum(verdict.status == "diverged" for verdict in verdicts),
         failed=len(work.failures),
         engine=_engines(agenda.asked.values()),
@@ -87,6 +95,7 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
         train_seconds=work.train_seconds,
         score=_mean(verdict.score for verdict in scored),
         final_return=_mean(verdict.final_return for verdict in scored),
+        raw_return=_raw_return(store, agenda.asked) if scored else None,
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
@@ -101,6 +110,15 @@ def _notes(agenda: Agenda, store: Store) -> Iterator[str]:
     stored = store.finished("notes")
     for run_id in filter(stored.__contains__, agenda.asked):
         yield from stored[run_id][0].splitlines()
+
+
+def _raw_return(store: Store, asked: Mapping[str, Setup]) -> float | None:
+    on_host = [run_id for run_id, setup in asked.items() if setup.config.engine == "host"]
+    return (
+        _mean(store.table(on_host).get("mean_raw_return", pd.Series()).dropna())
+        if on_host
+        else None
+    )
 
 
 def _milestones(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:

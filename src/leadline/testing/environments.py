@@ -13,6 +13,7 @@ from leadline.config.setups import build_env, find_env, split_by_owner
 from leadline.config.study_file import flattened
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment, Step
+from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import stream
 from leadline.core.task import Dense, Observations, OneHot
 from leadline.engines import rounds
@@ -59,7 +60,7 @@ def _check_values(declared: Observations, obs: np.ndarray) -> None:
 def _play_on_host(env: HostEnvironment, actions: np.ndarray) -> Step:
     """The first actor's steps."""
     actors = env.actors or 1
-    with contextlib.closing(env.open(0, actors)) as simulator:
+    with OwnGlobalRandom(), contextlib.closing(env.open(0, actors)) as simulator:
         simulator.start()
         advances = [simulator.step(np.full(actors, action)) for action in actions]
     steps = [advance.step for advance in advances if advance.real[0]]

@@ -1,46 +1,48 @@
 """Scoring a saved agent's greedy policy, without learning."""
 
 import dataclasses
+import itertools
 import os
-from collections.abc import Iterator, Mapping
+import statistics
+from collections.abc import Mapping
 from typing import Any
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
-import jax.random as jr
 import numpy as np
 
 from leadline.analysis.stats.intervals import Interval, mean_interval
 from leadline.config.setups import build_env, find_env, split_by_owner
-from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment
-from leadline.core.keys import stream
 from leadline.core.settings import left_unrecorded, settings_of
-from leadline.core.task import OneHot, Rows, Task
+from leadline.core.task import OneHot, Task
 from leadline.engines import rounds
 from leadline.engines.trees import unflatten
 from leadline.envs.bandits.encoder import Encoder
+from leadline.envs.gymnasium.environment import GymnasiumEnvironment
+from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
 from leadline.reports.progress import Progress
-from leadline.trained import saved_agents
+from leadline.trained import greedy, saved_agents
 
 _MOST_EPISODES = 1_000_000
-_LONGEST_EPISODE = 1_000_000
 # Training uses small seeds, so these draws are never those that an agent learnt from.
 _SEED_OFFSET = 2**31
-
-Episodes = Iterator[tuple[float, bool]]  # Each one's return, and whether it found the goal.
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """`score` is the mean return, and `score_interval` its 95% interval over episodes."""
+    """`score` is the mean return, and `score_interval` its 95% interval over episodes.
+
+    `success_rate` means nothing without `success_defined`. See `Results` for the rest.
+    """
 
     episodes: int
     score: float
     score_interval: Interval | None
     success_rate: float
+    success_defined: bool = True
+    raw_return: float | None = None
+    notes: tuple[str, ...] = ()
 
 
 def evaluate(
@@ -68,24 +70,62 @@ def evaluate(
     dropped = ("log_dir",) if isinstance(source, str) else ("log_dir", "options")
     inherited = {k: v for k, v in trained_with.items() if same_kind and k not in dropped}
     encoder = {"encoder": Encoder.from_json(origin.encoder)} if origin.encoder and same_kind else {}
-    problem = build_env(cls, source, inherited | values, **encoder)
+    codec = (
+        {"codec": Codec.from_json(origin.spaces)}
+        if origin.spaces and cls is GymnasiumEnvironment
+        else {}
+    )
+    problem = build_env(cls, source, inherited | values, **encoder, **codec)
     _check_fit(agent.task, problem.task)
 
     state = unflatten(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))), arrays)
     learner, draws = jax.device_put(state.learner), _SEED_OFFSET + seed
+    notes = list(problem.notes)
+    if isinstance(problem, GymnasiumEnvironment) and origin.spaces:
+        notes += _other_spaces(Codec.from_json(origin.spaces), problem.codec)
     if isinstance(problem, HostEnvironment):
-        played = _on_host(agent, learner, problem, draws)
+        played = greedy.on_host(agent, learner, problem, draws, origin.normalisers, notes)
     else:
         assert isinstance(problem, Environment)
-        played = _in_jax(agent, learner, problem, origin.seed, draws)
-    results = []
-    for _ in range(episodes):
-        results.append(next(played))
-        progress.show(len(results), episodes, f"{len(results):,} of {episodes:,} episodes")
-    played.close()  # type: ignore[attr-defined]
-    returns, successes = np.array(results, float).T
-    interval = mean_interval(returns) if episodes > 1 else None
-    return Evaluation(episodes, float(returns.mean()), interval, float(successes.mean()))
+        played = greedy.in_jax(agent, learner, problem, origin.seed, draws)
+    return _score(played, episodes, problem.has_success, notes, progress)
+
+
+def _score(
+    played: greedy.Episodes, count: int, has_success: bool, notes: list[str], progress: Progress
+) -> Evaluation:
+    episodes: list[greedy.Episode] = []
+    try:
+        for episode in itertools.islice(played, count):
+            episodes.append(episode)
+            progress.show(len(episodes), count, f"{len(episodes):,} of {count:,} episodes")
+            if episode.endless:
+                notes.append(
+                    f"Episode {len(episodes)} did not end by itself, so it was cut short, and no "
+                    "more were played. Give the environment a time limit."
+                )
+                break
+    except SystemExit as error:
+        raise InputError(f"The environment called sys.exit({error.code!r}).") from error
+    finally:
+        played.close()
+    returns, successes = np.array([episode[:2] for episode in episodes], float).T
+    raw = [episode.raw_return for episode in episodes if episode.raw_return is not None]
+    return Evaluation(
+        episodes=len(episodes),
+        score=float(returns.mean()),
+        score_interval=mean_interval(returns) if len(episodes) > 1 else None,
+        success_rate=float(successes.mean()),
+        success_defined=has_success or bool(successes.any()),
+        raw_return=statistics.fmean(raw) if raw else None,
+        notes=tuple(notes),
+    )
+
+
+def _other_spaces(trained: Codec, offered: Codec) -> list[str]:
+    if trained == offered:
+        return []
+    return [f"The agent trained with {trained}, but this environment has {offered}."]
 
 
 def _check_fit(trained: Task, offered: Task) -> None:
@@ -98,54 +138,3 @@ def _check_fit(trained: Task, offered: Task) -> None:
             f"The agent was trained with {described(trained)}, but this environment has "
             f"{described(offered)}."
         )
-
-
-def _greedy(agent: Agent, learner: Any, obs: Any) -> Any:
-    return jnp.argmax(agent.values(learner, obs)[0]).astype(jnp.int32)
-
-
-def _on_host(agent: Agent, learner: Any, env: HostEnvironment, seed: int) -> Episodes:
-    """Counts only the first actor: among many, the first episodes to end are the short ones."""
-    policy = jax.jit(jax.vmap(lambda learner, obs: _greedy(agent, learner, obs), (None, 0)))
-    simulator = env.open(seed, env.actors or 1)
-    try:
-        obs, earned, found = simulator.start(), 0.0, False
-        while True:
-            advance = simulator.step(np.asarray(policy(learner, obs)))
-            step: Any = advance.step
-            obs = advance.obs
-            if advance.real[0]:
-                earned, found = earned + float(step.reward[0]), found or bool(step.success[0])
-                if step.terminated[0] or step.truncated[0]:
-                    yield earned, found
-                    earned, found = 0.0, False
-    finally:
-        simulator.close()
-
-
-def _in_jax(agent: Agent, learner: Any, env: Environment, trained_seed: int, seed: int) -> Episodes:
-    """The layout is the one that the agent trained on: another DeepSea map is another problem."""
-    layout = env.layout(stream(np.uint32(trained_seed), "layout"))
-
-    @eqx.filter_jit
-    def episode(env: Environment, learner: Any, index: Any) -> tuple[Any, Any]:
-        observations = env.task.observations
-        key = rounds.round_key(np.uint32(seed), "evaluation", index)
-
-        def step(loop: tuple) -> tuple:
-            time, state, obs, earned, found, _ = loop
-            shown = jnp.asarray(observations.table)[obs] if isinstance(observations, Rows) else obs
-            action = _greedy(agent, learner, shown)
-            state, step = env.step(layout, state, action, jr.fold_in(key, time + 1))
-            over = jnp.logical_or(step.terminated, step.truncated) | (time + 1 >= _LONGEST_EPISODE)
-            obs = jnp.asarray(step.obs, obs.dtype)
-            return time + 1, state, obs, earned + step.reward, found | step.success, over
-
-        state, obs = rounds.strongly_typed(env.reset(layout, jr.fold_in(key, 0)))
-        start = 0, state, obs, jnp.zeros(()), jnp.array(False), jnp.array(False)
-        return jax.lax.while_loop(lambda loop: ~loop[-1], step, start)[3:5]
-
-    env = jax.tree.map(lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf, env)
-    for index in range(_MOST_EPISODES):
-        earned, found = episode(env, learner, np.asarray(index, np.int32))
-        yield float(earned), bool(found)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -70,6 +71,13 @@ class Explorer:
         """Opens a file from `save` or `--keep-agents`. Give `agent` if its class has moved."""
         explorer = cls.__new__(cls)
         explorer._start(*saved_agents.read(path, agent))
+        if "obs_rms" in explorer._origin.normalisers:
+            warnings.warn(
+                f"{path} learnt from observations that NormalizeObservation had scaled. Give it "
+                "`(obs - mean) / sqrt(var + 1e-8)`, with the `mean` and `var` of its "
+                "`observation_statistics`.",
+                stacklevel=2,
+            )
         return explorer
 
     def _start(self, agent: Agent, arrays: Arrays | None, origin: Origin) -> None:
@@ -85,6 +93,12 @@ class Explorer:
         if self._encoder:
             return self._encoder.actions
         return tuple(map(self._codec.action, range(self._codec.actions)))
+
+    @property
+    def observation_statistics(self) -> dict[str, np.ndarray] | None:
+        """The `mean` and `var` by which `NormalizeObservation` scaled what it learnt from."""
+        statistics = self._origin.normalisers.get("obs_rms")
+        return statistics and {name: np.array(x) for name, x in statistics.items()}
 
     @property
     def steps(self) -> int:

@@ -1,6 +1,7 @@
 """A trained agent as a file: arrays, and the facts needed to build it again. No pickle."""
 
 import dataclasses
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from leadline.config import registry
 from leadline.config.setups import build_agent, plain_settings
 from leadline.core.agent import Agent
+from leadline.core.environment import Normalisers
 from leadline.core.settings import left_unrecorded
 from leadline.core.task import Dense, OneHot, Rows, Task
 from leadline.engines import rounds
@@ -34,6 +36,7 @@ class Origin:
     env: str | None = None
     env_settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     first: bool = True  # Whether its next observation begins an episode.
+    normalisers: Normalisers = dataclasses.field(default_factory=dict)
 
 
 def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
@@ -80,6 +83,7 @@ def keep(store: Store, run: Run, update: Update) -> None:
         return
     setup, steps = run.setup, update.outcome.env_steps
     arrays = {name: x[:1] if name.startswith("actors") else x for name, x in update.agent.items()}
+    normalisers = json.loads(str(arrays.pop("normalisers", "{}")))
     arrays["counters"] = np.array([steps, steps])
     agent = eqx.tree_at(lambda agent: agent.actors, setup.agent, 1)
     if isinstance(rows := agent.task.observations, Rows):
@@ -96,6 +100,7 @@ def keep(store: Store, run: Run, update: Update) -> None:
         spaces=codec and codec.to_json(),
         encoder=encoder and encoder.to_json(),
         env=setup.env_name,
+        normalisers=normalisers,
         env_settings=plain_settings(setup.env, registry.path_of),
     )
     write(store.agent_path(run.id), agent, arrays, origin)

@@ -12,7 +12,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit, TransformReward
 
 from leadline.core.settings import parse_settings
+from leadline.envs.gymnasium import environment, snapshots
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
+from leadline.envs.gymnasium.recipes import maker_of
 from leadline.envs.gymnasium_deep_sea import ID, GymnasiumDeepSea
 from leadline.errors import InputError
 
@@ -68,11 +70,12 @@ def register(monkeypatch):
     return register
 
 
-def test_a_single_instance_stores_no_reset_as_a_successor_and_stays_open():
+def test_a_single_instance_stores_no_reset_as_a_successor_and_is_left_untouched():
     counter = Counter(goal=2)
     env = GymnasiumEnvironment(source=TimeLimit(counter, 3))
     assert_counts_to(3, play(env, 10)[0], goal=2)
-    assert (env.name, env.actors, env.portable, counter.open) == ("Counter", 1, False, True)
+    assert (env.name, env.actors, env.portable, counter.open) == ("Counter", 1, True, True)
+    assert counter.count == 0
 
 
 @pytest.mark.parametrize("goal", [2, 3])
@@ -105,7 +108,7 @@ def test_copies_in_other_processes_behave_alike(mode):
 def test_a_native_vector_environment_gives_only_true_transitions(limit):
     vector = gymnasium.make_vec("CartPole-v1", 3)
     env = GymnasiumEnvironment(source=vector, max_episode_steps=limit)
-    assert (env.actors, env.episode_limit) == (3, limit or 500)
+    assert (env.actors, env.rules.limit) == (3, limit or np.inf)
     for transitions in play(env, 60):
         begins = True
         for first, obs, successor, reward, terminated, truncated, _ in transitions:
@@ -116,10 +119,10 @@ def test_a_native_vector_environment_gives_only_true_transitions(limit):
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1", "Acrobot-v1", "CliffWalking-v1"])
-def test_every_episode_ends_whatever_the_spaces(name):
-    env = GymnasiumEnvironment(source=name)
-    assert env.episode_limit == (gymnasium.spec(name).max_episode_steps or 1000)
-    assert any(step[4] or step[5] for step in play(env, env.episode_limit)[0])
+def test_every_episode_ends_whatever_the_spaces(name, monkeypatch):
+    monkeypatch.setattr(environment, "FALLBACK_LIMIT", 1000)
+    limit = gymnasium.spec(name).max_episode_steps or 1000
+    assert any(step[4] or step[5] for step in play(GymnasiumEnvironment(source=name), limit)[0])
 
 
 def test_settings_reach_an_environment_made_by_id():
@@ -160,38 +163,6 @@ def test_draws_depend_on_seed_actor_and_episode_but_not_on_company():
     assert play(env, 30, actors=1, seed=3)[0] == runs[3][0]
 
 
-@pytest.mark.parametrize("name", ["CartPole-v1", "FrozenLake-v1"])
-def test_a_restored_simulator_continues_exactly(name):
-    env = GymnasiumEnvironment(source=name)
-    actions = np.random.default_rng(0).integers(2, size=(100, 3))
-    whole, resumed = env.open(1, 3), env.open(1, 3)
-    whole.start()
-    for row in actions[:40]:
-        whole.step(row)
-    resumed.restore(whole.save())
-    assert env.resumable
-    for row in actions[40:]:
-        np.testing.assert_equal(resumed.step(row), whole.step(row))
-
-
-def test_an_environment_that_ignores_its_seed_resumes_with_a_new_episode(register):
-    starts = itertools.count()
-
-    class Unseeded(Counter):
-        def reset(self, *, seed=None, options=None):
-            self.count = next(starts)
-            return self.count, {}
-
-    env = GymnasiumEnvironment(source=register(Unseeded))
-    whole, resumed = env.open(0, 1), env.open(0, 1)
-    whole.start()
-    with pytest.warns(UserWarning, match="did not repeat"):
-        resumed.restore(whole.save())
-    advance = resumed.step(np.zeros(1, int))
-    assert (advance.real[0], advance.first[0]) == (False, True)
-    assert resumed.step(np.zeros(1, int)).real[0]
-
-
 def test_the_checksum_follows_code_and_parameters_but_not_play():
     def checksum(source):
         return GymnasiumEnvironment(source=source).checksum
@@ -228,7 +199,9 @@ def test_the_checksum_follows_code_and_parameters_but_not_play():
         ({"source": "CartPole-v1", "options": "{size: 3}"}, "not a JSON object"),
         ({"source": "CartPole-v1", "options": '{"size": 3}'}, "env.options.*size"),
         ({"source": Counter(), "options": '{"goal": 3}'}, "applies to an ID"),
-        ({"source": Counter}, "not a Gymnasium environment"),
+        ({"source": 5}, "not a Gymnasium environment"),
+        ({"source": lambda: "CartPole-v1"}, "not a Gymnasium environment"),
+        ({"source": sys.exit}, "called sys.exit"),
         ({"source": gymnasium.Env()}, "observation_space"),
     ],
 )
@@ -286,7 +259,7 @@ def test_a_users_environment_and_wrapper_travel_without_their_files(tmp_path, mo
 
 @pytest.mark.parametrize("source", ["CartPole-v1", ID])
 def test_installed_environments_travel_by_reference(source):
-    assert b"_make_skeleton_class" not in cloudpickle.dumps(GymnasiumEnvironment(source=source))
+    assert b"_make_skeleton_class" not in snapshots.dumps(maker_of(source))
 
 
 def build(source, **settings):

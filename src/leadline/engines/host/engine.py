@@ -1,18 +1,23 @@
 """The `host` engine: the agent's compiled functions around a Python environment's `step`."""
 
 import collections
+import contextlib
+import json
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from leadline.core.environment import Advance, HostEnvironment, Simulator
+from leadline.core.environment import Advance, HostEnvironment
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
+from leadline.engines.host import simulation
+from leadline.engines.host.simulation import Simulation
 from leadline.engines.host.stepper import Stepper
 from leadline.engines.job import Arrays, Run
-from leadline.engines.metrics import Chunk
+from leadline.engines.metrics import Chunk, RunMetrics
 from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, nest, under
 
@@ -27,35 +32,64 @@ class HostTrainer(Trainer):
         assert isinstance(self._setup.env, HostEnvironment)
         self._env = self._setup.env
         self._stepper = Stepper(self._setup.agent, self._run.seed)
-        self._simulator: Simulator | None = None
+        self._simulation: Simulation | None = None
+        self._paused, self._next_beat = False, 0.0
+        self._inside = contextlib.ExitStack()
 
     @property
     def can_pause(self) -> bool:
-        return self._env.resumable
+        return self._env.portable
+
+    def _enter(self, paused: Simulation | None) -> Simulation:
+        """Takes up a paused simulation, or else a new one."""
+        self.close()
+        actors = self._setup.agent.actors
+        self._simulation = paused or Simulation(self._env, self._run.seed, actors)
+        self._inside.enter_context(self._simulation.own_random)
+        return self._simulation
+
+    def _beat(self) -> None:
+        """A chunk of a slow environment is long, so this shows within it that the run moves."""
+        if (now := time.monotonic()) > self._next_beat:
+            self._next_beat = now + 1
+            self.watch(self.metrics[0].progress)
+
+    def _resumes(self, saved: Arrays) -> bool:
+        alive = simulation.unpause(self._run.id, saved)
+        if self._enter(alive) is alive or self._running.replays(saved, self._beat):
+            return True
+        self.metrics[0] = RunMetrics(self._setup)
+        self.metrics[0].note(
+            "An interrupted run started again from its first step, since the environment did not "
+            "repeat itself from the same seed and actions."
+        )
+        return False
+
+    @property
+    def _running(self) -> Simulation:
+        assert self._simulation is not None
+        return self._simulation
 
     def begin(self, saved: list[Arrays] | None) -> None:
         actors, observations = self._setup.agent.actors, self._env.task.observations
-        self._simulator = self._env.open(self._run.seed, actors)
         # Transitions wait here when some actors spent a call on a reset, until a round is full.
         self._waiting: Any = None
-        if saved is None:
+        if saved is None or not self._resumes(under("simulator", saved[0])):
             self._stepper.begin()
             states = observations.size + 1 if isinstance(observations, OneHot) else 0
             self._env_state = {
-                "obs": self._simulator.start(),
+                "obs": self._enter(None).start(),
                 "first": np.ones(actors, bool),
                 "earned": np.zeros(actors),
                 "visits": np.zeros(states, np.int64),
             }
         else:
             self._stepper.begin(under("agent", saved[0]))
-            self._simulator.restore(under("simulator", saved[0]))
             self._env_state = {name: x.copy() for name, x in under("env", saved[0]).items()}
             if waiting := under("waiting", saved[0]):
                 self._waiting = Transition(**waiting)
 
     def play(self, start: int, stop: int) -> list[Chunk]:
-        assert self._simulator is not None
         stepper, env_state, metrics = self._stepper, self._env_state, self.metrics[0]
         budget, rounds = self._setup.config.budget, self._setup.rounds
         self._totals: dict[str, float] = collections.defaultdict(float, {"goal": 0.0})
@@ -67,7 +101,8 @@ class HostTrainer(Trainer):
             if progress >= 1:
                 break
             actions = stepper.act(env_state["obs"], env_state["first"], progress)
-            advance = self._simulator.step(actions)
+            advance = self._running.step(actions)
+            self._beat()
             self._count(advance, episodes)
             step: Any = advance.step
             seen = Transition(
@@ -80,6 +115,7 @@ class HostTrainer(Trainer):
         updates, sums = stepper.drain()
         sums |= {name: (total, self._steps) for name, total in self._totals.items()}
         sums["return"] = self._returns, self._episodes
+        sums |= self._running.simulator.drain()
         return [Chunk(stepper.round - start, self._episodes, updates, sums, self._discovery)]
 
     def _count(self, advance: Advance, episodes_before: int) -> None:
@@ -124,17 +160,25 @@ class HostTrainer(Trainer):
         return self._env_state["visits"][:-1] if len(self._env_state["visits"]) else None
 
     def save(self, index: int) -> Arrays:
-        assert self._simulator is not None
+        self._paused = True
         return (
             nest("agent", self._stepper.save())
-            | nest("simulator", self._simulator.save())
+            | nest("simulator", self._running.save())
             | nest("env", self._env_state)
             | nest("waiting", flatten(self._waiting))
         )
 
     def agent_state(self, index: int) -> Arrays:
-        return self._stepper.save()
+        normalisers = json.dumps(self._running.simulator.normalisers())
+        return self._stepper.save() | {"normalisers": np.array(normalisers)}
+
+    def notes(self) -> list[str]:
+        return self._running.simulator.notes()
 
     def close(self) -> None:
-        if self._simulator is not None:
-            self._simulator.close()
+        self._inside.close()
+        running, self._simulation = self._simulation, None
+        if running and self._paused:
+            simulation.pause(self._run.id, running)
+        elif running:
+            running.close()

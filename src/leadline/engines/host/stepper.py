@@ -27,6 +27,7 @@ class Stepper:
     def __init__(self, agent: Agent, seed: int) -> None:
         self._numbers, shape = rounds.split_settings(agent)
         self._seed, self._count, self._periods = seed, agent.actors, agent.learning_periods
+        self._actions = agent.task.actions
         self._program = program.compile_program(shape, agent.task, *rounds.shapes_of(self._numbers))
         self._observations, self._scalars = program.new_queue(shape, agent.task)
         self._header = np.zeros(3 + agent.actors, np.int32)
@@ -61,7 +62,12 @@ class Stepper:
         self._per_step = list(map(operator.add, self._per_step, output[self._count :]))
         self._decisions += self._count
         self._calls += 1
-        return np.array(output[: self._count], np.int32)
+        actions = output[: self._count]
+        if min(actions) < 0 or max(actions) >= self._actions:
+            raise rounds.stray_action(
+                int(min(actions) if min(actions) < 0 else max(actions)), self._actions
+            )
+        return np.array(actions, np.int32)
 
     def observe(self, seen: Transition, progress: float) -> None:
         """Takes one transition per actor. The learner sees it before it could make a difference."""

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from leadline.engines import rounds
+from leadline.engines.jax import checks
 from leadline.engines.jax.program import Carry, RunInputs, compile_path_values, compile_program
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk
@@ -71,8 +72,17 @@ class JaxTrainer(Trainer):
             (totals, self._carry.episodes, self._carry.discovery)
         )
 
+        observation, action = totals.strays.max(axis=0).view(np.int32).tolist()
+        env = self.runs[0].setup.env
+        if action:
+            raise rounds.stray_action(action, env.task.actions)
+        if observation:
+            raise checks.observation_error(env, observation)
+
         def chunk(index: int) -> Chunk:
-            played, returns, per_step, per_update = jax.tree.map(lambda x: x[index].item(), totals)
+            played, returns, per_step, per_update = jax.tree.map(
+                lambda x: x[index].item(), totals[:4]
+            )
             ended = int(episodes[index]) - self.metrics[index].episodes
             sums = rounds.averages(per_step, per_update, played * self.runs[0].setup.agent.actors)
             step, episode = discoveries[index].tolist()

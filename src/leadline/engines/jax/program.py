@@ -11,11 +11,12 @@ import jax.random as jr
 from jaxtyping import Array
 
 from leadline.core.agent import Agent, Stats
-from leadline.core.environment import Environment, Step
+from leadline.core.environment import Environment
 from leadline.core.keys import stream
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
 from leadline.engines import rounds
+from leadline.engines.jax import checks
 from leadline.engines.rounds import AgentState
 from leadline.errors import InputError
 
@@ -51,12 +52,13 @@ class Carry(NamedTuple):
 
 
 class ChunkSums(NamedTuple):
-    """Sums over one chunk."""
+    """Sums over one chunk. `strays` holds an observation and an action out of range, or zeros."""
 
     rounds: Array
     returns: Array
     per_step: Stats
     per_update: Stats
+    strays: Array
 
 
 def begin(agent: Agent, env: Environment, run: RunInputs) -> Carry:
@@ -80,8 +82,11 @@ def begin(agent: Agent, env: Environment, run: RunInputs) -> Carry:
 
 
 def _reset(agent: Agent, env: Environment, layout: Any, key: Array) -> tuple[Any, Array]:
-    state, obs = jax.vmap(lambda key: env.reset(layout, key))(jr.split(key, agent.actors))
-    return state, obs.astype(env.task.observations.blank().dtype)
+    def reset_one(key: Array) -> tuple[Any, Array]:
+        state, obs = env.reset(layout, key)
+        return state, checks.checked_obs(env, obs, "reset")
+
+    return jax.vmap(reset_one)(jr.split(key, agent.actors))
 
 
 def is_live(run: RunInputs, carry: Carry) -> Array:
@@ -103,14 +108,7 @@ def play_round(
 
     def step_one(state: Any, action: Array, key: Array) -> tuple[Any, Any]:
         state, step = env.step(env_state.layout, state, action, key)
-        return state, Step(
-            obs=jnp.asarray(step.obs, env_state.obs.dtype),
-            reward=jnp.asarray(step.reward, float),
-            terminated=jnp.asarray(step.terminated, bool),
-            truncated=jnp.asarray(step.truncated, bool),
-            success=jnp.asarray(step.success, bool),
-            metrics=dict(step.metrics),
-        )
+        return state, checks.checked_step(env, step)
 
     step_keys = jr.split(rounds.round_key(seed, "step", now), agent.actors)
     state, step = jax.vmap(step_one)(env_state.state, actions, step_keys)
@@ -142,7 +140,13 @@ def play_round(
     if taken := step.metrics.keys() & {*_RESERVED, *per_step, *per_update}:
         raise InputError(f"The metric name {min(taken)!r} is taken. Give your own another.")
     per_step |= rounds.summed({**step.metrics, "goal": step.success})
-    totals = ChunkSums(jnp.int32(1), jnp.where(over, earned, 0).sum(), per_step, per_update)
+    strays = jnp.stack(
+        [
+            checks.stray_observation(env, env_state.obs, step),
+            checks.beyond(actions, env.task.actions - 1),
+        ]
+    )
+    totals = ChunkSums(jnp.int32(1), jnp.where(over, earned, 0).sum(), per_step, per_update, strays)
     return carry, jax.tree.map(lambda total: jnp.where(live, total, 0), totals)
 
 
@@ -185,7 +189,8 @@ def compile_program(shape: Agent, rules: Environment, structure: Any, leaves: tu
         def body(loop: tuple[Array, Carry, ChunkSums]) -> tuple[Array, Carry, ChunkSums]:
             now, carry, totals = loop
             carry, more = traced(carry, now)
-            return now + 1, carry, jax.tree.map(jnp.add, totals, more)
+            strays = jnp.maximum(totals.strays, more.strays)
+            return now + 1, carry, jax.tree.map(jnp.add, totals, more)._replace(strays=strays)
 
         traced = jax.jit(one_round, inline=True)
         empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(traced, carry, start)[1])

@@ -11,12 +11,9 @@ from leadline.core.keys import host_stream
 from leadline.core.settings import internal, setting
 from leadline.core.task import OneHot, Task
 from leadline.envs.gymnasium.copies import Copies
-from leadline.envs.gymnasium.episodes import Rules
+from leadline.envs.gymnasium.simulator import Rules
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError, StoreError, import_extra, unknown
-
-# Every bsuite episode ends by itself, long before this.
-_RULES = Rules(limit=2**31, success_return=None)
 
 
 class BsuiteEnvironment(HostEnvironment):
@@ -64,6 +61,10 @@ class BsuiteEnvironment(HostEnvironment):
         return "bsuite's MNIST, with signed pixels" if self.source.startswith("mnist") else ""
 
     @property
+    def has_success(self) -> bool:
+        return self._is_deep_sea
+
+    @property
     def actors(self) -> int:
         return 1
 
@@ -81,7 +82,7 @@ class BsuiteEnvironment(HostEnvironment):
             except OSError as error:
                 raise StoreError(f"Cannot write logs to {folder}: {error.strerror}.") from None
             env = csv_logging.wrap_environment(env, self.source, str(folder), overwrite=True)
-        return Copies([_AsGymnasium(env, self._is_deep_sea)], self.codec, _RULES, seed, owned=True)
+        return Copies([_AsGymnasium(env, self._is_deep_sea)], self.codec, Rules(), seed, owned=True)
 
     def _load(self) -> Any:
         from bsuite import bsuite, sweep

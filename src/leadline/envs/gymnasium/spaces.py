@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
 from leadline.core.task import Task
 from leadline.envs.gymnasium.observations import MISFITS, Translation, translate
@@ -40,6 +41,25 @@ class Codec:
                 "be used. Describe the state another way with a gymnasium.ObservationWrapper."
             )
         return cls(description, int(action_space.n), int(action_space.start))
+
+    @classmethod
+    def of(cls, env: Any) -> Self:
+        prefix = "single_" if isinstance(env, VectorEnv) else ""
+        names = [f"{prefix}observation_space", f"{prefix}action_space"]
+        for name in names:
+            if getattr(env, name, None) is None:
+                raise InputError(
+                    f"{type(env.unwrapped).__name__} must set self.{name} in __init__."
+                )
+        return cls.from_spaces(*(getattr(env, name) for name in names))
+
+    def in_the_order_of(self, trained: "Codec") -> Self:
+        """These spaces, with the keys of each dictionary in the order that an agent learnt."""
+        ordered = _in_order(*(json.loads(codec.description) for codec in (self, trained)))
+        return dataclasses.replace(self, description=json.dumps(ordered))
+
+    def __str__(self) -> str:
+        return f"{self._space} and {spaces.Discrete(self.actions, start=self.first_action)}"
 
     @functools.cached_property
     def _space(self) -> spaces.Space:
@@ -113,6 +133,21 @@ def _describe(space: spaces.Space) -> list[Any]:
         f"Observations of {space} cannot be used. Turn them into Box, Discrete, MultiDiscrete, "
         "MultiBinary, Tuple or Dict with a gymnasium.ObservationWrapper."
     )
+
+
+def _in_order(description: list[Any], like: list[Any]) -> list[Any]:
+    match description, like:
+        case ["Dict", pairs], ["Dict", wanted]:
+            parts, keys = dict(pairs), [key for key, _ in wanted]
+            if parts.keys() != set(keys):
+                raise InputError(
+                    f"The agent was trained with the observation keys {keys}, but this "
+                    f"environment has {list(parts)}."
+                )
+            return ["Dict", [[key, _in_order(parts[key], part)] for key, part in wanted]]
+        case ["Tuple", parts], ["Tuple", wanted] if len(parts) == len(wanted):
+            return ["Tuple", list(map(_in_order, parts, wanted))]
+    return description
 
 
 def _bound(values: np.ndarray) -> Any:

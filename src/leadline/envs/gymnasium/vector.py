@@ -1,46 +1,72 @@
 """Running a Gymnasium vector environment, whichever way it resets itself."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
-from leadline.core.environment import Advance, Simulator, Step
-from leadline.envs.gymnasium.episodes import (
-    SUCCESS_KEYS,
-    Rules,
-    episode_seed,
-    finite_reward,
-    reports_success,
-)
-from leadline.envs.gymnasium.spaces import Codec
+from leadline.core.environment import Advance, Step
+from leadline.envs.gymnasium.layers import autoreset_mode
+from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward
+from leadline.envs.gymnasium.success import SUCCESS_KEYS, reports_success
+
+_READ_FROM_INFO = (*SUCCESS_KEYS, "episode", "r", "final_obs", "final_info")
 
 
-def autoreset_mode(env: VectorEnv) -> AutoresetMode:
-    # Gymnasium writes the mode into metadata that all instances of the inner class share, so a
-    # vector environment made later can overwrite it. The attribute is this one's own.
-    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+class _Guard(gymnasium.Wrapper):
+    """Truncates one copy from within, and keeps its last observation from the reset that follows.
+
+    Wrappers around the vector then see nothing but its usual resets.
+    """
+
+    def __init__(self, env: gymnasium.Env, limit: float) -> None:
+        super().__init__(env)
+        self._limit, self._steps = limit, 0
+
+    def reset(self, **arguments: Any) -> Any:
+        self._steps = 0
+        return self.env.reset(**arguments)
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._steps += 1
+        truncated = truncated or self._steps >= self._limit
+        obs = copy.deepcopy(obs) if terminated or truncated else obs
+        return obs, reward, terminated, truncated, info
 
 
-class Vector(Simulator):
-    """Drives a user's own vector environment, and leaves it open."""
+def _entry(info: Any, actor: int) -> Mapping[str, Any]:
+    """What Leadline reads of one copy's info, from a list of them or a dictionary of arrays."""
+    if isinstance(info, list):
+        return info[actor]
+    return {
+        key: _entry(value, actor) if isinstance(value, Mapping) else value[actor]
+        for key, value in info.items()
+        if key in _READ_FROM_INFO and (f"_{key}" not in info or info[f"_{key}"][actor])
+    }
 
-    def __init__(self, env: VectorEnv, codec: Codec, rules: Rules, seed: int) -> None:
-        self._env, self._codec, self._rules, self._seed = env, codec, rules, seed
-        self._mode = autoreset_mode(env)
+
+class Vector(GymnasiumSimulator):
+    def _first_observations(self, seeds: list[int]) -> np.ndarray:
+        env = self._env = self._envs[0]
+        self._mode, core = autoreset_mode(env), env.unwrapped
+        self._guarded = isinstance(core, SyncVectorEnv)
+        if self._guarded:
+            bare = [inner.env if isinstance(inner, _Guard) else inner for inner in core.envs]
+            core.envs = [_Guard(inner, self._rules.limit) for inner in bare]
+        # A wrapper may refuse to reset only some copies, and a native vector would reset all.
         self._resets_singly = self._mode is AutoresetMode.DISABLED or isinstance(
-            env.unwrapped, SyncVectorEnv | AsyncVectorEnv
+            env, AsyncVectorEnv
         )
         self._steps, self._totals = np.zeros(env.num_envs, int), np.zeros(env.num_envs)
-        self._succeeded = np.zeros(env.num_envs, bool)
-        self._resetting = np.zeros(env.num_envs, bool)
-
-    def start(self) -> np.ndarray:
+        self._succeeded, self._resetting = np.zeros((2, env.num_envs), bool)
+        self._ends_differ: bool | None = None
         # Gymnasium counts up from this seed, so neighbouring runs must get distant ones.
-        return self._encode(self._env.reset(seed=episode_seed(self._seed))[0])
+        return self._encode(env.reset(seed=seeds[0])[0])
 
     def step(self, actions: np.ndarray) -> Advance:
         raw, rewards, terminated, truncated, info = self._env.step(
@@ -49,23 +75,30 @@ class Vector(Simulator):
         real = ~self._resetting
         rewards = np.array([finite_reward(reward) for reward in rewards]) * real
         terminated, truncated = np.logical_and(terminated, real), np.logical_and(truncated, real)
-        ended = terminated | truncated
-        obs = self._encode(raw)
-        successors, reported = obs.copy(), self._reported(info)
-        if self._mode is AutoresetMode.SAME_STEP and ended.any():
-            for actor in np.flatnonzero(ended):
-                successors[actor] = self._codec.encode(info["final_obs"][actor])
-            reported = np.where(ended, self._reported(info.get("final_info", {})), reported)
+        ended, obs = terminated | truncated, self._encode(raw)
+        successors, reported = obs.copy(), np.zeros(len(real), bool)
+        for actor in np.flatnonzero(real).tolist() if info else ():
+            entry = outer = _entry(info, actor)
+            if ended[actor] and self._mode is AutoresetMode.SAME_STEP:
+                successors[actor] = self._codec.encode(outer["final_obs"])
+                self._ends_differ = self._ends_differ or (successors[actor] != obs[actor]).any()
+                entry = outer.get("final_info", {})
+            reported[actor] = reports_success(entry)
+            self._read_statistics(entry.get("episode", outer.get("episode")))
 
         self._steps += real
-        cut = (self._steps >= self._rules.limit) & ~ended
+        at_limit = self._steps >= self._rules.limit
+        if (at_limit & ~terminated).any():
+            self._note_cut()
+        cut = at_limit & ~ended
         reset = cut | (ended & (self._mode is AutoresetMode.DISABLED))
         if reset.any():
             if not self._resets_singly:
                 reset, cut = np.ones_like(reset), real & ~ended
+                self._note("This vector resets only as a whole, so each cut ended every episode.")
             options = {"reset_mask": reset.copy()} if self._resets_singly else None
             obs[reset] = self._encode(self._env.reset(options=options)[0])[reset]
-        success = self._judge(rewards, reported & real, over=ended | cut)
+        success = self._successes(rewards, reported, over=ended | cut)
 
         self._resetting = ended & ~reset & (self._mode is AutoresetMode.NEXT_STEP)
         first = (ended | reset | ~real) & ~self._resetting
@@ -74,8 +107,8 @@ class Vector(Simulator):
         )
         return Advance(step, real, obs, first)
 
-    def _judge(self, rewards: np.ndarray, reported: np.ndarray, over: np.ndarray) -> np.ndarray:
-        """Which actors succeed in this step. Closes the accounts of episodes that are over."""
+    def _successes(self, rewards: np.ndarray, reported: np.ndarray, over: np.ndarray) -> np.ndarray:
+        """Which actors succeed in this step. Starts the sums again for episodes that are over."""
         self._totals += rewards
         if self._rules.success_return is None:
             success = reported & ~self._succeeded
@@ -90,13 +123,11 @@ class Vector(Simulator):
             [self._codec.encode(o) for o in iterate(self._env.observation_space, batch)]
         )
 
-    def _reported(self, info: Mapping[str, Any] | list[Mapping[str, Any]]) -> np.ndarray:
-        if isinstance(info, list):
-            return np.array([reports_success(entry) for entry in info])
-        reported = np.zeros(self._env.num_envs, bool)
-        for key in SUCCESS_KEYS:
-            reported |= np.asarray(info.get(key, False), bool) & info.get(f"_{key}", True)
-        return reported
-
-    def close(self) -> None:
-        """The environment is the user's to close."""
+    def notes(self) -> list[str]:
+        if self._guarded or self._ends_differ is None or self._ends_differ:
+            return super().notes()
+        return [
+            *super().notes(),
+            "Every episode's last observation equalled the next one's first. If the environment "
+            "changes one array in place, its reset overwrote the last: return a copy from step.",
+        ]

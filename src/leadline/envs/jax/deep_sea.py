@@ -40,6 +40,10 @@ class DeepSea(FiniteEnvironment):
     def episode_length(self) -> int:
         return self.size
 
+    @property
+    def has_success(self) -> bool:
+        return True  # Tracing `step` to find that out would slow every command's start.
+
     def layout(self, key: PRNGKeyArray) -> ActionMap:
         shape = (self.size, self.size)
         if self.action_map == "bsuite":

@@ -77,6 +77,10 @@ class GymnaxEnvironment(Environment):
     def checksum(self) -> str:
         return self._held.key
 
+    @property
+    def has_success(self) -> bool:
+        return self.success_return is not None
+
     def reset(self, layout: None, key: PRNGKeyArray) -> tuple[Episode, Array]:
         env, params = _as_arrays(self._held)
         obs, inner = env.reset_env(key, params)

@@ -28,7 +28,7 @@ def _fill_and_register(fill: Callable[[Any, Any], Any], cls: Any, state: Any) ->
         jax.tree_util.register_dataclass(cls, data, meta)
 
 
-class _Pickler(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, eqx.Module):
             # Equinox holds on for ever to a module made by `__new__` alone, data and all.
@@ -50,5 +50,5 @@ class _Pickler(cloudpickle.Pickler):
 
 def pack(job: Any) -> bytes:
     file = io.BytesIO()
-    _Pickler(file).dump(job)
+    Pickler(file).dump(job)
     return file.getvalue()

@@ -4,8 +4,8 @@ import weakref
 
 import numpy as np
 
+from leadline.core.packing import pack
 from leadline.core.task import Rows, Task
-from leadline.execution.packing import pack
 
 
 def test_a_workers_copy_of_the_data_is_freed_with_its_job():

@@ -1,0 +1,108 @@
+"""A run's simulator: kept alive between slices, and rebuilt by replay if its process is lost."""
+
+import array
+import contextlib
+import threading
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from leadline.core.environment import Advance, HostEnvironment
+from leadline.core.global_random import OwnGlobalRandom
+from leadline.engines.job import Arrays
+
+_CALLS_PER_DIGEST = 1024
+_ABANDONED_SECONDS = 600  # A paused run's next slice comes at once, unless its study has died.
+
+
+class Simulation:
+    """A simulator, with every action that it was given and digests of all that it answered.
+
+    Use it only inside `own_random`.
+    """
+
+    def __init__(self, env: HostEnvironment, seed: int, actors: int) -> None:
+        self.own_random, self._actors = OwnGlobalRandom(), actors
+        with self.own_random:
+            self.simulator = env.open(seed, actors)
+        self._actions = array.array(np.min_scalar_type(env.task.actions).char)
+        self._calls, self._digests = 0, [0]  # The last is still being added to.
+
+    def start(self) -> np.ndarray:
+        obs = self.simulator.start()
+        self._digests[-1] = zlib.crc32(obs.tobytes())
+        return obs
+
+    def step(self, actions: np.ndarray) -> Advance:
+        advance = self.simulator.step(actions)
+        self._actions.extend(actions.tolist())
+        self._calls += 1
+        step: Any = advance.step
+        digest = self._digests[-1]
+        for answer in (advance.obs, *step[:5]):
+            digest = zlib.crc32(answer.tobytes(), digest)
+        self._digests[-1] = digest
+        if self._calls % _CALLS_PER_DIGEST == 0:
+            self._digests.append(digest)
+        return advance
+
+    def save(self) -> Arrays:
+        actions = np.array(self._actions).reshape(-1, self._actors)
+        return {"actions": actions, "digests": np.array(self._digests, np.uint32)}
+
+    def replays(self, saved: Arrays, tick: Callable[[], None]) -> bool:
+        """Plays the saved actions from the start, and says whether every answer was the same."""
+        digests = saved["digests"].tolist()
+        self.start()
+        for actions in saved["actions"]:
+            self.step(actions)
+            tick()
+            if (done := len(self._digests) - 2) >= 0 and self._digests[done] != digests[done]:
+                return False
+        self.simulator.drain()
+        return self._digests == digests
+
+    def close(self) -> None:
+        with self.own_random:
+            self.simulator.close()
+
+
+_paused: dict[tuple[str, int, int], tuple[Simulation, threading.Timer]] = {}
+
+
+def _key(run_id: str, saved: Arrays) -> tuple[str, int, int]:
+    return run_id, len(saved["actions"]), int(saved["digests"][-1])
+
+
+def pause(run_id: str, simulation: Simulation) -> None:
+    key = _key(run_id, simulation.save())
+    _abandon(key)
+    timer = threading.Timer(_ABANDONED_SECONDS, _abandon, [key])
+    timer.daemon, _paused[key] = True, (simulation, timer)
+    timer.start()
+
+
+def _take(key: tuple[str, int, int]) -> Simulation | None:
+    with contextlib.suppress(KeyError):
+        simulation, timer = _paused.pop(key)
+        timer.cancel()
+        return simulation
+    return None
+
+
+def _abandon(key: tuple[str, int, int]) -> None:
+    if simulation := _take(key):
+        simulation.close()
+
+
+def unpause(run_id: str, saved: Arrays) -> Simulation | None:
+    """The simulation that made this checkpoint, if it is still alive in this process."""
+    return _take(_key(run_id, saved))
+
+
+def abandon_paused(run_ids: list[str]) -> None:
+    for key in list(_paused):
+        if key[0] in run_ids:
+            _abandon(key)

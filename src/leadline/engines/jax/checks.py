@@ -1,0 +1,59 @@
+"""Holding what a JAX environment returns to the task that it declares."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from leadline.core.environment import Environment, Step
+from leadline.core.task import OneHot
+from leadline.errors import InputError
+
+
+def checked_obs(env: Environment, obs: Any, method: str) -> Array:
+    declared = env.task.observations
+    obs, blank = jnp.asarray(obs), declared.blank()
+    if obs.shape != blank.shape:
+        wanted = "one index" if isinstance(declared, OneHot) else f"the shape {blank.shape}"
+        raise InputError(
+            f"{type(env).__name__}.{method} gave an observation of shape {obs.shape}, but its task "
+            f"declares {wanted}. Correct the observation or the task."
+        )
+    return obs.astype(blank.dtype)
+
+
+def checked_step(env: Environment, step: Step) -> Any:
+    """The step in the types that the engine holds."""
+    kinds = {"reward": float, "terminated": bool, "truncated": bool, "success": bool}
+    scalars = {name: jnp.asarray(getattr(step, name), kind) for name, kind in kinds.items()}
+    for name, value in scalars.items():
+        if value.size != 1:
+            raise InputError(
+                f"{type(env).__name__}.step gave a `{name}` of shape {value.shape}. It must be one "
+                "value."
+            )
+    scalars = {name: value.reshape(()) for name, value in scalars.items()}
+    return Step(checked_obs(env, step.obs, "step"), metrics=dict(step.metrics), **scalars)
+
+
+def beyond(indices: Array, largest: int) -> Array:
+    """An index that is negative or above `largest`, or 0 if there is none."""
+    # As unsigned numbers, negative ones are the largest of all.
+    worst = indices.astype(jnp.uint32).max()
+    return jnp.where(worst > largest, worst, 0)
+
+
+def stray_observation(env: Environment, shown: Array, step: Step) -> Array:
+    """See `beyond`. What follows a termination is never used, so it may be anything."""
+    declared = env.task.observations
+    if not isinstance(declared, OneHot):
+        return jnp.uint32(0)
+    return beyond(jnp.append(shown, jnp.where(step.terminated, 0, step.obs)), declared.size)
+
+
+def observation_error(env: Any, index: int) -> InputError:
+    size = env.task.observations.size
+    return InputError(
+        f"{type(env).__name__} gave the observation {index}, but its task declares OneHot({size}), "
+        f"whose indices run from 0 to {size}. Correct the observation or the task."
+    )

@@ -1,0 +1,123 @@
+"""What the simulators for single and for vector environments share."""
+
+import abc
+import contextlib
+import math
+import pickle
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from leadline.core.environment import Normalisers, Simulator
+from leadline.core.global_random import seed_global_random
+from leadline.core.keys import host_stream
+from leadline.envs.gymnasium.layers import layers_of
+from leadline.envs.gymnasium.normalisers import freeze_normalisers, read_normalisers
+from leadline.envs.gymnasium.spaces import Codec
+from leadline.errors import InputError
+
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+class Rules(NamedTuple):
+    """Leadline itself truncates episodes at `limit` steps, which the user may have `asked` for.
+
+    Success is a return of at least `success_return`, or without one whatever `info` says.
+    """
+
+    limit: float = math.inf
+    asked: bool = False
+    success_return: float | None = None
+
+
+def finite_reward(reward: Any) -> float:
+    try:
+        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        value = math.nan
+    if not abs(value) < 3e38:
+        raise InputError(
+            f"The environment gave the reward {reward!r}. It must be one number, finite in float32."
+        )
+    return value
+
+
+class GymnasiumSimulator(Simulator):
+    """Plays `envs`, each of which it seeds once. It closes them at the end if they are `owned`."""
+
+    def __init__(
+        self, envs: Sequence[Any], codec: Codec, rules: Rules, seed: int, *, owned: bool
+    ) -> None:
+        self._envs, self._codec, self._rules, self._seed = envs, codec, rules, seed
+        self._owned = owned
+        self._notes: dict[str, None] = {}
+        self._generators: list[tuple[Any, str, Any, bytes]] = []
+        self._raw_returns: list[float] = []
+
+    @abc.abstractmethod
+    def _first_observations(self, seeds: list[int]) -> np.ndarray: ...
+
+    def start(self) -> np.ndarray:
+        seed_global_random(self._seed, "playing")
+        # 31 bits, since some environments pass a seed on to generators that take no more.
+        seeds = (host_stream(self._seed, "episodes").generate_state(len(self._envs)) >> 1).tolist()
+        for env, seed in zip(self._envs, seeds, strict=True):
+            for position, layer in enumerate(layers_of(env)):
+                self._seed_beside_reset(layer, host_stream(seed, "layers", position))
+        return self._first_observations(seeds)
+
+    def _seed_beside_reset(self, layer: Any, stream: np.random.SeedSequence) -> None:
+        """Seeds what `reset(seed=...)` leaves alone, or would if it forgot to call its base's."""
+        for name, value in vars(layer).items():
+            if isinstance(value, _GENERATORS) and name != "_np_random":
+                self._generators.append((layer, name, value, pickle.dumps(value)))
+        own, for_actions, for_observations = (stream.generate_state(3) >> 1).tolist()
+        if isinstance(layer, gymnasium.Env) and not isinstance(layer, gymnasium.Wrapper):
+            layer.np_random = np.random.default_rng(own)
+        for name, seed in (("action_space", for_actions), ("observation_space", for_observations)):
+            with contextlib.suppress(AttributeError):
+                getattr(layer, name).seed(seed)
+
+    def _note_cut(self) -> None:
+        limit = self._rules.limit
+        self._note(
+            f"env.max_episode_steps={limit} cut episodes short."
+            if self._rules.asked
+            else f"The environment declares no time limit, and episodes that had not ended after "
+            f"{limit:,} steps were cut there. Set env.max_episode_steps to choose another limit."
+        )
+
+    def _note(self, sentence: str) -> None:
+        self._notes[sentence] = None
+
+    def _read_statistics(self, episode: Any) -> None:
+        """`RecordEpisodeStatistics` reports the return beneath any wrappers that change rewards."""
+        if isinstance(episode, Mapping) and "r" in episode:
+            self._raw_returns.append(float(np.sum(episode["r"])))
+
+    def drain(self) -> dict[str, tuple[float, int]]:
+        returns, self._raw_returns = self._raw_returns, []
+        return {"raw_return": (sum(returns), len(returns))} if returns else {}
+
+    def notes(self) -> list[str]:
+        for layer, name, generator, at_first in self._generators:
+            if vars(layer).get(name) is generator and pickle.dumps(generator) != at_first:
+                self._note(
+                    f"{type(layer).__name__}.{name} is a random generator of its own. Unless reset "
+                    "seeds it, its draws do not follow the run's seed. Draw from self.np_random."
+                )
+        return list(self._notes)
+
+    def normalisers(self) -> Normalisers:
+        return read_normalisers(self._envs[0])
+
+    def freeze(self, normalisers: Normalisers) -> None:
+        for env in self._envs:
+            freeze_normalisers(env, normalisers)
+
+    def close(self) -> None:
+        for env in self._envs if self._owned else ():
+            env.close()

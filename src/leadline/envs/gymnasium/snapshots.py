@@ -1,0 +1,117 @@
+"""A recipe as bytes, from which each run gets a copy that shares nothing with any other."""
+
+import contextlib
+import dataclasses
+import functools
+import io
+import pickle
+import sys
+import types
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import EzPickle
+from gymnasium.vector import AsyncVectorEnv
+
+from leadline.core.packing import Pickler
+from leadline.envs.gymnasium.recipes import Recipe, load
+from leadline.envs.shipping import is_users_own, send_by_value
+
+_PLAIN = (
+    type(None),
+    bool,
+    int,
+    float,
+    str,
+    bytes,
+    np.generic,
+    np.ndarray,
+    gymnasium.Space,
+    EnvSpec,
+)
+_ASYNC_OPTIONS = (
+    *("shared_memory", "copy", "context", "daemon"),
+    *("worker", "observation_mode", "autoreset_mode"),
+)
+
+# The IDs that a snapshot has registered in this process, which a later one may replace.
+_registered: set[str] = set()
+
+
+class _Pickler(Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, AsyncVectorEnv):
+            options = {name: getattr(obj, name) for name in _ASYNC_OPTIONS}
+            return functools.partial(type(obj), obj.env_fns, **options), ()
+        if isinstance(obj, EzPickle):
+            # It would be made again from its arguments, without what was set on it since.
+            since = {name: value for name, value in vars(obj).items() if _is_plain(value)}
+            state = obj.__getstate__(), since
+            return object.__new__, (type(obj),), state, None, None, _rebuild
+        if isinstance(obj, type | types.FunctionType):
+            send_by_value(sys.modules.get(obj.__module__))
+        elif isinstance(obj, types.ModuleType):
+            send_by_value(obj)
+        reduced = super().reducer_override(obj)
+        if isinstance(obj, type) and reduced is not NotImplemented and len(reduced) > 2:
+            # Without its tracking ID, each load makes a new class, with its own class attributes.
+            make, (*definition, _, extra), *rest = reduced
+            return make, (*definition, None, extra), *rest
+        return reduced
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.items()))
+    return (
+        all(map(_is_plain, value)) if isinstance(value, list | tuple) else isinstance(value, _PLAIN)
+    )
+
+
+def _rebuild(env: EzPickle, state: tuple[Any, dict[str, Any]]) -> None:
+    env.__setstate__(state[0])
+    vars(env).update(state[1])
+
+
+def dumps(value: Any) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
+
+
+def _travelling_specs() -> list[EnvSpec]:
+    """An environment may make others by ID, which a worker has never seen registered."""
+    specs = []
+    for spec in list(gymnasium.registry.values()):
+        # An ID that cannot travel matters only if it is used, and that then fails by its name.
+        with contextlib.suppress(Exception):
+            named = isinstance(spec.entry_point, str)
+            if named and is_users_own(sys.modules.get(str(spec.entry_point).partition(":")[0])):
+                spec = dataclasses.replace(spec, entry_point=load(spec.entry_point))
+            dumps(spec)
+            specs.append(spec)
+    return specs
+
+
+def _register(specs: list[EnvSpec]) -> None:
+    for spec in specs:
+        if spec.id in _registered or spec.id not in gymnasium.registry:
+            _registered.add(spec.id)
+            gymnasium.registry[spec.id] = spec
+
+
+class _Registry:
+    """Registers its IDs as it is loaded, ahead of any instance whose loading makes them."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _register, (_travelling_specs(),)
+
+
+def snapshot(recipe: Recipe) -> bytes:
+    return dumps((_Registry(), recipe))
+
+
+def restore(saved: bytes) -> Recipe:
+    return pickle.loads(saved)[1]

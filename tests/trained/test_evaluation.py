@@ -1,0 +1,54 @@
+"""An agent is evaluated on what it saw in training."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from simulators import Quotes
+from support import setup_for, train
+from toys import Drifter
+
+import leadline
+from leadline.engines.job import Run
+from leadline.store.folder import Store
+from leadline.trained import saved_agents
+
+
+class Comparer(Drifter):
+    """Says 1 where the second feature is above zero and the first."""
+
+    def values(self, learner, obs):
+        return jnp.array([jnp.maximum(obs[0], 0), obs[1]]), jnp.zeros(2)
+
+
+def kept(env, folder, settings=None):
+    setup = setup_for(Comparer, env, None, settings, steps=200)
+    saved_agents.keep(Store(folder), Run(setup, 0), *train(setup, keep_agent=True))
+    return next((folder / "agents").iterdir())
+
+
+def test_the_keys_of_an_observation_may_come_in_another_order(tmp_path):
+    file = kept(Quotes(("bid", "ask")), tmp_path)
+
+    scored = leadline.evaluate(file, Quotes(("ask", "bid")), agent=Comparer, episodes=10)
+
+    assert (scored.score, scored.notes) == (1, ())
+    with pytest.raises(leadline.InputError, match=r"keys \['bid', 'ask'\]"):
+        leadline.evaluate(file, Quotes(("bid", "offer")), agent=Comparer)
+
+
+def test_a_normaliser_keeps_the_statistics_that_training_gave_it(tmp_path):
+    def flat():
+        return wrappers.FlattenObservation(Quotes(level=50.0))
+
+    file = kept(wrappers.NormalizeObservation(flat()), tmp_path)
+
+    # New statistics would turn the first observation of each into zeros.
+    for seed in range(6):
+        env = wrappers.NormalizeObservation(flat())
+        scored = leadline.evaluate(file, env, agent=Comparer, episodes=1, seed=seed)
+        assert (scored.score, scored.notes) == (1, ())
+    assert "lacks" in leadline.evaluate(file, flat(), agent=Comparer, episodes=1).notes[-1]
+    with pytest.warns(UserWarning, match="NormalizeObservation"):
+        statistics = leadline.Explorer.load(file, Comparer).observation_statistics
+    np.testing.assert_allclose([*statistics.values()], [[50.5] * 2, [0.25] * 2], atol=0.15)
