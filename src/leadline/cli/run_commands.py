@@ -212,7 +212,13 @@ def evaluate(
     settings = opt.parse_assignments(assignments)
     with _training():
         result = leadline.evaluate(
-            file, env, agent=agent, settings=settings, episodes=episodes, seed=seed, trust_code=trust_code
+            file,
+            env,
+            agent=agent,
+            settings=settings,
+            episodes=episodes,
+            seed=seed,
+            trust_code=trust_code,
         )
     printing.as_json(printing.fields(result)) if as_json else printing.evaluation(result)
 

@@ -35,7 +35,9 @@ class Checksums:
 
         inherited = (vars(base) for base in type(built).__mro__ if not _is_not_built_in(base))
         built_in = {name for base in inherited for name in base.get("__dataclass_fields__", ())}
-        files = self._files(json.dumps([values[k] for k in values if k not in built_in], default=str))
+        files = self._files(
+            json.dumps([values[k] for k in values if k not in built_in], default=str)
+        )
         version = getattr(built, "version", None) if "version" not in declared else None
         code = self._code(*classes)
         # Whatever `__post_init__` worked out, from anything that it imported or read.

@@ -74,7 +74,9 @@ def find_env(given: Any) -> tuple[type, Any]:
             return cls, source
         if not colon and given not in registry.ENVS:
             raise unknown("environment", given, [*registry.ENVS, *registry.FAMILIES])
-    elif not isinstance(given, type):
+    if isinstance(given, str) and ":" in given and (maker := registry.find_maker(given)):
+        given = maker
+    if not isinstance(given, str | type) or registry.is_gymnasium_class(given):
         if isinstance(given, Problem):
             raise InputError(
                 f"Pass the class {type(given).__name__} and its settings, not an instance."
@@ -141,6 +143,8 @@ class Builder:
         self._envs: dict[Any, Problem] = {}
         self._checksums = Checksums(out)
         self._known: dict[Any, Known] = {}
+        self._has_success: dict[Any, bool] = {}
+        self._named: dict[tuple[str, str], Any] = {}
 
     @staticmethod
     def agent_class(given: Any) -> type:
@@ -155,9 +159,12 @@ class Builder:
         key = env_class, source if isinstance(source, str) else id(source), repr(env_values)
         if key not in self._envs:
             self._envs[key] = build_env(env_class, source, env_values)
+            self._has_success[key] = self._envs[key].has_success
             self._known[key] = self._checksums.of(self._envs[key])
         env, env_known = self._envs[key], self._known[key]
-        preset = find_preset(request.preset, task_of(env_class, source, getattr(env, "lineage", ())))
+        preset = find_preset(
+            request.preset, task_of(env_class, source, getattr(env, "lineage", ()))
+        )
 
         defaults = preset.for_agent(agent_class)
         dictated = env.actors if isinstance(env, HostEnvironment) else None
@@ -185,11 +192,14 @@ class Builder:
             behaviour=behaviour_of(agent_class, env_class, engine),
             preset=request.preset or "",
             data=env.data,
+            has_success=self._has_success[key],
             hardness_setting="" if hardness is None else f"env.{env.hardness_setting}",
         )
         agent_known = self._checksums.of(agent)
         config = with_checksums(config, agent_known, env_known)
-        notes = [*env_known.notes, *agent_known.notes]
+        if env_values.get("name") and env_class is registry.family("gymnasium"):
+            self._check_name(config, source)
+        notes = [*env.notes, *env_known.notes, *agent_known.notes]
         if preset.borrowed:
             notes.append(
                 f"The preset {request.preset} has no recipe for {config.env}, so {preset.borrowed} "
@@ -202,8 +212,35 @@ class Builder:
         # Unlike the name in `config`, this one keeps the path to any file.
         name = request.env if source is not None else registry.path_of(env_class)
         setup = Setup(config, agent, env, name if isinstance(name, str) else None, tuple(notes))
+        if request.until_discovery:
+            require_success(setup, "until_discovery")
         _check_length(setup)
         return setup
+
+    def _check_name(self, config: Config, source: Any) -> None:
+        """A name stands for all that an instance holds, so it cannot stand for two."""
+        settings = {k: x for k, x in config.settings.items() if k.startswith("env.")}
+        first = self._named.setdefault((config.env_checksum, repr(settings)), source)
+        if first is not source and not isinstance(source, str):
+            raise InputError(
+                f"Two instances have env.name={settings['env.name']!r} and the same settings, so "
+                "they would share their runs. Give each its own name or env.hardness."
+            )
+
+
+def require_success(setup: Setup, purpose: str) -> Setup:
+    if not setup.config.has_success:
+        kind, remedy = type(setup.env), "Give its Step a `success`"
+        if "success_return" in settings_of(kind):
+            remedy = "Set env.success_return to the return that counts as one"
+        elif kind.__module__.startswith("leadline."):
+            remedy = "Leave it out"
+        if kind is registry.family("gymnasium"):
+            remedy += ', or have the environment report info["is_success"]'
+        raise InputError(
+            f"{purpose} needs a success to find, but {setup.config.env} signals none. {remedy}."
+        )
+    return setup
 
 
 def _log_name(config: Config, request: Request) -> str:
@@ -227,7 +264,8 @@ def _env_name(given: Any, env: Any) -> str:
         return f"table:{Path(given.removeprefix('table:')).name}"
     if isinstance(given, str) and registry.family(given.partition(":")[0]):
         return given
-    return registry.name_of(type(env)) if isinstance(given, str | type) else f"gymnasium:{env.name}"
+    made = type(env) is registry.family("gymnasium")
+    return f"gymnasium:{env.title}" if made else registry.name_of(type(env))
 
 
 def _budget(request: Request, preset: Budget | None, env: Problem) -> Budget:

@@ -47,7 +47,10 @@ class Imports:
     def __getstate__(self) -> dict[str, Any]:
         # On another machine, libraries may be elsewhere. The user's folders may well be shared.
         folders = (str(Path(entry).absolute()) for entry in sys.path)
-        return vars(self) | {"seen": {}, "_path": [f for f in folders if modules.is_own_file(f, "")]}
+        return vars(self) | {
+            "seen": {},
+            "_path": [f for f in folders if modules.is_own_file(f, "")],
+        }
 
     def still_match(self, name: str, mark: str) -> bool | None:
         """Whether a run would load a module just as an earlier one did. None if it is not there."""

@@ -42,20 +42,24 @@ def dumps(value: Any, scope: str | None = None, kind: "type[Pickler] | None" = N
         try:
             return pickler.dumps(value)
         except Exception:  # A `__reduce__` is anyone's code.
-            if not (stuck := _unpicklable_globals(pickler.modules, by_name, value)):
+            if not (stuck := _unpicklable_globals(pickler, by_name)):
                 raise
             by_name |= stuck
 
 
-def _unpicklable_globals(modules: Any, by_name: dict[int, str], root: Any) -> dict[int, str]:
+def _unpicklable_globals(failed: "Pickler", by_name: dict[int, str]) -> dict[int, str]:
     """Data comes first, since a function or class may fail only for the data that it uses."""
     found: dict[int, dict[int, str]] = {}
-    for module in set(modules) - {"__main__"}:
+    for module in failed.modules - {"__main__"}:
         for name, value in globals_of(module).items():
-            if name.startswith("__") or id(value) in by_name or value is root:
+            if (
+                name.startswith("__")
+                or id(value) in by_name
+                or isinstance(value, failed.never_imported)
+            ):
                 continue
             try:
-                Pickler(None, by_name).dumps(value)
+                type(failed)(None, by_name).dumps(value)
             except Exception:
                 rank = isinstance(value, FunctionType) + 2 * isinstance(value, type | ModuleType)
                 found.setdefault(rank, {})[id(value)] = f"{module}:{name}"
@@ -73,6 +77,8 @@ class _Call:
 
 
 class Pickler(cloudpickle.Pickler):
+    never_imported: tuple[type, ...] = ()  # A new one of these would not do for the one given.
+
     def __init__(self, scope: str | None = None, by_name: dict[int, str] | None = None) -> None:
         self._file = io.BytesIO()
         super().__init__(self._file)

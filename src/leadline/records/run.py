@@ -52,6 +52,7 @@ class Config:
     preset: str = field(default="", compare=False)
     data: str = field(default="", compare=False)
     hardness_setting: str = field(default="", compare=False)
+    has_success: bool = field(default=True, compare=False)
     env_checksum: str = field(default="", compare=False)
     agent_checksum: str = field(default="", compare=False)
     own: str = field(default="", compare=False)

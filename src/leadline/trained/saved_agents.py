@@ -1,9 +1,10 @@
 """A trained agent as a file: arrays, and the facts needed to build it again. No pickle."""
 
 import dataclasses
+import json
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from leadline.config import registry
 from leadline.config.setups import build_agent, plain_settings
 from leadline.core.agent import Agent
+from leadline.core.environment import Normalisers
 from leadline.core.settings import left_unrecorded
 from leadline.core.task import Dense, OneHot, Rows, Task
 from leadline.engines import rounds
@@ -38,6 +40,7 @@ class Origin:
     env: str | None = None
     env_settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     first: bool = True  # Whether its next observation begins an episode.
+    normalisers: Normalisers = dataclasses.field(default_factory=dict)
 
 
 def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
@@ -55,22 +58,23 @@ def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
 def read(
     path: str | os.PathLike[str],
     cls: str | type | None = None,
-    network: str | type | None = None,
+    overrides: Mapping[str, Any] | None = None,
     trust_code: bool = True,
     env_code: Callable[[Origin], Iterable[str]] = lambda _: (),
 ) -> tuple[Agent, Arrays, Origin]:
-    """`cls` and `network` override the file's. `env_code` lists what else of it will be imported."""
+    """`cls` and `overrides` replace the file's class and settings.
+
+    `env_code` lists what the caller will go on to import for its environment.
+    """
     try:
         arrays, facts = files.read_arrays(Path(path).expanduser())
     except OSError as error:
         raise InputError(f"Cannot read the agent {path}: {error.strerror}.") from None
     if "agent" not in facts:
         raise InputError(f"{path} is not a saved agent. Those are in a store's folder `agents`.")
-    origin, settings = Origin(**facts["origin"]), facts["settings"]
+    origin, settings = Origin(**facts["origin"]), {**facts["settings"], **(overrides or {})}
     named = [facts["agent"]] if cls is None else []
-    if network is not None:
-        settings["network"] = network
-    elif isinstance(settings.get("network"), str):
+    if "network" not in (overrides or {}) and isinstance(settings.get("network"), str):
         named.append(settings["network"])
     classes = (name for name in named if not registry.is_built_in(name))
     _announce(path, [*classes, *env_code(origin)], trust_code)
@@ -109,6 +113,7 @@ def keep(store: Store, run: Run, update: Update) -> None:
         return
     setup, steps = run.setup, update.outcome.env_steps
     arrays = {name: x[:1] if name.startswith("actors") else x for name, x in update.agent.items()}
+    normalisers = json.loads(str(arrays.pop("normalisers", "{}")))
     arrays["counters"] = np.array([steps, steps])
     agent = eqx.tree_at(lambda agent: agent.actors, setup.agent, 1)
     if isinstance(rows := agent.task.observations, Rows):
@@ -125,6 +130,7 @@ def keep(store: Store, run: Run, update: Update) -> None:
         spaces=codec and codec.to_json(),
         encoder=encoder and encoder.to_json(),
         env=setup.env_name,
+        normalisers=normalisers,
         env_settings=plain_settings(setup.env, registry.path_of),
     )
     write(store.agent_path(run.id), agent, arrays, origin)

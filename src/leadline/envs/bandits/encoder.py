@@ -11,8 +11,8 @@ import pydantic
 from jaxtyping import Float
 from scipy import special
 
-from leadline.identity.checksums import digest
 from leadline.errors import InputError
+from leadline.identity.checksums import digest
 from leadline.tables.cells import name_key, positions
 from leadline.tables.table import Table
 

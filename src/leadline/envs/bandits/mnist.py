@@ -7,8 +7,8 @@ from leadline.core.settings import internal, setting
 from leadline.envs.bandits import mnist_files
 from leadline.envs.bandits.base import Bandit
 from leadline.envs.bandits.idx import read_idx
-from leadline.identity.checksums import digest
 from leadline.errors import InputError
+from leadline.identity.checksums import digest
 
 _DIGITS = tuple("0123456789")
 _FULL_SIZE = 60_000
