@@ -148,6 +148,26 @@ def test_module_state_lasts_for_a_run_and_no_longer(project):
     assert second.reused == 2
 
 
+PACKAGE = {
+    "maze/__init__.py": "from maze import game",
+    "maze/tiles.py": "import enum\nclass Tile(enum.Enum): GOAL = 1\nPAYS, SEEN = {Tile(1): 3}, []",
+    "maze/rules.py": "from .tiles import *\ndef rule(tile): return PAYS.get(tile, 0) * len(SEEN)",
+    "maze/game.py": GAME.format(
+        top="from .tiles import Tile, SEEN",
+        step="from .rules import rule; SEEN[:] = 1, 2; pay = rule(Tile.GOAL)",
+    ),
+}
+
+
+def test_a_helper_imported_later_shares_the_classes_and_variables_that_travelled(project):
+    project.write(PACKAGE)
+
+    first, second = (run("gymnasium:maze:Own-v0", seeds=2, keep_agents=True) for _ in range(2))
+
+    assert first.score == leadline.evaluate(first.agents[0], episodes=1).score == 6
+    assert second.reused == 2
+
+
 class Paying(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Discrete(2)
 
@@ -236,20 +256,20 @@ def test_fresh_trains_again_keeps_the_old_runs_apart_and_is_then_reused(project,
 
 
 BREAKS = "import helper; pay = helper.PAY; self.n = getattr(self, 'n', 0) + 1; helper.check(self.n)"
-HELPER = "import os\nPAY = 1\ndef check(n): assert n < 150 or os.path.exists('go' + 'on')"
+HELPER = "import os\nPAY = 1\ndef check(n): assert n < 10 or os.path.exists('go' + 'on')"
 
 
 @pytest.mark.parametrize("then", ["resume", "edit", "fresh"])
 def test_a_checkpoint_is_continued_only_by_the_code_that_made_it(project, then):
     project.write(game(BREAKS) | {"helper.py": HELPER})
-    study = {"agent": "toys:Drifter", "env": ID, "steps": 200}
+    study = {"agent": "toys:Drifter", "env": ID, "steps": 12}
     assert leadline.sweep(study, workers=1, checkpoint_seconds=0).failed == 1
     project.write({"goon": ""})
     project.edit("helper.py", "PAY = 1", "PAY = 2" if then == "edit" else "PAY = 1")
 
     results = leadline.sweep(study, workers=1, fresh=then == "fresh")
 
-    assert (results.env_steps < 200, results.score) == (then == "resume", 1 + (then == "edit"))
+    assert (results.env_steps < 12, results.score) == (then == "resume", 1 + (then == "edit"))
     assert leadline.sweep(study).reused == 1
 
 

@@ -31,7 +31,7 @@ def reused(store, agent, env, settings):
 
 
 def test_only_they_have_a_caveat_and_it_survives_merging_and_export(store, tmp_path):
-    before = pd.read_parquet(store / "runs").set_index("run_id")["score"]
+    before = pd.read_parquet(store / "runs").set_index("run_id")["env_steps"]
     (file,) = (store / "runs").iterdir()
     shutil.copy(file, file.with_name("copy.parquet"))
     Store(store)._runs.merge_small_files(at_least=2)
@@ -42,7 +42,7 @@ def test_only_they_have_a_caveat_and_it_survives_merging_and_export(store, tmp_p
     for run in runs.itertuples():
         cause = TOUCHED.get((run.agent, run.env, run.preset))
         assert cause in run.caveat if cause else not run.caveat
-        assert float(run.score) == pytest.approx(before[run.run_id])
+        assert run.env_steps == before[run.run_id] == 20
 
 
 def test_the_old_checksum_is_split_between_agent_and_environment(store):

@@ -5,9 +5,7 @@ import dataclasses
 import os
 import pickle
 import platform
-import threading
 from collections.abc import Callable, Sequence
-from types import ModuleType
 
 from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run
@@ -15,14 +13,13 @@ from leadline.identity import imports, shipping
 
 Watch = Callable[[float], bool]
 
-# A process has one `sys.modules`, so its threads take turns with the user's code.
-_turn = threading.Lock()
-_paused: dict[tuple[str, str], dict[str, ModuleType]] = {}  # What unfinished runs have imported.
+_paused: dict[tuple[str, str], imports.RunModules] = {}  # Under each run's scope and identity.
 
 
 def pack(runs: Sequence[Run], seconds: float) -> bytes:
     setup = runs[0].setup
-    job = shipping.dumps((runs, seconds), setup.imports.scope)
+    with imports.turn:
+        job = shipping.dumps((runs, seconds), setup.imports.scope)
     own = setup.imports if setup.config.own else None
     return pickle.dumps((own, _process(), runs[0].id, job))
 
@@ -31,8 +28,8 @@ def work_packed(packed: bytes, watch: Watch = lambda _: False) -> Done:
     own, sender, run_id, job = pickle.loads(packed)
     if own is None or sender == _process():
         return work_here(*pickle.loads(job), watch, copied=True)
-    kept = _paused.pop((own.scope, run_id), {})
-    with _turn, own.in_a_worker(kept) as marks:
+    kept = _paused.pop((own.scope, run_id), imports.RunModules())
+    with own.apart(kept) as marks:
         try:
             runs, seconds = pickle.loads(job)
             done = work(runs, seconds, watch)
@@ -42,7 +39,8 @@ def work_packed(packed: bytes, watch: Watch = lambda _: False) -> Done:
                 "function is read from the worker's disk: install it there, or import it at the "
                 "top of your file so that it travels."
             ) from error
-    if kept and done.updates[0].outcome is None:
+    # Only a simulator lives on between jobs.
+    if runs[0].setup.config.engine == "host" and done.updates[0].outcome is None:
         _paused[own.scope, run_id] = kept
     return dataclasses.replace(done, imports=dict(marks))
 

@@ -4,7 +4,9 @@ A worker loads them from their files for each run and reports what it loaded. A 
 reused only if the same would be loaded now.
 """
 
+import collections
 import contextlib
+import dataclasses
 import hashlib
 import importlib
 import io
@@ -12,21 +14,26 @@ import os
 import pickle
 import secrets
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from jax.tree_util import is_tree_node
+
 from leadline.identity import modules
 from leadline.identity.checksums import file_checksum
 from leadline.identity.contents import Contents
-from leadline.identity.shipping import public_globals
+from leadline.identity.shipping import arrived, public_globals
 
 Variables = dict[str, bytes]  # A module's globals that are not code, each pickled.
 _MOST_BYTES = 2**20
 _CHANGED = "changed:"
 
+# A process has one `sys.modules`, so its threads take turns with the user's code.
+turn = threading.RLock()
 # In a worker: what each scope imported, which compiled code then uses without importing it again.
 _imported: dict[str, dict[str, str]] = {}
 
@@ -73,36 +80,36 @@ class Imports:
             self.seen.setdefault(name, mark)
 
     @contextlib.contextmanager
-    def in_a_worker(self, kept: dict[str, ModuleType]) -> Iterator[dict[str, str]]:
-        """Imports as the study's process would, and yields the marks of what has been imported.
-
-        The only modules of the user's to be loaded are those in `kept`, which is updated.
-        """
-        marks, path = _imported.setdefault(self.scope, {}), sys.path.copy()
-        hidden = {name: sys.modules.pop(name) for name in modules.own_modules()}
-        sys.modules.update(kept)
-        sys.path += [folder for folder in self._path if folder not in path]
-        importlib.invalidate_caches()
-        run = SourceFileLoader.exec_module
+    def apart(self, run: "RunModules") -> Iterator[dict[str, str]]:
+        """Hides the user's modules but for the run's own, and yields the marks of its imports."""
 
         def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
             if not modules.is_own_file(loader.path, loader.name):
-                return run(loader, module)
-            # Cached bytecode would hide an edit made within a second of the last.
-            text = loader.get_data(loader.path)
-            exec(loader.source_to_code(text, loader.path), vars(module))
+                return usual(loader, module)
             by_name = modules.find_file(loader.name) == loader.path
-            mark = f"{hashlib.sha256(text).hexdigest()[:32]} {self._take_variables(module)}"
+            # Cached bytecode would hide an edit made within a second of the last.
+            text, copy = loader.get_data(loader.path), by_name and run.sent.pop(loader.name, None)
+            with _as_the_copy(module, copy or None) as (module, scope):
+                exec(loader.source_to_code(text, loader.path), vars(module), scope)
+                mark = f"{hashlib.sha256(text).hexdigest()[:32]} {self._take_variables(module)}"
             marks[loader.name if by_name else str(Path(loader.path).absolute())] = mark
 
-        SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
-        try:
-            yield marks
-        finally:
-            del SourceFileLoader.exec_module
-            sys.path[:] = path
-            kept |= {name: sys.modules.pop(name) for name in modules.own_modules()}
-            sys.modules.update(hidden)
+        with turn:
+            marks, path = _imported.setdefault(self.scope, {}), sys.path.copy()
+            hidden = {name: sys.modules.pop(name) for name in modules.own_modules()}
+            sys.modules.update(run.imported)
+            sys.path += [folder for folder in self._path if folder not in path]
+            importlib.invalidate_caches()
+            usual, listening = SourceFileLoader.exec_module, arrived.set(run.sent)
+            SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
+            try:
+                yield marks
+            finally:
+                SourceFileLoader.exec_module = usual  # type: ignore[method-assign]
+                arrived.reset(listening)
+                sys.path[:] = path
+                run.imported |= {name: sys.modules.pop(name) for name in modules.own_modules()}
+                sys.modules.update(hidden)
 
     def _take_variables(self, module: ModuleType) -> str:
         """Gives a module the values to which the study's process has changed its variables."""
@@ -116,6 +123,42 @@ class Imports:
         for name, value in changed.items():
             _assign(vars(module), name, value)
         return (_CHANGED if changed else "") + _state(wanted)
+
+
+@dataclasses.dataclass
+class RunModules:
+    """The user's modules that came with a run, whole or in part, and those that it has imported."""
+
+    sent: dict[str, ModuleType] = dataclasses.field(default_factory=dict)
+    imported: dict[str, ModuleType] = dataclasses.field(default_factory=dict)
+
+
+@contextlib.contextmanager
+def _as_the_copy(module: ModuleType, copy: ModuleType | None) -> Iterator[tuple[ModuleType, Any]]:
+    """Where to run a module's file, so that it only completes any copy that came with the run.
+
+    Otherwise the run would have two of each class, and two of each variable.
+    """
+    if copy is None:
+        yield module, vars(module)
+        return
+    sent = public_globals(vars(copy))
+    # JAX refuses to register a class twice, so a tree is put back only afterwards.
+    classes = {k: x for k, x in sent.items() if isinstance(x, type) and not is_tree_node(x)}
+
+    class Scope(collections.UserDict):
+        def __setitem__(self, name: str, value: Any) -> None:
+            self.data[name] = classes.get(name, value) if isinstance(value, type) else value
+
+    scope = Scope()
+    scope.data = vars(copy)
+    scope.data.clear()
+    scope.data.update(vars(module))
+    sys.modules[module.__name__] = copy
+    try:
+        yield copy, scope
+    finally:
+        vars(copy).update(sent)
 
 
 def _assign(namespace: dict[str, Any], name: str, value: Any) -> None:

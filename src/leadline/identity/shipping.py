@@ -15,6 +15,7 @@ import random
 import sys
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,11 +24,14 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from leadline.identity.modules import globals_of, is_own
+from leadline.identity.modules import globals_of, is_own, own_modules
 
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _CACHED = type(functools.cache(len))
 _GLOBAL_GENERATORS = {"random": random.seed, "numpy.random": np.random.random_sample}
+
+# Whoever sets this is told of the copy that each of the user's modules arrives as.
+arrived: ContextVar[dict[str, ModuleType]] = ContextVar("arrived")
 
 
 def dumps(value: Any, scope: str | None = None, kind: "type[Pickler] | None" = None) -> bytes:
@@ -87,10 +91,26 @@ class Pickler(cloudpickle.Pickler):
         self.modules: set[str] = set()
 
     def dumps(self, value: Any) -> bytes:
-        self.dump(value)
+        self.dump(_Call(_arrive, value, self, self._scope is None))
         return self._file.getvalue()
 
+    def _share(self) -> list[tuple[_Call, dict[str, Any]]]:
+        """Each module of the user's, with those of its globals that have been pickled so far."""
+        sent, shared = self.memo.copy() if self.modules else {}, []
+        for module in map(vars, own_modules().values() if sent else ()):
+            named = {
+                name: value
+                for name, value in public_globals(module).items()
+                if id(value) in sent and not isinstance(value, str | bytes | tuple | ModuleType)
+                if not callable(value) or getattr(value, "__module__", None) in self.modules
+            }
+            if named or id(module) in self._copies:
+                shared.append((self._copy(module)[0], named))
+        return shared
+
     def reducer_override(self, obj: Any) -> Any:
+        if obj is self:
+            return list, (self._share(),)
         if id(obj) in self._by_name:
             return pkgutil.resolve_name, (self._by_name[id(obj)],)
         if isinstance(obj, type):
@@ -125,7 +145,7 @@ class Pickler(cloudpickle.Pickler):
         return reduce(obj) if reduce else obj.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
 
     def _by_value(self, module: str) -> None:
-        if globals_of(module).get("__name__") == module and is_own(globals_of(module)):
+        if module and globals_of(module).get("__name__") == module and is_own(globals_of(module)):
             self.modules.add(module)
             cloudpickle.register_pickle_by_value(sys.modules[module])
 
@@ -147,7 +167,7 @@ class Pickler(cloudpickle.Pickler):
             return reduced
         make, (*arguments, tracker, extra), state, _, _, fill = reduced
         if issubclass(cls, eqx.Module):
-            # A module registers itself as it is created, so its fields must be there from the start.
+            # A module registers itself as it is created, so it needs its fields from the start.
             fields = dataclasses.fields(cls)
             arguments[3]["__annotations__"] = {field.name: object for field in fields}
             arguments[3] |= {f.name: eqx.field(default=None, static=_is_static(f)) for f in fields}
@@ -163,6 +183,15 @@ class Pickler(cloudpickle.Pickler):
 def public_globals(namespace: dict[str, Any]) -> dict[str, Any]:
     """All but what the import system keeps there."""
     return {k: v for k, v in namespace.items() if not k.startswith("__") or k == "__getattr__"}
+
+
+def _arrive(value: Any, shared: list[tuple[ModuleType, dict[str, Any]]], private: bool) -> Any:
+    for module, named in shared:
+        vars(module).update(named)
+        # A private copy is a simulator's, which outlives the job that made it.
+        if (copies := arrived.get(None)) is not None and (private or module.__name__ not in copies):
+            copies[module.__name__] = module
+    return value
 
 
 def _empty_module(known: dict[str, Any]) -> ModuleType:

@@ -109,7 +109,7 @@ class Revisions:
         if any(r.held.get(name, x) != x for r in revisions.values() for name, x in held.items()):
             yield (
                 f"Some instances of {config.env} have one env.hardness but hold different things, "
-                "so they are kept apart. To say which belong together, give each family an env.name."
+                "so they are kept apart. To say which belong together, give them one env.name."
             )
         values = dict(_uncelled(held))
         others = _uncelled(revisions[own].held if own in revisions else {})

@@ -1,5 +1,6 @@
 """Scoring a saved agent's greedy policy, without learning."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -22,6 +23,7 @@ from leadline.engines import rounds
 from leadline.engines.trees import unflatten
 from leadline.envs import gymnasium_deep_sea
 from leadline.envs.bandits.encoder import Encoder
+from leadline.envs.gymnasium import snapshots
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
@@ -98,7 +100,9 @@ def evaluate(
     else:
         assert isinstance(problem, Environment)
         played = greedy.in_jax(agent, learner, problem, origin.seed, draws)
-    return _score(played, episodes, problem.has_success, notes, progress)
+    copied = isinstance(problem, GymnasiumEnvironment) and problem.portable
+    with snapshots.apart() if copied else contextlib.nullcontext():
+        return _score(played, episodes, problem.has_success, notes, progress)
 
 
 def _code_named(

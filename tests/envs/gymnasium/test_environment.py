@@ -299,18 +299,9 @@ def test_hardness_alone_leaves_the_checksum_of_an_id_alone(register):
 
 
 def test_hardness_alone_leaves_the_checksum_of_an_instance_alone():
-    class Hall(gymnasium.Env):
-        observation_space = action_space = Discrete(2)
-
-        def __init__(self, config):
-            self._end, self._pay = config["size"] - 1, config["prize"]
-            self.walls = []
-            for _ in range(self._end):
-                self.walls.append(0)
-
     makers = [
         *(lambda n, seed=seed: GymnasiumDeepSea(n, mapping_seed=seed) for seed in (1, 2)),
-        *(lambda n, prize=prize: Hall({"size": n, "prize": prize}) for prize in (1, 2)),
+        *(lambda n, limit=limit: TimeLimit(GymnasiumDeepSea(n), limit) for limit in (8, 9)),
         lambda n: gymnasium.make(ID, size=n),
     ]
     checksums = [{build(make(n), hardness=n).checksum for n in (3, 5)} for make in makers]

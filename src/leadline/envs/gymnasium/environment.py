@@ -90,9 +90,9 @@ class GymnasiumEnvironment(HostEnvironment):
         self._notes = ()
         with OwnGlobalRandom(), contextlib.ExitStack() as stack:
             seed_global_random(0, "building")
-            with self._as_bad_input():
+            with self._as_bad_input(), contextlib.ExitStack() as making:
                 recipe = self._read_recipe()
-                kept, copy = self._keep(recipe)
+                kept, copy = self._keep(recipe, making)
                 env = copy.make()
             if self._owns(copy, env, isinstance(kept, bytes)):
                 stack.callback(env.close)
@@ -129,12 +129,14 @@ class GymnasiumEnvironment(HostEnvironment):
             arguments["max_episode_steps"] = self.max_episode_steps
         return Recipe(maker, arguments, tuple(wrapper.load() for wrapper in self.wrappers))
 
-    def _keep(self, recipe: Recipe) -> tuple[bytes | Recipe, Recipe]:
+    def _keep(self, recipe: Recipe, making: contextlib.ExitStack) -> tuple[bytes | Recipe, Recipe]:
         """What runs are made from, and a recipe from it."""
         try:
             saved = snapshots.snapshot(recipe)
+            making.enter_context(snapshots.apart())
             return saved, snapshots.restore(saved)
         except Exception as error:  # Pickling runs the user's code too.
+            making.close()
             shared = "this one instance, each from where the last left it"
             self._notes = (
                 f"The environment cannot be copied ({error}), so seeds play one at a time, without "

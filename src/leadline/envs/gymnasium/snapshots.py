@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import functools
 import pickle
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
@@ -14,6 +16,7 @@ from gymnasium.vector import AsyncVectorEnv
 
 from leadline.envs.gymnasium.recipes import Recipe, load
 from leadline.identity import shipping
+from leadline.identity.imports import Imports, RunModules, loaded_variables
 from leadline.identity.modules import own_modules
 
 _PLAIN = (
@@ -99,6 +102,19 @@ class _Registry:
 
 def snapshot(recipe: Recipe) -> bytes:
     return dumps((_Registry(), recipe))
+
+
+@contextlib.contextmanager
+def apart() -> Iterator[None]:
+    """For using a copy in this process as a worker would, with modules and IDs of its own."""
+    registered = gymnasium.registry.copy()
+    try:
+        with Imports(loaded_variables()).apart(RunModules()), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+            yield
+    finally:
+        gymnasium.registry.clear()
+        gymnasium.registry.update(registered)
 
 
 def restore(saved: bytes) -> Recipe:
