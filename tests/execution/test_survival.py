@@ -1,6 +1,7 @@
 """Studies that are killed, interrupted or spread over a cluster end as if they had not been."""
 
 import contextlib
+import functools
 import itertools
 import json
 import multiprocessing
@@ -10,12 +11,15 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from support import COMMAND, assert_same_store, command_line, leadline_command
+from simulators import Warming
+from support import COMMAND, ROOT, assert_same_store, command_line, leadline_command
 
 import leadline
+from leadline.execution.cluster import SOFTWARE
 from leadline.store.folder import Store
 
 STUDY = """
@@ -166,30 +170,23 @@ def dask(folder, *arguments):
         process.wait()
 
 
-@pytest.mark.slow
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
-    contact, out = tmp_path / "scheduler.json", tmp_path / "store"
-    options = "--scheduler-file", contact
+@contextlib.contextmanager
+def cluster(folder, names):
+    """A scheduler's address, and a worker for each name."""
+    contact = folder / "scheduler.json"
+    options = "--scheduler-file", contact, "--port", 0, "--dashboard-address", "127.0.0.1:0"
     with contextlib.ExitStack() as stack:
-        scheduler = stack.enter_context(
-            dask(
-                tmp_path / "s",
-                "scheduler",
-                *options,
-                "--port",
-                0,
-                "--dashboard-address",
-                "127.0.0.1:0",
-            )
-        )
+        scheduler = stack.enter_context(dask(folder / "s", "scheduler", *options))
         wait_until(lambda: contact.exists() and contact.read_text().endswith("}"), scheduler)
         address = json.loads(contact.read_text())["address"]
-        workers = [
-            stack.enter_context(
-                dask(tmp_path / name, "worker", address, "--nthreads", 1, "--no-nanny")
-            )
-            for name in "ab"
-        ]
+        words = "worker", address, "--nthreads", 1, "--no-nanny"
+        yield address, [stack.enter_context(dask(folder / name, *words)) for name in names]
+
+
+@pytest.mark.slow
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
+    out = tmp_path / "store"
+    with cluster(tmp_path, "ab") as (address, workers):
         process = start(study[0], out, "--scheduler", address)
         wait_until(lambda: len(list(out.glob("runs/*.parquet"))) > 5, process)
         workers[0].kill()
@@ -205,6 +202,59 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(study, tmp_path):
     assert process.returncode == 0, errors
     assert json.loads(output)["failed"] == 0 and (own.failed, own.env_steps) == (0, 100)
     assert_same_store(out, study[1])
+
+
+@pytest.mark.slow
+def test_on_a_cluster_a_simulator_is_rebuilt_only_when_its_worker_is_lost(tmp_path, monkeypatch):
+    log = tmp_path / "log"
+    make = functools.partial(Warming, sleep=0.002, log=str(log))
+    study = {"agent": "toys:Drifter", "env": make, "steps": 3000, "seeds": 2}
+
+    with cluster(tmp_path, "ab") as (address, workers), ThreadPoolExecutor() as threads:
+
+        def sweep(name):
+            log.write_text("")
+            options = {"scheduler": address, "checkpoint_seconds": 0.02}
+            return leadline.sweep(study, out=tmp_path / name, **options)
+
+        calm = sweep("calm")
+        assert log.read_text().count("seeded") == 2
+        disturbed = threads.submit(sweep, "disturbed")
+        wait_until(lambda: len(list(tmp_path.glob("disturbed/checkpoints/*.npz"))) == 2)
+        workers[0].kill()
+        assert not disturbed.result().failed and log.read_text().count("seeded") == 3
+
+        monkeypatch.setitem(SOFTWARE, "Leadline", "0.1.0 (code 00000000)")
+        with pytest.raises(leadline.InputError, match="A Dask worker has Leadline"):
+            sweep("mismatched")
+
+    assert calm.table()["score"].tolist() == [2 / 3] * 2
+    assert_same_store(tmp_path / "calm", tmp_path / "disturbed")
+
+
+@pytest.mark.slow
+def test_a_stateful_environment_gives_one_result_for_any_slices_and_with_kills(tmp_path):
+    file = tmp_path / "study.toml"
+    file.write_text(
+        'agent = "toys:Drifter"\nenv = "simulators:Warming"\nepisodes = 3000\nseeds = 2\n'
+        """set.env.options = '{"sleep": 0.002}'"""
+    )
+
+    def sweep(name, seconds):
+        words = ["sweep", file, "--out", tmp_path / name, "--checkpoint-seconds", seconds]
+        return subprocess.Popen([*COMMAND, *words], cwd=ROOT / "tests", stdout=subprocess.DEVNULL)
+
+    for _ in range(3):
+        before, process = written(tmp_path / "killed"), sweep("killed", "0.02")
+        wait_until(lambda before=before: written(tmp_path / "killed") - before, process)
+        time.sleep(0.5)
+        process.kill(), process.wait()
+    runs = [sweep("killed", "0.02"), sweep("sliced", "0.02"), sweep("whole", "3600")]
+
+    assert [process.wait() for process in runs] == [0, 0, 0]
+    assert leadline.load(tmp_path / "whole")["score"].tolist() == [2 / 3] * 2
+    assert_same_store(tmp_path / "whole", tmp_path / "sliced")
+    assert_same_store(tmp_path / "whole", tmp_path / "killed")
 
 
 def test_a_store_that_cannot_be_written_is_one_message(study_file, tmp_path):

@@ -38,6 +38,7 @@ class Trainer(abc.ABC):
     # Chunks fall at the same rounds however a run is interrupted, so its sums round the same way.
     chunk_rounds: int = 1024
     device: str = "cpu"
+    simulator_seconds: float = 0.0  # What `begin` spent on building or replaying a simulator.
     name: ClassVar[str]
 
     def __init__(self, runs: Sequence[Run]) -> None:
@@ -93,7 +94,8 @@ class Trainer(abc.ABC):
             self._resume()
             before = [(metrics.env_steps, metrics.member_updates) for metrics in self.metrics]
             # Moving a large state in and out must stay a small share of the work.
-            deadline = started + (time.perf_counter() - started) * 40 * (seconds > 0) + seconds
+            moving = time.perf_counter() - started - self.simulator_seconds
+            deadline = started + self.simulator_seconds + moving * 40 * (seconds > 0) + seconds
             while True:
                 self._advance()
                 going = [metrics for metrics in self.metrics if metrics.status is None]

@@ -74,11 +74,16 @@ class HostTrainer(Trainer):
         actors, observations = self._setup.agent.actors, self._env.task.observations
         # Transitions wait here when some actors spent a call on a reset, until a round is full.
         self._waiting: Any = None
-        if saved is None or not self._resumes(under("simulator", saved[0])):
+        started = time.perf_counter()
+        if saved is not None and not self._resumes(under("simulator", saved[0])):
+            saved = None
+        obs = self._enter(None).start() if saved is None else None
+        self.simulator_seconds = time.perf_counter() - started
+        if saved is None:
             self._stepper.begin()
             states = observations.size + 1 if isinstance(observations, OneHot) else 0
-            self._env_state = {
-                "obs": self._enter(None).start(),
+            self._env_state: dict[str, Any] = {
+                "obs": obs,
                 "first": np.ones(actors, bool),
                 "earned": np.zeros(actors),
                 "visits": np.zeros(states, np.int64),
