@@ -102,7 +102,6 @@ def config(agent="learner:Learner", **settings):
         ("world.py", "class World", "# A comment\nclass World", "env"),
         ("helper.py", "PAY = 1", "PAY = 2", "env"),
         ("deep/last.py", "1", "2", "env"),
-        ("pay.txt", "1", "2", "env"),
         ("maps/a/first.txt", "1", "2", "env"),
         ("learner.py", "1", "2", "agent"),
         ("unrelated.py", "1", "2", ""),

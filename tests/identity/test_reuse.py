@@ -1,12 +1,14 @@
-"""A stored run is reused only for the code that made it. These use only the public interface."""
+"""A stored run is reused only for the code that made it."""
 
 import importlib
 import itertools
+import sys
 import types
 from pathlib import Path
 
 import gymnasium
 import pytest
+from support import setup_for
 
 import leadline
 
@@ -148,6 +150,53 @@ def test_module_state_lasts_for_a_run_and_no_longer(project):
     assert second.reused == 2
 
 
+def test_a_log_that_the_environment_writes_does_not_stop_reuse(project):
+    step = "pay = 1; LOG.write_text(LOG.read_text() + '.')"
+    project.write(game(step, "LOG = pathlib.Path('steps.log')") | {"steps.log": ""})
+
+    assert [run().reused, run().reused, (project.folder / "steps.log").read_text()] == [
+        0,
+        1,
+        "....",
+    ]
+
+
+def test_an_option_that_names_a_folder_is_known_by_its_files(project):
+    project.write({"maps/a": "1", "unrelated": "1"})
+
+    def make(folder):
+        return Plain(1)
+
+    def checksum():
+        return setup_for(
+            "dqn", make, settings={"env.options": '{"folder": "maps"}'}
+        ).config.checksum
+
+    before = checksum()
+    project.write({"unrelated": "2"})
+    assert checksum() == before
+    project.write({"maps/a": "2"})
+    assert checksum() != before
+
+
+@pytest.mark.slow
+def test_a_helper_reaches_a_dask_worker_or_the_run_says_why_not(project):
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        project.write({f"new/{k}": x for k, x in game("from helper import PAY as pay").items()})
+        sys.path.append(str(project.folder / "new"))
+        study = {"agent": "toys:Drifter", "env": ID, "steps": 4}
+        results = []
+        for files in ({}, {"new/helper.py": "PAY = 1"}, {"new/helper.py": "PAY = 2"}):
+            project.write(files)
+            results.append(leadline.sweep(study, scheduler=cluster.scheduler_address))
+
+    assert "'helper' on the worker" in results[0].errors[0]
+    assert [result.score for result in results] == [None, 1, 2]
+
+
 PACKAGE = {
     "maze/__init__.py": "from maze import game",
     "maze/tiles.py": "import enum\nclass Tile(enum.Enum): GOAL = 1\nPAYS, SEEN = {Tile(1): 3}, []",
@@ -241,9 +290,9 @@ def test_an_instance_that_cannot_be_compared_is_reused_only_by_name(project):
 
 
 def test_fresh_trains_again_keeps_the_old_runs_apart_and_is_then_reused(project, capsys):
-    project.write(game("pay = pathlib.Path('pay' + '.txt'[:4]).read_text()") | {"pay.txt": "1"})
+    project.write(game("pay = pathlib.Path('pay').read_text()") | {"pay": "1"})
     run()
-    project.write({"pay.txt": "2"})
+    project.write({"pay": "2"})
     stale = run(progress=True)
     study = {"agent": "toys:Drifter", "env": ID, "steps": 4}
 
@@ -256,7 +305,7 @@ def test_fresh_trains_again_keeps_the_old_runs_apart_and_is_then_reused(project,
 
 
 BREAKS = "import helper; pay = helper.PAY; self.n = getattr(self, 'n', 0) + 1; helper.check(self.n)"
-HELPER = "import os\nPAY = 1\ndef check(n): assert n < 10 or os.path.exists('go' + 'on')"
+HELPER = "import os\nPAY = 1\ndef check(n): assert n < 10 or os.path.exists('goon')"
 
 
 @pytest.mark.parametrize("then", ["resume", "edit", "fresh"])
@@ -274,7 +323,7 @@ def test_a_checkpoint_is_continued_only_by_the_code_that_made_it(project, then):
 
 
 def test_a_helper_that_changes_during_a_study_fails_the_later_runs(project):
-    step = "import helper; pay = helper.PAY; pathlib.Path('helper' + '.py'[:3]).write_text('PAY=2')"
+    step = "import helper; pay = helper.PAY; pathlib.Path('helper.py').write_text('PAY=2')"
     project.write(game(f"pay = 0\n        if hasattr(self, 'n'): {step}\n        self.n = 1"))
     project.write({"helper.py": "PAY=1"})
 

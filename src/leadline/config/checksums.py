@@ -44,7 +44,7 @@ class Checksums:
         worked_out = {k: x for k, x in vars(built).items() if k not in {*declared, *built_in}}
         held = tuple((name, Contents(x).checksum) for name, x in worked_out.items())
         checksum = digest(data, code.checksum, Contents(version, code=False).checksum, *files)
-        return Known(checksum, held, True, code.notes)
+        return dataclasses.replace(code, checksum=checksum, held=held, own=True)
 
 
 def _is_not_built_in(value: Any) -> bool:

@@ -25,6 +25,7 @@ from leadline.engines.dispatch import choose_engine
 from leadline.engines.job import Setup
 from leadline.engines.metrics import MAX_STEPS
 from leadline.errors import InputError, unknown
+from leadline.identity.imports import Imports
 from leadline.identity.known import Known
 from leadline.records.run import Budget, Config
 
@@ -211,7 +212,10 @@ class Builder:
             env = build_env(env_class, source, env_values | {"log_dir": logs})
         # Unlike the name in `config`, this one keeps the path to any file.
         name = request.env if source is not None else registry.path_of(env_class)
-        setup = Setup(config, agent, env, name if isinstance(name, str) else None, tuple(notes))
+        imports = Imports(files=[f for k in (env_known, agent_known) if k.own for f in k.files])
+        setup = Setup(
+            config, agent, env, name if isinstance(name, str) else None, tuple(notes), imports
+        )
         if request.until_discovery:
             require_success(setup, "until_discovery")
         _check_length(setup)

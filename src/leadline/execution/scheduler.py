@@ -191,7 +191,7 @@ class Scheduler:
                 if update.outcome is not None:
                     facts = (getattr(update.outcome, name) for name in Verdict._fields)
                     if run.id not in self._agenda.verdicts:
-                        config, used = run.setup.config, run.setup.imports.seen
+                        config, used = run.setup.config, run.setup.imports.marks()
                         rows.append(to_row(config, run.seed, update.outcome, done.versions, used))
                     else:  # It was trained again only to keep its agent.
                         self._store.drop_checkpoint(run.id)
@@ -217,7 +217,7 @@ class Scheduler:
                 self._store.add(rows)
         for run in paused:
             assert run.saved is not None
-            self._store.save_checkpoint(run.id, run.saved, run.setup.imports.seen)
+            self._store.save_checkpoint(run.id, run.saved, run.setup.imports.marks())
         for listener, (run, update) in itertools.product(self._listeners, updates):
             listener(run, update)
 

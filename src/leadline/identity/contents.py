@@ -11,11 +11,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from leadline.identity.checksums import digest, file_checksum
+from leadline.identity.checksums import digest
 from leadline.identity.modules import globals_of, is_own, library_version, loaded_checksum
 from leadline.identity.shipping import Pickler, public_globals
 
@@ -44,6 +44,7 @@ class Contents:
     ) -> None:
         self.own: dict[str, dict[str, Any]] = {}
         self.opaque: list[str] = []
+        self.paths: set[str] = set()  # Whatever may name a file.
         self._left_out = {"_cached_spec", *([apart_from, f"_{apart_from}"] if apart_from else ())}
         self._code, self._pickler = code, pickler or Pickler()
         whole, seen = hashlib.sha256(), dict[int, tuple[int, Any]]()
@@ -52,9 +53,10 @@ class Contents:
             value, held = waiting.pop()
             if type(value) in _PLAIN:
                 text = repr(value)
-            elif type(value) is str:
-                is_a_name = len(value) < 1024 and ("." in value or os.sep in value)
-                text = repr(value) + (file_checksum(value) if is_a_name else "")
+            elif type(value) is str or isinstance(value, Path):
+                text = repr(value)
+                if isinstance(value, Path) or (len(value) < 1024 and {".", os.sep} & {*value}):
+                    self.paths.add(str(value))
             elif id(value) in seen:
                 text = f"@{seen[id(value)][0]}"
             else:
@@ -67,6 +69,7 @@ class Contents:
                 text = f"{label}({len(parts)})"
             whole.update(f"{text};".encode(errors="replace"))
         self.checksum = whole.hexdigest()[:32]
+        self.needs_import = self._pickler.needs_import
         self.objects = [value for _, value in seen.values()]
 
     def _parts(self, value: Any, held: bool) -> Iterator[Any]:
@@ -83,8 +86,8 @@ class Contents:
             yield digest(bytes(value))
         elif kind is np.ndarray and value.dtype.kind in "biufcSU":
             yield digest(value) + str(value.ndim)
-        elif isinstance(value, Path):
-            yield f"{value.absolute()}:{file_checksum(value)}"
+        elif kind is TypeVar:  # cloudpickle would give it a random number.
+            yield value.__name__
         elif kind is CodeType:
             yield from ("code", *_CODE(value))
         elif isinstance(value, ModuleType):
@@ -100,7 +103,7 @@ class Contents:
 
     def _module(self, namespace: dict[str, Any]) -> str:
         name = str(namespace.get("__name__"))
-        if not self._code:
+        if not (self._code and namespace):
             return name
         if not is_own(namespace):
             return f"{name} {library_version(name)}"
@@ -140,7 +143,11 @@ class Contents:
     def _object(self, value: Any, held: bool) -> Iterator[Any]:
         kind = type(value)
         yield kind.__qualname__
-        if kind.__module__.startswith("jax") and callable(value) and hasattr(value, "__wrapped__"):
+        if (
+            kind.__module__.startswith(("jax", "numba"))
+            and callable(value)
+            and hasattr(value, "__wrapped__")
+        ):
             yield value.__wrapped__  # The rest of a jitted function is caches.
             return
         try:
@@ -148,9 +155,10 @@ class Contents:
         except Exception:  # A `__reduce__` is anyone's code.
             # A global is made again from its module's file, which is covered.
             self.opaque += [kind.__name__] * held
+            self._pickler.needs_import |= not held
             return
         if isinstance(reduced, str):
-            yield reduced
+            yield reduced, self._module(globals_of(getattr(value, "__module__", "")) or {})
         else:
             yield from (list(part) if isinstance(part, Iterator) else part for part in reduced)
 

@@ -7,6 +7,7 @@ reused only if the same would be loaded now.
 import collections
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import importlib
 import io
@@ -15,7 +16,7 @@ import pickle
 import secrets
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -30,7 +31,7 @@ from leadline.identity.shipping import arrived, public_globals
 
 Variables = dict[str, bytes]  # A module's globals that are not code, each pickled.
 _MOST_BYTES = 2**20
-_CHANGED = "changed:"
+_CHANGED, _FILE = "changed:", "file:"
 
 # A process has one `sys.modules`, so its threads take turns with the user's code.
 turn = threading.RLock()
@@ -39,17 +40,29 @@ _imported: dict[str, dict[str, str]] = {}
 
 
 class Imports:
-    """What the runs of one configuration import. `loaded` is from `loaded_variables`.
+    """What the runs of one configuration import, and the `files` that their code names.
 
-    `seen` has a mark for each module that they have imported so far, under its name, or under its
-    path if it has no name to be imported by. A mark is the checksum of its file and its variables.
+    Each has a mark: the checksum of the file, and of a module's variables. A module's mark goes
+    under its name, or under its path if it has no name to be imported by. `loaded` is from
+    `loaded_variables`.
     """
 
-    def __init__(self, loaded: Mapping[str, Variables] | None = None, scope: str = "") -> None:
+    def __init__(
+        self,
+        loaded: Mapping[str, Variables] | None = None,
+        scope: str = "",
+        files: Iterable[str] = (),
+    ) -> None:
         self.scope = scope or secrets.token_hex(8)
-        self.seen: dict[str, str] = {}
+        self.files = {name: _stamp(name) for name in files}
+        self._seen: dict[str, str] = {}
         self._loaded = loaded or {}
         self._path: list[str] = []
+
+    def marks(self) -> dict[str, str]:
+        """A file that has changed since the study began is taken for a log, and left out."""
+        unchanged = (file for file in self.files.items() if _stamp(file[0]) == file[1])
+        return self._seen | {_FILE + name: _read_once(name, stamp) for name, stamp in unchanged}
 
     def __getstate__(self) -> dict[str, Any]:
         # On another machine, libraries may be elsewhere. The user's folders may well be shared.
@@ -71,13 +84,17 @@ class Imports:
     def confirm(self, marks: Mapping[str, str]) -> None:
         """Adds what a job imported, unless it is other code than its fellows' or this machine's."""
         for name, mark in marks.items():
+            if name.startswith(_FILE):
+                continue
             here = _checksum_on_disk(name), modules.loaded_checksum(modules.globals_of(name))
-            if mark.split()[0] not in (self.seen[name].split()[:1] if name in self.seen else here):
+            if mark.split()[0] not in (
+                self._seen[name].split()[:1] if name in self._seen else here
+            ):
                 raise ImportError(
                     f"The run imported another {name} than this study began with. If you edited "
                     "it, run again. On a cluster, give every worker the same copy."
                 )
-            self.seen.setdefault(name, mark)
+            self._seen.setdefault(name, mark)
 
     @contextlib.contextmanager
     def apart(self, run: "RunModules") -> Iterator[dict[str, str]]:
@@ -115,11 +132,8 @@ class Imports:
         """Gives a module the values to which the study's process has changed its variables."""
         here = _variables(module)
         wanted = self._loaded.get(module.__name__, here)
-        changed = {
-            name: pickle.loads(value)
-            for name, value in wanted.items()
-            if name not in here or _state({name: value}) != _state({name: here[name]})
-        }
+        differ = (k for k in wanted if _state({k: wanted[k]}) != _state({k: here.get(k, b"")}))
+        changed = _values({name: wanted[name] for name in differ})
         for name, value in changed.items():
             _assign(vars(module), name, value)
         return (_CHANGED if changed else "") + _state(wanted)
@@ -206,9 +220,30 @@ def _variables(module: ModuleType) -> Variables:
 
 
 def _state(variables: Variables) -> str:
-    values = [(name, pickle.loads(value)) for name, value in sorted(variables.items())]
-    return Contents(values, code=False).checksum
+    return Contents(_values(variables), code=False).checksum
+
+
+def _values(variables: Variables) -> dict[str, Any]:
+    values = {}
+    for name in sorted(variables):
+        with contextlib.suppress(Exception):  # Not all that can be pickled can be loaded.
+            values[name] = pickle.loads(variables[name])
+    return values
 
 
 def _checksum_on_disk(name: str) -> str:
-    return file_checksum(name if os.sep in name else modules.find_file(name) or "")
+    if name.startswith(_FILE) or os.sep in name:
+        return _read_once(file := name.removeprefix(_FILE), _stamp(file))
+    return file_checksum(modules.find_file(name) or "")
+
+
+def _stamp(file: str) -> tuple[int, ...]:
+    with contextlib.suppress(OSError):
+        status = Path(file).stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_once(file: str, stamp: tuple[int, ...]) -> str:
+    return file_checksum(file)

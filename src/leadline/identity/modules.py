@@ -26,7 +26,18 @@ def is_own_file(file: str, module: str) -> bool:
     path = Path(file)
     in_a_site = {"site-packages", "dist-packages"}.intersection(path.parts)
     installed = in_a_site or any(map(path.is_relative_to, _INSTALLED))
-    return not installed and module.partition(".")[0] not in _FRAMEWORKS
+    if installed or module.partition(".")[0] in _FRAMEWORKS:
+        return False
+    return not any(
+        file in _installed_in(folder) for folder in path.parents[: module.count(".") + 2]
+    )
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    """The files that `pip install --target` put there."""
+    found = map(metadata.Distribution.at, folder.glob("*.dist-info"))
+    return {str(file.locate()) for distribution in found for file in distribution.files or ()}
 
 
 def is_own(namespace: Mapping[str, Any]) -> bool:

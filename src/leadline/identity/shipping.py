@@ -4,7 +4,8 @@ cloudpickle does nearly all of it. This adds what it loses: a class's registrati
 and that a module and its functions share their globals.
 """
 
-import copyreg
+import collections
+import contextlib
 import dataclasses
 import functools
 import io
@@ -24,7 +25,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from leadline.identity.modules import globals_of, is_own, own_modules
+from leadline.identity.modules import find_file, globals_of, is_own, own_modules
 
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _CACHED = type(functools.cache(len))
@@ -37,37 +38,15 @@ arrived: ContextVar[dict[str, ModuleType]] = ContextVar("arrived")
 def dumps(value: Any, scope: str | None = None, kind: "type[Pickler] | None" = None) -> bytes:
     """Loading it gives a private copy of the user's classes and of the globals that they use.
 
-    Pickles of one `scope` share their classes, and so what was compiled for them. A global that
-    cannot be pickled, such as a connection, is imported from its module instead.
+    Pickles of one `scope` share their classes, and so what was compiled for them. If the code uses
+    something that cannot be pickled, such as a connection, loading imports its modules instead.
     """
-    by_name: dict[int, str] = {}
-    while True:
-        pickler = (kind or Pickler)(scope, by_name)
-        try:
-            return pickler.dumps(value)
-        except Exception:  # A `__reduce__` is anyone's code.
-            if not (stuck := _unpicklable_globals(pickler, by_name)):
-                raise
-            by_name |= stuck
-
-
-def _unpicklable_globals(failed: "Pickler", by_name: dict[int, str]) -> dict[int, str]:
-    """Data comes first, since a function or class may fail only for the data that it uses."""
-    found: dict[int, dict[int, str]] = {}
-    for module in failed.modules - {"__main__"}:
-        for name, value in globals_of(module).items():
-            if (
-                name.startswith("__")
-                or id(value) in by_name
-                or isinstance(value, failed.never_imported)
-            ):
-                continue
-            try:
-                type(failed)(None, by_name).dumps(value)
-            except Exception:
-                rank = isinstance(value, FunctionType) + 2 * isinstance(value, type | ModuleType)
-                found.setdefault(rank, {})[id(value)] = f"{module}:{name}"
-    return found[min(found)] if found else {}
+    kind = kind or Pickler
+    with contextlib.suppress(Exception):  # A `__reduce__` is anyone's code.
+        pickled = (by_value := kind(scope)).dumps(value)
+        if not by_value.needs_import:
+            return pickled
+    return kind(scope, importing=True).dumps(value)
 
 
 class _Call:
@@ -83,12 +62,18 @@ class _Call:
 class Pickler(cloudpickle.Pickler):
     never_imported: tuple[type, ...] = ()  # A new one of these would not do for the one given.
 
-    def __init__(self, scope: str | None = None, by_name: dict[int, str] | None = None) -> None:
+    def __init__(self, scope: str | None = None, importing: bool = False) -> None:
         self._file = io.BytesIO()
         super().__init__(self._file)
-        self._scope, self._by_name = scope, by_name or {}
+        self._scope, self.needs_import = scope, False
         self._copies: dict[int, tuple[_Call, _Call]] = {}
-        self.modules: set[str] = set()
+        self._modules: set[str] = set()
+        self._names: dict[int, list[str]] = collections.defaultdict(list)
+        for name, module in own_modules().items() if importing else ():
+            if find_file(name):
+                self._names[id(module)].append(name)
+                for key, value in public_globals(vars(module)).items():
+                    self._names[id(value)].append(f"{name}:{key}")
 
     def dumps(self, value: Any) -> bytes:
         self.dump(_Call(_arrive, value, self, self._scope is None))
@@ -96,13 +81,13 @@ class Pickler(cloudpickle.Pickler):
 
     def _share(self) -> list[tuple[_Call, dict[str, Any]]]:
         """Each module of the user's, with those of its globals that have been pickled so far."""
-        sent, shared = self.memo.copy() if self.modules else {}, []
+        sent, shared = self.memo.copy() if self._modules else {}, []
         for module in map(vars, own_modules().values() if sent else ()):
             named = {
                 name: value
                 for name, value in public_globals(module).items()
                 if id(value) in sent and not isinstance(value, str | bytes | tuple | ModuleType)
-                if not callable(value) or getattr(value, "__module__", None) in self.modules
+                if not callable(value) or getattr(value, "__module__", None) in self._modules
             }
             if named or id(module) in self._copies:
                 shared.append((self._copy(module)[0], named))
@@ -111,8 +96,8 @@ class Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if obj is self:
             return list, (self._share(),)
-        if id(obj) in self._by_name:
-            return pkgutil.resolve_name, (self._by_name[id(obj)],)
+        if id(obj) in self._names and (name := self._name_to_import(obj)):
+            return pkgutil.resolve_name, (name,)
         if isinstance(obj, type):
             return self._class(obj)
         if isinstance(obj, FunctionType) and is_own(obj.__globals__):
@@ -141,12 +126,24 @@ class Pickler(cloudpickle.Pickler):
         """What `pickle` would store of an object: a call and a state, or a name."""
         if (found := self.reducer_override(obj)) is not NotImplemented:
             return found
-        reduce = self.dispatch_table.get(type(obj)) or copyreg.dispatch_table.get(type(obj))
+        reduce = self.dispatch_table.get(type(obj))
         return reduce(obj) if reduce else obj.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+
+    def _name_to_import(self, obj: Any) -> str | None:
+        names = self._names[id(obj)]
+        if isinstance(obj, ModuleType):
+            return obj.__name__ if obj.__name__ in names else None
+        if callable(obj) and hasattr(obj, "__qualname__"):
+            return next((name for name in names if name.startswith(f"{obj.__module__}:")), None)
+        try:
+            type(self)().dumps(obj)
+        except Exception:
+            return None if isinstance(obj, self.never_imported) else names[0]
+        return None
 
     def _by_value(self, module: str) -> None:
         if module and globals_of(module).get("__name__") == module and is_own(globals_of(module)):
-            self.modules.add(module)
+            self._modules.add(module)
             cloudpickle.register_pickle_by_value(sys.modules[module])
 
     def _copy(self, namespace: dict[str, Any]) -> tuple[_Call, _Call]:
@@ -174,8 +171,8 @@ class Pickler(cloudpickle.Pickler):
         elif jax.tree_util.is_tree_node(cls) and not issubclass(cls, tuple):
             if hasattr(cls, "tree_flatten") or dataclasses.is_dataclass(cls):
                 fill = functools.partial(_fill_and_register, fill)
-            elif cls.__module__ != "__main__":
-                return NotImplemented  # Only importing its module can register it.
+            else:
+                self.needs_import = True  # Only its module knows how to register it.
         tracker = self._scope and f"{tracker}-{self._scope}"
         return make, (*arguments, tracker, extra), state, None, None, fill
 

@@ -1,7 +1,7 @@
 """Keeping new runs apart from stored ones that have the same checksums but may not be alike.
 
-That happens after `fresh`, when a module that the runs imported on their way has changed, and when
-one cell has two objects that hold different things. The new runs then belong to a later revision,
+That happens after `fresh`, when a module or file that the runs used on their way has changed, and
+when one cell has two objects that hold different things. The new runs then belong to a later revision,
 whose number ends the environment's checksum if that is the user's own, and otherwise the agent's.
 """
 
@@ -39,6 +39,7 @@ class Revisions:
         self._families: dict[Family, dict[int, _Revision]] = collections.defaultdict(dict)
         self._stored: set[str] = set()
         self._suspect: set[str] = set()
+        self._caveats: dict[tuple[str, str], str] = {}
         self._first_new: dict[Family, int] = {}
         self._scopes: dict[str, str] = {}
         self._gymnax: dict[tuple[str, str], str] = {}
@@ -49,6 +50,7 @@ class Revisions:
     def _read(self, row: dict[str, Any]) -> None:
         if row["caveat"]:
             self._suspect.add(row["config_id"])
+            self._caveats[row["agent"], row["env"]] = row["caveat"]
             return
         self._stored.add(row["config_id"])
         if row["format"] == 1 and row["env"].startswith("gymnax:"):
@@ -85,14 +87,19 @@ class Revisions:
         number = max(possible, key=closeness, default=max(revisions, default=-1) + 1)
         number += at(number).id in self._suspect
         notes = [*setup.notes, *self._notes(config, revisions, number)]
+        caveat = self._caveats.get((config.agent, config.env))
+        if caveat and at(number).id not in self._stored:
+            notes.append(
+                f"Some stored runs of {config.agent} on {config.env} are not reused. {caveat}"
+            )
         chosen = revisions.setdefault(number, _Revision())
         chosen.held |= config.held
         chosen.pairs.add((config.agent, config.env))
         # Configurations with the same code share what a worker compiles for it.
         loaded, code = self._loaded if config.own else {}, config.checksum
         scope = self._scopes.setdefault(code, Imports(loaded).scope)
-        placed = {"config": at(number), "notes": tuple(notes), "imports": Imports(loaded, scope)}
-        return dataclasses.replace(setup, **placed)
+        used = Imports(loaded, scope, setup.imports.files)
+        return dataclasses.replace(setup, config=at(number), notes=tuple(notes), imports=used)
 
     def _fits(self, revision: _Revision, config: Config) -> bool:
         if any(revision.held.get(name, value) != value for name, value in config.held.items()):

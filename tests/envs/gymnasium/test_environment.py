@@ -181,6 +181,7 @@ def test_the_checksum_follows_code_and_parameters_but_not_play():
         *(SyncVectorEnv([lambda goal=goal: Counter(goal)]) for goal in (1, 2)),
         *(gymnasium.make("FrozenLake-v1", is_slippery=flag) for flag in (True, False)),
         *(gymnasium.make("CartPole-v1"), gymnasium.make_vec("CartPole-v1", 2)),
+        gymnasium.make_vec("CartPole-v1", 2, "sync"),
     ]
     before = [checksum(source) for source in sources]
     for source in sources:

@@ -68,7 +68,9 @@ def _of_instance(env: Any, more: Any, option: str | None, named: bool) -> Known:
             "will not be fitted together. Name the one that differs in env.hardness_option.",
             stacklevel=2,
         )
-    return dataclasses.replace(Known.of(Contents(code, others)), held=tuple(held.items()))
+    return dataclasses.replace(
+        Known.of(whole), checksum=Contents(code, others).checksum, held=tuple(held.items())
+    )
 
 
 def _held(layers: list[Any]) -> Iterator[tuple[str, Any]]:

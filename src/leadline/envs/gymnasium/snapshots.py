@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
-from gymnasium.vector import AsyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from leadline.envs.gymnasium.recipes import Recipe, load
 from leadline.identity import shipping
@@ -47,6 +47,9 @@ class Pickler(shipping.Pickler):
         if isinstance(obj, AsyncVectorEnv):
             options = {name: getattr(obj, name) for name in _ASYNC_OPTIONS}
             return functools.partial(type(obj), obj.env_fns, **options), ()
+        if isinstance(obj, SyncVectorEnv):
+            # `make_vec` leaves a spent generator there.
+            return object.__new__, (type(obj),), vars(obj) | {"env_fns": ()}
         if isinstance(obj, EzPickle):
             # It would be made again from its arguments, without what was set on it since.
             since = {name: value for name, value in vars(obj).items() if _is_plain(value)}
