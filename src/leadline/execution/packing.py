@@ -27,7 +27,8 @@ def pack(runs: Sequence[Run], seconds: float) -> bytes:
 def work_packed(packed: bytes, watch: Watch = lambda _: False) -> Done:
     own, sender, run_id, job = pickle.loads(packed)
     if own is None or sender == _process():
-        return work_here(*pickle.loads(job), watch, copied=True)
+        runs, seconds = pickle.loads(job)
+        return work_here(runs, seconds, watch, copied=True)
     kept = _paused.pop((own.scope, run_id), imports.RunModules())
     with own.apart(kept) as marks:
         try:

@@ -31,7 +31,7 @@ from leadline.identity.shipping import arrived, public_globals
 
 Variables = dict[str, bytes]  # A module's globals that are not code, each pickled.
 _MOST_BYTES = 2**20
-_CHANGED, _FILE = "changed:", "file:"
+_CHANGED, _FILE = "changed:", "the file "
 
 # A process has one `sys.modules`, so its threads take turns with the user's code.
 turn = threading.RLock()
@@ -105,8 +105,9 @@ class Imports:
                 return usual(loader, module)
             by_name = modules.find_file(loader.name) == loader.path
             # Cached bytecode would hide an edit made within a second of the last.
-            text, copy = loader.get_data(loader.path), by_name and run.sent.pop(loader.name, None)
-            with _as_the_copy(module, copy or None) as (module, scope):
+            text = loader.get_data(loader.path)
+            copy = run.sent.pop(loader.name, None) if by_name else None
+            with _as_the_copy(module, copy) as (module, scope):
                 exec(loader.source_to_code(text, loader.path), vars(module), scope)
                 mark = f"{hashlib.sha256(text).hexdigest()[:32]} {self._take_variables(module)}"
             marks[loader.name if by_name else str(Path(loader.path).absolute())] = mark

@@ -107,7 +107,8 @@ _owners = functools.cache(metadata.packages_distributions)  # It reads every lis
 
 def find_file(module: str) -> str | None:
     """The file that importing a module would run. Nothing is imported, not even its package."""
-    parts, folders, origin = module.split("."), None, None
+    parts, origin = module.split("."), None
+    folders: list[str] | None = None
     for end in range(1, len(parts) + 1):
         name = ".".join(parts[:end])
         try:

@@ -71,9 +71,7 @@ class Agenda:
         elif not self._dry_run:
             self._store.drop_checkpoint(run_id)
         if changed:
-            self.notes.append(
-                f"An interrupted run starts again, since {changed[0].removeprefix('file:')} changed."
-            )
+            self.notes.append(f"An interrupted run starts again, since {changed[0]} has changed.")
 
     def _is_stored(self, run_id: str) -> bool:
         if run_id not in self.verdicts:

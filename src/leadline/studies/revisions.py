@@ -1,8 +1,8 @@
 """Keeping new runs apart from stored ones that have the same checksums but may not be alike.
 
-That happens after `fresh`, when a module or file that the runs used on their way has changed, and
-when one cell has two objects that hold different things. The new runs then belong to a later revision,
-whose number ends the environment's checksum if that is the user's own, and otherwise the agent's.
+That happens after `fresh`, when a module or a file that the runs used on their way has changed, and
+when one cell has two objects that hold different things. The new runs then belong to a later
+revision. Its number ends the environment's checksum if that is the user's own, or else the agent's.
 """
 
 import collections
