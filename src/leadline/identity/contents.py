@@ -16,7 +16,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from leadline.identity.checksums import digest
-from leadline.identity.modules import globals_of, is_own, library_version, loaded_checksum
+from leadline.identity.modules import (
+    globals_of,
+    is_module,
+    is_own,
+    library_version,
+    loaded_checksum,
+)
 from leadline.identity.shipping import Pickler, public_globals
 
 _PLAIN = (type(None), bool, int, float, complex)
@@ -90,7 +96,7 @@ class Contents:
             yield value.__name__
         elif kind is CodeType:
             yield from ("code", *_CODE(value))
-        elif isinstance(value, ModuleType):
+        elif is_module(value):
             yield self._module(vars(value))
             if self._code and is_own(vars(value)):
                 yield sorted(public_globals(vars(value)).items())

@@ -53,7 +53,12 @@ def is_own(namespace: Mapping[str, Any]) -> bool:
 def globals_of(module: str) -> dict[str, Any]:
     found = sys.modules.get(module)
     # Asking a lazily loaded module for anything, even `vars`, would load it.
-    return object.__getattribute__(found, "__dict__") if isinstance(found, ModuleType) else {}
+    return object.__getattribute__(found, "__dict__") if is_module(found) else {}
+
+
+def is_module(value: Any) -> bool:
+    """A cffi library passes `isinstance`, but has no globals."""
+    return issubclass(type(value), ModuleType)
 
 
 def own_modules() -> dict[str, ModuleType]:

@@ -25,7 +25,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from leadline.identity.modules import find_file, globals_of, is_own, own_modules
+from leadline.identity.modules import find_file, globals_of, is_module, is_own, own_modules
 
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _CACHED = type(functools.cache(len))
@@ -106,7 +106,7 @@ class Pickler(cloudpickle.Pickler):
                 return reduced
             make, (code, _, *more), *rest = reduced
             return make, (code, self._copy(obj.__globals__)[1], *more), *rest
-        if isinstance(obj, ModuleType) and is_own(vars(obj)):
+        if is_module(obj) and is_own(vars(obj)):
             self._by_value(obj.__name__)
             return operator.getitem, ([self._copy(vars(obj))[0]], 0), public_globals(vars(obj))
         if isinstance(obj, eqx.Module):
