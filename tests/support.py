@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from leadline.cli import main
 from leadline.config.setups import Builder, Request
@@ -18,8 +19,13 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 COMMAND = [sys.executable, "-m", "leadline"]
 
-# The scaling study on a sea so small that a run takes milliseconds.
+# The scaling study on a DeepSea so small that a run takes milliseconds.
 TINY = {"env.size": 5, "agent.ensemble_size": 3, "agent.replay_capacity": 480}
+
+
+def slow_except(cases, *quick):
+    """Parameters, of which only `make test-full` runs those that are not named."""
+    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in cases]
 
 
 def setup_for(agent, env, preset=None, settings=None, **budget):

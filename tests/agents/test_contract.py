@@ -23,6 +23,7 @@ def value_iteration(discount):
     return values[:3]
 
 
+@pytest.mark.slow
 def test_values_converge_to_those_of_value_iteration(agent):
     settings = {"agent.discount": 0.7, "agent.hidden_sizes": "32,32"}
     spaces = gymnasium.spaces.Discrete(4), gymnasium.spaces.Discrete(2)
@@ -37,6 +38,7 @@ def test_values_converge_to_those_of_value_iteration(agent):
     np.testing.assert_allclose(learnt, value_iteration(0.7), atol=0.03)
 
 
+@pytest.mark.slow
 def test_its_defaults_learn_an_easy_bandit_and_keep_bounded_curves(agent):
     (outcome,) = outcomes(setup_for(agent, EasyBandit, steps=20_000))
 

@@ -97,7 +97,8 @@ def test_sparse_updates_are_those_of_a_dense_network_with_a_copied_target():
     )
 
 
-def test_its_defaults_learn_a_sea_that_dithering_would_take_a_million_episodes_to_cross():
+@pytest.mark.slow
+def test_its_defaults_learn_a_deep_sea_that_dithering_would_take_a_million_episodes_to_cross():
     setup = setup_for(
         "hyper-agent", "deep-sea", None, {"env.size": 20}, episodes=1000, until="learnt"
     )

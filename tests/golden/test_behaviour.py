@@ -4,13 +4,12 @@ import json
 
 import pytest
 from golden.cases import AGENTS, CASES, MORE_CASES, RECORDED, play
+from support import slow_except
 
 import leadline
 
-slow = [pytest.param(case, marks=pytest.mark.slow) for case in MORE_CASES]
 
-
-@pytest.mark.parametrize("case", [*CASES, *slow])
+@pytest.mark.parametrize("case", slow_except(CASES | MORE_CASES, *CASES))
 def test_a_seeded_run_is_the_recorded_one(case, tmp_path):
     recorded, run = json.loads(RECORDED.read_text())[case], play(case, tmp_path)
 

@@ -148,6 +148,7 @@ def test_a_newer_format_is_refused_and_left_in_place(tmp_path):
     assert len(list((tmp_path / "runs").iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_eight_processes_share_a_store_while_merging_it(tmp_path):
     script = (
         "import sys, runpy; from leadline.store.folder import Store\n"

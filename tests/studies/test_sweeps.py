@@ -87,6 +87,7 @@ def test_settings_of_users_own_classes_reach_the_workers(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_discovery_rates_agree_with_the_published_counts_on_the_cheapest_cells(tmp_path):
     study = study_for("scaling-law", "check", None)[0]
     study["part"] = study["part"][:2]

@@ -40,7 +40,7 @@ class Table(Drifter):
     ("methods", "message"),
     [
         ({"stops": lambda self, seen: seen.ended}, "after a truncation"),
-        ({"stops": lambda self, seen: seen.obs == 3}, "follows a termination"),
+        ({"stops": lambda self, seen: seen.obs >= 3}, "follows a termination"),
         ({"stops": lambda self, seen: True}, "wait one step"),
         ({"act": lambda self, *_: (None, jnp.int32(2), {})}, r"among \[2\]"),
         ({"act": lambda self, *_: (None, jnp.zeros(2), {})}, "as a scalar"),

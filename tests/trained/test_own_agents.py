@@ -101,6 +101,7 @@ def test_an_agent_from_a_table_answers_new_rows_and_is_scored_on_another_file(tm
         leadline.evaluate(results.agents[0], "cartpole")
 
 
+@pytest.mark.slow
 def test_a_kept_agent_is_scored_on_the_map_that_it_learnt(tmp_path):
     settings = TINY | {"env.action_map": "per-seed", "env.size": 3}
     options = {

@@ -184,8 +184,8 @@ class ReplayAgent(Agent):
         return optax.apply_updates(weights, step), opt_state
 
     def descend(self, weights: Any, moments: Any, gradient: Any) -> tuple[Any, Any]:
-        """The first release's name for `apply_gradients`."""
-        return self.apply_gradients(weights, moments, gradient)
+        """`apply_gradients` by its first name, for subclasses that have taken the new one."""
+        return ReplayAgent.apply_gradients(self, weights, moments, gradient)
 
     def sgd_step(self, learner: Any, batch: Batch, targets: Array) -> tuple[Any, Array, Array]:
         slope = jax.value_and_grad(self.loss, has_aux=True)

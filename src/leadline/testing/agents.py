@@ -19,13 +19,15 @@ from leadline.engines.rounds import AgentState
 from leadline.errors import unknown
 from leadline.testing.checks import require, require_pure, require_same_shapes
 
-_OBSERVATIONS: dict[str, OneHot | Dense] = {"one-hot": OneHot(4), "dense": Dense((4,))}
+_STATES = 5
+_OBSERVATIONS: dict[str, OneHot | Dense] = {"one-hot": OneHot(_STATES), "dense": Dense((_STATES,))}
 
-# Every action leads to state 3, in which either pays 1. In the other three, one action pays 0.25
-# and terminates. The other pays nothing, and it truncates, terminates or lets the episode go on.
-_REWARD = np.array([[0, 0.25], [0, 0.25], [0.25, 0], [1, 1]], np.float32)
-_TERMINATED = np.array([[0, 1], [1, 1], [1, 0], [1, 1]], bool)
-_TRUNCATED = np.array([[1, 0], [0, 0], [0, 0], [0, 0]], bool)
+# State 3 pays 1 and state 4 nothing. In the other three, one action pays 0.25 and terminates. The
+# other pays nothing and shows state 3, as it truncates, terminates or lets the episode go on.
+_REWARD = np.array([[0, 0.25], [0, 0.25], [0.25, 0], [1, 1], [0, 0]], np.float32)
+_SUCCESSOR = np.array([[3, 4], [3, 4], [4, 3], [4, 4], [4, 4]])
+_TERMINATED = np.array([[0, 1], [1, 1], [1, 0], [1, 1], [1, 1]], bool)
+_TRUNCATED = np.array([[1, 0], [0, 0], [0, 0], [0, 0], [0, 0]], bool)
 _LESSONS = {
     1: (1, "did not learn that nothing follows a termination"),
     2: (1, "did not learn to wait one step for a larger reward"),
@@ -44,7 +46,7 @@ def check_agent(
     """Raises an `AssertionError` that names the first rule that the agent breaks.
 
     For each kind of `observations`, the agent watches so many `steps` of random play on a task of
-    four states. If it `learns`, its values must then favour the right actions, which takes a
+    five states. If it `learns`, its values must then favour the right actions, which takes a
     discount above 0.25.
     """
     cls = Builder.agent_class(agent)
@@ -70,13 +72,15 @@ def _check(agent: Agent, steps: int, learns: bool) -> None:
             lambda carry, now: _round(traced, *carry, now, count), (state, first), jnp.arange(count)
         )
         finite, _ = rounds.diagnose(traced, carry[0])
-        shown = _shown(traced, jnp.arange(4))
+        shown = _shown(traced, jnp.arange(_STATES))
         return actions, jax.vmap(lambda obs: traced.values(carry[0].learner, obs))(shown), finite
 
     require_pure(lambda: train(jax.tree.map(jnp.asarray, numbers)), "The agent")
     actions, (mean, std), finite = jax.device_get(jax.jit(train)(numbers))
     require(np.isin(actions, (0, 1)).all(), f"`act` chose among {np.unique(actions)}, not 0 and 1.")
-    require(mean.shape == std.shape == (4, 2), "`values` must give two arrays over the actions.")
+    require(
+        mean.shape == std.shape == (_STATES, 2), "`values` must give two arrays over the actions."
+    )
     require(finite and np.isfinite([mean, std]).all(), "The agent's numbers stopped being finite.")
     require((std >= 0).all(), "`values` gave a negative standard deviation.")
     for state, (best, fault) in _LESSONS.items() if learns else ():
@@ -85,7 +89,9 @@ def _check(agent: Agent, steps: int, learns: bool) -> None:
 
 
 def _shown(agent: Agent, states: Array) -> Array:
-    return states if isinstance(agent.task.observations, OneHot) else jax.nn.one_hot(states, 4)
+    return (
+        states if isinstance(agent.task.observations, OneHot) else jax.nn.one_hot(states, _STATES)
+    )
 
 
 def _round(
@@ -93,15 +99,16 @@ def _round(
 ) -> tuple[tuple[AgentState, Array], Array]:
     """The agent acts, and then sees what came of a random action."""
     start_key, action_key = jr.split(rounds.round_key(0, "step", now))
-    states = jnp.where(first, jr.randint(start_key, first.shape, 0, 4), 3)
+    states = jnp.where(first, jr.randint(start_key, first.shape, 0, _STATES), 3)
     taken = jr.randint(action_key, first.shape, 0, 2)
     obs, clock = _shown(agent, states), rounds.clock_at(now, agent.actors, now / count)
     act_key = rounds.round_key(0, "act", now)
     actors, actions, _ = rounds.select_actions(agent, state, obs, first, clock, act_key)
     require(actions.shape == first.shape, "`act` must return one action, as a scalar.")
 
-    reward, *ending = (jnp.asarray(x)[states, taken] for x in (_REWARD, _TERMINATED, _TRUNCATED))
-    seen = Transition(obs, taken, reward, _shown(agent, jnp.full_like(states, 3)), *ending)
+    tables = _REWARD, _SUCCESSOR, _TERMINATED, _TRUNCATED
+    reward, successors, *ending = (jnp.asarray(table)[states, taken] for table in tables)
+    seen = Transition(obs, taken, reward, _shown(agent, successors), *ending)
     after, _ = rounds.observe(agent, AgentState(state.learner, actors), seen, clock, 0)
     require_same_shapes(state, after, "The agent's state")
     return (after, seen.ended), actions

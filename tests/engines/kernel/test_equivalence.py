@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from injection import SEED, inject_jax_draws
 from scipy import stats
-from support import TINY, outcomes, setup_for
+from support import TINY, outcomes, setup_for, slow_except
 
 from leadline.core.settings import settings_of
 from leadline.engines.jax.engine import JaxTrainer
@@ -69,7 +69,7 @@ def assert_same_learner(kernel, plain, weight_error, moment_error):
             np.testing.assert_allclose(ours.reshape(leaf.shape), leaf, rtol=0, atol=error)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES, "scaling-study"))
 def test_one_update_gives_the_same_weights_and_moments(case):
     (kernel, ours, _), (plain, theirs, _) = both_engines(case, rounds=1)
 
@@ -79,7 +79,7 @@ def test_one_update_gives_the_same_weights_and_moments(case):
 
 
 # test_relu.py compares runs under ReLU, which have to go step by step.
-@pytest.mark.parametrize("case", [case for case in CASES if case != "relu"])
+@pytest.mark.parametrize("case", slow_except(list(CASES)[:-1], "scaling-study"))
 def test_a_run_across_wrap_arounds_and_syncs_is_the_same(case):
     (kernel, ours, our_checkup), (plain, theirs, their_checkup) = both_engines(case, rounds=160)
 
@@ -100,6 +100,7 @@ def test_a_run_across_wrap_arounds_and_syncs_is_the_same(case):
 
 
 @pytest.mark.parametrize("case", ["scaling-study", "scaling-paper"])
+@pytest.mark.slow
 def test_discovery_rates_and_diagnostics_agree(case):
     agent, preset, settings = CASES[case]
     runs = {}

@@ -15,7 +15,7 @@ from injection import (
     inject_posterior,
     signs_by_round,
 )
-from support import setup_for
+from support import setup_for, slow_except
 
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Run
@@ -41,12 +41,9 @@ CASES = {
     "bayesian-dqn on deep-sea": SEA | POSTERIOR,
     "dqn on mnist": {"agent.hidden_sizes": "20,13"},
 }
-slow = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    "case", [case if "prior" in case else pytest.param(case, marks=slow) for case in CASES]
-)
+@pytest.mark.parametrize("case", slow_except(CASES, "prior-dqn on deep-sea"))
 def test_every_step_is_the_same_unless_a_unit_is_at_its_kink(case, digits):
     name, env = case.split(" on ")
     settings = SMALL | CASES[case] | ({"env.path": digits} if env == "mnist" else {})

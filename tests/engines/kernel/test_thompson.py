@@ -11,7 +11,7 @@ from injection import (
     inject_posterior,
     signs_by_round,
 )
-from support import assert_same_outcome, outcomes, setup_for
+from support import assert_same_outcome, outcomes, setup_for, slow_except
 
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Run
@@ -40,8 +40,10 @@ POSTERIOR = {
     "agent.posterior_batch": 45,
     "agent.sample_period": 7,
 }
+# Padded, these widths are those of the kernel that other tests have compiled.
+SEA = {"env.size": 6, "env.stochastic": True, "agent.hidden_sizes": "20,19"}
 CASES = {
-    "bayesian-dqn on deep-sea": SMALL | POSTERIOR | {"env.size": 6, "env.stochastic": True},
+    "bayesian-dqn on deep-sea": SMALL | POSTERIOR | SEA,
     "bayesian-dqn on mnist": SMALL | POSTERIOR,
     "dqn on mnist": SMALL,
 }
@@ -53,7 +55,7 @@ def setup_of(case, engine, digits, **more):
     return setup_for(agent, env, None, settings, steps=3 * ROUNDS, engine=engine)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES, "bayesian-dqn on deep-sea"))
 def test_a_run_with_the_same_draws_is_the_same(case, digits):
     bayesian = "bayesian" in case
     runs = [Run(setup_of(case, engine, digits), SEED) for engine in ("kernel", "jax")]
@@ -82,12 +84,13 @@ def test_a_run_with_the_same_draws_is_the_same(case, digits):
         assert ours.sums[name] == pytest.approx(theirs.sums[name], rel=1e-3), name
     assert kernel.diagnose() == plain.diagnose()
     if bayesian:
-        roots = kernel.adapter.posterior.roots[:, :13].reshape(-1, 13, 13)
+        width = agent.hidden_sizes[1]
+        roots = kernel.adapter.posterior.roots[:, :width].reshape(-1, width, width)
         scale = np.asarray(learner.posterior.scale)
         np.testing.assert_allclose(roots @ roots.mT, scale.mT @ scale, atol=2e-4)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES, "bayesian-dqn on deep-sea"))
 def test_a_run_that_is_interrupted_after_every_chunk_ends_the_same(case, digits):
     setup = setup_of(case, "auto", digits)
 
@@ -95,7 +98,7 @@ def test_a_run_that_is_interrupted_after_every_chunk_ends_the_same(case, digits)
     assert_same_outcome(outcomes(setup, seconds=0)[0], outcomes(setup)[0])
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES, "bayesian-dqn on deep-sea"))
 def test_a_run_whose_weights_overflow_is_marked_as_diverged(case, digits):
     (outcome,) = outcomes(setup_of(case, "kernel", digits, **{"agent.learning_rate": 1e30}))
 

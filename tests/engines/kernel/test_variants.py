@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from injection import SEED, inject_chance, inject_jax_draws
-from support import assert_same_outcome, outcomes, setup_for
+from support import assert_same_outcome, outcomes, setup_for, slow_except
 
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Run
@@ -37,7 +37,7 @@ def setup_of(case, engine):
     return setup_for(agent, "deep-sea", preset, settings, steps=3 * ROUNDS, engine=engine)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES, "dqn"))
 def test_a_run_with_the_same_draws_is_the_same(case):
     kernel = KernelTrainer([Run(setup_of(case, "kernel"), SEED)])
     plain = JaxTrainer([Run(setup_of(case, "jax"), SEED)])

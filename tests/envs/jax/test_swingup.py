@@ -28,6 +28,7 @@ def success_rate(env, policy, count):
     return np.asarray(steps.success)[np.arange(count), last].mean()
 
 
+@pytest.mark.slow
 def test_random_play_succeeds_far_less_as_hardness_grows():
     def random(obs, key):
         return jr.randint(key, (), 0, 3)
