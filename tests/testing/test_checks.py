@@ -96,8 +96,10 @@ def stepping(**changes):
     ("methods", "message"),
     [
         (stepping(obs=99), r"observation \[99\] is not from 0 to 1"),
-        (stepping(obs=np.zeros(3)), r"shape \(3,\), not \(\)"),
-        (stepping(reward=np.ones(1)), "`reward` must be a scalar"),
+        (stepping(obs=np.zeros(3)), r"shape \(3,\), but its task"),
+        (stepping(reward=np.ones(2)), "must be one value"),
+        (stepping(obs=0.5), "int32, cannot hold"),
+        ({"step": lambda self, layout, state, *_: (state, (0, 1.0, True))}, "leadline.Step"),
         (stepping(reward=np.inf), "not finite"),
         (stepping(reward=random.random), "not pure"),
         (stepping(truncated=False), "No episode ended"),

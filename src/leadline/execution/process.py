@@ -79,6 +79,12 @@ class Worker:
         return self._process.is_alive()
 
     @property
+    def has_children(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return bool(self._watched.children())
+        return False
+
+    @property
     def memory(self) -> int:
         with contextlib.suppress(psutil.Error):
             return self._watched.memory_info().rss
@@ -97,6 +103,9 @@ class Worker:
             self._process.join(_POLL_SECONDS)
             code = self._process.exitcode
             self.kill()
+            if sys.platform == "linux":  # Whatever it started is in its process group.
+                with contextlib.suppress(OSError):
+                    os.killpg(self._watched.pid, signal.SIGKILL)
             how = f"signal {-code}" if code and code < 0 else f"exit status {code}"
             raise WorkerDied(
                 f"The worker process ended in the middle of a run, by {how}."

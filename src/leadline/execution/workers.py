@@ -86,7 +86,8 @@ class _IdleWorkers:
         return Worker()
 
     def give_back(self, worker: Worker) -> None:
-        if worker.memory > self._first_memory.setdefault(worker, worker.memory) + _MOST_GROWTH:
+        grown = worker.memory - self._first_memory.setdefault(worker, worker.memory)
+        if grown > _MOST_GROWTH or worker.has_children:  # A simulator may have left those.
             worker.kill()
         elif worker.alive:
             timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])

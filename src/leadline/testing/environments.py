@@ -12,11 +12,13 @@ import numpy as np
 from leadline.config.setups import build_env, find_env, split_by_owner
 from leadline.config.study_file import flattened
 from leadline.core.agent import Agent
-from leadline.core.environment import Environment, HostEnvironment, Step
+from leadline.core.environment import Environment, HostEnvironment, Problem, Step
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import stream
 from leadline.core.task import Dense, Observations, OneHot
 from leadline.engines import rounds
+from leadline.engines.jax import checks
+from leadline.errors import InputError
 from leadline.testing.checks import require, require_pure, require_same_shapes
 
 
@@ -31,6 +33,13 @@ def check_environment(
     cls, source = find_env(env)
     problem = build_env(cls, source, split_by_owner(flattened(settings or {}), Agent, cls)[1])
     actions = np.random.default_rng(0).integers(problem.task.actions, size=steps, dtype=np.int32)
+    try:
+        _check(problem, actions)
+    except InputError as error:  # The engines' own checks.
+        raise AssertionError(str(error)) from None
+
+
+def _check(problem: Problem, actions: np.ndarray) -> None:
     if isinstance(problem, HostEnvironment):
         played, again = (_play_on_host(problem, actions) for _ in range(2))
         same = all(map(np.array_equal, played[:5], again[:5]))
@@ -43,13 +52,18 @@ def check_environment(
     _check_values(problem.task.observations, np.asarray(played.obs))
     require(np.isfinite(played.reward).all(), "A reward was not finite.")
     ends = np.flatnonzero(np.logical_or(played.terminated, played.truncated))
-    require(len(ends), f"No episode ended in {steps:,} steps. Truncate them, or raise `steps`.")
+    require(
+        len(ends), f"No episode ended in {len(actions):,} steps. Truncate them, or raise `steps`."
+    )
     lengths, declared = set(np.diff(ends, prepend=-1).tolist()), problem.episode_length
     fault = f"`episode_length` is {declared}, but episodes lasted {sorted(lengths)} steps."
     require(declared is None or lengths == {declared}, fault)
 
 
 def _check_values(declared: Observations, obs: np.ndarray) -> None:
+    kind = declared.blank().dtype
+    fits = kind.kind == "f" or np.array_equal(obs.astype(kind), obs)
+    require(fits, f"An observation has values that its type, {kind}, cannot hold.")
     if isinstance(declared, OneHot):
         strays = obs[(obs < 0) | (obs > declared.size)]
         require(not len(strays), f"The observation {strays[:1]} is not from 0 to {declared.size}.")
@@ -69,17 +83,14 @@ def _play_on_host(env: HostEnvironment, actions: np.ndarray) -> Step:
 
 def _play_in_jax(env: Environment, actions: np.ndarray) -> tuple[Any, Step]:
     """The first observation of an episode for every step, and the steps."""
-    layout, blank = env.layout(stream(0, "layout")), env.task.observations.blank()
+    layout = env.layout(stream(0, "layout"))
 
     def play(state: Any, inputs: tuple[Any, Any]) -> tuple[Any, tuple[Any, Step]]:
         action, (step_key, reset_key) = inputs
         after, step = rounds.strongly_typed(env.step(layout, state, action, step_key))
         fresh, obs = rounds.strongly_typed(env.reset(layout, reset_key))
         require_same_shapes(state, after, "The environment's state")
-        for shape in (obs.shape, step.obs.shape):
-            require(shape == blank.shape, f"An observation has shape {shape}, not {blank.shape}.")
-        for name in ("reward", "terminated", "truncated", "success"):
-            require(getattr(step, name).shape == (), f"A step's `{name}` must be a scalar.")
+        checks.checked_obs(env, obs, "reset"), checks.checked_step(env, step)
         over = jnp.logical_or(step.terminated, step.truncated)
         return jax.tree.map(lambda a, b: jnp.where(over, a, b), fresh, after), (obs, step)
 

@@ -213,3 +213,41 @@ def test_a_function_that_makes_only_one_environment_cannot_serve_two_actors():
 
     with pytest.raises(leadline.InputError, match="same Long every time"):
         outcomes(drifting(lambda: env, {"agent.actors": 2}))
+
+
+def test_the_raw_return_counts_episodes_that_were_cut_short():
+    env = wrappers.RecordEpisodeStatistics(Long(50))
+
+    (outcome,) = outcomes(drifting(env, {"env.max_episode_steps": 10}))
+
+    assert outcome.score == outcome.metrics["mean_raw_return"] == 10
+
+
+@pytest.mark.parametrize(("limit", "steps"), [(0, 50), (20, 5)])
+def test_a_registered_frame_skip_lies_outside_the_time_limit(limit, steps, monkeypatch):
+    specs = gymnasium.envs.registration
+    stack = tuple(
+        specs.WrapperSpec(name, f"gymnasium.wrappers:{name}", arguments)
+        for name, arguments in (
+            ("TimeAwareObservation", {}),
+            ("MaxAndSkipObservation", {"skip": 4}),
+        )
+    )
+    car = gymnasium.spec("MountainCar-v0").entry_point
+    spec = specs.EnvSpec("Skip-v0", car, max_episode_steps=200, additional_wrappers=stack)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+
+    (outcome,) = outcomes(
+        drifting("gymnasium:Skip-v0", {"env.max_episode_steps": limit}, episodes=2)
+    )
+
+    assert (outcome.env_steps, bool(outcome.notes)) == (2 * steps, bool(limit))
+
+
+def test_an_error_in_closing_loses_no_result(caplog):
+    class Stuck(OneStep):
+        def close(self):
+            if self._np_random:
+                raise OSError("busy")
+
+    assert outcomes(drifting(Stuck))[0].score == 1 and "failed to close" in caplog.text

@@ -214,6 +214,7 @@ def test_what_cannot_run_is_refused(settings, message):
     ("method", "answer", "message"),
     [
         ("reset", 0, "reset must return"),
+        ("step", None, "returned 1 value"),
         ("step", (0, 1.0, False, {}), "returned 4 values"),
         ("step", (0, np.nan, False, False, {}), "reward nan"),
         ("step", (50, 0, False, False, {}), "out of range"),

@@ -2,6 +2,7 @@
 
 import array
 import contextlib
+import logging
 import threading
 import zlib
 from collections.abc import Callable
@@ -12,6 +13,8 @@ import numpy as np
 from leadline.core.environment import Advance, HostEnvironment
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.engines.job import Arrays
+
+log = logging.getLogger("leadline")
 
 _CALLS_PER_DIGEST = 1024
 _ABANDONED_SECONDS = 600  # A paused run's next slice comes at once, unless its study has died.
@@ -65,8 +68,11 @@ class Simulation:
         return self._digests == digests
 
     def close(self) -> None:
-        with self.own_random:
-            self.simulator.close()
+        try:
+            with self.own_random:
+                self.simulator.close()
+        except Exception as error:  # The run's result is whole, and must not be lost to this.
+            log.warning("The environment failed to close: %s: %s", type(error).__name__, error)
 
 
 _paused: dict[tuple[str, int, int], tuple[Simulation, threading.Timer]] = {}

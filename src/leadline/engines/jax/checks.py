@@ -24,6 +24,8 @@ def checked_obs(env: Environment, obs: Any, method: str) -> Array:
 
 def checked_step(env: Environment, step: Step) -> Any:
     """The step in the types that the engine holds."""
+    if not isinstance(step, Step):
+        raise InputError(f"{type(env).__name__}.step must return (state, leadline.Step(...)).")
     kinds = {"reward": float, "terminated": bool, "truncated": bool, "success": bool}
     scalars = {name: jnp.asarray(getattr(step, name), kind) for name, kind in kinds.items()}
     for name, value in scalars.items():

@@ -46,20 +46,21 @@ class Copies(GymnasiumSimulator):
         """The successor, reward, terminated, truncated, success, and whether it is over."""
         env, episode, rules = self._envs[actor], self._episodes[actor], self._rules
         answer = env.step(action + self._codec.first_action)
-        if len(answer) != 5:
+        if (count := len(answer) if isinstance(answer, tuple | list) else 1) != 5:
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
-                f"info), but it returned {len(answer)} values."
+                f"info), but it returned {count} value{'s' * (count != 1)}."
             )
         obs, reward, terminated, truncated, info = answer
         episode.obs = successor = self._codec.encode(obs)
         reward, terminated, truncated = finite_reward(reward), bool(terminated), bool(truncated)
         episode.steps += 1
         episode.total += reward
-        if episode.steps >= rules.limit:
+        if not terminated and (episode.steps >= rules.limit or (truncated and rules.within)):
+            self._note_cut()
+            if not truncated and env.has_wrapper_attr("episode_returns"):
+                self._read_statistics({"r": env.get_wrapper_attr("episode_returns")})
             truncated = True
-            if not terminated:
-                self._note_cut()
         over = terminated or truncated
         if info:
             self._read_statistics(info.get("episode"))

@@ -99,7 +99,8 @@ class GymnasiumEnvironment(HostEnvironment):
             self._actors = env.num_envs if vector else 1 if recipe.is_instance else None
             self._in_lockstep = not vector or autoreset_mode(env) is not AutoresetMode.NEXT_STEP
             limit = self.max_episode_steps or (math.inf if time_limits(layers) else FALLBACK_LIMIT)
-            self.rules = Rules(limit, bool(self.max_episode_steps), self.success_return)
+            asked, within = bool(self.max_episode_steps), isinstance(recipe.maker, Registered)
+            self.rules = Rules(limit, asked, self.success_return, asked and within)
             self._has_success = self.success_return is not None or may_report_success(layers)
             option = None if self.hardness is None else self.hardness_option
             self._checksum = checksum_of(recipe, layers, option)

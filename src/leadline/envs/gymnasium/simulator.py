@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     limit: float = math.inf
     asked: bool = False
     success_return: float | None = None
+    within: bool = False  # Whether the limit is also the environment's own TimeLimit.
 
 
 def finite_reward(reward: Any) -> float:

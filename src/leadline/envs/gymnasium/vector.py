@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
 from leadline.core.environment import Advance, Step
-from leadline.envs.gymnasium.layers import autoreset_mode
+from leadline.envs.gymnasium.layers import autoreset_mode, layers_of
 from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward
 from leadline.envs.gymnasium.success import SUCCESS_KEYS, reports_success
 
@@ -90,6 +90,8 @@ class Vector(GymnasiumSimulator):
         at_limit = self._steps >= self._rules.limit
         if (at_limit & ~terminated).any():
             self._note_cut()
+            if any(hasattr(layer, "episode_returns") for layer in layers_of(self._env)):
+                self._note("raw_return may leave out the episodes that were cut short.")
         cut = at_limit & ~ended
         reset = cut | (ended & (self._mode is AutoresetMode.DISABLED))
         if reset.any():
