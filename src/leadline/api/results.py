@@ -25,6 +25,7 @@ from leadline.tables.table import Table
 
 PathLike = str | os.PathLike[str]
 Source: TypeAlias = PathLike | pd.DataFrame
+Names = Sequence[str] | None
 
 
 def load(store: PathLike) -> pd.DataFrame:
@@ -32,13 +33,17 @@ def load(store: PathLike) -> pd.DataFrame:
     return Store.existing(store).table()
 
 
-def _open(source: Source) -> pd.DataFrame | Table:
+def _open(source: Source, columns: Names) -> pd.DataFrame | Table:
     """The table of runs if `source` is a store, or came from one. Otherwise the user's table."""
+    is_store = not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir()
+    if columns and (is_store or isinstance(source, pd.DataFrame)):
+        raise InputError("--columns is for a text file that has no header. Leave it out.")
     if isinstance(source, pd.DataFrame):
         return source if "config_id" in source else Table.from_frame(source)
-    if Path(source).expanduser().is_dir():
+    if is_store:
         return load(source)
-    table = read_table(source)
+    names = columns.split(",") if isinstance(columns, str) else columns or ()
+    table = read_table(source, [name.strip() for name in names])
     return tidy.exported_runs(table) if table.has("config_id") else table
 
 
@@ -51,15 +56,16 @@ def _counts(opened: pd.DataFrame | Table | None) -> pd.DataFrame:
     return counts
 
 
-def fit(source: Source | None = None, *, law: str = BEST_OF_K) -> list[Fit]:
+def fit(source: Source | None = None, *, law: str = BEST_OF_K, columns: Names = None) -> list[Fit]:
     """Fits a scaling law to each group of a store's runs, or of a table of counts.
 
     "best-of-k" is P = 1 − (1 − ψⁿ)^K. "refined" adds cooperation among members and a depth
     ceiling. With no `source`, it fits the published counts of Knyazhitskiy (2025).
+    `columns` names those of a file that has no header.
     """
     if law not in LAWS:
         raise unknown("law", law, LAWS)
-    counts = _counts(None if source is None else _open(source))
+    counts = _counts(None if source is None else _open(source, columns))
     return fit_law(counts) if law == BEST_OF_K else [*fit_refined(counts)]
 
 
@@ -69,6 +75,7 @@ def plan(
     hardness: float,
     probability: float = 0.9,
     law: str | None = None,
+    columns: Names = None,
 ) -> list[Plan]:
     """For each group, the smallest ensemble that discovers with `probability` at `hardness`.
 
@@ -82,7 +89,7 @@ def plan(
         raise InputError(
             f"probability={probability!r} must be above 0 and below 1, such as 0.9 for 90%."
         )
-    opened = None if source is None else _open(source)
+    opened = None if source is None else _open(source, columns)
     planned = partial(plan_ensembles, _counts(opened), float(hardness), float(probability), law)
     if opened is None:
         return [with_cause_of_ceiling(own) for own in planned(published_cost)]
@@ -103,20 +110,21 @@ def sensitivity(
     normalised: bool = False,
     plot: PathLike | None = None,
     reference: str | None = None,
+    columns: Names = None,
 ) -> list[Sensitivity]:
     """Scores how much each algorithm depends on tuning for each environment.
 
     For a table, the arguments name its columns. A store needs none of them. `plot` is a file in
     which to draw the performance-sensitivity plane, centred on the algorithm `reference`.
     """
-    opened = _open(source)
+    opened = _open(source, columns)
     if isinstance(hyperparameters, str):
         hyperparameters = [name.strip() for name in hyperparameters.split(",")]
     if isinstance(opened, Table):
-        frame, columns = tidy.scores(
+        frame, roles = tidy.scores(
             opened, algorithm, environment, score, hyperparameters, seed_column
         )
-        scores = score_sensitivity(frame, **columns, normalised=normalised)
+        scores = score_sensitivity(frame, **roles, normalised=normalised)
     elif algorithm or environment or seed_column or normalised:
         raise InputError("For Leadline's own runs, give only the score and the hyperparameters.")
     else:

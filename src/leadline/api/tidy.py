@@ -48,7 +48,7 @@ def scores(
     if not hyperparameters:
         raise InputError(
             f"Name the hyperparameter columns of {table.source} with --hyperparameters A,B,C. "
-            f"It has: {', '.join(table.columns[:30])}."
+            f"It has: {', '.join(table.columns[:30])}. {table.doubt}".rstrip()
         )
     columns: dict[str, Any] = {
         "algorithm": table.find(algorithm or "algorithm"),

@@ -26,10 +26,11 @@ CountsArgument = Annotated[
 def fit(
     source: CountsArgument = None,
     law: Annotated[str, Option(metavar="NAME", help="best-of-k or refined.")] = "best-of-k",
+    columns: opt.Columns = None,
     as_json: opt.Json = False,
 ) -> None:
     """Fit a scaling law to discovery counts."""
-    fits = leadline.fit(source, law=law)
+    fits = leadline.fit(source, law=law, columns=columns)
     if as_json:
         return printing.as_json({"fits": fits})
     printing.fits(fits)
@@ -50,10 +51,13 @@ def plan(
             metavar="NAME", help="best-of-k or refined. By default, refined if it can be fitted."
         ),
     ] = None,
+    columns: opt.Columns = None,
     as_json: opt.Json = False,
 ) -> None:
     """Find the smallest ensemble that discovers at a given hardness."""
-    plans = leadline.plan(source, hardness=hardness, probability=probability, law=law)
+    plans = leadline.plan(
+        source, hardness=hardness, probability=probability, law=law, columns=columns
+    )
     if as_json:
         return printing.as_json({"plans": plans})
     laws.plans(plans)
@@ -78,6 +82,7 @@ def sensitivity(
         Path | None, Option(metavar="FILE", help="Draw the performance-sensitivity plane.")
     ] = None,
     reference: Annotated[str | None, Option(metavar="NAME", help="The plane's centre.")] = None,
+    columns: opt.Columns = None,
     as_json: opt.Json = False,
 ) -> None:
     """Score how much algorithms depend on per-environment tuning."""
@@ -91,6 +96,7 @@ def sensitivity(
         normalised=normalised,
         plot=plot,
         reference=reference,
+        columns=columns,
     )
     printing.as_json({"algorithms": scores}) if as_json else printing.sensitivities(scores)
 

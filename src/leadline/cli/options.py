@@ -24,6 +24,9 @@ KeepAgents = Annotated[
 ]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log curves in DIR/tensorboard.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what there is to do, and its cost.")]
+Columns = Annotated[
+    str | None, Option(metavar="A,B,C", help="Every column's name, if the table has no header.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -5,12 +5,15 @@ import io
 import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import pandas as pd
 
 from leadline.errors import InputError
 from leadline.tables import limits
 from leadline.tables.cells import TEXT, tidy
+from leadline.tables.header import NUMBER, FirstRow, classify, no_header, same_names, with_names
+from leadline.tables.table import Table
 
 # In order of preference. Commas come last, since they also occur in numbers and prose.
 _DELIMITERS = "\t;|,"
@@ -18,12 +21,11 @@ _SAMPLE_ROWS = 500
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _COMMENT = re.compile(r"^#[ #].*", re.MULTILINE)
 _FENCE = re.compile(r"\A```\w*$|^```\s*\Z", re.MULTILINE)
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def split_cells(source: str, text: str) -> tuple[pd.DataFrame, str]:
-    """The data as text under its header, indexed by the file's rows, and the delimiter."""
+def read_delimited(source: str, text: str, names: Sequence[str], option: str) -> Table:
+    """`names` stand in for a header, and `option` is how the user gives them."""
     text = _FENCE.sub("", text) if "```" in text else text
     if declared := _DECLARATION.match(text):
         delimiter, text = declared[1], text[declared.end() - 1 :]
@@ -35,13 +37,20 @@ def split_cells(source: str, text: str) -> tuple[pd.DataFrame, str]:
         raise InputError(f"{source} is empty. It needs a header row and rows of data.")
     at = _header_position(grid.head(_SAMPLE_ROWS))
     header, body = grid.iloc[at], grid.iloc[at + 1 :]
-    names = [name for name in header if name]
-    numbered = names == [str(i) for i in range(len(names))]
-    if not numbered and all(_NUMBER.fullmatch(name) for name in names):
-        raise InputError(f"{source} has no header. Add a first row that names the columns.")
-    # Files joined end to end repeat their header.
-    body = body[body.ne(header).any(axis=1)]
-    return _without_footer(_without_units(body)).set_axis(list(header), axis=1), delimiter
+    if names and not same_names(header, names):
+        cells = with_names(source, grid, names, option)
+        return Table(source, _without_footer(cells), delimiter)
+    # Files joined end to end repeat their header. But where every name is also a value in its
+    # column, as in `smoker,married`, such a row is data.
+    same = body.eq(header)
+    repeats = same.all(axis=1)
+    repeats &= not same[~repeats].any().all()
+    first = FirstRow.NAMES if names else classify(header, body[~repeats])
+    doubt = "" if first == FirstRow.NAMES else no_header(header, option)
+    if first == FirstRow.DATA:
+        raise InputError(f"{source}: {doubt}")
+    cells = _without_footer(_without_units(body[~repeats])).set_axis(list(header), axis=1)
+    return Table(source, cells, delimiter, doubt)
 
 
 def _delimiter(text: str) -> str:
@@ -108,7 +117,7 @@ def _header_position(top: pd.DataFrame) -> int:
     candidates = [i for i, span in enumerate(spans) if 2 * span >= used.sum()]
 
     def numbers(position: int) -> int:
-        return sum(bool(_NUMBER.fullmatch(cell)) for cell in top.iloc[position])
+        return sum(bool(NUMBER.fullmatch(cell)) for cell in top.iloc[position])
 
     best = candidates[0] if candidates else 0
     for later in candidates[1:]:
@@ -124,7 +133,7 @@ def _without_units(body: pd.DataFrame) -> pd.DataFrame:
     top = body.head(_SAMPLE_ROWS).iloc[1:]
     if top.empty or body.iloc[0].str.contains(r"\d").any():
         return body
-    numeric = top.apply(lambda cells: cells.str.fullmatch(_NUMBER.pattern).mean() > 0.5)
+    numeric = top.apply(lambda cells: cells.str.fullmatch(NUMBER.pattern).mean() > 0.5)
     only_units = numeric.any() and (numeric | body.iloc[0].isin(("", "-"))).all()
     return body.iloc[1:] if only_units else body
 

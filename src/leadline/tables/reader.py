@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,16 +10,21 @@ import pyarrow.parquet as pq
 
 from leadline.errors import InputError
 from leadline.tables import limits
-from leadline.tables.delimited import split_cells
+from leadline.tables.delimited import read_delimited
 from leadline.tables.table import Table
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
-    """Reads CSV, TSV or Parquet. The content decides which, not the file's name."""
+def read_table(
+    path: str | os.PathLike[str], columns: Sequence[str] = (), option: str = "--columns A,B,C"
+) -> Table:
+    """Reads CSV, TSV or Parquet. The content decides which, not the file's name.
+
+    `columns` names those of text that has no header. `option` is how the user gives them.
+    """
     source = os.fspath(path)
     content = _read_bytes(source)
     if content.startswith(b"PAR1"):
-        return _read_parquet(source, content)
+        return _read_parquet(source, content).already_named(columns, option)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
@@ -27,7 +33,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         raise InputError(
             f'{source} is neither UTF-8 text nor Parquet. In a spreadsheet, save it as "CSV UTF-8".'
         )
-    return Table(source, *split_cells(source, text.rstrip("\x1a")))
+    return read_delimited(source, text.rstrip("\x1a"), columns, option)
 
 
 def _read_bytes(source: str) -> bytes:

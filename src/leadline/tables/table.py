@@ -1,7 +1,7 @@
 """A table's columns by name, with every bad value traced to its row and column."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from leadline.errors import InputError, unknown
 from leadline.tables import cells as spelling
 from leadline.tables.cells import TEXT, name_key
+from leadline.tables.header import same_names
 
 # Text in at most this share of a column of numbers is a slip; more of it is a set of choices.
 _STRAY_SHARE = 0.2
@@ -23,13 +24,21 @@ _NO_NAME = re.compile(r"(Unnamed: \d+)?")
 class Table:
     """Columns are judged when they are asked for, so a fault in an unused one does no harm."""
 
-    def __init__(self, source: str, cells: pd.DataFrame, delimiter: str = ",") -> None:
-        """`cells` holds numbers or trimmed text, and is indexed by the row numbers to report."""
+    def __init__(
+        self, source: str, cells: pd.DataFrame, delimiter: str = ",", doubt: str = ""
+    ) -> None:
+        """`cells` holds numbers or trimmed text, and is indexed by the row numbers to report.
+
+        `doubt` says, where it is so, that the row taken for the header may be data.
+        """
         if not len(cells):
             raise InputError(f"{source} has no rows of data.")
-        self.source = source
+        self.source, self.doubt = source, doubt
         self.rows: np.ndarray = cells.index.to_numpy()
-        self._cells = _named_columns(source, cells)
+        try:
+            self._cells = _named_columns(source, cells)
+        except InputError as error:
+            raise InputError(f"{source}: {doubt}" if doubt else str(error)) from None
         text = {name: c for name, c in self._cells.items() if c.dtype == TEXT}
         self._values, self._unsure = spelling.read_numbers(text, delimiter)
         for name in self._cells.keys() - text.keys():
@@ -58,12 +67,20 @@ class Table:
     def columns(self) -> list[str]:
         return list(self._cells)
 
+    def already_named(self, columns: Sequence[str], option: str) -> Self:
+        """This table, if any `columns` that were given only repeat its own names."""
+        if columns and not same_names(self.columns, columns):
+            raise InputError(f"{self.source} names its own columns. Leave out {option}.")
+        return self
+
     def has(self, name: str) -> bool:
         return bool(self._matches(name))
 
     def find(self, name: str) -> str:
         """The column that a name stands for, whatever its case, spaces, hyphens and underscores."""
         matches = self._matches(name)
+        if not matches and self.doubt:
+            raise InputError(f"{self.source} has no column {name!r}. {self.doubt}")
         if not matches:
             raise InputError(f"{self.source}: {unknown('column', name, self._cells)}")
         if len(matches) > 1:

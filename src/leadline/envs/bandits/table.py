@@ -1,5 +1,6 @@
 """A contextual bandit from a user's table."""
 
+import logging
 import os
 from typing import Any
 
@@ -15,9 +16,12 @@ from leadline.tables.cells import name_key, positions
 from leadline.tables.reader import read_table
 from leadline.tables.table import Table
 
+log = logging.getLogger("leadline")
+
 MAX_ACTIONS = 1000
 # The square of a larger reward, summed over a batch, would overflow float32.
 MAX_REWARD = 1e15
+_NAMING = "env.columns=A,B,C"
 
 
 class TableBandit(Bandit):
@@ -30,15 +34,19 @@ class TableBandit(Bandit):
     label: str = setting("", "Column of right answers: 1 for naming it, and -1 otherwise.")
     rewards: tuple[str, ...] = setting((), "Columns of rewards, one per action, instead.")
     ignore: tuple[str, ...] = setting((), "Columns to hide from the agent, such as ids.")
+    # The checksum covers the names, so a file with a header and one without are the same data.
+    columns: tuple[str, ...] = setting(
+        (), "Every column's name, if the file has no header.", unrecorded_at=(), recorded=False
+    )
     source: Any = internal(static=True)
     encoder: Encoder = internal(static=True)
     _checksum: str = internal(static=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.source, pd.DataFrame):
-            table = Table.from_frame(self.source)
+            table = Table.from_frame(self.source).already_named(self.columns, _NAMING)
         else:
-            table = read_table(os.fspath(self.source))
+            table = read_table(os.fspath(self.source), self.columns, _NAMING)
         self.source = table.source
         answers = self._answer_columns(table)
         if self.encoder is None:
@@ -63,6 +71,8 @@ class TableBandit(Bandit):
         # A kept agent carries the encoder, which rescaling or renaming changes and features hide.
         columns = (column.checksum for column in self.encoder.columns)
         self._checksum = digest(self.features, outcomes, *columns, *actions)
+        if table.doubt:
+            log.warning("%s was read as having a header. %s", table.source, table.doubt)
 
     def _answer_columns(self, table: Table) -> list[str]:
         if bool(self.label) == bool(self.rewards):
@@ -70,6 +80,7 @@ class TableBandit(Bandit):
                 "A table needs either env.label (the column of right answers) or env.rewards (a "
                 f"column of rewards for each action), and not both. {table.source} has "
                 f"{', '.join(table.columns[:20])}{', ...' if len(table.columns) > 20 else '.'}"
+                f" {table.doubt}".rstrip()
             )
         if self.label:
             return [_find(table, "label", self.label)]
