@@ -1,6 +1,8 @@
 """The study file: what it may say, and one clear error when it says something else."""
 
+import itertools
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,16 +11,24 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field
 
+from leadline.core.nesting import MAX_DEPTH, check_nesting, too_deep
 from leadline.errors import InputError, unknown
 
 MAX_RUNS = 1_000_000
 _MAX_FILE_BYTES = 2**20
+# One that never closes still matches, which keeps the search linear.
+_STRING_OR_COMMENT = re.compile(
+    r'"""(\\.?|[^\\])*?("{3,5}|\Z)|"(\\.?|[^"\\\n])*"?|'
+    r"'''.*?('{3,5}|\Z)|'[^'\n]*'?|#[^\n]*",
+    re.DOTALL,
+)
 
 
 def flattened(table: Any) -> Any:
     """`{"agent": {"discount": x}}`, which is how TOML reads `agent.discount = x`, as one name."""
     if not isinstance(table, Mapping):
         return table
+    check_nesting(table, "The table of settings")
     flat: dict[str, Any] = {}
     for key, value in table.items():
         if "." not in str(key) and isinstance(value, Mapping):
@@ -109,19 +119,34 @@ class Part(_Table):
 def read_study(path: str | os.PathLike[str]) -> dict[str, Any]:
     file = Path(path).expanduser()
     try:
-        if file.stat().st_size > _MAX_FILE_BYTES:
-            raise InputError(f"{file} is over 1 MB, which is too large for a study file.")
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(_MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the study file {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    if len(text.encode()) > _MAX_FILE_BYTES:
+        raise InputError(f"{file} is over 1 MB, which is too large for a study file.")
+    _check_depth(text, str(file))
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from None
+
+
+def _check_depth(text: str, name: str) -> None:
+    """tomllib recurses into brackets, and a dotted key costs it the square of its length."""
+    bare = _STRING_OR_COMMENT.sub("", text)
+    depths = itertools.accumulate(1 if mark in "[{" else -1 for mark in re.findall(r"[][{}]", bare))
+    if max(depths, default=0) > MAX_DEPTH:
+        raise too_deep(name)
+    if any(key.count(".") > MAX_DEPTH for key in re.split(r"[][{}=,\n]", bare)):
+        raise InputError(f"{name} has a dotted key of more than {MAX_DEPTH} parts. Shorten it.")
 
 
 def parse_study(study: Mapping[str, Any]) -> list[Part]:
     """One part, or one for each `[[part]]`, which takes what it leaves unsaid from the top."""
+    check_nesting(study, "The study")
     top = dict(study)
     parts = top.pop("part", [{}])
     if not (isinstance(parts, list) and parts and all(isinstance(p, Mapping) for p in parts)):

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
+from leadline.core.nesting import check_nesting, too_deep
 from leadline.errors import InputError
 
 
@@ -18,6 +19,8 @@ class Held:
 def parse_options(text: str) -> dict[str, Any]:
     try:
         options = json.loads(text or "{}")
+    except RecursionError:
+        raise too_deep("env.options") from None
     except ValueError:
         options = None
     if not isinstance(options, dict):
@@ -25,4 +28,5 @@ def parse_options(text: str) -> dict[str, Any]:
             f"env.options={text!r} is not a JSON object. Write it like '{{\"size\": 8}}', "
             "with double quotes around names and true or false in lower case."
         )
+    check_nesting(options, "env.options")
     return options
