@@ -3,6 +3,7 @@
 import os
 import sys
 
+from leadline.cli.encoding import spell_out_missing_characters
 from leadline.errors import InputError
 
 
@@ -10,6 +11,7 @@ def main() -> None:
     """Exits with 0 on success, 2 for bad input, and 1 otherwise."""
     from leadline.cli.app import app
 
+    spell_out_missing_characters()
     try:
         app(prog_name="leadline")
     except InputError as error:
