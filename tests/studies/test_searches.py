@@ -1,6 +1,8 @@
+import functools
 import random
 from types import SimpleNamespace
 
+import optuna
 import pytest
 
 from leadline.analysis.laws.published import published_counts
@@ -81,6 +83,17 @@ def test_optimisation_climbs_the_mean_over_seeds_whatever_order_they_finish_in()
     assert asked == drive(optimisation(), noisy_scores, seed=1)
     late = asked[-16:]
     assert sum(len(setup.shape) == 2 and abs(setup.x - 0.3) < 0.2 for setup in late) > 8
+
+
+def test_a_search_asks_for_the_first_releases_trials_whatever_optunas_defaults(monkeypatch):
+    older = functools.partial(optuna.samplers.TPESampler, multivariate=False, constant_liar=False)
+    monkeypatch.setattr(optuna.samplers, "TPESampler", older)
+
+    asked = [setup.x for setup in drive(optimisation(), noisy_scores)]
+
+    # As release 0.1.0 asked for them, with Optuna 5.1. Its first ten are drawn at random.
+    released = [0.3725348807, 0.2824651297, 0.5192763503, 0.3301193391, 0.3194466797]
+    assert asked[10::6] == pytest.approx(released, abs=1e-9)
 
 
 def planted_walks(objective):

@@ -48,8 +48,14 @@ class Optimisation(Search):
             for name, choices in space.items()
         }
         optuna.logging.set_verbosity(optuna.logging.WARNING)
+        # Optuna's defaults change, and with other options a stored search asks for other trials.
         sampler = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=min(10, max(trials // 3, 2))
+            seed=seed,
+            n_startup_trials=min(10, max(trials // 3, 2)),
+            n_ei_candidates=24,
+            multivariate=True,
+            group=False,
+            constant_liar=True,
         )
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._open: list[tuple[optuna.Trial, Single | Walked]] = []
