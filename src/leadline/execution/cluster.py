@@ -12,7 +12,7 @@ import cloudpickle
 from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run
 from leadline.errors import InputError, import_extra
-from leadline.execution import costs
+from leadline.execution.machine import machine_bytes
 from leadline.execution.packing import pack
 from leadline.execution.process import ONE_THREAD, xla_flags
 from leadline.execution.workers import Pool, Watch
@@ -69,7 +69,7 @@ class ClusterPool(Pool):
     @property
     def memory(self) -> int:
         limits = [worker["memory_limit"] for worker in self._workers()]
-        return max(filter(None, limits), default=costs.machine_bytes())
+        return max(filter(None, limits), default=machine_bytes())
 
     def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
         if not getattr(runs[0].setup.env, "portable", True):

@@ -1,16 +1,13 @@
 """What a run will cost in time and memory, estimated before anything compiles."""
 
-import contextlib
 import functools
 import itertools
 import math
-from pathlib import Path
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
-import psutil
 
 from leadline.core.agent import Agent
 from leadline.core.task import OneHot
@@ -19,6 +16,7 @@ from leadline.engines.job import Setup
 from leadline.engines.kernel.adapters import adapter_for
 from leadline.engines.trees import size_in_bytes
 from leadline.errors import InputError
+from leadline.execution.machine import machine_bytes
 
 PROCESS_BYTES = 500 * 2**20  # Python with JAX loaded and a program compiled.
 _GUESSED_EPISODE_LENGTH = 200
@@ -84,15 +82,6 @@ def _state_bytes(shape: Any, task: Any, structure: Any, leaves: tuple) -> int:
         return rounds.new_agent_state(agent, np.uint32(0))
 
     return size_in_bytes(jax.eval_shape(state, *jax.tree.unflatten(structure, leaves)))
-
-
-@functools.cache
-def machine_bytes() -> int:
-    """This machine's memory, or its container's limit."""
-    total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
 
 
 def check_memory(setup: Setup, limit: int) -> None:

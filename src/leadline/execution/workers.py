@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import jax
-import loky
 
 from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run, Setup
 from leadline.execution import costs
+from leadline.execution.machine import machine_bytes, machine_cores
 from leadline.execution.packing import pack
 from leadline.execution.process import Worker
 
@@ -92,7 +92,7 @@ _idle = _IdleWorkers()
 
 class LocalPool(Pool):
     def __init__(self, workers: int | None) -> None:
-        self._slots = workers or loky.cpu_count()
+        self._slots = workers or machine_cores()
         self._threads = concurrent.futures.ThreadPoolExecutor(self._slots)
         self._busy: set[Worker] = set()
         self._stopping = threading.Event()
@@ -104,7 +104,7 @@ class LocalPool(Pool):
 
     @property
     def memory(self) -> int:
-        return costs.machine_bytes()
+        return machine_bytes()
 
     def width(self, setup: Setup) -> int:
         # On a CPU a batch gains little, and a lone run's result cannot depend on its company.

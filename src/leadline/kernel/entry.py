@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import logging
 import threading
 import types
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.registry import cpu_target
 
 from leadline.kernel import loop, thompson
 from leadline.kernel.matrix import Matrix
@@ -17,8 +19,11 @@ from leadline.kernel.network import Network
 from leadline.kernel.state import INDEX, NO_DRAWS, EnvState, Learner, RandomDraws, Scratch, Settings
 from leadline.kernel.vector import OPTIONS
 
+log = logging.getLogger("leadline")
+
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_TARGET = repr((numba.__version__, cpu_target.target_context.codegen().magic_tuple()))
+_DIGEST = hashlib.sha256(_SOURCES + _TARGET.encode()).hexdigest()[:12]
 _COMPILING = threading.Lock()
 
 
@@ -57,7 +62,7 @@ class Kernel:
                     (loop.tabulate, (states, values)),
                 )
             )
-            spread(values, np.ones(1))
+            self._spread = _compile(_spread, "", (numba.typeof(values), numba.float64[::1]))
 
     def train(self, first_round: int, drawn: RandomDraws) -> int:
         """See `loop.train`."""
@@ -69,10 +74,12 @@ class Kernel:
         self._tabulate(*self._learning, np.ascontiguousarray(states, INDEX), out)
         return out
 
+    def spread(self, states: np.ndarray, shares: np.ndarray) -> float:
+        """The standard deviation over members, averaged over actions and by each state's share."""
+        return self._spread(self.values(states), np.ascontiguousarray(shares, np.float64))
 
-@numba.njit(cache=True, **OPTIONS)
-def spread(values: np.ndarray, shares: np.ndarray) -> float:
-    """The standard deviation over members, averaged over actions and by each state's share."""
+
+def _spread(values: np.ndarray, shares: np.ndarray) -> float:
     members, states, actions = values.shape
     total = 0.0
     for i in range(states):
@@ -89,8 +96,22 @@ def spread(values: np.ndarray, shares: np.ndarray) -> float:
 @functools.cache
 def _compile(function: Callable[..., Any], widths: str, kinds: tuple) -> Callable[..., Any]:
     # Numba names a cache file after the function. The digest makes it notice a change in any of
-    # the kernel's files, and the widths keep processes that compile different ones apart.
+    # the kernel's files. It and the widths also keep apart processes that compile different code:
+    # Numba takes no lock, so on a shared disk one CPU's index could name another's instructions.
     copy = types.FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{widths}_{_DIGEST}"
     # Calling the result directly skips Numba's slow inspection of the arguments' types.
-    return numba.njit(cache=True, nogil=True, **OPTIONS)(copy).compile(kinds)
+    try:
+        return numba.njit(cache=True, nogil=True, **OPTIONS)(copy).compile(kinds)
+    except (OSError, RuntimeError):  # No folder can be written to, or the disk is full.
+        compiled = numba.njit(nogil=True, **OPTIONS)(copy).compile(kinds)
+        _say_uncached()
+        return compiled
+
+
+@functools.cache
+def _say_uncached() -> None:
+    log.warning(
+        "The kernel cannot be cached, so each process compiles it again. "
+        "Set NUMBA_CACHE_DIR to a folder that you can write to."
+    )

@@ -1,6 +1,7 @@
 """Files that are either whole or absent."""
 
 import contextlib
+import errno
 import io
 import json
 import os
@@ -40,6 +41,20 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def is_gone(error: OSError) -> bool:
+    """On NFS, a file that another machine has just deleted or replaced is "stale"."""
+    return error.errno in (errno.ENOENT, errno.ESTALE)
+
+
+def discard(path: Path) -> None:
+    """Deletes a file that is no longer needed. Windows refuses while another process reads it."""
+    try:
+        path.unlink()
+    except OSError as error:
+        if not (is_gone(error) or isinstance(error, PermissionError)):
+            raise
 
 
 def check_format(path: Path, version: int) -> None:

@@ -63,7 +63,7 @@ class Store:
                     owed.append_column("curves", pa.nulls(len(owed), SCHEMA[-1].type))
                 )
             for path in notes:
-                path.unlink(missing_ok=True)
+                files.discard(path)
         for partial in self.path.glob("*/.*.partial"):
             with contextlib.suppress(OSError):
                 if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
@@ -94,7 +94,7 @@ class Store:
         files.write_arrays(self._checkpoint_path(run_id), arrays, {"run_id": run_id})
 
     def drop_checkpoint(self, run_id: str) -> None:
-        self._checkpoint_path(run_id).unlink(missing_ok=True)
+        files.discard(self._checkpoint_path(run_id))
 
     def checkpoint(self, run_id: str) -> dict[str, np.ndarray] | None:
         path = self._checkpoint_path(run_id)

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from leadline.errors import StoreError
-from leadline.store.files import check_format, write_atomically
+from leadline.store.files import check_format, discard, is_gone, write_atomically
 from leadline.store.schema import LIGHT_COLUMNS, SCHEMA
 
 log = logging.getLogger("leadline")
@@ -74,7 +74,9 @@ class Parts:
                 continue
             try:
                 rows = pq.ParquetFile(path).read(["run_id", "curves"])
-            except FileNotFoundError:
+            except OSError as error:
+                if not is_gone(error):
+                    raise
                 return self.curves(wanted.to_pylist())
             rows = rows.filter(pc.is_in(rows["run_id"], wanted))
             for run_id, curves in zip(rows["run_id"].to_pylist(), rows["curves"], strict=True):
@@ -86,7 +88,7 @@ class Parts:
         """Keeps opening fast. Each merged file is written whole before its sources are deleted."""
         sizes = {}
         for path in self._list():
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):
                 sizes[path] = path.stat().st_size
         small = [path for path, size in sizes.items() if size < _SMALL_BYTES]
         if len(small) < at_least:
@@ -98,7 +100,7 @@ class Parts:
             if len(sound) > 1:
                 self.write(first_of_each(pa.concat_tables(sound.values())))
                 for path in sound:
-                    path.unlink(missing_ok=True)
+                    discard(path)
 
     def _list(self) -> list[Path]:
         return sorted(self.folder.glob("[!.]*.parquet"))
@@ -106,9 +108,9 @@ class Parts:
     def _load(self, path: Path, columns: list[str]) -> pa.Table | None:
         try:
             content = path.read_bytes()
-        except FileNotFoundError:
-            return None
         except OSError as error:
+            if is_gone(error):
+                return None
             raise StoreError(f"Cannot read {path}: {error.strerror}.") from None
         sound = hashlib.sha256(content).hexdigest().startswith(path.stem)
         renamed = not re.fullmatch("[0-9a-f]{32}", path.stem)

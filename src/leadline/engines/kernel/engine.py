@@ -18,7 +18,7 @@ from leadline.engines.metrics import Chunk
 from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, unflatten
 from leadline.kernel import state
-from leadline.kernel.entry import Kernel, spread
+from leadline.kernel.entry import Kernel
 
 # A chunk's random bits should stay in the CPU's cache beside the weights.
 _DRAWS_PER_CHUNK = 2**17
@@ -152,7 +152,7 @@ class KernelTrainer(Trainer):
 
     def diagnose(self) -> list[Diagnosis]:
         # A weight that is not finite reaches a bias within one step, and so every state's values.
-        diversity = spread(self._kernel.values(self._probed), self._shares)
+        diversity = self._kernel.spread(self._probed, self._shares)
         diagnostics = (
             {"q_diversity": diversity} if "q_diversity" in self.adapter.diagnostics else {}
         )
