@@ -50,6 +50,7 @@ def test_an_export_has_a_row_per_run_and_fits_like_its_store(store, tmp_path, na
     assert invoke("fit", tmp_path / name, "--json") == invoke("fit", store, "--json")
 
 
+@pytest.mark.slow
 def test_report_writes_the_page_and_its_figures(store):
     assert invoke("report", store).strip() == str(store / "report.html")
     assert list((store / "figures").glob("*.pdf")) and list((store / "figures").glob("*.png"))
