@@ -1,5 +1,6 @@
 """What the text in a cell means: nothing, a number however it is spelt, or a word."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 
@@ -88,12 +89,11 @@ def read_numbers(
     A column's own cells prove its decimal mark, or else the others' do, or else the delimiter's
     custom decides. Against that custom, and in tab-separated text, 1,234 could be either.
     """
-    plain = {name: _undressed(cells) for name, cells in columns.items()}
-    point = {name: _read(cells, ".") for name, cells in plain.items()}
+    point = {name: _read(cells, ".") for name, cells in columns.items()}
     commas = {n for n, cells in columns.items() if cells.str.contains(",", regex=False).any()}
     if not commas and delimiter != ";":
         return point, {}
-    comma = {name: _read(cells, ",") for name, cells in plain.items()}
+    comma = {name: _read(cells, ",") for name, cells in columns.items()}
     votes = {name: _votes_for_comma(columns[name], point[name], comma[name]) for name in columns}
     proven = {vote > 0 for vote in votes.values() if vote}
     if delimiter == "," and False in proven:
@@ -125,8 +125,18 @@ def _undressed(cells: pd.Series) -> pd.Series:
 
 def _read(cells: pd.Series, mark: str) -> np.ndarray:
     """The numbers that cells spell with this decimal mark, and NaN elsewhere."""
+    # Most columns of numbers need no patterns, which are slow. A long cast also fails slowly.
+    with contextlib.suppress(ValueError):
+        if mark == "." and len(_cast(cells[:100])):
+            return _cast(cells)
+    codes, distinct = pd.factorize(cells)
+    cells = _undressed(pd.Series(distinct))
     group = "[, ']" if mark == "." else "[. ']"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     number = rf"[-+]?((({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
     digits = cells.where(cells.str.fullmatch(number)).str.replace(group, "", regex=True)
-    return digits.str.replace(mark, ".").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return np.append(_cast(digits.str.replace(mark, ".")), np.nan)[codes]
+
+
+def _cast(cells: pd.Series) -> np.ndarray:
+    return cells.mask(cells == "").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)

@@ -39,10 +39,13 @@ class Wrapper(str):
 
 def parse_wrappers(given: Any) -> tuple[Wrapper, ...]:
     """From text with commas, or a list of names, tables with a `name`, classes and functions."""
-    if isinstance(given, str) and given.lstrip().startswith("["):
-        given = json.loads(given)
-    entries = given if isinstance(given, list | tuple) else [given]
-    return tuple(wrapper for entry in entries for wrapper in _parse(entry))
+    try:
+        if isinstance(given, str) and given.lstrip().startswith("["):
+            given = json.loads(given)
+        entries = given if isinstance(given, list | tuple) else [given]
+        return tuple(wrapper for entry in entries for wrapper in _parse(entry))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def _parse(entry: Any) -> Iterator[Wrapper]:
