@@ -31,7 +31,7 @@ class WithFunction(eqx.Module):
         ({"agent": "nowhere:Thing"}, "cannot be imported"),
         ({"agent": "toys:Treadmill"}, "subclass of Agent"),
         ({"agent": "toys:Drifted"}, "nearest is 'Drifter'"),
-        ({"agent": leadline.ReplayAgent}, "must define: act, init"),
+        ({"agent": leadline.ReplayAgent}, "must define: act"),
         ({"agent": Unannotated}, "bias needs a type"),
         ({"set": {"agent.network": WithFunction}}, "activation is not a float array"),
         ({"env": [{"name": "deep-sea", "size": 5}], "grid": {"env.size": [3]}}, "Keep one"),

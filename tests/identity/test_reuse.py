@@ -48,7 +48,8 @@ def reused_and_score(*arguments, **more):
 EDITS = {
     "namespace": game("pay = C.pay", "C = types.SimpleNamespace(pay=1.0)"),
     "object": game("pay = C.pay", "class Config: pass\nC = Config(); C.pay = 1.0"),
-    "data file": game("pay = P.read_text()", "P = pathlib.Path('pay.txt')") | {"pay.txt": "1.0"},
+    "data file": game("pay = P.read_text()", "P = pathlib.Path(__file__).with_name('pay')")
+    | {"pay": "1.0"},
     "import in a method": game("from helper import f; pay = f()")
     | {"helper.py": "def f(): return 1.0"},
 }

@@ -12,8 +12,8 @@ import leadline
 from leadline.cli.app import app
 
 CODE = """
-import pathlib, gymnasium, equinox as eqx, jax, leadline
-from leadline import DQN
+import pathlib
+from leadline.agents.dqn import DQN
 from gymnasium import Wrapper
 pathlib.Path("ran").touch()
 """

@@ -47,7 +47,7 @@ def scores(
     if not hyperparameters:
         raise InputError(
             f"Name the hyperparameter columns of {table.source} with --hyperparameters A,B,C. "
-            f"It has: {', '.join(table.columns[:30])}."
+            f"It has: {', '.join(table.columns[:30])}. {table.doubt}".rstrip()
         )
     labels = {"algorithm": algorithm or "algorithm", "environment": environment or "environment"}
     if seed or table.has("seed"):

@@ -27,6 +27,9 @@ DryRun = Annotated[bool, Option("--dry-run", help="Only say what there is to do,
 Fresh = Annotated[
     bool, Option("--fresh", help="Train again what is stored. The old runs are kept, apart.")
 ]
+Columns = Annotated[
+    str | None, Option(metavar="A,B,C", help="Every column's name, if the table has no header.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

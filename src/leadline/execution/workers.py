@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import jax
-import loky
 
 from leadline.engines.job import Done, Run, Setup
 from leadline.execution import costs
+from leadline.execution.machine import machine_bytes, machine_cores
 from leadline.execution.packing import pack, work_here
 from leadline.execution.process import Worker
 
@@ -85,7 +85,8 @@ class _IdleWorkers:
         return Worker()
 
     def give_back(self, worker: Worker) -> None:
-        if worker.memory > self._first_memory.setdefault(worker, worker.memory) + _MOST_GROWTH:
+        grown = worker.memory - self._first_memory.setdefault(worker, worker.memory)
+        if grown > _MOST_GROWTH or worker.has_children:  # A simulator may have left those.
             worker.kill()
         elif worker.alive:
             timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
@@ -102,7 +103,7 @@ _idle = _IdleWorkers()
 
 class LocalPool(Pool):
     def __init__(self, workers: int | None) -> None:
-        self._slots = workers or loky.cpu_count()
+        self._slots = workers or machine_cores()
         self._threads = concurrent.futures.ThreadPoolExecutor(self._slots)
         self._busy: set[Worker] = set()
         self._homes: dict[str, Worker] = {}  # Of resident runs, between their slices.
@@ -115,7 +116,7 @@ class LocalPool(Pool):
 
     @property
     def memory(self) -> int:
-        return costs.machine_bytes()
+        return machine_bytes()
 
     def width(self, setup: Setup) -> int:
         # On a CPU a batch gains little, and a lone run's result cannot depend on its company.
