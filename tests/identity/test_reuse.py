@@ -198,6 +198,15 @@ def test_a_helper_reaches_a_dask_worker_or_the_run_says_why_not(project):
     assert [result.score for result in results] == [None, 1, 2]
 
 
+def test_a_function_may_import_the_module_that_registers_its_environment(project):
+    maker = "import gymnasium\ndef make():\n    import game\n    return gymnasium.make('Own-v0')"
+    project.write(game("pay = 1.0") | {"maker.py": maker})
+    scores = [reused_and_score("maker:make") for _ in range(2)]
+    project.edit("game.py", "1.0", "2.0")
+
+    assert [*scores, reused_and_score("maker:make")] == [(0, 1), (1, 1), (0, 2)]
+
+
 PACKAGE = {
     "maze/__init__.py": "from maze import game",
     "maze/tiles.py": "import enum\nclass Tile(enum.Enum): GOAL = 1\nPAYS, SEEN = {Tile(1): 3}, []",
@@ -275,6 +284,7 @@ def test_instances_with_different_attributes_are_different_tasks(project):
     assert (runs["env_checksum"].nunique(), runs["agent_checksum"].nunique()) == (2, 1)
 
 
+@pytest.mark.slow
 def test_an_instance_that_cannot_be_compared_is_reused_only_by_name(project):
     def streaming(n):
         env = Plain(n)
@@ -309,6 +319,7 @@ BREAKS = "import helper; pay = helper.PAY; self.n = getattr(self, 'n', 0) + 1; h
 HELPER = "import os\nPAY = 1\ndef check(n): assert n < 10 or os.path.exists('goon')"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["resume", "edit", "fresh"])
 def test_a_checkpoint_is_continued_only_by_the_code_that_made_it(project, then):
     project.write(game(BREAKS) | {"helper.py": HELPER})

@@ -1,10 +1,16 @@
 import gc
+import importlib
 import pickle
 import weakref
 
+import jax
 import numpy as np
+import pytest
+from support import setup_for
 
 from leadline.core.task import Rows, Task
+from leadline.engines.job import Run
+from leadline.execution.packing import work_here
 from leadline.identity.shipping import dumps
 
 
@@ -17,3 +23,49 @@ def test_a_workers_copy_of_the_data_is_freed_with_its_job():
     gc.collect()
 
     assert table() is None
+
+
+WAGE = """
+import toys, types
+from leadline import Step
+C = types.SimpleNamespace(pay=1.0)
+class Wage(toys.Pension):
+    def step(self, layout, state, action, key):
+        import helper
+        return state, Step(0, C.pay * helper.PAY, terminated=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_run_in_this_process_as_on_a_gpu_is_compiled_for_the_present_globals(project):
+    project.write({"wage.py": WAGE, "helper.py": "PAY = 1"})
+    done = []
+    for pay in (1.0, 2.0):
+        importlib.import_module("wage").C.pay = pay
+        runs = [Run(setup_for("toys:Drifter", "wage:Wage", steps=4), 0)]
+        done.append(work_here(runs, 1e9, lambda _: False))
+
+    assert [job.updates[0].outcome.score for job in done] == [1, 2] and "helper" in done[1].imports
+
+
+TREES = """
+import jax
+@jax.tree_util.register_pytree_node_class
+class Box:
+    def __init__(self, x): self.x = x
+    def tree_flatten(self): return (self.x,), None
+    @classmethod
+    def tree_unflatten(cls, _, leaves): return cls(*leaves)
+class Crate:
+    def __init__(self, x): self.x = x
+jax.tree_util.register_pytree_node(Crate, lambda c: ((c.x,), None), lambda _, x: Crate(*x))
+"""
+
+
+@pytest.mark.parametrize("name", ["Box", "Crate"])
+def test_a_tree_of_the_users_is_still_a_tree_when_it_arrives(project, name):
+    project.write({"trees.py": TREES})
+    pickled = dumps(getattr(importlib.import_module("trees"), name)(3))
+    project.restart()
+
+    assert jax.tree.leaves(pickle.loads(pickled)) == [3]

@@ -84,7 +84,8 @@ class Revisions:
             if (number >= first_new or not self.fresh) and at(number).id not in self._suspect
             if self._fits(revision, config)
         ]
-        number = max(possible, key=closeness, default=max(revisions, default=-1) + 1)
+        possible = possible or [max(revisions, default=-1) + 1]
+        number = max(possible, key=closeness) if len(possible) > 1 else possible[0]
         number += at(number).id in self._suspect
         notes = [*setup.notes, *self._notes(config, revisions, number)]
         caveat = self._caveats.get((config.agent, config.env))

@@ -109,14 +109,14 @@ def snapshot(recipe: Recipe) -> bytes:
 
 @contextlib.contextmanager
 def apart() -> Iterator[None]:
-    """For using a copy in this process as a worker would, with modules and IDs of its own."""
+    """For using a copy in this process as a worker would, with modules of its own."""
     registered = gymnasium.registry.copy()
     try:
         with Imports(loaded_variables()).apart(RunModules()), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Overriding environment")
             yield
     finally:
-        gymnasium.registry.clear()
+        # New IDs stay, since an installed package registers its own only once.
         gymnasium.registry.update(registered)
 
 
