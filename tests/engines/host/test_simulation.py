@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import threading
 
 import gymnasium
 import numpy as np
@@ -100,7 +99,7 @@ def test_what_was_set_on_an_instance_that_pickles_by_its_arguments_is_kept():
     class Priced(OneStep, EzPickle):
         def __init__(self):
             EzPickle.__init__(self)
-            self.price, self.engine = 1.0, threading.Lock()
+            self.price, self.engine = 1.0, (n for n in range(1))
 
         def reward(self, action):
             return self.price
@@ -113,7 +112,7 @@ def test_what_was_set_on_an_instance_that_pickles_by_its_arguments_is_kept():
 
 def test_an_instance_that_cannot_be_copied_is_played_as_it_is_and_says_so():
     env = Long(10)
-    env.connection = threading.Lock()
+    env.connection = (n for n in range(1))
     setup = drifting(env, steps=25)
 
     assert outcomes(setup, seconds=0)[0].score == 10 and env.steps == 5
