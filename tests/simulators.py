@@ -66,6 +66,9 @@ class Lottery(OneStep):
         return sources.get(self.source, self.rng).random()
 
 
+UNSEEDED, SEEDED = np.random.default_rng(), np.random.default_rng(0)
+
+
 class Long(OneStep):
     """Pays 1 a step, and ends itself."""
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from simulators import Quotes
+from simulators import Long, Quotes
 from support import setup_for, train
 from toys import Drifter
 
@@ -52,3 +52,16 @@ def test_a_normaliser_keeps_the_statistics_that_training_gave_it(tmp_path):
     with pytest.warns(UserWarning, match="NormalizeObservation"):
         statistics = leadline.Explorer.load(file, Comparer).observation_statistics
     np.testing.assert_allclose([*statistics.values()], [[50.5] * 2, [0.25] * 2], atol=0.15)
+
+
+def test_the_options_and_wrappers_of_training_apply_once(tmp_path):
+    settings = {"env.options": '{"length": 8}', "env.wrappers": 'ClipReward{"max_reward": 0.5}'}
+    setup = setup_for(Drifter, "simulators:Long", None, settings, steps=20)
+    saved_agents.keep(Store(tmp_path), Run(setup, 0), *train(setup, keep_agent=True))
+    (file,) = (tmp_path / "agents").iterdir()
+    own = wrappers.ClipReward(Long(8), max_reward=0.75)
+
+    named, bare, wrapped = (leadline.evaluate(file, x, episodes=1) for x in (None, Long(8), own))
+
+    assert (named.score, bare.score, wrapped.score) == (4, 4, 6)
+    assert "ClipReward" in bare.notes[0]

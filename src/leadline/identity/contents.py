@@ -173,10 +173,14 @@ class _Globals(list):
     pass
 
 
+def seeded_by_the_system(generator: Any) -> bool:
+    sequence = generator.bit_generator.seed_seq if type(generator) is np.random.Generator else None
+    entropy = getattr(sequence, "entropy", 0)
+    return isinstance(entropy, int) and entropy >= 2**64
+
+
 def _unseeded(attributes: dict[Any, Any]) -> tuple[str, ...]:
-    """Gymnasium's generator, if the system seeded it, since any other would then do as well."""
+    """Gymnasium's generator, unless the user seeded it, since any other would then do as well."""
     generator = attributes.get("_np_random", False)
-    if isinstance(generator, np.random.Generator):
-        entropy = getattr(generator.bit_generator.seed_seq, "entropy", 0)
-        generator = None if isinstance(entropy, int) and entropy >= 2**64 else generator
-    return ("_np_random", "_np_random_seed") if generator is None else ()
+    unseeded = generator is None or seeded_by_the_system(generator)
+    return ("_np_random", "_np_random_seed") if unseeded else ()

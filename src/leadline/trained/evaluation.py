@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import re
 import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -25,6 +26,7 @@ from leadline.envs import gymnasium_deep_sea
 from leadline.envs.bandits.encoder import Encoder
 from leadline.envs.gymnasium import snapshots
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
+from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
 from leadline.reports.progress import Progress
@@ -79,8 +81,17 @@ def evaluate(
         )
     trained_with = left_unrecorded(cls) | origin.env_settings
     same_kind = trained_with.keys() == settings_of(cls).keys()
-    dropped = ("log_dir",) if isinstance(source, str) else ("log_dir", "options")
+    dropped = (
+        ("log_dir",) if isinstance(source, str) or callable(source) else ("log_dir", "options")
+    )
     inherited = {k: v for k, v in trained_with.items() if same_kind and k not in dropped}
+    notes = []
+    if env is not None and inherited.get("wrappers") and "wrappers" not in values:
+        present = {type(layer).__name__ for layer in layers_of(source)}
+        lacking = (x for x in inherited["wrappers"] if re.split("[:{]", x)[1] not in present)
+        inherited["wrappers"] = wrappers = list(lacking)
+        if wrappers:
+            notes.append(f"The wrappers of training were applied: {', '.join(wrappers)}.")
     encoder = {"encoder": Encoder.from_json(origin.encoder)} if origin.encoder and same_kind else {}
     codec = (
         {"codec": Codec.from_json(origin.spaces)}
@@ -92,7 +103,7 @@ def evaluate(
 
     state = unflatten(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))), arrays)
     learner, draws = jax.device_put(state.learner), _SEED_OFFSET + seed
-    notes = list(problem.notes)
+    notes += problem.notes
     if isinstance(problem, GymnasiumEnvironment) and origin.spaces:
         notes += _other_spaces(Codec.from_json(origin.spaces), problem.codec)
     if isinstance(problem, HostEnvironment):
@@ -141,6 +152,7 @@ def _score(
         raise InputError(f"The environment called sys.exit({error.code!r}).") from error
     finally:
         played.close()
+    progress.note(notes)
     returns, successes = np.array([episode[:2] for episode in episodes], float).T
     raw = [episode.raw_return for episode in episodes if episode.raw_return is not None]
     return Evaluation(

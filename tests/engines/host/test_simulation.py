@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import random
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -9,7 +11,8 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from simulators import InPlace, Long, Lottery, OneStep, Warming
+from scipy import stats
+from simulators import SEEDED, UNSEEDED, InPlace, Long, Lottery, OneStep, Warming
 from support import assert_same_outcome, outcomes, setup_for, train
 from toys import Drifter
 
@@ -99,15 +102,16 @@ def test_what_was_set_on_an_instance_that_pickles_by_its_arguments_is_kept():
     class Priced(OneStep, EzPickle):
         def __init__(self):
             EzPickle.__init__(self)
-            self.price, self.engine = 1.0, (n for n in range(1))
+            self.prices, self.engine = SimpleNamespace(each=1.0), (n for n in range(1))
 
         def reward(self, action):
-            return self.price
+            return self.prices.each
 
     env = Priced()
-    env.price = 7.0
+    env.prices.each = 7.0
 
     assert drifting(env).env.portable and outcomes(drifting(env))[0].score == 7
+    assert "made by its constructor" in drifting(env).notes[0]
 
 
 def test_an_instance_that_cannot_be_copied_is_played_as_it_is_and_says_so():
@@ -250,3 +254,21 @@ def test_an_error_in_closing_loses_no_result(caplog):
                 raise OSError("busy")
 
     assert outcomes(drifting(Stuck))[0].score == 1 and "failed to close" in caplog.text
+
+
+def paying(draw):
+    return wrappers.TransformReward(OneStep(), lambda _: draw())
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.normal, stats.norm.rvs, UNSEEDED.random])
+def test_a_generator_that_is_copied_with_the_code_follows_the_seed(draw):
+    first, second, again = (outcomes(drifting(paying(draw)), [seed])[0] for seed in (0, 1, 0))
+
+    assert first.score == again.score != second.score and not first.notes
+
+
+def test_a_generator_that_the_user_seeded_is_left_alone_and_noted():
+    (outcome,) = outcomes(drifting(paying(SEEDED.random)), [1])
+
+    assert outcome.score == pytest.approx(np.random.default_rng(0).random(300).mean())
+    assert "do not follow the run's seed" in outcome.notes[0]

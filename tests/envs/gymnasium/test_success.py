@@ -19,6 +19,16 @@ class OnlyWhenFound(OneStep):
         return 0, 0.0, True, False, {"is_success": True} if action > 5 else {}
 
 
+class Game:
+    def info(self):
+        return {"is_success": False}
+
+
+class Holding(OneStep):
+    def __init__(self):
+        self.game = Game()
+
+
 @pytest.mark.parametrize(
     ("env", "settings", "remedy"),
     [
@@ -41,6 +51,7 @@ def test_stopping_at_a_discovery_that_cannot_come_is_refused(env, settings, reme
         ("gymnasium:FrozenLake-v1", {"env.success_return": 1}),
         ("gymnasium:leadline/DeepSea-v0", {}),
         (OnlyWhenFound, {}),
+        (Holding, {}),
         ("cartpole", {}),
     ],
 )

@@ -135,7 +135,13 @@ class GymnasiumEnvironment(HostEnvironment):
         try:
             saved = snapshots.snapshot(recipe)
             making.enter_context(snapshots.apart())
-            return saved, snapshots.restore(saved)
+            layers = layers_of(recipe.maker.env) if isinstance(recipe.maker, Instance) else ()
+            self._notes = tuple(
+                f"Copies of {type(layer).__name__} are made by its constructor, so they lack any "
+                "later change inside its native code or processes. To keep one, give a function."
+                for layer in filter(snapshots.is_rebuilt, layers)
+            )
+            return saved, snapshots.restore(saved)[0]
         except Exception as error:  # Pickling runs the user's code too.
             making.close()
             shared = "this one instance, each from where the last left it"
@@ -208,7 +214,8 @@ class GymnasiumEnvironment(HostEnvironment):
                 "Match them, or pass an ID so that Leadline can make copies."
             )
         seed_global_random(seed, "building")
-        recipe = snapshots.restore(self._recipe.value) if self.portable else self._recipe.value
+        kept = self._recipe.value
+        recipe, generators = snapshots.restore(kept, seed) if self.portable else (kept, [])
         envs = [recipe.make() for _ in range(1 if self.actors else actors)]
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise InputError(
@@ -217,4 +224,4 @@ class GymnasiumEnvironment(HostEnvironment):
             )
         simulator = Vector if isinstance(envs[0], VectorEnv) else Copies
         owned = self._owns(recipe, envs[0], self.portable)
-        return simulator(envs, self.codec, self.rules, seed, owned=owned)
+        return simulator(envs, self.codec, self.rules, seed, owned, generators)

@@ -4,7 +4,6 @@ import abc
 import contextlib
 import math
 import pickle
-import random
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,10 +15,9 @@ from leadline.core.global_random import seed_global_random
 from leadline.core.keys import host_stream
 from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.normalisers import freeze_normalisers, read_normalisers
+from leadline.envs.gymnasium.snapshots import GENERATORS
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
-
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Rules(NamedTuple):
@@ -47,15 +45,28 @@ def finite_reward(reward: Any) -> float:
 
 
 class GymnasiumSimulator(Simulator):
-    """Plays `envs`, each of which it seeds once. It closes them at the end if they are `owned`."""
+    """Plays `envs`, each of which it seeds once. It closes them at the end if they are `owned`.
+
+    `generators` are those that were copied with their code, and whether each was then seeded.
+    """
 
     def __init__(
-        self, envs: Sequence[Any], codec: Codec, rules: Rules, seed: int, *, owned: bool
+        self,
+        envs: Sequence[Any],
+        codec: Codec,
+        rules: Rules,
+        seed: int,
+        owned: bool,
+        generators: Sequence[tuple[Any, bool]] = (),
     ) -> None:
         self._envs, self._codec, self._rules, self._seed = envs, codec, rules, seed
         self._owned = owned
         self._notes: dict[str, None] = {}
-        self._generators: list[tuple[Any, str, Any, bytes]] = []
+        self._seeded = {id(x): x for x, seeded in generators if seeded}
+        # Each of the others, with its name and its first state.
+        self._generators = {
+            id(x): ("A variable", x, pickle.dumps(x)) for x, seeded in generators if not seeded
+        }
         self._raw_returns: list[float] = []
 
     @abc.abstractmethod
@@ -73,8 +84,13 @@ class GymnasiumSimulator(Simulator):
     def _seed_beside_reset(self, layer: Any, stream: np.random.SeedSequence) -> None:
         """Seeds what `reset(seed=...)` leaves alone, or would if it forgot to call its base's."""
         for name, value in vars(layer).items():
-            if isinstance(value, _GENERATORS) and name != "_np_random":
-                self._generators.append((layer, name, value, pickle.dumps(value)))
+            if (
+                isinstance(value, GENERATORS)
+                and name != "_np_random"
+                and id(value) not in self._seeded
+            ):
+                owner = f"{type(layer).__name__}.{name}"
+                self._generators[id(value)] = owner, value, pickle.dumps(value)
         own, for_actions, for_observations = (stream.generate_state(3) >> 1).tolist()
         if isinstance(layer, gymnasium.Env) and not isinstance(layer, gymnasium.Wrapper):
             layer.np_random = np.random.default_rng(own)
@@ -104,11 +120,11 @@ class GymnasiumSimulator(Simulator):
         return {"raw_return": (sum(returns), len(returns))} if returns else {}
 
     def notes(self) -> list[str]:
-        for layer, name, generator, at_first in self._generators:
-            if vars(layer).get(name) is generator and pickle.dumps(generator) != at_first:
+        for name, generator, at_first in self._generators.values():
+            if pickle.dumps(generator) != at_first:
                 self._note(
-                    f"{type(layer).__name__}.{name} is a random generator of its own. Unless reset "
-                    "seeds it, its draws do not follow the run's seed. Draw from self.np_random."
+                    f"{name} is a random generator of the environment's own. Unless reset seeds "
+                    "it, its draws do not follow the run's seed. Draw from self.np_random."
                 )
         return list(self._notes)
 

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import functools
 import pickle
+import pkgutil
+import random
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -14,23 +16,14 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
+from leadline.core.keys import host_stream
 from leadline.envs.gymnasium.recipes import Recipe, load
 from leadline.identity import shipping
+from leadline.identity.contents import seeded_by_the_system
 from leadline.identity.imports import Imports, RunModules, loaded_variables
 from leadline.identity.modules import own_modules
 
-_PLAIN = (
-    type(None),
-    bool,
-    int,
-    float,
-    str,
-    bytes,
-    np.generic,
-    np.ndarray,
-    gymnasium.Space,
-    EnvSpec,
-)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _ASYNC_OPTIONS = (
     *("shared_memory", "copy", "context", "daemon"),
     *("worker", "observation_mode", "autoreset_mode"),
@@ -40,10 +33,24 @@ _ASYNC_OPTIONS = (
 _registered: set[str] = set()
 
 
+class _Met:
+    """Is loaded as the random generators that were pickled before it."""
+
+
 class Pickler(shipping.Pickler):
     never_imported = (gymnasium.Env, gymnasium.vector.VectorEnv)
+    _generators: tuple[Any, ...] = ()
+    _refused: Any = object()
 
     def reducer_override(self, obj: Any) -> Any:
+        if obj is self._refused:
+            raise pickle.PicklingError
+        if isinstance(obj, _Met):
+            return tuple, (self._generators,)
+        if obj is np.random.mtrand._rand:  # SciPy's distributions hold it.
+            return pkgutil.resolve_name, ("numpy.random.mtrand:_rand",)
+        if isinstance(obj, GENERATORS):
+            self._generators += (obj,)
         if isinstance(obj, AsyncVectorEnv):
             options = {name: getattr(obj, name) for name in _ASYNC_OPTIONS}
             return functools.partial(type(obj), obj.env_fns, **options), ()
@@ -52,23 +59,29 @@ class Pickler(shipping.Pickler):
             return object.__new__, (type(obj),), vars(obj) | {"env_fns": ()}
         if isinstance(obj, EzPickle):
             # It would be made again from its arguments, without what was set on it since.
-            since = {name: value for name, value in vars(obj).items() if _is_plain(value)}
+            since = {name: x for name, x in vars(obj).items() if _pickles_without(obj, x)}
             state = obj.__getstate__(), since
             return object.__new__, (type(obj),), state, None, None, _rebuild
         return super().reducer_override(obj)
 
 
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(map(_is_plain, value.items()))
-    return (
-        all(map(_is_plain, value)) if isinstance(value, list | tuple) else isinstance(value, _PLAIN)
-    )
+def _pickles_without(owner: Any, value: Any) -> bool:
+    pickler = Pickler()
+    pickler._refused = owner
+    try:
+        return bool(pickler.dumps(value))
+    except Exception:  # A `__reduce__` is anyone's code.
+        return False
 
 
 def _rebuild(env: EzPickle, state: tuple[Any, dict[str, Any]]) -> None:
     env.__setstate__(state[0])
     vars(env).update(state[1])
+
+
+def is_rebuilt(layer: Any) -> bool:
+    """Whether its copy is made by its constructor, and so may lack what was done to it since."""
+    return isinstance(layer, EzPickle | AsyncVectorEnv)
 
 
 def dumps(value: Any) -> bytes:
@@ -104,7 +117,7 @@ class _Registry:
 
 
 def snapshot(recipe: Recipe) -> bytes:
-    return dumps((_Registry(), recipe))
+    return dumps((_Registry(), recipe, _Met()))
 
 
 @contextlib.contextmanager
@@ -120,5 +133,11 @@ def apart() -> Iterator[None]:
         gymnasium.registry.update(registered)
 
 
-def restore(saved: bytes) -> Recipe:
-    return pickle.loads(saved)[1]
+def restore(saved: bytes, seed: int = 0) -> tuple[Recipe, list[tuple[Any, bool]]]:
+    """The recipe, and each random generator in it with whether that now follows the seed."""
+    _, recipe, generators = pickle.loads(saved)
+    # Every copy would otherwise draw the same numbers. Where the user chose those, they stay.
+    marked = [(generator, seeded_by_the_system(generator)) for generator in generators]
+    for position, bits in enumerate(x.bit_generator for x, unchosen in marked if unchosen):
+        bits.state = type(bits)(host_stream(seed, "generators", position)).state
+    return recipe, marked

@@ -20,25 +20,22 @@ def reports_success(info: Mapping[str, Any]) -> bool:
 
 
 def may_report_success(layers: list[Any]) -> bool:
-    """Whether either key appears in the code of these layers.
+    """Whether either key appears in the code of these layers, or of what they hold.
 
     Playing cannot tell, since many environments set the key only once the goal is found.
     """
-    classes = {base for layer in layers for base in type(layer).__mro__}
-    modules = {sys.modules.get(cls.__module__) for cls in classes}
-    for module in modules - {None}:
-        if (
-            module
-            and not is_own(vars(module))
-            and not module.__name__.startswith("gymnasium.vector")
-        ):
+    held = [value for layer in layers for value in (layer, *vars(layer).values())]
+    classes = {base for value in held for base in type(value).__mro__}
+    for name in {cls.__module__ for cls in classes}:
+        module = sys.modules.get(name)
+        general = name.startswith(("gymnasium.vector", "numpy")) or name in sys.stdlib_module_names
+        if module and not general and not is_own(vars(module)):
             with contextlib.suppress(OSError, TypeError):  # Compiled modules have no source.
                 if _AS_A_KEY.search(inspect.getsource(module)):
                     return True
     # The user's own code may have no file, but all that it uses is in its pickle.
-    functions = [x for layer in layers for x in vars(layer).values() if inspect.isfunction(x)]
     try:
-        pickled = snapshots.dumps([*classes, *functions])
+        pickled = snapshots.dumps(layers)
     except Exception:
         return True
     return any(word in SUCCESS_KEYS for _, word, _ in pickletools.genops(pickled))
