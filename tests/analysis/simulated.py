@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from leadline.records.columns import OUTCOME, REQUEST
 
@@ -37,7 +38,7 @@ def table(rows):
     runs = pd.DataFrame([DEFAULTS | row for row in rows])
     runs = runs.reindex(columns=list(dict.fromkeys([*REQUEST, *OUTCOME, *runs.columns])))
     identity = ["agent", "env", "engine", "episodes", "steps", "until_discovery", "checksum"]
-    identity += [name for name in runs if "." in name]
+    identity += [name for name in runs if "." in name or name in ("behaviour", "caveat")]
     runs["config_id"] = runs.groupby(identity, dropna=False, sort=False).ngroup().astype(str)
     runs["run_id"] = runs["config_id"] + "-" + runs["seed"].astype(str)
     types = dict.fromkeys(NULLABLE, "Int64") | {"score": float, "final_return": float}
@@ -156,6 +157,33 @@ def law_counts(truth, sizes=(2, 4, 6, 10, 20), depths=range(4, 36, 4), runs=32, 
     found = np.random.default_rng(rng).binomial(runs, refined_chance(n, members, *truth))
     return pd.DataFrame(
         {"ensemble_size": members, "hardness": n, "discoveries": found, "runs": runs}
+    )
+
+
+# With this, eight cells' total has the 1.46 times greater error that real shared seeds gave it.
+REAL_CORRELATION = 0.32
+
+
+def seeded_outcomes(
+    truth, sizes=(2, 4, 6, 10, 20), depths=range(4, 36, 4), seeds=32, correlation=0, rng=0
+):
+    """Each cell's members and hardness, and whether each seed discovered in it.
+
+    A run discovers if its luck falls below the law's chance. A seed's luck in any two cells is
+    normal with that `correlation`.
+    """
+    rng, (members, n) = np.random.default_rng(rng), np.array([*itertools.product(sizes, depths)]).T
+    common, own = rng.normal(size=seeds), rng.normal(size=(len(n), seeds))
+    luck = correlation**0.5 * common + (1 - correlation) ** 0.5 * own
+    return members, n, special.ndtr(luck) < refined_chance(n, members, *truth)[:, None]
+
+
+def seeded_runs(truth, **design):
+    """`seeded_outcomes` as a table of runs."""
+    return table(
+        {"agent.ensemble_size": members, "env.size": n, "seed": seed, "discovered": found}
+        for members, n, outcomes in zip(*seeded_outcomes(truth, **design), strict=True)
+        for seed, found in enumerate(outcomes)
     )
 
 

@@ -29,7 +29,7 @@ def full_report(tmp_path_factory, awkward):
         and row.get("agent.forgetting") != 0.5
     ]
     rows += [rows[0] | {"seed": 50, "status": "diverged", "discovered": False, "score": None}]
-    rows += [rows[-1] | {"seed": seed, "status": "missing"} for seed in (51, 52)]
+    rows += [rows[-1] | {"seed": seed, "status": "missing", "env.size": 14} for seed in (51, 52)]
     runs, folder = table(rows), tmp_path_factory.mktemp("report")
     write_report(folder, runs, curves_of(runs))
     return folder

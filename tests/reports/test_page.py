@@ -63,7 +63,8 @@ def test_a_store_without_results_says_what_happened(status, finding, tmp_path):
     rows = scaling_rows(0, (2, 4), (4, 8), seeds=2, status=status, score=None, env_steps=None)
     text = report_text(tmp_path, table(rows))
     assert finding in text
-    assert "Scaling law" not in text
+    assert "has ψ" not in text and "easier cells" not in text
+    assert ("Scaling law" in text) == (status == "diverged")
     assert not re.search(r"\b(nan|None)\b", text)
 
 
@@ -161,7 +162,9 @@ def random_runs(rng):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", [1, 3, 4])
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(own, marks=pytest.mark.slow) for own in (3, 4))]
+)
 def test_any_store_can_be_described_and_drawn(seed):
     runs = random_runs(np.random.default_rng(seed))
     for section in sections_of(Summary(runs, curves_of(runs))):

@@ -2,14 +2,16 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from analysis.simulated import table
 
+import leadline
 from leadline.analysis.laws.published import published_counts
 from leadline.config.study_file import Range
 from leadline.errors import InputError
 from leadline.records.outcome import Verdict
 from leadline.studies.reproductions import study_for
 from leadline.studies.searches.frontier import FrontierWalk
-from leadline.studies.searches.objectives import Walked
+from leadline.studies.searches.objectives import Single, Walked
 from leadline.studies.searches.optimise import Optimisation
 
 
@@ -130,3 +132,23 @@ def test_an_optimisation_asks_for_no_more_than_it_forecast():
     # Each of 16 trials could ask for 2 sizes at 5 depths.
     assert len(first) + search.forecast().at_most == 160
     assert 16 * 7 < len(drive(planted_walks("psi")[1], verdicts)) <= 160
+
+
+def test_a_walk_counts_diverged_runs_as_a_fit_does():
+    walked = Walked(FrontierWalk(lambda k, n: n, [2], [3], patience=1, consecutive=False), "psi")
+    verdicts = found_in(5, 7) + [Verdict("diverged", False, None, None)] * 9
+
+    drive(walked, lambda n: verdicts)
+
+    cell = {"agent.ensemble_size": 2, "env.size": 3}
+    runs = table(cell | own._asdict() | {"seed": seed} for seed, own in enumerate(verdicts))
+    assert walked.value(None) == pytest.approx(leadline.fit(runs)[0].psi)
+
+
+@pytest.mark.parametrize(("diverged", "worth"), [(1, 2.0), (2, -float("inf"))])
+def test_a_trial_is_dropped_when_over_a_tenth_of_its_runs_diverge(diverged, worth):
+    verdicts = [Verdict("diverged", False, None, None)] * diverged
+    verdicts += [Verdict("finished", True, 2.0, 2.0)] * (10 - diverged)
+
+    assert Single("setup", "score").value(lambda setup: verdicts) == worth
+    assert Single("setup", "discovered").value(lambda setup: verdicts) == 1 - diverged / 10

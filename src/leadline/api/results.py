@@ -15,6 +15,7 @@ from leadline.analysis.laws.published import published_cost, published_counts, w
 from leadline.analysis.laws.refined import fit_refined
 from leadline.analysis.laws.run_cost import stored_cost, table_cost
 from leadline.analysis.runs.cells import cell_counts, cell_runs
+from leadline.analysis.runs.table import distinct_columns
 from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity, sensitivity_of_runs
 from leadline.api import tidy
 from leadline.errors import InputError, StoreError, unknown
@@ -29,7 +30,7 @@ Source: TypeAlias = PathLike | pd.DataFrame
 
 def load(store: PathLike) -> pd.DataFrame:
     """A store's runs, one per row, with a column for each setting and metric."""
-    return Store.existing(store).table()
+    return distinct_columns(Store.existing(store).table())
 
 
 def _open(source: Source) -> pd.DataFrame | Table:

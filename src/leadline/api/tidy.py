@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from leadline.analysis.runs.table import LATER_COLUMNS
 from leadline.errors import InputError
 from leadline.records.columns import OUTCOME, REQUEST
 from leadline.tables.table import Table
@@ -26,6 +28,19 @@ def counts(table: Table) -> pd.DataFrame:
         if table.has(name)
     }
     frame = pd.DataFrame({**labels, **whole, "hardness": hardness})
+    for name in ("diverged", "missing", "undefined"):
+        if table.has(name):
+            frame[name] = np.nan_to_num(table.numbers(name, whole=True, allow_empty=True))
+            table.refuse(name, frame[name].to_numpy() < 0, "is negative")
+    # In the first release's reports, `runs` left out those that diverged.
+    if "diverged" in frame and table.has("rate") and "undefined" not in frame:
+        frame["runs"] += frame["diverged"].astype(int)
+    if table.has("caveat"):
+        frame["caveat"] = table.verbatim("caveat").to_numpy(dtype=object)
+    if table.has("seed") and frame["runs"].max() == 1:
+        seeds = pd.factorize(table.texts("seed"))[0]
+        rows = zip(seeds, frame["discoveries"], frame["runs"], strict=True)
+        frame["by_seed"] = pd.Series([(row,) for row in rows], dtype=object)
     settings = [name for name in table.columns if name.lower().startswith(("agent.", "env."))]
     if settings and "group" not in frame:
         values = zip(*(table.texts(name, allow_empty=True) for name in settings), strict=True)
@@ -56,26 +71,30 @@ def scores(
     if twice := [name for name in columns if columns.count(name) > 1]:
         raise InputError(f"Column {twice[0]!r} is named twice. Give each column one role.")
     settings = pd.DataFrame({table.find(name): table.setting(name) for name in hyperparameters})
-    rows = pd.DataFrame({"seed": ""} | {role: table.texts(name) for role, name in labels.items()})
+    rows = pd.DataFrame({role: table.texts(name) for role, name in labels.items()})
     rows["score"] = table.numbers(score, allow_empty=True)
     if rows["score"].isna().all():
         raise InputError(f"Column {table.find(score)!r} holds no scores.")
-    return rows.assign(seed=pd.factorize(rows["seed"])[0]), settings
+    return rows, settings
 
 
 def exported_runs(table: Table) -> pd.DataFrame:
     """The table of runs, from a file that `export` wrote."""
-    runs = pd.DataFrame(
-        {
-            name: table.setting(name) if name.startswith(("agent.", "env.")) else table.column(name)
-            for name in table.columns
-        }
-    )
-    runs = runs.reindex(columns=list(dict.fromkeys([*REQUEST, *OUTCOME, *table.columns])))
+    runs = pd.DataFrame({name: _exported_column(table, name) for name in table.columns})
+    # An export of the first release lacks these, and `standardised` derives them.
+    expected = [name for name in (*REQUEST, *OUTCOME) if name not in LATER_COLUMNS]
+    runs = runs.reindex(columns=list(dict.fromkeys([*expected, *table.columns])))
     for name in ("run_id", "config_id", "agent", "env", "engine", "status"):
         runs[name] = table.texts(name)
     for name in ("checksum", "preset", "data", "hardness_setting", "versions"):
         runs[name] = runs[name].astype("string").fillna("")
     for name in ("until_discovery", "discovered"):
-        runs[name] = pd.Series(table.texts(name)).str.lower().isin(["true", "1"]).to_numpy()
-    return runs
+        texts = pd.Series(table.texts(name, allow_empty=name == "discovered"), dtype="string")
+        runs[name] = texts.str.lower().isin(["true", "1"]).astype("boolean").mask(texts.isna())
+    return runs.astype({"until_discovery": bool})
+
+
+def _exported_column(table: Table, name: str) -> pd.Series:
+    if name in (*LATER_COLUMNS, "checksum"):
+        return table.verbatim(name)
+    return table.setting(name) if name.startswith(("agent.", "env.")) else table.column(name)

@@ -5,7 +5,7 @@ from typing import Any
 
 from typer import echo
 
-from leadline.cli.printing import fit_name, interval, number, table
+from leadline.cli.printing import assumptions, fit_name, interval, number, table
 
 
 def refined_details(fits: Sequence[Any]) -> None:
@@ -44,6 +44,9 @@ def plans(planned: Sequence[Any]) -> None:
         echo(f"\n{fit_name(plan)}, by the {plan.law} law")
         for line in filter(None, [*_answer(plan), *(f"Warning: {w}" for w in plan.warnings)]):
             echo(f"  {line}")
+    if any(plan.assumption for plan in planned):
+        echo()
+        assumptions(planned)
 
 
 def credit() -> None:

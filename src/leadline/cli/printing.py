@@ -94,6 +94,12 @@ def fits(fitted: Sequence[Any]) -> None:
     for fit in fitted:
         if fit.note:
             echo(f"{fit_name(fit)}: {fit.note}")
+    assumptions(fitted)
+
+
+def assumptions(results: Sequence[Any]) -> None:
+    for assumption in dict.fromkeys(result.assumption for result in results if result.assumption):
+        echo(assumption)
 
 
 def sensitivities(scores: Sequence[Any]) -> None:

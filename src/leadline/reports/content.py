@@ -60,10 +60,6 @@ def estimate(value: float, interval: Interval | None) -> str:
     return f"{number(value)} (95% interval {number(interval[0])} to {number(interval[1])})"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def showing(shown: int, total: int, nouns: str) -> str:
     """The end of a caption whose figure leaves some things out."""
     return f" Showing {shown:,} of {total:,} {nouns}." if shown < total else ""

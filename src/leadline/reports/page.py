@@ -11,10 +11,11 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
+from leadline.analysis.runs.counting import counted
 from leadline.analysis.stats.bands import CurveSource
 from leadline.errors import StoreError
 from leadline.reports import style
-from leadline.reports.content import Plot, Section, Table, counted
+from leadline.reports.content import Plot, Section, Table
 from leadline.reports.export import latex_table, write_csv
 from leadline.reports.sections.behaviour import exploration_section, learning_section
 from leadline.reports.sections.published import published_section

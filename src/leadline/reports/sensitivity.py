@@ -42,7 +42,7 @@ def plane(
     panel = figure.subplots()
     entries = {}
     for index, result in enumerate(drawn):
-        x, y = result.sensitivity or 0.0, result.per_environment
+        x, y = _place(result)
         colour, marker = colours[result.algorithm], style.MARKERS[index % len(style.MARKERS)]
         face = "white" if result.warning.startswith("Unreliable") else colour
         look: style.Look = {
@@ -61,12 +61,16 @@ def plane(
         panel.errorbar(x, y, up, across, linewidth=0.9, zorder=3, **look)
         name = result.algorithm + (" (reference)" if result is centre else "")
         entries[name] = Line2D([], [], linestyle="", **look)
-    _regions(panel, centre.sensitivity or 0.0, centre.per_environment)
+    _regions(panel, *_place(centre))
     panel.set(xlabel="Sensitivity", ylabel="Per-environment tuned score")
     if len(drawn) < len(placed):
         panel.set_title(f"The first {len(drawn)} of {len(placed):,} algorithms")
     style.legend_below(figure, entries)
     return figure
+
+
+def _place(result: Sensitivity) -> tuple[float, float]:
+    return result.sensitivity or 0.0, result.per_environment or 0.0
 
 
 def _reference(

@@ -1,5 +1,7 @@
 """The intervals of laws, plans and frontiers must hold the truth as often as they claim.
 
+Here the cells are independent, and only their counts are known.
+
 Run this file as a module, from `tests`, to measure the coverage with more studies.
 """
 
@@ -13,19 +15,15 @@ from scipy import optimize, stats
 
 from leadline.analysis.laws import identification
 from leadline.analysis.laws.frontier import half_crossings
-from leadline.analysis.laws.law import fit_cells, groups_of
-from leadline.analysis.laws.likelihood import Cells, natural
+from leadline.analysis.laws.groups import groups_of
+from leadline.analysis.laws.law import fit_cells
+from leadline.analysis.laws.likelihood import Cells
 from leadline.analysis.laws.planning import plan_ensembles
+from leadline.analysis.laws.refined import parameter_interval
 from leadline.analysis.laws.run_cost import table_cost
 from leadline.analysis.laws.sweeps import psi_change
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def fewer_draws(monkeypatch):
-    """They take most of the time. With so few, an interval covers about one point less."""
-    monkeypatch.setattr(identification, "DRAWS", 200)
 
 
 def psi(rng, seeds, cells, scatter=0):
@@ -38,11 +36,11 @@ def psi(rng, seeds, cells, scatter=0):
 
 
 def parameters(rng, seeds):
-    """Missing the ceiling covers none of the five."""
-    ((_, cells),) = groups_of(law_counts(CAPPED, runs=seeds, rng=rng))
-    draws = natural(identification.draws(identification.estimate(cells), cells))
-    found = draws if draws.shape[1] == 5 else np.full((1, 5), np.nan)
-    return CAPPED, *np.quantile(found, [0.025, 0.975], axis=0)
+    """One of the five, at random. Missing the ceiling covers none."""
+    ((_, cells, _),) = groups_of(law_counts(CAPPED, runs=seeds, rng=rng))
+    point, index = identification.estimate(cells), rng.integers(5)
+    interval = parameter_interval(point, cells, index) if len(point) == 5 else (np.nan, np.nan)
+    return CAPPED[index], *interval
 
 
 def frontier(rng, seeds):
@@ -64,7 +62,7 @@ def change(rng, seeds):
 STUDIES = {
     "psi, 3 cells": (partial(psi, cells=3), 5, 300),
     "psi, 20 overdispersed cells": (partial(psi, cells=20, scatter=0.15), 5, 300),
-    "refined parameters": (parameters, 32, 200),
+    "refined parameters": (parameters, 32, 300),
     "frontier": (frontier, 32, 300),
     "change in psi": (change, 32, 300),
 }

@@ -89,6 +89,7 @@ def test_single_members_are_fitted_only_when_there_is_nothing_else():
     assert (mixed.cells, mixed.psi) == (1, pytest.approx(0.5))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_any_valid_counts_give_finite_json_and_an_interval_round_the_estimate():
     rng = np.random.default_rng(0)

@@ -8,8 +8,9 @@ from analysis.simulated import CAPPED, law_counts, refined_chance
 from scipy import optimize, special, stats
 
 from leadline.analysis.laws import identification, likelihood
+from leadline.analysis.laws.groups import groups_of
 from leadline.analysis.laws.held_out import EACH_SIZE, LARGEST_SIZES
-from leadline.analysis.laws.law import fit_law, groups_of
+from leadline.analysis.laws.law import fit_law
 from leadline.analysis.laws.published import published_counts
 from leadline.analysis.laws.refined import PARAMETERS, fit_refined
 
@@ -27,16 +28,8 @@ def log_likelihood(parameters, counts):
     return stats.binom.logpmf(found, runs, refined_chance(n, members, *parameters)).sum()
 
 
-@pytest.fixture(scope="module", autouse=True)
-def few_draws():
-    """They take most of the time, and set only the intervals, which are tested elsewhere."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(identification, "DRAWS", 50)
-        yield
-
-
 @pytest.fixture(scope="module")
-def published(few_draws):
+def published():
     return fit_refined(published_counts())
 
 
@@ -91,6 +84,21 @@ def test_the_score_is_the_slope_of_the_plain_likelihood(parameters):
     counts, point = law_counts(CAPPED), np.array([-2, -2, 2, 24, 0.7])[:parameters]
     score, _ = likelihood.score_and_information(point, cells_of(counts))
     np.testing.assert_allclose(score, optimize.approx_fprime(point, plain, 1e-8), rtol=1e-4)
+
+
+def test_an_interval_ends_where_the_best_fit_with_that_value_is_just_rejected():
+    truth = (0.85, 0.2, 2)
+    (fit,) = fit_refined(counts := law_counts(truth))
+
+    def drop(g):
+        rest = optimize.minimize(
+            lambda x: -log_likelihood((*x, g), counts), truth[:2], method="Nelder-Mead"
+        )
+        return log_likelihood(values(fit), counts) + rest.fun
+
+    low, high = map(drop, fit.cooperation_interval)
+    # Half of χ²'s 95% point, which the cells' scatter may raise.
+    assert low == pytest.approx(high, rel=0.01) and 1.91 < low < 2 * 1.92
 
 
 def test_the_fit_does_not_depend_on_the_unit_of_hardness():

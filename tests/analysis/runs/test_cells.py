@@ -1,7 +1,8 @@
 import pytest
 from analysis.simulated import scaling_rows, table
 
-from leadline.analysis.runs.cells import COUNTS, cell_counts, each_seed_once
+from leadline.analysis.runs.cells import cell_counts, each_seed_once
+from leadline.analysis.runs.counting import COUNTS
 
 CELL = {"agent.ensemble_size": 4, "env.size": 10}
 
@@ -16,7 +17,8 @@ def test_failing_diverging_and_never_running_are_counted_apart():
         {"status": "missing"},
     ]
     runs = table([CELL | outcome | {"seed": seed} for seed, outcome in enumerate(outcomes)])
-    assert cell_counts(runs)[COUNTS].to_numpy().tolist() == [[2, 3, 1, 2]]
+    assert cell_counts(runs.iloc[:4])[COUNTS].to_numpy().tolist() == [[2, 4, 1, 0, 0]]
+    assert cell_counts(runs)[COUNTS].to_numpy().tolist() == [[0, 0, 1, 2, 0]]
 
 
 def test_a_seed_run_under_both_stopping_rules_counts_once():
@@ -29,7 +31,7 @@ def test_a_seed_run_under_both_stopping_rules_counts_once():
             CELL | {"seed": 1},
         ]
     )
-    assert cell_counts(runs)[COUNTS].to_numpy().tolist() == [[1, 2, 0, 0]]
+    assert cell_counts(runs)[COUNTS].to_numpy().tolist() == [[1, 2, 0, 0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +43,8 @@ def test_a_seed_run_under_both_stopping_rules_counts_once():
         ("env.stochastic", [False, True], ["false", "true"]),
         ("episodes", [100, 200], ["100", "200"]),
         ("engine", ["jax", "kernel"], ["jax", "kernel"]),
-        ("checksum", ["a", "b"], ["a", "b"]),
+        ("env_checksum", ["a", "b"], ["a", "b"]),
+        ("agent_checksum", ["a" * 64, "b" * 64], ["a" * 8, "b" * 8]),
         ("behaviour", [1, 2], ["1", "2"]),
         ("env", ["deep-sea", "mine:Maze"], ["deep-sea", "mine:Maze"]),
     ],

@@ -122,7 +122,7 @@ def test_what_varies_but_is_not_a_hyperparameter_splits_the_agent():
 
 
 def test_diverged_runs_supply_no_score_and_are_counted():
-    rows = tuning_rows()
+    rows = tuning_rows(seeds=9)
     broken = rows[0] | {"seed": 9, "status": "diverged", "score": 1e9}
     before, after = (sensitivity_of_runs(table(given))[0] for given in (rows, [*rows, broken]))
     assert after.sensitivity == before.sensitivity

@@ -39,6 +39,21 @@ def iqm(rng, seeds, tasks):
     return 0, *interquartile_mean(rng.normal(centres[:, None], size=(tasks, seeds)))[1]
 
 
+def shared_luck(rng, tasks, seeds):
+    """Standard normal scores, with half of their variance common to a seed's tasks."""
+    return (rng.normal(size=seeds) + rng.normal(size=(tasks, seeds))) / 2**0.5
+
+
+def shared_iqm(rng, seeds):
+    return 0, *interquartile_mean(shared_luck(rng, 4, seeds))[1]
+
+
+def shared_improvement(rng, seeds):
+    shifts = rng.uniform(0, 2, (4, 1))
+    ours, theirs = shifts + shared_luck(rng, 4, seeds), shared_luck(rng, 4, seeds)
+    return special.ndtr(shifts / 2**0.5).mean(), *probability_of_improvement(ours, theirs)[1]
+
+
 def skewed_iqm(rng, seeds):
     truth = 1 + 1.5 * np.log(4 / 3) - 0.5 * np.log(4)
     return truth, *interquartile_mean([rng.exponential(size=seeds)])[1]
@@ -58,6 +73,8 @@ STUDIES = {
     "IQM, 1 task": (partial(iqm, tasks=1), 500),
     "IQM, 1 task, skewed": (skewed_iqm, 500),
     "IQM, 4 tasks": (partial(iqm, tasks=4), 500),
+    "IQM, 4 tasks that share luck": (shared_iqm, 500),
+    "improvement, 4 tasks that share luck": (shared_improvement, 500),
     "improvement, 1 task": (partial(improvement, tasks=1), 500),
     "improvement, 4 tasks": (partial(improvement, tasks=4), 500),
 }

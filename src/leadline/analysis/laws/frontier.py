@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from leadline.analysis.runs.cells import CELL
+from leadline.analysis.runs.cells import CELL, seed_residuals, seed_table
 from leadline.analysis.stats.intervals import TAIL, wilson_bounds
+from leadline.analysis.stats.seeds import variance_inflation
 
 LEVELS = (0.9, 0.5, 0.1)
 DRAWS = 4000
@@ -73,7 +74,13 @@ def _crossing(row: pd.DataFrame, rng: np.random.Generator) -> Crossing:
     # The shape is only assumed, so far tails that depart from it would drag the crossing along.
     rate = _falling_rates(row)
     row = row.iloc[max(0, (rate > 0.9).sum() - 2) : (rate >= 0.1).sum() + 2]
-    middles, weights = _posterior(*(tuple(row[c]) for c in ("hardness", "discoveries", "runs")))
+    tallies = row[["discoveries", "runs"]].to_numpy(dtype=float)
+    if "by_seed" in row:
+        # Cells that share their seeds are worth fewer runs than they hold.
+        chance = (tallies[:, 0] + 0.5) / (tallies[:, 1] + 1)
+        spreads = np.sqrt(tallies[:, 1] * chance * (1 - chance))
+        tallies = tallies / variance_inflation(seed_residuals(seed_table(row["by_seed"])), spreads)
+    middles, weights = _posterior(tuple(row["hardness"]), *map(tuple, tallies.T))
     # Evenly spaced quantiles, shuffled, carry no sampling noise into the summary.
     shares = (rng.permutation(DRAWS) + 0.5) / DRAWS
     return Crossing(np.interp(shares, np.cumsum(weights) - weights / 2, middles))

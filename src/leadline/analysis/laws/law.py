@@ -1,26 +1,26 @@
 """The scaling law P = 1 − (1 − ψⁿ)^K, fitted to discovery counts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import optimize
 
 from leadline.analysis.laws import likelihood
+from leadline.analysis.laws.groups import fitted_cells, groups_of
 from leadline.analysis.laws.likelihood import INDEPENDENT, Cells
-from leadline.analysis.laws.maximum import best_point, bounds, refit
-from leadline.analysis.runs.cells import CELL, GROUP, summed_counts
-from leadline.analysis.runs.groups import row_groups
-from leadline.analysis.stats.intervals import RESAMPLES, Interval, Z, expanded_percentiles
+from leadline.analysis.laws.maximum import best_point
+from leadline.analysis.laws.psi_interval import psi_bound, psi_interval
+from leadline.analysis.runs.counting import Accounted
+from leadline.analysis.stats.intervals import Interval
 
 BEST_OF_K, REFINED = LAWS = ("best-of-k", "refined")
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fit(Accounted):
     """The law fitted to one group. What the counts leave undefined is None, and `note` says why.
 
     `group` names what sets the group apart from the agent's others. `r2` and `mse` compare cell
@@ -73,76 +73,47 @@ def fit_law(counts: pd.DataFrame) -> list[Fit]:
     """Fits ψ to each group by binomial maximum likelihood, on its cells with K of 2 or more.
 
     `counts` needs `ensemble_size`, `hardness`, `discoveries` and `runs`, and may have `agent`,
-    `env` and `group`. The interval resamples cells, and is never narrower than the
-    likelihood-ratio interval, which takes over when there are too few cells to resample.
+    `env`, `group` and the other columns of `cell_counts`.
     """
     return fit_groups(counts, fit_cells)
 
 
-def fit_groups(counts: pd.DataFrame, fit: Callable[[Cells], AnyFit]) -> list[AnyFit]:
+def fit_groups(counts: pd.DataFrame, fit: Callable[[Cells, bool], AnyFit]) -> list[AnyFit]:
+    """`fit` takes a group's cells, and whether any of their runs diverged."""
     # A search over settings leaves thousands of one-cell groups, with few distinct counts.
-    known: dict[bytes, AnyFit] = {}
+    known: dict[tuple, AnyFit] = {}
     fits = []
-    for (agent, env, group), cells in groups_of(counts):
-        key = np.array(cells).tobytes()
+    for (agent, env, group), cells, account in groups_of(counts):
+        # Which seeds discovered matters only if there are cells to share them.
+        arrays = cells[:4] if cells.by_seed is None or len(cells.runs) == 1 else cells
+        key = account.diverged > 0, *(np.asarray(array).tobytes() for array in arrays)
         if key not in known:
-            known[key] = fit(cells)
-        fits.append(replace(known[key], agent=agent, env=env, group=group))
+            known[key] = fit(cells, account.diverged > 0)
+        note = " ".join([*account.remarks(), known[key].note]).strip()
+        fits.append(
+            replace(known[key], agent=agent, env=env, group=group, note=note, **vars(account))
+        )
     return fits
 
 
-def groups_of(counts: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], Cells]]:
-    """Each group's names and its cells, in an order that does not depend on the rows'."""
-    table = summed_counts(counts)
-    names = table[GROUP].to_numpy()
-    values = table[[*CELL, "discoveries", "runs"]].to_numpy(dtype=float)
-    for rows in row_groups(table, GROUP):
-        yield tuple(names[rows[0]]), Cells(*values[rows][np.lexsort(values[rows].T)].T)
-
-
-def fit_cells(cells: Cells) -> Fit:
+def fit_cells(cells: Cells, diverged: bool = False) -> Fit:
     cells, notes = fitted_cells(cells)
     count = len(cells.runs)
     if count == 0:
         return Fit("", "", note=" ".join([*notes, "No run has a verdict to fit."]))
-    point = best_point(cells, INDEPENDENT)
-    low, high = likelihood_interval(point, cells)
     if cells.discoveries.sum() in (0, cells.runs.sum()):
+        remedy = "Stop the runs diverging first." if diverged else "Add easier cells."
         notes.append(
             "Every run discovered, so ψ has only a lower bound. Add harder cells."
             if cells.discoveries.any()
-            else "No run discovered, so ψ has only an upper bound. Add easier cells."
+            else f"No run discovered, so ψ has only an upper bound. {remedy}"
         )
-        return Fit("", "", psi_interval=(low, high), cells=count, note=" ".join(notes))
-
+        return Fit("", "", psi_interval=psi_bound(cells), cells=count, note=" ".join(notes))
     if count == 1:
         notes.append("One cell gives ψ but cannot test the law.")
-    else:
-        resampled = expanded_percentiles(resampled_psi(point, cells), count)
-        low, high = min(low, resampled[0]), max(high, resampled[1])
-    psi = likelihood.natural(point).item()
-    return Fit("", "", psi, (low, high), **quality(point, cells), note=" ".join(notes))
-
-
-def likelihood_interval(point: np.ndarray, cells: Cells) -> Interval:
-    """The values of ψ that a likelihood-ratio test does not reject."""
-    threshold = likelihood.log_likelihood(point, cells) - Z**2 / 2
-
-    def margin(log_decay: float) -> float:
-        return likelihood.log_likelihood(np.array([log_decay]), cells) - threshold
-
-    least, most = bounds(cells, INDEPENDENT)[:, 0]
-    low = optimize.brentq(margin, point[0], most) if margin(most) < 0 else np.inf
-    high = optimize.brentq(margin, least, point[0]) if margin(least) < 0 else -np.inf
-    return tuple(likelihood.natural(np.array([[low], [high]]))[:, 0].tolist())
-
-
-def resampled_psi(point: np.ndarray, cells: Cells) -> np.ndarray:
-    """Which cells a resample takes depends only on their number, so two groups can be paired."""
-    count = len(cells.runs)
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    resamples = cells._replace(discoveries=weights * cells.discoveries, runs=weights * cells.runs)
-    return likelihood.natural(refit(point, resamples))[:, 0]
+    point = best_point(cells, INDEPENDENT)
+    psi, interval = likelihood.natural(point).item(), psi_interval(point, cells)
+    return Fit("", "", psi, interval, **quality(point, cells), note=" ".join(notes))
 
 
 def quality(point: np.ndarray, cells: Cells) -> dict[str, Any]:
@@ -157,17 +128,3 @@ def quality(point: np.ndarray, cells: Cells) -> dict[str, Any]:
         "mse": float(errors.mean()),
         "cells": count,
     }
-
-
-def fitted_cells(cells: Cells) -> tuple[Cells, list[str]]:
-    """The cells to which a law is fitted, and what should be said of the others."""
-    notes = []
-    used = cells.runs > 0
-    if (used & (cells.hardness == 0)).any():
-        used &= cells.hardness > 0
-        notes.append("Cells of hardness 0 say nothing of ψ and are left out.")
-    if (used & (cells.members > 1)).any():
-        used &= cells.members > 1
-    elif used.any():
-        notes.append("Fitted on K = 1, since no larger ensemble was run.")
-    return cells.where(used), notes

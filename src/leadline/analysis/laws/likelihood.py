@@ -17,15 +17,28 @@ LARGEST_EXPONENT = 600.0
 
 
 class Cells(NamedTuple):
-    """One group's counts. `discoveries` and `runs` may have a row for each of many resamples."""
+    """One group's counts. `discoveries` and `runs` may have a row for each of many resamples.
+
+    Where it is known, `by_seed[cell]` has a row of discoveries and a row of runs, by seed.
+    """
 
     members: np.ndarray
     hardness: np.ndarray
     discoveries: np.ndarray
     runs: np.ndarray
+    by_seed: np.ndarray | None = None
+
+    @property
+    def seeds(self) -> float:
+        """How many a typical cell has, or 0 if they are unknown."""
+        if self.by_seed is None:
+            return 0
+        return float(np.median(np.count_nonzero(self.by_seed[:, 1], axis=1)))
 
     def where(self, chosen: np.ndarray) -> "Cells":
-        return Cells(*(column[chosen] for column in self))
+        members, hardness, discoveries, runs = (column[chosen] for column in self[:4])
+        by_seed = None if self.by_seed is None else self.by_seed[chosen]
+        return Cells(members, hardness, discoveries, runs, by_seed)
 
 
 def natural(points: np.ndarray) -> np.ndarray:
@@ -46,7 +59,7 @@ def hazard(points: np.ndarray, hardness: np.ndarray, members: np.ndarray | int) 
 
 def limit(points: np.ndarray, hardness: np.ndarray) -> np.ndarray:
     """The ceiling's factor, `sigmoid((n0 - n) / w)`, which no ensemble exceeds."""
-    return special.expit(_headroom(points, hardness))
+    return special.expit(headroom(points, hardness))
 
 
 def probability(points: np.ndarray, cells: Cells) -> np.ndarray:
@@ -57,24 +70,24 @@ def probability(points: np.ndarray, cells: Cells) -> np.ndarray:
 def log_likelihood(points: np.ndarray, cells: Cells) -> np.ndarray:
     """Without the binomial coefficients."""
     rate = hazard(points, cells.hardness, cells.members)
-    found, missed = _log_chances(rate, _headroom(points, cells.hardness))
+    found, missed = _log_chances(rate, headroom(points, cells.hardness))
     return (cells.discoveries * found + (cells.runs - cells.discoveries) * missed).sum(axis=-1)
 
 
 def slopes(points: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """The gradients of the log-chances of discovery and of failure, by parameter and cell."""
-    exponent, headroom = _exponent(points, cells.hardness), _headroom(points, cells.hardness)
+    exponent, room = _exponent(points, cells.hardness), headroom(points, cells.hardness)
     rate = hazard(points, cells.hardness, cells.members)
-    found, missed = _log_chances(rate, headroom)
+    found, missed = _log_chances(rate, room)
     # How each parameter moves the log of the hazard.
     moves = [exponent / (np.expm1(exponent) * np.log1p(-np.exp(-exponent)))]
     moves += [1, np.log(cells.members)] if points.shape[-1] > INDEPENDENT else []
-    up, down = 1 / special.exprel(rate), -rate * np.exp(special.log_expit(headroom) - rate - missed)
+    up, down = 1 / special.exprel(rate), -rate * np.exp(special.log_expit(room) - rate - missed)
     pairs = [(up * move, down * move) for move in moves]
     if points.shape[-1] == WITH_CEILING:
-        beyond = special.log_expit(-headroom)
+        beyond = special.log_expit(-room)
         up, down = np.exp(beyond), -np.exp(found + beyond - missed)
-        pairs += [(up * move, down * move) for move in (np.exp(-points[..., 4, None]), -headroom)]
+        pairs += [(up * move, down * move) for move in (np.exp(-points[..., 4, None]), -room)]
     of_found, of_missed = zip(*pairs, strict=True)
     return np.stack(of_found, axis=-2), np.stack(of_missed, axis=-2)
 
@@ -83,23 +96,21 @@ def score_and_information(points: np.ndarray, cells: Cells) -> tuple[np.ndarray,
     """The log-likelihood's gradient at each point, and Fisher's information."""
     found, missed = slopes(points, cells)
     failures = cells.runs - cells.discoveries
-    score = found @ cells.discoveries[..., None] + missed @ failures[..., None]
-    return score[..., 0], -(found * cells.runs[..., None, :]) @ missed.mT
+    return found @ cells.discoveries + missed @ failures, -(found * cells.runs) @ missed.mT
 
 
 def _exponent(points: np.ndarray, hardness: np.ndarray) -> np.ndarray:
     return np.clip(np.exp(points[..., 0, None]) * hardness, 1e-15, LARGEST_EXPONENT)
 
 
-def _headroom(points: np.ndarray, hardness: np.ndarray) -> np.ndarray:
+def headroom(points: np.ndarray, hardness: np.ndarray) -> np.ndarray:
+    """`(n0 - n) / w`, which is infinite without a ceiling."""
     if points.shape[-1] < WITH_CEILING:
         return np.full(1, np.inf)
     return (points[..., 3, None] - hardness) / np.exp(points[..., 4, None])
 
 
-def _log_chances(rate: np.ndarray, headroom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _log_chances(rate: np.ndarray, room: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of discovery and of failure. Neither is taken from 1, which would round it to zero."""
-    below = special.log_expit(headroom)
-    return np.log(-np.expm1(-rate)) + below, np.logaddexp(
-        below - rate, special.log_expit(-headroom)
-    )
+    below = special.log_expit(room)
+    return np.log(-np.expm1(-rate)) + below, np.logaddexp(below - rate, special.log_expit(-room))

@@ -1,4 +1,4 @@
-"""The peak of the likelihood, for one set of counts or for many resamples at once."""
+"""The peak of the likelihood."""
 
 import math
 
@@ -7,7 +7,6 @@ from scipy import optimize
 
 from leadline.analysis.laws import likelihood
 from leadline.analysis.laws.likelihood import INDEPENDENT, WITH_CEILING, Cells
-from leadline.analysis.stats.intervals import BATCH_VALUES
 
 MOST_STEPS = 200
 LEAST_GAIN = 1e-7
@@ -38,24 +37,6 @@ def best_point(cells: Cells, parameters: int) -> np.ndarray:
     return peaks[np.argmax(likelihood.log_likelihood(peaks, cells))]
 
 
-def refit(point: np.ndarray, resamples: Cells) -> np.ndarray:
-    """The peak near `point` for each row of counts."""
-    found, runs = np.broadcast_arrays(resamples.discoveries, resamples.runs)
-    if len(point) > INDEPENDENT:
-        batches = min(len(found), math.ceil(found.size * len(point) / BATCH_VALUES))
-        rows = np.array_split(np.arange(len(found)), batches)
-        parts = (resamples._replace(discoveries=found[own], runs=runs[own]) for own in rows)
-        return np.vstack([_climb(np.tile(point, (len(own.runs), 1)), own) for own in parts])
-    # The slope is linear in the counts, so one product gives it on a grid for every resample.
-    grid = point + 0.01 * np.sinh(np.linspace(-8, 8, 161))
-    up, down = (own[:, 0].T / np.exp(grid) for own in likelihood.slopes(grid[:, None], resamples))
-    slopes = found @ up + (runs - found) @ down
-    after = np.clip((slopes > 0).sum(axis=1, keepdims=True), 1, len(grid) - 1)
-    rising, falling = (np.take_along_axis(slopes, at, axis=1) for at in (after - 1, after))
-    share = np.clip(rising / np.maximum(rising - falling, 1e-200), 0, 1)
-    return grid[after - 1] + share * (grid[after] - grid[after - 1])
-
-
 def bounds(cells: Cells, parameters: int) -> np.ndarray:
     """The least and the greatest point. Rescaling hardness moves them with the estimate."""
     easiest, deepest = cells.hardness.min(), cells.hardness.max()
@@ -72,13 +53,12 @@ def _climb(starts: np.ndarray, cells: Cells) -> np.ndarray:
     """Fisher scoring with Levenberg and Marquardt's damping, kept within the bounds."""
     low, high = bounds(cells, starts.shape[1])
     points = np.clip(starts, low, high)
-    found, runs, _ = np.broadcast_arrays(cells.discoveries, cells.runs, points[:, :1])
     heights = likelihood.log_likelihood(points, cells)
     damping, active = np.full(len(points), 1e-3), np.arange(len(points))
     identity = np.eye(starts.shape[1])
     for _ in range(MOST_STEPS):
-        here, own = points[active], cells._replace(discoveries=found[active], runs=runs[active])
-        score, information = likelihood.score_and_information(here, own)
+        here = points[active]
+        score, information = likelihood.score_and_information(here, cells)
         free = np.where(score > 0, here < high, here > low)
         information *= free[:, :, None] & free[:, None, :]
         information += (
@@ -86,7 +66,7 @@ def _climb(starts: np.ndarray, cells: Cells) -> np.ndarray:
         )
         step = np.linalg.solve(information, (score * free)[..., None])[..., 0]
         there = np.clip(here + step, low, high)
-        gain = likelihood.log_likelihood(there, own) - heights[active]
+        gain = likelihood.log_likelihood(there, cells) - heights[active]
         better = gain > 0
         points[active[better]] = there[better]
         heights[active[better]] += gain[better]

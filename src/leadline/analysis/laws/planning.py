@@ -9,24 +9,20 @@ import pandas as pd
 from scipy import special
 
 from leadline.analysis.laws import identification, likelihood, refined
-from leadline.analysis.laws.law import (
-    BEST_OF_K,
-    REFINED,
-    fit_cells,
-    fitted_cells,
-    groups_of,
-    quality,
-)
+from leadline.analysis.laws.groups import Group, fitted_cells, groups_of
+from leadline.analysis.laws.law import BEST_OF_K, REFINED, fit_cells, quality
 from leadline.analysis.laws.likelihood import Cells
+from leadline.analysis.laws.profile import Region
 from leadline.analysis.laws.run_cost import Pricing
-from leadline.analysis.stats.intervals import TAIL, Interval, wilson_bounds
+from leadline.analysis.runs.counting import Accounted
+from leadline.analysis.stats.intervals import Interval, span, wilson_bounds
 
 MOST_MEMBERS = 10**9
 POOR_DISPERSION = 3.0
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Accounted):
     """What one group needs. A size is None if none suffices or none is known; `note` says which.
 
     `safe_ensemble_size` suffices with 97.5% confidence: it ends the 95% interval. If the law has a
@@ -68,24 +64,33 @@ def plan_ensembles(
     `lone_agents` are not ensembles, so no size can be offered for them.
     """
     plans = []
-    for names, all_cells in groups_of(counts):
-        cells, _ = fitted_cells(all_cells)
-        plan = Plan(*names, law or REFINED, hardness, probability)
-        if plan.agent in lone_agents:
-            plans.append(replace(plan, note="This agent has no ensemble_size to choose."))
-            continue
-        try:
-            plan = _by_best_of_k(plan, cells) if law == BEST_OF_K else _by_refined(plan, cells)
-        except identification.Unidentified as reason:
-            why = f"The best-of-K law has no ceiling, so it may promise too much. {reason}"
-            fallback = replace(plan, law=BEST_OF_K, warnings=(why,))
-            plan = replace(plan, note=str(reason)) if law else _by_best_of_k(fallback, cells)
-        if plan.ensemble_size_interval:
-            beyond = _extrapolations(plan, cells)
-            warnings = (*beyond, *_contradictions(plan, all_cells), *plan.warnings)
-            plan = _priced(replace(plan, extrapolates=bool(beyond), warnings=warnings), pricing)
-        plans.append(plan)
+    for group in groups_of(counts):
+        if group.names[0] in lone_agents:
+            note = "This agent has no ensemble_size to choose."
+            plan = Plan(*group.names, law or REFINED, hardness, probability, note=note)
+        else:
+            plan = _priced(plan_group(group, hardness, probability, law), pricing)
+        warnings = (*group.account.remarks(), *plan.warnings)
+        plans.append(replace(plan, warnings=warnings, **vars(group.account)))
     return plans
+
+
+def plan_group(group: Group, hardness: float, probability: float, law: str | None) -> Plan:
+    """The sizes for one group, without their costs."""
+    plan = Plan(*group.names, law or REFINED, hardness, probability, **vars(group.account))
+    cells, _ = fitted_cells(group.cells)
+    try:
+        plan = _by_best_of_k(plan, cells) if law == BEST_OF_K else _by_refined(plan, cells)
+    except identification.Unidentified as reason:
+        if law:
+            return replace(plan, note=str(reason))
+        why = f"The best-of-K law has no ceiling, so it may promise too much. {reason}"
+        plan = _by_best_of_k(replace(plan, law=BEST_OF_K, warnings=(why,)), cells)
+    if not plan.ensemble_size_interval:
+        return plan
+    beyond = _extrapolations(plan, cells)
+    warnings = (*beyond, *_contradictions(plan, group.cells), *plan.warnings)
+    return replace(plan, extrapolates=bool(beyond), warnings=warnings)
 
 
 def members_needed(points: np.ndarray, hardness: float, probability: float) -> np.ndarray:
@@ -98,7 +103,7 @@ def members_needed(points: np.ndarray, hardness: float, probability: float) -> n
 
 
 def _by_best_of_k(plan: Plan, cells: Cells) -> Plan:
-    fit = fit_cells(cells)
+    fit = fit_cells(cells, plan.diverged > 0)
     if fit.psi_interval is None:
         return replace(plan, note=fit.note, warnings=())
     psi = np.array([fit.psi, *fit.psi_interval[::-1]], dtype=float)
@@ -109,28 +114,36 @@ def _by_best_of_k(plan: Plan, cells: Cells) -> Plan:
 
 
 def _by_refined(plan: Plan, cells: Cells) -> Plan:
-    point = identification.estimate(cells)
-    draws = identification.draws(point, cells)
-    best, needed = (members_needed(p, plan.hardness, plan.probability) for p in (point, draws))
-    low, high = np.quantile(needed, [TAIL, 1 - TAIL], method="nearest")
+    point, depth = identification.estimate(cells), np.array([plan.hardness])
     warnings = (*refined.cautions(point, cells), *_misfit(quality(point, cells)["dispersion"]))
     plan = replace(plan, warnings=warnings)
+
+    def log_size(at: np.ndarray) -> float:
+        # This stays finite beyond the ceiling, for the optimiser's sake.
+        wanted = -math.log1p(-plan.probability / max(limit(at), plan.probability * (1 + 1e-9)))
+        return math.log(wanted / likelihood.hazard(at, depth, 1).item()) / max(at[2], 1e-3)
+
+    def limit(at: np.ndarray) -> float:
+        return likelihood.limit(at, depth).item()
+
+    if limit(point) > plan.probability:
+        candidates = [*Region(point, cells, log_size).ends()]
     if len(point) == likelihood.WITH_CEILING:
-        plan = _with_ceiling(plan, point, draws)
-    return _sized(plan, np.array([best, min(low, best), max(high, best)]))
-
-
-def _with_ceiling(plan: Plan, point: np.ndarray, draws: np.ndarray) -> Plan:
-    depth = np.array([plan.hardness])
-    best = likelihood.limit(point, depth).item()
-    low, high = np.quantile(likelihood.limit(draws, depth), [TAIL, 1 - TAIL])
-    greatest = float(point[3] - math.exp(point[4]) * special.logit(plan.probability))
-    return replace(
-        plan,
-        best_probability=best,
-        best_probability_interval=(float(min(low, best)), float(max(high, best))),
-        greatest_hardness=greatest if greatest > 0 else None,
-    )
+        ceiling = Region(point, cells, lambda at: likelihood.headroom(at, depth).item())
+        lowest, highest = ceiling.ends()
+        if limit(point) <= plan.probability:
+            candidates = [ceiling.least(log_size, start=highest)]
+        elif limit(lowest) <= plan.probability:
+            candidates.append(lowest)
+        greatest = float(point[3] - math.exp(point[4]) * special.logit(plan.probability))
+        plan = replace(
+            plan,
+            best_probability=limit(point),
+            best_probability_interval=(limit(lowest), limit(highest)),
+            greatest_hardness=greatest if greatest > 0 else None,
+        )
+    sizes = members_needed(np.array([point, *candidates]), plan.hardness, plan.probability)
+    return _sized(plan, np.array([sizes[0], *span(sizes)]))
 
 
 def _sized(plan: Plan, sizes: np.ndarray) -> Plan:

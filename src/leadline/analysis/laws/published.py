@@ -3,13 +3,23 @@
 from dataclasses import replace
 from importlib import resources
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
 from leadline.analysis.laws.law import Fit, fit_law
 from leadline.analysis.laws.planning import Plan
 from leadline.analysis.laws.run_cost import Cost
-from leadline.analysis.runs.cells import CELL, cell_counts, summed_counts
+from leadline.analysis.runs.cells import (
+    CELL,
+    GROUP,
+    cell_counts,
+    seed_residuals,
+    seed_table,
+    summed_counts,
+)
+from leadline.analysis.runs.groups import row_groups
+from leadline.analysis.stats.seeds import variance_inflation
 
 CREDIT = "Knyazhitskiy, A Unified Scaling Law for Bootstrapped DQNs (2025), CC BY 4.0"
 PRESETS = ("scaling-study", "scaling-paper")
@@ -50,20 +60,31 @@ def comparable_counts(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def compare_with_published(counts: pd.DataFrame) -> pd.DataFrame:
-    """Each shared cell, with both counts and the two-sided p-value of Fisher's exact test."""
-    shared = _shared_cells(counts)
+    """Each shared cell, with both counts and the two-sided p-value of Fisher's exact test.
+
+    `inflation` is what sharing seeds multiplies the variance of its group's total by.
+    """
+    shared = _shared_cells(counts).query("runs > 0").reset_index(drop=True)
+    inflation = np.ones(len(shared))
+    for rows in row_groups(shared, GROUP) if "by_seed" in shared else ():
+        inflation[rows] = variance_inflation(seed_residuals(seed_table(shared["by_seed"][rows])))
+    shared = shared.drop(columns=["by_seed", "missing", "undefined"], errors="ignore")
     tallies = shared[["discoveries", "runs", "published_discoveries", "published_runs"]]
     cells = list(tallies.itertuples(index=False, name=None))
     p_values = {cell: _fisher(*cell) for cell in set(cells)}
-    return shared.assign(p_value=pd.Series([p_values[cell] for cell in cells], dtype=float))
+    return shared.assign(
+        p_value=pd.Series([p_values[cell] for cell in cells], dtype=float), inflation=inflation
+    )
 
 
 def same_cell_fits(counts: pd.DataFrame) -> list[tuple[Fit, Fit]]:
     """For each group, our fit and the published one on exactly the cells that both have."""
     shared = _shared_cells(counts)
-    theirs = shared.assign(
+    theirs = shared[[*GROUP, *CELL]].assign(
         discoveries=shared["published_discoveries"], runs=shared["published_runs"]
     )
+    # A cell that we leave out, they must too.
+    theirs.loc[shared["runs"] == 0, ["discoveries", "runs"]] = 0
     return list(zip(fit_law(shared), fit_law(theirs), strict=True))
 
 
@@ -72,7 +93,7 @@ def _shared_cells(counts: pd.DataFrame) -> pd.DataFrame:
     theirs = published_counts().rename(
         columns={"discoveries": "published_discoveries", "runs": "published_runs"}
     )
-    return ours[ours["runs"] > 0].merge(theirs, on=["agent", *CELL])
+    return ours.merge(theirs, on=["agent", *CELL])
 
 
 def _fisher(found: int, runs: int, other_found: int, other_runs: int) -> float:

@@ -1,6 +1,7 @@
 """The refined law P = (1 − (1 − ψⁿ)^(c·K^g)) × sigmoid((n₀ − n) / w), fitted to counts."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,19 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from leadline.analysis.laws import identification, likelihood
+from leadline.analysis.laws.groups import fitted_cells
 from leadline.analysis.laws.held_out import HeldOut, held_out_scores
 from leadline.analysis.laws.law import (
     REFINED,
     Fit,
     discovery_probability,
     fit_groups,
-    fitted_cells,
     quality,
 )
 from leadline.analysis.laws.likelihood import Cells, natural
 from leadline.analysis.laws.maximum import bounds
-from leadline.analysis.stats.intervals import TAIL, Interval
+from leadline.analysis.laws.profile import Region
+from leadline.analysis.stats.intervals import Interval, span
 
 # The field and the symbol of each parameter, in the order of a point.
 PARAMETERS = {"psi": "ψ", "worth": "c", "cooperation": "g", "ceiling": "n₀", "ceiling_width": "w"}
@@ -54,7 +56,12 @@ class RefinedFit(Fit):
 
 def fit_refined(counts: pd.DataFrame) -> list[RefinedFit]:
     """Fits each group by binomial maximum likelihood, on the cells that `fit_law` uses."""
-    return fit_groups(counts, _fit)
+    return fit_groups(counts, lambda cells, _: _fit(cells))
+
+
+def parameter_interval(point: np.ndarray, cells: Cells, index: int) -> Interval:
+    """For one of `PARAMETERS`."""
+    return span([natural(Region(point, cells, itemgetter(index)).ends())[:, index]])
 
 
 def cautions(point: np.ndarray, cells: Cells) -> list[str]:
@@ -80,9 +87,8 @@ def _fit(cells: Cells) -> RefinedFit:
     except identification.Unidentified as reason:
         return RefinedFit("", "", cells=len(cells.runs), note=str(reason))
     fields: dict[str, Any] = {}
-    ends = np.quantile(natural(identification.draws(point, cells)), [TAIL, 1 - TAIL], axis=0)
-    for name, value, low, high in zip(PARAMETERS, natural(point), *ends, strict=False):
-        fields[name] = float(value)
-        fields[f"{name}_interval"] = float(min(low, value)), float(max(high, value))
+    for index, name in zip(range(len(point)), PARAMETERS, strict=False):
+        fields[name] = float(natural(point)[index])
+        fields[f"{name}_interval"] = parameter_interval(point, cells, index)
     fields |= quality(point, cells) | {"note": " ".join(notes + cautions(point, cells))}
     return RefinedFit("", "", **fields, held_out=held_out_scores(cells))

@@ -1,14 +1,17 @@
 """ψ against each setting that was swept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from leadline.analysis.laws.law import Fit, fit_law, fitted_cells, groups_of, resampled_psi
-from leadline.analysis.laws.likelihood import INDEPENDENT
+from leadline.analysis.laws.groups import fitted_cells
+from leadline.analysis.laws.law import Fit, fit_law
+from leadline.analysis.laws.likelihood import INDEPENDENT, Cells
 from leadline.analysis.laws.maximum import best_point, best_psi
-from leadline.analysis.runs.cells import CELL, GROUP, count_verdicts
+from leadline.analysis.laws.resampling import over_cells, over_seeds, resampled_psi
+from leadline.analysis.runs.cells import CELL, GROUP, count_cells, seed_table, summed_counts
 from leadline.analysis.runs.groups import (
     difference_labels,
     group_ids,
@@ -17,7 +20,11 @@ from leadline.analysis.runs.groups import (
     row_groups,
     varying,
 )
-from leadline.analysis.stats.intervals import Interval, expanded_percentiles
+from leadline.analysis.runs.table import RELEASE
+from leadline.analysis.stats.intervals import TAIL, Interval, expanded_percentiles, span
+
+# With fewer, the seeds' own spread is too poor a guide to a change in ψ.
+ENOUGH_SEEDS = 8
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,12 @@ class Sweep:
 
 def psi_sweeps(runs: pd.DataFrame, most: int = 24) -> list[Sweep]:
     """The `most` longest sweeps among runs from `cell_runs`."""
-    counts = count_verdicts(runs, [*GROUP, *CELL]).query("runs > 0")
-    groups = runs.drop_duplicates(GROUP).merge(counts[GROUP].drop_duplicates())
+    counts = count_cells(runs)
+    groups = runs.drop_duplicates(GROUP).merge(counts.query("runs > 0")[GROUP].drop_duplicates())
     found = []
     for own in (groups.iloc[rows] for rows in row_groups(groups, ["agent"])):
         columns = varying(own, ["env", *identity_columns(own)])
-        for setting in (name for name in columns if name != "env"):
+        for setting in (name for name in columns if name not in ("env", RELEASE)):
             others = [name for name in columns if name != setting]
             lines = [rows for rows in row_groups(own, others) if len(rows) > 1]
             contexts = difference_labels(own.iloc[[rows[0] for rows in lines]], others, within=[])
@@ -65,21 +72,36 @@ def sweep_of(groups: pd.DataFrame, context: str, setting: str, counts: pd.DataFr
 def psi_change(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, Interval] | None:
     """How much greater ψ is in one group's counts than in another's, on the cells that both have.
 
-    The two are resampled together, so the law's misfit, which they share, largely cancels. It is
-    None with fewer than three cells, or if either ψ has only a bound.
+    The two are resampled together: by whole seeds if both know theirs, and by cells if not, or if
+    the seeds are few. It is None with fewer than three cells, or if either ψ has only a bound.
     """
     both = pd.concat([before.assign(group="before"), after.assign(group="after")])
-    shared = shared_cells(both.assign(agent="", env="").query("runs > 0"))
-    pair = [fitted_cells(cells)[0] for _, cells in groups_of(shared)]
-    pair = [cells.where(np.lexsort([cells.hardness, cells.members])) for cells in pair]
-    count = len(pair[0].runs) if len(pair) == 2 else 0
+    seeds_known = "by_seed" in before and "by_seed" in after
+    both = both if seeds_known else both.drop(columns="by_seed", errors="ignore")
+    shared = shared_cells(summed_counts(both.assign(agent="", env=""))).sort_values(CELL)
+    if shared["group"].nunique() < 2:
+        return None
+    members, hardness, found, runs = shared[[*CELL, "discoveries", "runs"]].to_numpy(float).T
+    by_seed = seed_table(shared["by_seed"]) if seeds_known else None
+    together = Cells(members, hardness, found, runs, by_seed)
+    sides = ((shared["group"] == side).to_numpy() for side in ("before", "after"))
+    pair = [fitted_cells(together.where(side))[0] for side in sides]
+    count = len(pair[0].runs)
     if count < 3 or any(cells.discoveries.sum() in (0, cells.runs.sum()) for cells in pair):
         return None
-    first, second = (resampled_psi(best_point(cells, INDEPENDENT), cells) for cells in pair)
-    return best_psi(pair[1]) - best_psi(pair[0]), expanded_percentiles(second - first, count)
+
+    def changes(resample: Callable[[Cells], Cells]) -> np.ndarray:
+        first, second = (resampled_psi(best_point(own, INDEPENDENT), resample(own)) for own in pair)
+        return second - first
+
+    change, seeds = best_psi(pair[1]) - best_psi(pair[0]), min(own.seeds for own in pair)
+    intervals: list = [np.nanquantile(changes(over_seeds), [TAIL, 1 - TAIL])] if seeds > 1 else []
+    if seeds < ENOUGH_SEEDS:
+        intervals.append(expanded_percentiles(changes(over_cells), count))
+    return change, span([change, *intervals])
 
 
 def shared_cells(counts: pd.DataFrame) -> pd.DataFrame:
-    """The rows of those cells that every group has."""
-    groups_in_cell = counts.groupby(group_ids(counts, CELL))["runs"].transform("size")
+    """The rows of those cells in which every group has runs."""
+    groups_in_cell = (counts["runs"] > 0).groupby(group_ids(counts, CELL)).transform("sum")
     return counts[groups_in_cell == len(counts.drop_duplicates(GROUP))]

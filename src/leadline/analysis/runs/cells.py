@@ -1,32 +1,62 @@
 """Counting discoveries in each cell: one ensemble size at one hardness."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from leadline.analysis.runs.counting import COUNTS, caveats, count_verdicts, without_incomplete
 from leadline.analysis.runs.groups import (
     difference_labels,
     identity_columns,
     join_labels,
     numbers,
     ordered_groups,
+    row_groups,
 )
+from leadline.analysis.runs.table import standardised
 from leadline.analysis.stats.intervals import wilson_bounds
 from leadline.records.outcome import Status
 from leadline.records.run import ENSEMBLE_SIZE
 
 GROUP = ["agent", "env", "group"]
 CELL = ["ensemble_size", "hardness"]
-COUNTS = ["discoveries", "runs", "diverged", "missing"]
 
 
 def cell_counts(runs: pd.DataFrame) -> pd.DataFrame:
     """One row per group and cell, for the runs whose environment has a hardness.
 
     A group is the runs that differ only in ensemble size, hardness, seed and stopping rule.
-    `runs` counts those with a verdict: they discovered, or used their whole budget. The others
-    are counted in `diverged` and `missing`.
     """
-    return count_verdicts(cell_runs(runs), [*GROUP, *CELL])
+    return count_cells(cell_runs(runs))
+
+
+def count_cells(runs: pd.DataFrame) -> pd.DataFrame:
+    """The `COUNTS` of runs from `cell_runs`, each cell's `caveat`, and its counts `by_seed`."""
+    keys = [*GROUP, *CELL]
+    each = runs[["seed", "discovered"]].assign(runs=1).to_numpy(dtype=np.int64)
+    cells, texts = row_groups(runs, keys), runs["caveat"].to_numpy()
+    return count_verdicts(runs, keys).assign(
+        caveat=pd.Series([caveats(texts[rows]) for rows in cells], dtype=object),
+        by_seed=pd.Series([tuple(map(tuple, each[rows].tolist())) for rows in cells], dtype=object),
+    )
+
+
+def seed_table(by_seed: Sequence[tuple]) -> np.ndarray:
+    """`[cell, discoveries or runs, seed]`, from each cell's `(seed, discoveries, runs)` triples."""
+    seed, *tallies = np.concatenate(list(by_seed)).T
+    cell = np.repeat(np.arange(len(by_seed)), [len(own) for own in by_seed])
+    seeds, place = np.unique(seed, return_inverse=True)
+    table = np.zeros((len(by_seed), len(seeds), 2))
+    np.add.at(table, (cell, place), np.transpose(tallies))
+    return table.swapaxes(1, 2)
+
+
+def seed_residuals(table: np.ndarray) -> np.ndarray:
+    """From a `seed_table`, each seed's discoveries in each cell, less its share of the cell's."""
+    found, runs = table[:, 0], table[:, 1]
+    residuals = found - runs * found.sum(axis=1, keepdims=True) / runs.sum(axis=1, keepdims=True)
+    return residuals[:, runs.any(axis=0)]
 
 
 def cell_runs(runs: pd.DataFrame) -> pd.DataFrame:
@@ -35,7 +65,7 @@ def cell_runs(runs: pd.DataFrame) -> pd.DataFrame:
     The two settings that place a run in its cell are blanked, so that the settings which remain
     are those of its group.
     """
-    runs = runs.reset_index(drop=True)
+    runs = standardised(runs).copy()
     hardness = pd.Series(np.nan, index=runs.index)
     for name in set(runs["hardness_setting"].unique()) & set(runs.columns):
         applies = runs["hardness_setting"] == name
@@ -61,7 +91,7 @@ def each_seed_once(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Sorted by `keys` and seed. Of a seed run under both stopping rules, the fuller is kept."""
     status = runs["status"]
     fullness = np.select(
-        [status == Status.FINISHED, runs["discovered"].astype(bool), status == Status.DIVERGED],
+        [status == Status.FINISHED, runs["discovered"], status == Status.DIVERGED],
         [0, 1, 2],
         default=3,
     )
@@ -69,17 +99,6 @@ def each_seed_once(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     order = [*keys, "seed", "fullness", "until_discovery"]
     ranked = runs.assign(fullness=fullness).sort_values(order, kind="stable")
     return ranked.drop_duplicates([*keys, "seed"]).drop(columns="fullness")
-
-
-def count_verdicts(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """The columns of `COUNTS` for each value of `keys`. Diverging later undoes no discovery."""
-    discovered = runs["discovered"].astype(bool)
-    diverged = (runs["status"] == Status.DIVERGED) & ~discovered
-    missing = runs["status"] == Status.MISSING
-    verdicts = runs[keys].assign(
-        discoveries=discovered, runs=~(diverged | missing), diverged=diverged, missing=missing
-    )
-    return verdicts.groupby(keys, sort=False, observed=True)[COUNTS].sum().astype(int).reset_index()
 
 
 def with_rates(counts: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
@@ -92,8 +111,14 @@ def with_rates(counts: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
 
 def summed_counts(counts: pd.DataFrame) -> pd.DataFrame:
     """The columns that a law needs, with rows that repeat a cell added together."""
-    cells = counts.reindex(columns=GROUP).astype(object).fillna("")
+    counts = counts.reset_index(drop=True)
+    cells = counts.reindex(columns=[*GROUP, "caveat"]).astype(object).where(pd.notna, "")
     if "group" not in counts:
         cells["group"] = difference_labels(cells, ["env"], within=["agent"])
-    cells[[*CELL, *COUNTS[:2]]] = counts[[*CELL, *COUNTS[:2]]]
-    return cells.groupby([*GROUP, *CELL], sort=False).sum().reset_index()
+    tallies = counts.reindex(columns=[*CELL, *COUNTS], fill_value=0)
+    cells = cells.assign(**tallies, **counts.filter(["by_seed"]))
+    if cells.duplicated([*GROUP, *CELL]).any():
+        sums: dict = {name: "sum" for name in (*COUNTS, "by_seed") if name in cells}
+        repeats = cells.groupby([*GROUP, *CELL], sort=False, as_index=False)
+        cells = repeats.agg(sums | {"caveat": caveats})
+    return without_incomplete(cells)

@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from leadline.analysis.runs.cells import count_verdicts, with_rates
-from leadline.analysis.runs.tasks import CONFIGURATION, scored
+from leadline.analysis.runs.cells import with_rates
+from leadline.analysis.runs.counting import count_verdicts
+from leadline.analysis.runs.tasks import CONFIGURATION, score_runs, scored
 from leadline.analysis.stats.intervals import grouped_means
-from leadline.records.outcome import MILESTONES
+from leadline.records.outcome import MILESTONES, Status
 
 MEASURES = [
     "final_return",
@@ -28,14 +29,25 @@ def score_table(runs: pd.DataFrame) -> pd.DataFrame:
     return scores.rename(columns={"count": "seeds", "mean": "score"}).join(means)
 
 
+def lost_scores(runs: pd.DataFrame) -> pd.DataFrame:
+    """The configurations that have diverged or missing runs, and whether they are `left_out`."""
+    asked = score_runs(runs)
+    flags = {own.value: asked["status"] == own for own in (Status.DIVERGED, Status.MISSING)}
+    flags["kept"] = asked.index.isin(scored(runs).index)
+    table = asked[CONFIGURATION].assign(runs=1, **flags).groupby(CONFIGURATION, sort=False).sum()
+    table["left_out"] = table.pop("kept") == 0
+    return table[table["diverged"] + table["missing"] > 0].reset_index()
+
+
 def discovery_table(runs: pd.DataFrame) -> pd.DataFrame:
     """Each configuration's discovery rate with Wilson's interval, where there is a goal.
 
     If milestones were measured, it adds how many runs reached each, and their mean episode.
     """
-    has_goal = runs["discovered"].astype(bool) | (runs["hardness_setting"] != "")
+    has_goal = runs["discovered"] | (runs["hardness_setting"] != "")
     counts = count_verdicts(runs[runs["env"].isin(runs["env"][has_goal].unique())], CONFIGURATION)
     counts = with_rates(counts)
+    runs = runs.merge(counts.loc[counts["missing"] == 0, CONFIGURATION])
     for reached, episodes in MILESTONES.items():
         if episodes in runs:
             known = runs.dropna(subset=reached).groupby(CONFIGURATION, as_index=False)

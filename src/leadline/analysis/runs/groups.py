@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from leadline.analysis.runs.table import RELEASE
 from leadline.records.columns import setting_columns
 
 # Besides its settings, these decide what a run computes.
-CONDITIONS = ["episodes", "steps", "engine", "checksum", "behaviour"]
+CONDITIONS = ["episodes", "steps", "engine", "env_checksum", "agent_checksum", "behaviour", RELEASE]
 
 
 def identity_columns(runs: pd.DataFrame) -> list[str]:
@@ -72,9 +73,16 @@ def difference_labels(
         peers = frame.iloc[rows]
         for name in varying(peers, columns):
             unset = peers[name].isna() | peers[name].isin([""])
-            pairs = np.where(unset, "", f"{name}=" + value_texts(peers[name]))
+            pairs = np.where(unset, "", f"{name}=" + value_texts(_shortened(peers[name])))
             labels[rows] = join_labels(labels[rows], pairs)
     return labels
+
+
+def _shortened(column: pd.Series) -> pd.Series:
+    """The start of each checksum, if that tells them apart."""
+    if not str(column.name).endswith("checksum"):
+        return column
+    return short if (short := column.str[:8]).nunique() == column.nunique() else column
 
 
 def row_groups(frame: pd.DataFrame, columns: Sequence[str]) -> list[np.ndarray]:

@@ -25,9 +25,9 @@ class Ranking:
 
 def rank_contenders(runs: pd.DataFrame) -> Ranking:
     """Compares scored runs that have `task`, `agent` and `contender` labels."""
-    scores: dict[str, dict[str, np.ndarray]] = {}
-    for (contender, task), own in runs.groupby(["contender", "task"], sort=False)["score"]:
-        scores.setdefault(contender, {})[task] = own.to_numpy()
+    scores: dict[str, dict[str, pd.Series]] = {}
+    for (contender, task), own in runs.groupby(["contender", "task"], sort=False):
+        scores.setdefault(contender, {})[task] = own.set_index("seed")["score"]
     agents = dict(zip(runs["contender"], runs["agent"], strict=True))
     tasks = list(runs["task"].unique())
     fields = ({name: own for name, own in scores.items() if task in own} for task in tasks)

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.runs.cells import each_seed_once
+from leadline.analysis.runs.counting import too_many_diverged
 from leadline.analysis.runs.groups import (
     difference_labels,
+    group_ids,
     identity_columns,
     join_labels,
     ordered_groups,
@@ -13,19 +15,25 @@ from leadline.analysis.runs.groups import (
     value_texts,
     varying,
 )
+from leadline.analysis.runs.table import RELEASE, standardised
 from leadline.records.outcome import Status
 
 BUDGET = ["episodes", "steps"]
+_ORIGIN = ["data", RELEASE, "env_checksum"]
 # The columns that name a configuration once `with_tasks` has labelled the runs.
 CONFIGURATION = ["task", "agent", "variant"]
+# A column makes a variant if it varies within a task, but for these. Behaviour goes with the
+# engine and the environment, while other code is another agent wherever it ran.
+_SCOPES = {"behaviour": ["task", "engine"], RELEASE: ["env"], "agent_checksum": ["agent"]}
 
 
 def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs in order, each seed once, with a `task` and a `variant` label.
 
-    A task is an environment with its settings, data and budget. A variant names whatever else
-    varies within at least one task for that agent.
+    A task is an environment with its settings, code, data and budget. Runs with a caveat have tasks
+    of their own. A variant names whatever else varies within at least one task for that agent.
     """
+    runs = standardised(runs)
     defining = _task_columns(runs)
     configurations, rank = ordered_groups(runs, ["env", *defining, "agent", *_agent_columns(runs)])
     configurations = configurations.assign(task=_task_labels(configurations, defining))
@@ -36,14 +44,19 @@ def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
 
     tasks = configurations["task"].to_numpy()
     labelled = runs.assign(task=tasks[rank], variant=variants[rank], rank=rank)
+    # A seed that stopped at its discovery still owes its score, if a whole run was asked for too.
+    owed = (runs["status"] == Status.MISSING) & ~runs["until_discovery"].astype(bool)
+    labelled["owed"] = owed.groupby([rank, runs["seed"]]).transform("any").astype(bool)
     return each_seed_once(labelled, ["rank"]).drop(columns="rank").reset_index(drop=True)
 
 
 def varied_within_tasks(runs: pd.DataFrame) -> list[str]:
     """The settings and conditions that take several values within one task."""
-    columns = varying(runs, _agent_columns(runs))
-    distinct = runs.groupby("task", sort=False)[columns].nunique(dropna=False)
-    return [name for name in columns if (distinct[name] > 1).any()]
+    return [
+        name
+        for name in varying(runs, [*_agent_columns(runs), RELEASE])
+        if runs.groupby(_SCOPES.get(name, "task"))[name].nunique(dropna=False).max() > 1
+    ]
 
 
 def hyperparameters_of(runs: pd.DataFrame) -> list[str]:
@@ -51,14 +64,25 @@ def hyperparameters_of(runs: pd.DataFrame) -> list[str]:
     return [name for name in varied_within_tasks(runs) if name.startswith("agent.")]
 
 
-def scored(runs: pd.DataFrame) -> pd.DataFrame:
-    """The runs that used their whole budget whatever they found.
+def score_runs(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs that were to use their whole budget whatever they found, however they ended.
 
     Where runs stop at discovery, those that finish are the failures, so their mean would mislead.
     """
-    stopping = runs["env"].isin(runs.loc[runs["status"] == Status.STOPPED, "env"].unique())
-    selected = stopping & runs["until_discovery"].astype(bool)
-    return runs[(runs["status"] == Status.FINISHED) & ~selected]
+    early = runs["until_discovery"].astype(bool)
+    may_stop = early & runs["status"].isin([Status.STOPPED, Status.MISSING])
+    selected = early & runs["env"].isin(runs.loc[may_stop, "env"].unique())
+    runs = runs.assign(status=runs["status"].mask(runs["owed"], Status.MISSING))
+    return runs[runs["owed"] | (~selected & (runs["status"] != Status.STOPPED))]
+
+
+def scored(runs: pd.DataFrame) -> pd.DataFrame:
+    """The finished `score_runs` of configurations with none missing, and few that diverged."""
+    runs = score_runs(runs)
+    flags = pd.DataFrame({own.value: runs["status"] == own for own in Status})
+    totals = flags.assign(runs=1).groupby(group_ids(runs, CONFIGURATION)).transform("sum")
+    sound = (totals["missing"] == 0) & ~too_many_diverged(totals["diverged"], totals["runs"])
+    return runs[sound & (runs["status"] == Status.FINISHED)]
 
 
 def named(name: str, label: str) -> str:
@@ -66,7 +90,7 @@ def named(name: str, label: str) -> str:
 
 
 def _task_columns(runs: pd.DataFrame) -> list[str]:
-    return [*(name for name in runs.columns if name.startswith("env.")), *BUDGET, "data"]
+    return [*(name for name in runs.columns if name.startswith("env.")), *BUDGET, *_ORIGIN]
 
 
 def _agent_columns(runs: pd.DataFrame) -> list[str]:
@@ -74,7 +98,7 @@ def _agent_columns(runs: pd.DataFrame) -> list[str]:
 
 
 def _task_labels(configurations: pd.DataFrame, defining: list[str]) -> list[str]:
-    settings = [name for name in defining if name != "data"]
+    settings = [name for name in defining if name not in _ORIGIN]
     labels = difference_labels(configurations, settings, within=["env"])
     for rows in row_groups(configurations, ["env"]):
         own = configurations.iloc[rows]
@@ -82,4 +106,8 @@ def _task_labels(configurations: pd.DataFrame, defining: list[str]) -> list[str]
         if hardness in settings and not varying(own, [hardness]):
             labels[rows] = join_labels(f"{hardness}=" + value_texts(own[hardness]), labels[rows])
     labels = join_labels(labels, configurations["data"].fillna("").to_numpy(dtype=object))
+    earlier = configurations[RELEASE].to_numpy(dtype=object)
+    labels = join_labels(labels, np.where(earlier == "", "", f"{RELEASE}=" + earlier))
+    alike = configurations.assign(label=labels)
+    labels = join_labels(labels, difference_labels(alike, ["env_checksum"], ["env", "label"]))
     return [named(env, label) for env, label in zip(configurations["env"], labels, strict=True)]

@@ -6,11 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from leadline.analysis.runs.counting import (
+    COMPLETE,
+    caveat_remark,
+    caveats,
+    counted,
+    too_many_diverged,
+)
 from leadline.analysis.runs.groups import difference_labels, group_ids, numbers, row_groups
 from leadline.analysis.runs.tasks import (
     hyperparameters_of,
     named,
-    scored,
+    score_runs,
     varied_within_tasks,
     with_tasks,
 )
@@ -30,10 +37,14 @@ class Sensitivity:
 
     `settings` counts the combinations of hyperparameters tried, and `shared_settings` those
     tried in all of its `environments`. The intervals are over seeds, where there are several.
+
+    `diverged` runs have no score. Counted once in each environment, `diverged_settings` are left
+    out for having over 10% of those, and `unfinished_settings` for having `missing` runs.
+    `caveat` is that of runs from an earlier release.
     """
 
     algorithm: str
-    per_environment: float
+    per_environment: float | None
     cross_environment: float | None
     sensitivity: float | None
     dimensionality: int | None
@@ -45,6 +56,11 @@ class Sensitivity:
     cross_environment_interval: Interval | None = None
     sensitivity_interval: Interval | None = None
     warning: str = ""
+    diverged: int = 0
+    diverged_settings: int = 0
+    missing: int = 0
+    unfinished_settings: int = 0
+    caveat: str = ""
 
 
 def sensitivity_of_runs(
@@ -55,21 +71,24 @@ def sensitivity_of_runs(
     The hyperparameters are by default the agent's settings that vary within a task. Anything
     else that varies within a task splits the agent into separately named algorithms.
     """
+    runs = score_runs(with_tasks(runs))
     if score not in runs:
         raise unknown("column", score, runs.columns)
     known = [name for name in runs.columns if name.startswith("agent.")]
     for name in hyperparameters or ():
         if name not in known:
             raise unknown("hyperparameter", name, known)
-    runs = with_tasks(runs)
-    finished = scored(runs)
-    if not np.isfinite(numbers(finished[score])).any():
+    scores = numbers(runs[score]).where(runs["status"] == Status.FINISHED)
+    if not np.isfinite(scores).any():
+        ended = runs["status"].value_counts()
+        lost = [
+            f"{ended[own]:,} {own}" for own in (Status.DIVERGED, Status.MISSING) if own in ended
+        ]
+        cause = f" Runs: {', '.join(lost)}." if lost else ""
         raise InputError(
-            f"No run has a number for {score!r}. Sensitivity needs runs that use their whole "
-            "budget, so run them without stopping at discovery."
+            f"No run has a number for {score!r}.{cause} Sensitivity needs runs that use their "
+            "whole budget, without diverging or stopping at discovery."
         )
-    diverged = runs[runs["status"] == Status.DIVERGED].assign(**{score: np.nan})
-    runs = pd.concat([finished, diverged])
     algorithms = np.empty(len(runs), dtype=object)
     tuned: dict[str, Sequence[str]] = {}
     for rows in row_groups(runs, ["agent"]):
@@ -80,8 +99,11 @@ def sensitivity_of_runs(
         agent = own["agent"].iloc[0]
         algorithms[rows] = [named(agent, label) for label in difference_labels(own, others, [])]
         tuned |= dict.fromkeys(algorithms[rows], names)
-    rows = runs[["seed"]].assign(
-        algorithm=algorithms, environment=runs["task"], score=numbers(runs[score])
+    rows = runs[["seed", "caveat"]].assign(
+        algorithm=algorithms,
+        environment=runs["task"],
+        score=scores,
+        missing=runs["status"] == Status.MISSING,
     )
     return score_sensitivity(rows, runs, tuned)
 
@@ -92,51 +114,83 @@ def score_sensitivity(
     tuned: Mapping[str, Sequence[str]],
     normalised: bool = False,
 ) -> list[Sensitivity]:
-    """`rows` has an `algorithm`, `environment`, `seed` and `score` for each run or setting.
+    """`rows` has each run's `algorithm`, `environment`, `score` and, for intervals, `seed`.
 
-    `table` has the hyperparameters, row for row, and `tuned` names each algorithm's. Rows that
-    repeat a setting are averaged, and those with no score are left out. Unless already
-    `normalised`, the means are scaled by each environment's 5th and 95th percentiles.
+    It may mark runs as `missing`, and give their `caveat`. `table` has the hyperparameters, row for
+    row, and `tuned` names each algorithm's. Unless already `normalised`, scores are scaled by the
+    5th and 95th percentiles of each environment's single runs.
     """
-    unscored = ~np.isfinite(rows["score"].to_numpy())
-    left_out = rows.loc[unscored, "algorithm"].value_counts()
-    rows, table = rows[~unscored].reset_index(drop=True), table[~unscored]
-    algorithms = row_groups(rows, ["algorithm"])
-    setting = np.zeros(len(rows), dtype=int)
-    for own in algorithms:
-        setting[own] = group_ids(table.iloc[own], tuned[rows["algorithm"].iloc[own[0]]])
-    rows = rows.assign(setting=setting)
-    if not normalised:
-        rows = rows.assign(score=normalised_scores(rows))
-
-    results = []
-    environments = rows["environment"].nunique()
-    for own in algorithms:
+    setting, hyperparameters = np.zeros(len(rows), dtype=int), {}
+    for own in row_groups(rows, ["algorithm"]):
         name = rows["algorithm"].iloc[own[0]]
-        result = _score_one(name, rows.iloc[own], table.iloc[own][list(tuned[name])])
-        warning = _warning(result, environments, left_out.get(name, 0))
-        results.append(replace(result, warning=warning))
+        settings = table.iloc[own][list(tuned[name])]
+        setting[own] = group_ids(settings, tuned[name])
+        hyperparameters[name] = settings.iloc[np.unique(setting[own], return_index=True)[1]]
+    seeded = "seed" in rows
+    runs = _single_runs(rows.assign(setting=setting, seed=rows.get("seed", np.arange(len(rows)))))
+    kept = runs[~runs["lost"] & ~runs["unfinished"] & ~runs["unstable"]]
+    if not normalised and len(kept):
+        kept = kept.assign(score=normalised_scores(kept))
+
+    results, usable = [], dict(list(kept.groupby("algorithm")))
+    for name, own in runs.groupby("algorithm", sort=False):
+        result = Sensitivity(name, None, None, None, None, 0, 0, 0, tuple(tuned[name]))
+        if name in usable:
+            result = _score_one(name, usable[name], hyperparameters[name], seeded)
+        settings = own.drop_duplicates(["environment", "setting"])
+        result = replace(
+            result,
+            diverged=int((own["lost"] & ~own["missing"]).sum()),
+            diverged_settings=int((settings["unstable"] & ~settings["unfinished"]).sum()),
+            missing=int(own["missing"].sum()),
+            unfinished_settings=int(settings["unfinished"].sum()),
+            caveat=caveats(own["caveat"]),
+        )
+        results.append(replace(result, warning=_warning(result, runs["environment"].nunique())))
     return results
 
 
-def _score_one(name: str, rows: pd.DataFrame, hyperparameters: pd.DataFrame) -> Sensitivity:
-    environment, setting = group_ids(rows, ["environment"]), rows["setting"].to_numpy()
-    shape = (int(environment.max()) + 1, int(setting.max()) + 1)
-    entries = rows.assign(entry=np.ravel_multi_index((environment, setting), shape))
-    by_seed = entries.groupby(["entry", "seed"])["score"].mean().reset_index()
+def _single_runs(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows that repeat a seed are one run, which is `lost` if any of them has no score.
+
+    `unfinished` and `unstable` mark every run of a setting that is left out in that environment.
+    """
+    entry = ["algorithm", "environment", "setting"]
+    rows = rows.assign(
+        lost=~np.isfinite(rows["score"]),
+        missing=rows.get("missing", False),
+        caveat=rows.get("caveat", ""),
+    )
+    how = {"score": "mean", "lost": "any", "missing": "any", "caveat": "first"}
+    runs = rows.groupby([*entry, "seed"], sort=False, as_index=False).agg(how)
+    entries = runs.groupby(entry)
+    return runs.assign(
+        unfinished=entries["missing"].transform("any"),
+        unstable=too_many_diverged(*(entries["lost"].transform(own) for own in ("sum", "size"))),
+    )
+
+
+def _score_one(
+    name: str, rows: pd.DataFrame, hyperparameters: pd.DataFrame, seeded: bool
+) -> Sensitivity:
+    """`rows` are single runs, and `hyperparameters` has a row for each number of a `setting`."""
+    environment, (setting, tried) = group_ids(rows, ["environment"]), pd.factorize(rows["setting"])
+    shape = (int(environment.max()) + 1, len(tried))
+    by_seed = rows.assign(entry=np.ravel_multi_index((environment, setting), shape))
     summary = by_seed.groupby("entry")["score"].agg(["mean", "size"]).reindex(range(np.prod(shape)))
     scores, seeds = (summary[column].to_numpy().reshape(shape) for column in ("mean", "size"))
     codes = np.zeros((shape[1], hyperparameters.shape[1]), dtype=int)
     for index, column in enumerate(hyperparameters):
-        codes[setting, index] = group_ids(hyperparameters, [column])
+        codes[:, index] = group_ids(hyperparameters.iloc[tried], [column])
 
     per_environment = tuning.per_environment_score(scores)
     best = tuning.best_shared_setting(scores)
     cross = None if best is None else float(scores[:, best].mean())
     winners = seeds[np.arange(shape[0]), np.nanargmax(scores, axis=1)]
     repeated = winners.min() > 1 and (best is None or seeds[:, best].min() > 1)
-    influence = tuning.seed_influence(by_seed, scores.size)
-    intervals = tuning.score_intervals(scores, influence) if repeated else {}
+    intervals = {}
+    if seeded and repeated:
+        intervals = tuning.score_intervals(scores, tuning.seed_influence(by_seed, scores.size))
     return Sensitivity(
         algorithm=name,
         per_environment=per_environment,
@@ -153,10 +207,12 @@ def _score_one(name: str, rows: pd.DataFrame, hyperparameters: pd.DataFrame) -> 
     )
 
 
-def _warning(result: Sensitivity, environments: int, left_out: int) -> str:
+def _warning(result: Sensitivity, environments: int) -> str:
     shared, tried = result.shared_settings, result.settings
     warnings = []
-    if result.environments == 1:
+    if result.environments == 0:
+        warnings.append("Unreliable: no setting is left to score.")
+    elif result.environments == 1:
         warnings.append("Unreliable: with one environment, sensitivity is 0 by definition.")
     elif tried == 1:
         warnings.append("Unreliable: with one setting, sensitivity is 0 by definition.")
@@ -168,6 +224,16 @@ def _warning(result: Sensitivity, environments: int, left_out: int) -> str:
         warnings.append("Too many hyperparameters vary to search for the dimensionality.")
     if result.environments < environments:
         warnings.append(f"It was scored in {result.environments} of {environments} environments.")
-    if left_out:
-        warnings.append(f"Left out for diverging or having no score: {left_out}.")
+    if result.diverged:
+        warnings.append(f"Left out for diverging or having no score: {result.diverged}.")
+    if result.diverged_settings:
+        count = counted(result.diverged_settings, "setting")
+        warnings.append(f"Left out whole where over 10% of runs diverged or had no score: {count}.")
+    if result.missing:
+        warnings.append(
+            f"Left out whole: {counted(result.unfinished_settings, 'unfinished setting')}, with "
+            f"{counted(result.missing, 'run')} missing. {COMPLETE}"
+        )
+    if result.caveat:
+        warnings.append(caveat_remark(result.caveat))
     return " ".join(warnings)

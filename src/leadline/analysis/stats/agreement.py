@@ -18,7 +18,11 @@ class Agreement(NamedTuple):
 
 
 def agreement(cells: pd.DataFrame) -> Agreement:
-    """`cells` is a table from `compare_with_published`."""
+    """`cells` is a table from `compare_with_published`.
+
+    The test for a shift allows for shared seeds, taking the published cells to share theirs as ours
+    do. The test of scatter takes cells as independent.
+    """
     runs = cells["runs"] + cells["published_runs"]
     rate = (cells["discoveries"] + cells["published_discoveries"]) / runs
     excess = cells["discoveries"] - cells["runs"] * rate
@@ -27,5 +31,7 @@ def agreement(cells: pd.DataFrame) -> Agreement:
     p_values = [min(1.0, float(cells["p_value"].min()) * len(cells)), 1.0, 1.0]
     if len(variance):
         p_values[1] = float(stats.chi2.sf((excess**2 / variance).sum(), len(variance)))
-        p_values[2] = float(2 * stats.norm.sf(abs(excess.sum()) / np.sqrt(variance.sum())))
+        p_values[2] = float(
+            2 * stats.norm.sf(abs(excess.sum()) / np.sqrt((variance * cells["inflation"]).sum()))
+        )
     return Agreement(p_values[0], p_values[1], p_values[2], agrees=min(p_values) >= LEVEL)

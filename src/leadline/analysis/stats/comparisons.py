@@ -1,9 +1,14 @@
-"""Comparing agents over tasks. Each argument holds one array of seed scores per task."""
+"""Comparing agents over tasks. Each argument holds the scores of each task, by seed.
+
+A Series names its seeds in its index, and a plain list has seeds 0 and up. Tasks that share a seed
+are resampled together.
+"""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import optimize, stats
 
 from leadline.analysis.stats.intervals import (
@@ -14,15 +19,16 @@ from leadline.analysis.stats.intervals import (
     Z,
     student_factor,
 )
+from leadline.analysis.stats.seeds import variance_inflation
 from leadline.errors import InputError
 
-Scores = Sequence[np.ndarray]
+Scores = Sequence[pd.Series | np.ndarray]
 
 
 def interquartile_mean(scores: Scores) -> tuple[float, Interval | None]:
     """The mean of the middle half of all runs, and its interval if every task has two seeds.
 
-    The bootstrap resamples seeds within each task. Its percentiles alone are too narrow with few
+    The bootstrap resamples whole seeds. Its percentiles alone are too narrow with few
     seeds, so the interval also spans Student's multiple of its standard error.
     """
     tasks = _checked(scores)
@@ -33,8 +39,13 @@ def interquartile_mean(scores: Scores) -> tuple[float, Interval | None]:
     rng = np.random.default_rng(0)
     batch = int(np.clip(BATCH_VALUES // sum(map(len, tasks)), 1, RESAMPLES))
 
+    # Seeds that ran in the same tasks stand in for each other, so every task keeps its size.
+    by_seed = pd.concat(tasks, axis=1).to_numpy()
+    ran, kind = np.unique(np.isfinite(by_seed), axis=0, return_inverse=True)
+    blocks = [by_seed[kind.ravel() == index][:, own] for index, own in enumerate(ran)]
+
     def resample() -> np.ndarray:
-        drawn = np.hstack([rng.choice(task, (batch, len(task))) for task in tasks])
+        drawn = np.hstack([rng.choice(own, (batch, len(own))).reshape(batch, -1) for own in blocks])
         return stats.trim_mean(drawn, 0.25, axis=1)
 
     replicates = np.concatenate([resample() for _ in range(RESAMPLES // batch)])
@@ -53,13 +64,14 @@ def probability_of_improvement(first: Scores, second: Scores) -> tuple[float, In
         raise InputError(f"Both agents need the same tasks, not {len(first)} and {len(second)}.")
     pairs = list(zip(_checked(first), _checked(second), strict=True))
     sizes = np.array([(len(ours), len(theirs)) for ours, theirs in pairs])
-    wins = [stats.mannwhitneyu(*pair, method="asymptotic").statistic for pair in pairs]
-    estimate = float(np.mean(wins / sizes.prod(1)))
+    chances, residuals = zip(*(_share_of_wins(*pair) for pair in pairs), strict=True)
+    estimate = float(np.mean(chances))
+    inflation = variance_inflation(pd.DataFrame(residuals).fillna(0).to_numpy())
 
     def excess(chance: float) -> float:
         overlap = (1 - chance) / (2 - chance) + chance / (1 + chance)
         variances = chance * (1 - chance) * (1 + (sizes.mean(1) - 1) * overlap) / sizes.prod(1)
-        return abs(estimate - chance) - Z * math.sqrt(variances.sum()) / len(pairs)
+        return abs(estimate - chance) - Z * math.sqrt(inflation * variances.sum()) / len(pairs)
 
     inside = min(max(estimate, 1e-12), 1 - 1e-12)
     low = optimize.brentq(excess, 0, inside) if estimate > 0 else 0.0
@@ -67,8 +79,21 @@ def probability_of_improvement(first: Scores, second: Scores) -> tuple[float, In
     return estimate, (low, high)
 
 
-def _checked(scores: Scores) -> list[np.ndarray]:
-    tasks = [np.asarray(task, dtype=float) for task in scores]
-    if not tasks or not all(t.ndim == 1 and t.size and np.isfinite(t).all() for t in tasks):
+def _share_of_wins(ours: pd.Series, theirs: pd.Series) -> tuple[float, pd.Series]:
+    """In one task, and each seed's part in its error."""
+    first, second = (
+        (np.searchsorted(rivals, own, "left") + np.searchsorted(rivals, own, "right")) / 2
+        for own, rivals in ((ours, np.sort(theirs)), (theirs, np.sort(ours)))
+    )
+    pairs = len(ours) * len(theirs)
+    wins = pd.Series((first - first.mean()) / pairs, ours.index)
+    losses = pd.Series((second - second.mean()) / pairs, theirs.index)
+    return first.sum() / pairs, wins.sub(losses, fill_value=0)
+
+
+def _checked(scores: Scores) -> list[pd.Series]:
+    if not len(scores) or not all(
+        np.ndim(t) == 1 and len(t) and np.isfinite(t).all() for t in scores
+    ):
         raise InputError("Give one list of finite scores for each task, with a score per seed.")
-    return tasks
+    return [pd.Series(task, dtype=float) for task in scores]

@@ -1,10 +1,11 @@
 """95% intervals for means and proportions, and the rule that all bootstrap intervals share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 Interval = tuple[float, float]
@@ -43,14 +44,20 @@ def wilson_bounds(successes: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray
     return np.where(successes > 0, centre - half, 0.0), np.where(failures > 0, centre + half, 1.0)
 
 
+def span(parts: Iterable[ArrayLike]) -> Interval:
+    """The shortest interval that holds all of some numbers and intervals."""
+    ends = np.concatenate([np.ravel(part) for part in parts])
+    return float(ends.min()), float(ends.max())
+
+
 def expanded_percentiles(replicates: np.ndarray, count: int) -> Interval:
     """The percentile interval of a bootstrap over `count` things, widened for a small sample.
 
     A bootstrap's variance is low by (count − 1) / count, and its tails are normal where they
-    should be Student's. Reading further into the tails corrects both.
+    should be Student's. Reading further into the tails corrects both. NaN is left out.
     """
     tail = special.ndtr(-student_factor(count) * math.sqrt(count / (count - 1)))
-    low, high = np.quantile(replicates, [tail, 1 - tail])
+    low, high = np.nanquantile(replicates, [tail, 1 - tail])
     return float(low), float(high)
 
 

@@ -17,7 +17,6 @@ from leadline.analysis.laws.law import BEST_OF_K, REFINED
 from leadline.analysis.runs.groups import value_text
 from leadline.analysis.runs.tasks import named
 from leadline.analysis.stats.bands import Band
-from leadline.analysis.stats.intervals import grouped_means
 from leadline.reports import style
 from leadline.reports.summaries.scaling import Landscape
 
@@ -49,7 +48,7 @@ def heatmaps(landscapes: list[Landscape]) -> Figure:
         for name in ("ensemble_size", "hardness")
     )
     annotate = len(sizes) * len(depths) <= MOST_ANNOTATED_CELLS and len(depths) <= 10
-    entries: dict = {"Not run": Patch(**NOT_RUN)}
+    entries: dict = {"Not run, or left out": Patch(**NOT_RUN)}
     for panel, landscape in zip(axes, landscapes, strict=True):
         cells = landscape.cells
         rows = np.searchsorted(sizes, cells["ensemble_size"])
@@ -67,7 +66,7 @@ def heatmaps(landscapes: list[Landscape]) -> Figure:
         if annotate and len(landscapes) in (1, 2, 4):
             for x, y, cell in zip(columns, rows, cells.itertuples(), strict=True):
                 colour = "white" if cell.rate < 0.55 else "black"
-                text = f"{cell.discoveries}/{cell.runs}"
+                text = f"{cell.discoveries}/{cell.runs}" if cell.runs else ""
                 panel.text(x, y, text, ha="center", va="center", color=colour, fontsize=5.5)
         for axis, values, most in ((panel.xaxis, depths, 9), (panel.yaxis, sizes, 13)):
             every = math.ceil(len(values) / most)
@@ -123,7 +122,7 @@ def law_look(law: str, colour: str) -> style.Look:
 def profiles(landscapes: list[Landscape], colours: style.Colours) -> Figure:
     figure, axes = style.panels(len(landscapes), height=1.9, sharey=True)
     for panel, landscape in zip(axes, landscapes, strict=True):
-        cells, colour = landscape.cells, colours[landscape.fit.agent]
+        cells, colour = landscape.cells.query("runs > 0"), colours[landscape.fit.agent]
         bars = style.error_bars(cells["rate"], cells["low"], cells["high"])
         panel.errorbar(cells["hardness"], cells["rate"], bars, fmt="o", color=colour, linewidth=0.8)
         depth = np.linspace(cells["hardness"].min(), cells["hardness"].max(), 50)
@@ -139,7 +138,7 @@ def residuals(landscapes: list[Landscape], colours: style.Colours) -> Figure:
     for panel, landscape in zip(axes, landscapes, strict=True):
         panel.axhline(0, color="black", linewidth=0.6)
         for law in landscape.laws:
-            table = grouped_means(landscape.residuals(law), ["ensemble_size"], "residual")
+            table = landscape.mean_residuals(law)
             look = law_look(law.law, colours[law.agent])
             bars = style.error_bars(
                 table["mean"], table["low"].clip(-1), table["high"].clip(upper=1)

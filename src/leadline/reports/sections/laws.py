@@ -25,7 +25,8 @@ def refined_finding(refined: RefinedFit) -> str:
             f". With {_LEFT_OUT[test]} held out, its mean squared error is "
             f"{errors[test, REFINED]} against the best-of-K law's {errors[test, BEST_OF_K]}"
         )
-    return f"{text}. {refined.note}"
+    # The finding on the best-of-K law has already accounted for the runs.
+    return f"{text}. {refined.note.removeprefix(' '.join(refined.remarks())).strip()}"
 
 
 def law_tables(landscapes: list[Landscape]) -> list[Table]:

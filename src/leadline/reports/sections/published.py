@@ -11,8 +11,9 @@ from leadline.analysis.laws.published import (
     same_cell_fits,
 )
 from leadline.analysis.runs.cells import with_rates
+from leadline.analysis.runs.counting import counted
 from leadline.analysis.runs.tasks import named
-from leadline.reports.content import Plot, Section, Table, counted, estimate, fields, showing
+from leadline.reports.content import Plot, Section, Table, estimate, fields, showing
 from leadline.reports.figures.fits import beside_published
 from leadline.reports.style import Colours
 from leadline.reports.summaries.summary import Summary
@@ -31,14 +32,15 @@ def published_section(summary: Summary, colours: Colours) -> Section:
     findings = [
         f"On the {counted(ours.cells, 'cell')} that {named(ours.agent, ours.group)} shares with "
         f"the published study, ψ is {estimate(ours.psi, ours.psi_interval)}, against the "
-        f"published counts' {estimate(theirs.psi, theirs.psi_interval)}."
+        f"published counts' {estimate(theirs.psi, theirs.psi_interval)}, which takes cells as "
+        f"independent. {' '.join(ours.remarks())}".strip()
         for ours, theirs in pairs[:MOST_FINDINGS]
         if ours.psi is not None and theirs.psi is not None
     ]
     findings.append(
         f"Our count differs from the published one at the 5% level in "
         f"{(cells['p_value'] < 0.05).sum():,} of {counted(len(cells), 'cell')}. "
-        "Chance alone gives up to one in twenty."
+        "Chance alone gives up to one in twenty on average, but clusters where cells share seeds."
     )
     drawn = pd.DataFrame(fields(fit, "agent", "group") for fit, _ in pairs[:MOST_PANELS])
     rates = with_rates(with_rates(cells.merge(drawn)), "published_")
@@ -52,10 +54,12 @@ def published_section(summary: Summary, colours: Colours) -> Section:
         partial(beside_published, rates, colours),
     )
     rows = [
-        fields(ours, "agent", "group", "cells", "psi") | fields(theirs, published_psi="psi")
+        fields(ours, "agent", "group", "cells", "psi")
+        | fields(theirs, published_psi="psi")
+        | fields(ours, "note")
         for ours, theirs in fits
     ]
-    cells = cells.drop(columns="env")
+    cells = cells.drop(columns=["env", "inflation"])
     tables = [
         Table("published-fits", "Both fits on the same cells", CREDIT + ".", pd.DataFrame(rows)),
         Table("published-cells", "Both counts in each cell", CREDIT + ".", cells, folded=True),

@@ -5,9 +5,11 @@ from functools import partial
 
 import pandas as pd
 
+from leadline.analysis.runs.counting import counted
 from leadline.analysis.runs.tasks import named
-from leadline.reports.content import Plot, Section, Table, counted, estimate, showing
+from leadline.reports.content import Plot, Section, Table, estimate, showing
 from leadline.reports.figures import curves, estimates
+from leadline.reports.sections.runs import COUNTING
 from leadline.reports.style import Colours
 from leadline.reports.summaries.summary import Summary
 
@@ -20,10 +22,18 @@ SELECTION = " A best variant is chosen on the same seeds that score it, which fl
 
 def scores_section(summary: Summary, colours: Colours) -> Section:
     scores, ranking = summary.scores, summary.ranking
+    lost = Table(
+        "lost-scores",
+        "Configurations with diverged or missing runs",
+        "One is left out of every score, comparison and curve if any run is missing, or if over "
+        "10% diverged. Otherwise its other runs stand for it.",
+        summary.lost_scores,
+    )
     if scores.empty:
-        return Section("Scores")
+        return Section("Scores", _lost_findings(summary), tables=[lost])
     selection = SELECTION if summary.contenders["tuned"].any() else ""
     findings = [] if summary.about_scaling else _task_findings(scores, "score", _score)
+    findings += _lost_findings(summary)
     plots = []
     tables = [
         Table(
@@ -41,12 +51,13 @@ def scores_section(summary: Summary, colours: Colours) -> Section:
             scores,
             folded=len(scores) > MOST_ROWS,
         ),
+        lost,
     ]
     if len(ranking.iqm) > 1:
         scale = "normalised score" if ranking.tasks > 1 else "score"
         caption = (
             f"Over the {counted(ranking.tasks, 'task')} they all share, with 95% intervals from a "
-            "bootstrap of seeds within each task."
+            "bootstrap of whole seeds."
             + selection
             + showing(len(ranking.iqm), summary.contenders["contender"].nunique(), "contenders")
         )
@@ -74,25 +85,43 @@ def scores_section(summary: Summary, colours: Colours) -> Section:
 
 def discovery_section(summary: Summary, colours: Colours) -> Section:
     table = summary.discovery
+    caption = f"With 95% Wilson intervals. {COUNTING}"
+    shown = table.assign(discoveries=table["discoveries"].astype("Int64").mask(table["runs"] == 0))
+    rates = Table("discovery", "Discovery rates", caption, shown, folded=len(table) > MOST_ROWS)
     if not summary.survival:
-        return Section("Discovery")
+        return Section("Discovery", tables=[rates])
     judged = table[table["runs"] > 0]
     findings = [] if summary.about_scaling else _task_findings(judged, "low", _discoveries)
     lines = summary.survival
     plot = Plot(
         "survival",
         "Time to discovery",
-        "Kaplan–Meier curves with 95% bands. A run that found nothing is censored at its budget."
+        "Kaplan–Meier curves with 95% bands. A run that found nothing is censored at its budget, "
+        "and one that diverged first never discovers."
         + showing(len({line.task for line in lines}), judged["task"].nunique(), "tasks")
         + showing(len(lines), len(judged), "configurations"),
         partial(curves.over_time, lines, "Share of runs yet to discover", colours, survival=True),
     )
-    caption = (
-        "With 95% Wilson intervals. Runs that diverged before discovering, or are missing, are "
-        "not among the runs."
-    )
-    rates = Table("discovery", "Discovery rates", caption, table, folded=len(table) > MOST_ROWS)
     return Section("Discovery", findings, [plot], [rates])
+
+
+def _lost_findings(summary: Summary) -> list[str]:
+    out = summary.lost_scores.query("left_out")
+    unfinished = out["missing"] > 0
+    causes = {
+        "having missing runs": out[unfinished],
+        "diverging in over 10% of runs": out[~unfinished],
+    }
+    findings = []
+    for cause, rows in causes.items():
+        names = [
+            f"{named(own.agent, own.variant)} in {own.task}"
+            for own in rows.head(MOST_AGENTS).itertuples()
+        ]
+        more = f" and {len(rows) - len(names):,} more" if len(rows) > len(names) else ""
+        if names:
+            findings.append(f"Left out of the scores for {cause}: {'; '.join(names)}{more}.")
+    return findings
 
 
 def _task_findings(table: pd.DataFrame, by: str, result: Callable[[pd.Series], str]) -> list[str]:
@@ -115,9 +144,10 @@ def _score(row: pd.Series) -> str:
 
 
 def _discoveries(row: pd.Series) -> str:
+    diverged = f", with {row['diverged']:,} diverging first" if row["diverged"] else ""
     return (
         f"finds the goal in {row['discoveries']:,} of {counted(row['runs'], 'run')} "
-        f"(95% interval {row['low']:.0%} to {row['high']:.0%})"
+        f"(95% interval {row['low']:.0%} to {row['high']:.0%}){diverged}"
     )
 
 

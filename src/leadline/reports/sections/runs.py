@@ -2,14 +2,19 @@
 
 import pandas as pd
 
+from leadline.analysis.runs.counting import COMPLETE, caveat_remark, caveats, counted
 from leadline.analysis.runs.groups import identity_columns, in_order, value_texts
 from leadline.analysis.runs.tasks import CONFIGURATION
 from leadline.records.outcome import Status
-from leadline.reports.content import Section, Table, counted
+from leadline.reports.content import Section, Table
 from leadline.reports.style import Colours
 from leadline.reports.summaries.summary import Summary
 
 MOST_VALUES = 12
+COUNTING = (
+    "A run that diverged before discovering is among the runs, as a failure. A row with missing "
+    "runs, or whose success is undefined, is left out whole and shows no runs."
+)
 
 
 def runs_section(summary: Summary, colours: Colours) -> Section:
@@ -19,13 +24,21 @@ def runs_section(summary: Summary, colours: Colours) -> Section:
         findings.append("There are no runs yet.")
     if statuses["diverged"]:
         findings.append(
-            f"{counted(statuses['diverged'], 'run')} diverged. Such a run has no score, and counts "
-            "toward a discovery rate only if it discovered first."
+            f"{counted(statuses['diverged'], 'run')} diverged. Such a run has no score, and is a "
+            "failure in a discovery rate unless it discovered first."
         )
     if statuses["missing"]:
         findings.append(
-            f"{counted(statuses['missing'], 'run')} never finished, and no estimate includes a "
-            "missing run. Repeat the command that made this store to complete it."
+            f"{counted(statuses['missing'], 'run')} never finished. Every cell or configuration "
+            f"with a missing run is left out whole. {COMPLETE}"
+        )
+    if len(silent := summary.labelled.loc[summary.labelled["undefined"], "env"].unique()):
+        findings.append(f"Success is undefined in {', '.join(silent)}, which signals none.")
+    if caveat := caveats(runs["caveat"]):
+        count = counted((runs["caveat"] != "").sum(), "run")
+        findings.append(
+            f"{caveat_remark(caveat)} That goes for {count}, labelled release=earlier and never "
+            "pooled with others."
         )
     versions = runs[runs["status"] != Status.MISSING].groupby(["engine", "versions"]).size()
     tables = [
@@ -48,7 +61,9 @@ def _settings(runs: pd.DataFrame) -> pd.DataFrame:
     configurations = runs.drop_duplicates("config_id")
     columns = ["preset", "data", "until_discovery", *identity_columns(runs)]
     columns += ["until"] * ("until" in runs)
-    of_env = [name for name in columns if name.startswith("env.") or name == "data"]
+    of_env = [
+        name for name in columns if name.startswith("env.") or name in ("data", "env_checksum")
+    ]
     rows = []
     for owner, names in (("agent", [n for n in columns if n not in of_env]), ("env", of_env)):
         for label, own in configurations.groupby(owner):

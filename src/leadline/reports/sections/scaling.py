@@ -7,13 +7,13 @@ import pandas as pd
 
 from leadline.analysis.laws.law import Fit
 from leadline.analysis.runs.cells import GROUP
+from leadline.analysis.runs.counting import counted
 from leadline.analysis.runs.groups import value_text
 from leadline.analysis.runs.tasks import named
 from leadline.reports.content import (
     Plot,
     Section,
     Table,
-    counted,
     estimate,
     fields,
     number,
@@ -21,6 +21,7 @@ from leadline.reports.content import (
 )
 from leadline.reports.figures import fits, landscapes
 from leadline.reports.sections.laws import law_tables, refined_finding
+from leadline.reports.sections.runs import COUNTING
 from leadline.reports.style import Colours
 from leadline.reports.summaries.scaling import Scaling
 from leadline.reports.summaries.summary import Summary
@@ -39,6 +40,12 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
         for own in scaling.landscapes
         if own in largest
     ]
+    rest = [
+        fit for fit in scaling.fits if fit.remarks() and fit not in [own.fit for own in largest]
+    ]
+    findings += [
+        f"{named(fit.agent, fit.group)}: {' '.join(fit.remarks())}" for fit in rest[:MOST_FINDINGS]
+    ]
     if len(largest) < len(scaling.fits):
         findings.append(f"The table of fits has all {len(scaling.fits):,} groups of settings.")
     tables = [
@@ -47,7 +54,7 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
             "Fits of the best-of-K law",
             "P = 1 − (1 − ψⁿ)^K, by binomial maximum likelihood on the cells with K of 2 or more, "
             "or on K = 1 if there are none. A dispersion near 1 means that the law explains all "
-            "but sampling error.",
+            "but sampling error. Intervals allow for the seeds that cells share.",
             pd.DataFrame(fields(fit, *GROUP, *FIT_COLUMNS) for fit in scaling.fits),
         ),
         *law_tables(scaling.landscapes),
@@ -61,8 +68,8 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
         Table(
             "cells",
             "Counts in each cell",
-            "Runs that diverged before discovering, or are missing, are not among the runs.",
-            scaling.counts,
+            COUNTING,
+            scaling.counts.drop(columns="by_seed"),
             folded=True,
         ),
     ]
@@ -87,7 +94,8 @@ def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
         Plot(
             "heatmaps",
             "Discovery by ensemble size and hardness",
-            "Hatched cells were not run, and the darkest had no discovery." + rest,
+            "Hatched cells were not run or are unfinished, and the darkest had no discovery."
+            + rest,
             partial(landscapes.heatmaps, drawn),
         ),
     ]
@@ -107,7 +115,7 @@ def _landscape_plots(scaling: Scaling, colours: Colours) -> list[Plot]:
     if fitted := [own for own in ensembles if own.laws]:
         caption = (
             "Each law's error in discovery rate, averaged over hardness, with 95% intervals over "
-            "cells. Below zero, ensembles do worse than the law predicts."
+            "seeds. Below zero, ensembles do worse than the law predicts."
         )
         draw = partial(landscapes.residuals, fitted, colours)
         plots.append(Plot("residuals", "Residuals by ensemble size", caption + rest, draw))

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from leadline.analysis.runs.counting import counted
 from leadline.analysis.runs.groups import value_text
 from leadline.analysis.sensitivity.effects import best_values
 from leadline.analysis.sensitivity.scores import Sensitivity
@@ -12,7 +13,6 @@ from leadline.reports.content import (
     Plot,
     Section,
     Table,
-    counted,
     estimate,
     fields,
     number,
@@ -51,7 +51,7 @@ def tuning_section(summary: Summary, colours: Colours) -> Section:
         draw = partial(plane, results, colours=colours)
         plots.append(Plot("sensitivity", "The performance-sensitivity plane", caption, draw))
     if results:
-        caption = "Scores are normalised by each task's 5th and 95th percentiles."
+        caption = "Scores are normalised by the 5th and 95th percentiles of each task's runs."
         scores = "algorithm", "sensitivity", "per_environment", "cross_environment"
         counts = "dimensionality", "shared_settings", "settings", "warning"
         rows = pd.DataFrame(fields(result, *scores, *counts) for result in results)

@@ -61,11 +61,14 @@ def summarise_curves(
 
 
 def survival_lines(runs: pd.DataFrame) -> list[Line]:
-    """Each contender's share of runs yet to discover, over environment steps."""
-    runs = runs[runs["discovered"].astype(bool) | (runs["status"] == Status.FINISHED)]
+    """Each contender's share of runs yet to discover, over environment steps.
+
+    A run that diverged first will never discover, so it stays among them to the end.
+    """
     lines = []
     for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
-        steps = own["discovery_step"].fillna(own["env_steps"]).to_numpy(dtype=float)
+        ended = own["env_steps"].mask(own["status"] == Status.DIVERGED, own["env_steps"].max())
+        steps = own["discovery_step"].fillna(ended).to_numpy(dtype=float, na_value=0)
         band = survival_band(steps, own["discovered"].to_numpy(dtype=bool))
         lines.append(Line(task, agent, contender, band))
     return lines

@@ -9,8 +9,9 @@ from leadline.analysis.laws.frontier import LEVELS, half_frontier, observed_fron
 from leadline.analysis.laws.law import Fit, fit_law, hardness_at
 from leadline.analysis.laws.refined import fit_refined
 from leadline.analysis.laws.sweeps import Sweep, psi_sweeps
-from leadline.analysis.runs.cells import CELL, GROUP, cell_runs, count_verdicts, with_rates
+from leadline.analysis.runs.cells import CELL, GROUP, cell_runs, count_cells, seed_table, with_rates
 from leadline.analysis.stats.bands import Band, CurveSource, curve_band
+from leadline.analysis.stats.intervals import grouped_means
 from leadline.records.outcome import Status
 
 MOST_GROUPS = 24
@@ -42,6 +43,18 @@ class Landscape:
         predicted = law.probability(cells["hardness"], cells["ensemble_size"])
         return cells.assign(residual=cells["discoveries"] / cells["runs"] - predicted)
 
+    def mean_residuals(self, law: Fit) -> pd.DataFrame:
+        """For each ensemble size, the `mean` over its cells, with an interval over whole seeds."""
+        cells = self.residuals(law)
+        found, runs = seed_table(cells["by_seed"]).transpose(1, 0, 2)
+        predicted = (cells["discoveries"] / cells["runs"] - cells["residual"]).to_numpy()
+        each = pd.DataFrame(found / np.where(runs > 0, runs, np.nan) - predicted[:, None])
+        by_seed = (
+            each.groupby(cells["ensemble_size"].to_numpy()).mean().rename_axis("ensemble_size")
+        )
+        rows = by_seed.melt(value_name="residual", ignore_index=False).reset_index()
+        return grouped_means(rows, ["ensemble_size"], "residual")
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -57,7 +70,7 @@ def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None
     That takes three cells with a verdict, or two for an ensemble.
     """
     placed = cell_runs(runs).query("hardness >= 0")
-    counts = with_rates(count_verdicts(placed, [*GROUP, *CELL]))
+    counts = with_rates(count_cells(placed))
     sizes = counts[counts["runs"] > 0].groupby(GROUP)["ensemble_size"].agg(["size", "max"])
     sizes = sizes.loc[sizes["size"] >= np.where(sizes["max"] > 1, 2, 3), "size"]
     if sizes.empty:
@@ -66,7 +79,8 @@ def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None
     landscapes: list[Landscape] = []
     for fit in (fit for fit in fits if (fit.agent, fit.env, fit.group) in largest):
         room = sum(bool(other.diversity) for other in landscapes) < MOST_DIVERSITY_GROUPS
-        diversity = q_diversity(_rows_of(placed, fit), curves) if room else {}
+        whole = _rows_of(counts, fit).query("runs > 0")[[*GROUP, *CELL]]
+        diversity = q_diversity(placed.merge(whole), curves) if room else {}
         landscapes.append(Landscape(_rows_of(counts, fit), diversity))
     return Scaling(counts, fits, landscapes, psi_sweeps(placed.merge(sizes.reset_index()[GROUP])))
 

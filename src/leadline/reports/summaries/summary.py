@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from leadline.analysis.runs.configurations import discovery_table, score_table
+from leadline.analysis.runs.configurations import discovery_table, lost_scores, score_table
 from leadline.analysis.runs.ranking import rank_contenders
+from leadline.analysis.runs.table import standardised
 from leadline.analysis.runs.tasks import CONFIGURATION, scored, with_tasks
 from leadline.analysis.sensitivity.effects import setting_effects
 from leadline.analysis.sensitivity.scores import sensitivity_of_runs
@@ -21,6 +22,7 @@ class Summary:
 
     def __init__(self, runs: pd.DataFrame, curves: CurveSource) -> None:
         """Loads only the curves that will be drawn, however many runs there are."""
+        runs = standardised(runs)
         self.runs, self.labelled = runs, with_tasks(runs)
         self.agents, self.tasks = sorted(set(runs["agent"])), list(self.labelled["task"].unique())
         self.statuses = {status.value: int((runs["status"] == status).sum()) for status in Status}
@@ -30,11 +32,15 @@ class Summary:
         self.about_scaling = bool(self.scaling and (runs["hardness_setting"] != "").all())
 
         self.scores = scores = score_table(self.labelled)
+        self.lost_scores = lost_scores(self.labelled)
         self.discovery = discovery_table(self.labelled)
         both = self.discovery.merge(scores[[*CONFIGURATION, "score"]], how="left")
         self.survival = _survival(self.labelled, both)
-        was_tuned = scores.duplicated(["task", "agent"]).any() and scores["task"].nunique() > 1
-        self.sensitivity = sensitivity_of_runs(runs) if was_tuned else []
+        tried = pd.concat(
+            [scores[CONFIGURATION], self.lost_scores[CONFIGURATION]]
+        ).drop_duplicates()
+        was_tuned = tried.duplicated(["task", "agent"]).any() and tried["task"].nunique() > 1
+        self.sensitivity = sensitivity_of_runs(runs) if was_tuned and len(scores) else []
 
         # A run with no complete episode has no score, but it still has curves.
         finished = scored(self.labelled)
@@ -64,5 +70,5 @@ def _survival(runs: pd.DataFrame, configurations: pd.DataFrame) -> list[Line]:
     runs = runs_of(chosen, runs)
     tasks = runs["task"].unique()
     if len(tasks) > MOST_TASKS and runs["discovered"].any():
-        tasks = runs.loc[runs["discovered"].astype(bool), "task"].unique()
+        tasks = runs.loc[runs["discovered"], "task"].unique()
     return survival_lines(runs[runs["task"].isin(spread(tasks, MOST_TASKS))])

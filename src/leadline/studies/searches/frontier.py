@@ -12,6 +12,7 @@ class FrontierWalk(Search):
 
     Each walk starts at the hardest cell in which a smaller ensemble always found the goal. The
     empty cells are counted in total, as in the thesis's code, or if `consecutive` as in its text.
+    A run that diverged before it discovered is a failure, as it is in a fit.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class FrontierWalk(Search):
                     wanted.append(cell)
                     self._next = level + 1
                 verdicts = results(cell)
-                found = sum(verdict is not None and verdict.discovered for verdict in verdicts)
+                found = sum(bool(verdict and verdict.discovered) for verdict in verdicts)
                 self.counts[self._sizes[self._size], self._hardness[level]] = found, len(verdicts)
                 settled &= None not in verdicts
                 empty = empty + 1 if not found else 0 if self._consecutive else empty

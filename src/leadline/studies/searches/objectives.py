@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.laws.frontier import observed_frontier
-from leadline.analysis.laws.law import fitted_cells
+from leadline.analysis.laws.groups import fitted_cells
 from leadline.analysis.laws.likelihood import Cells
 from leadline.analysis.laws.maximum import best_psi
+from leadline.analysis.runs.counting import too_many_diverged
 from leadline.engines.job import Setup
 from leadline.studies.searches.base import Forecast, Listed, Results
 from leadline.studies.searches.frontier import FrontierWalk
@@ -28,12 +29,16 @@ class Single(Listed):
         return Forecast(0, []) if self._asked else Forecast(1, [self._setup])
 
     def value(self, results: Results) -> float | None:
-        """None until every seed has run. Leaving any seed without a score is the worst."""
+        """None until every seed has run. With too many seeds that lack a score, it is the worst."""
         verdicts = results(self._setup)
         if None in verdicts:
             return None
         values = [getattr(verdict, self._objective) for verdict in verdicts]
-        return -float("inf") if None in values else statistics.fmean(values)
+        if self._objective == "discovered":
+            return statistics.fmean(map(bool, values))
+        if too_many_diverged(values.count(None), len(values)):
+            return -float("inf")
+        return statistics.fmean(value for value in values if value is not None)
 
 
 class Walked:
