@@ -17,7 +17,7 @@ from scipy import stats
 
 import leadline
 from leadline.analysis.sensitivity.scores import Sensitivity
-from leadline.analysis.stats.intervals import grouped_means, student_factor
+from leadline.analysis.stats.intervals import grouped_means
 from leadline.analysis.stats.normalising import normalised_scores
 from leadline.reports import style
 from leadline.reports.sensitivity import plane
@@ -132,14 +132,11 @@ def across_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     """Each setting's normalised score on each task, and their mean, with an interval over seeds."""
     runs = runs.dropna(subset="score").rename(columns={"task": "environment", "agent": "algorithm"})
     runs = runs.assign(score=normalised_scores(runs))
-    cells = runs.groupby(["setting", "environment"])["score"].agg(["mean", "sem", "size"]).unstack()
-    table = cells["mean"][TASKS].dropna()
-    # Welch and Satterthwaite's interval, with the tasks as independent and their scales as fixed.
-    variances = (cells["sem"] / len(TASKS)) ** 2
-    variance = variances.sum(axis=1, skipna=False)
-    freedom = variance**2 / (variances**2 / (cells["size"] - 1)).sum(axis=1)
-    mean, half = table.mean(axis=1), student_factor(freedom + 1) * np.sqrt(variance)
-    return table.assign(mean=mean, low=mean - half, high=mean + half).sort_values("mean")
+    # The tasks share their seeds, so a seed counts once, by its mean over all of them.
+    by_seed = runs.pivot(index=["setting", "seed"], columns="environment", values="score").dropna()
+    means = grouped_means(by_seed.mean(axis=1).reset_index(name="score"), ["setting"], "score")
+    table = by_seed.groupby("setting").mean()[TASKS]
+    return table.join(means.set_index("setting")).sort_values("mean")
 
 
 def one_at_a_time() -> dict[str, dict[str, float]]:
@@ -152,6 +149,17 @@ def one_at_a_time() -> dict[str, dict[str, float]]:
     }
 
 
+def differ(scores: pd.DataFrame) -> float:
+    """The exact p-value of Kruskal and Wallis's statistic, permuting the rows within each seed."""
+
+    def spread(*ranks: np.ndarray, axis: int) -> np.ndarray:
+        return np.var([own.mean(axis) for own in ranks], axis=0)
+
+    ranks = stats.rankdata(scores).reshape(scores.shape)
+    options = {"permutation_type": "samples", "alternative": "greater", "n_resamples": np.inf}
+    return stats.permutation_test(ranks, spread, **options).pvalue
+
+
 def effects(runs: pd.DataFrame) -> pd.DataFrame:
     """Each setting alone: its best value, whether the values differ at all, and their effects."""
     rows = []
@@ -161,7 +169,7 @@ def effects(runs: pd.DataFrame) -> pd.DataFrame:
             score = by_value["score"].mean()
             row = {"task": task, "setting": name, "best": score.idxmax()}
             row |= {"thesis": TABLE_1.at[task, name], "range": np.ptp(score)}
-            row["p"] = stats.kruskal(*(each for _, each in by_value["score"])).pvalue
+            row["p"] = differ(own.pivot(index="setting", columns="seed", values="score"))
             for measure in ("score", "mean_exploration", "mean_uncertainty"):
                 row[measure] = " ".join(f"{x:.3g}" for x in by_value[measure].mean())
             rows.append(row)

@@ -1,4 +1,7 @@
-"""The numbers that decide the scaling thesis's claims. Brackets hold 95% intervals."""
+"""The numbers that decide the scaling thesis's claims. Brackets hold 95% intervals.
+
+The tables keep each cell's count and not its seeds, so most intervals take cells as independent.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -18,6 +21,7 @@ from scaling_law_evidence import (
 )
 from scaling_law_tables import LONE, MAIN, PAPER
 
+import leadline
 from leadline.analysis.laws.frontier import Crossing, half_crossings, half_frontier
 from leadline.analysis.laws.law import Fit, fit_law, hardness_at
 from leadline.analysis.laws.published import (
@@ -68,11 +72,16 @@ def shared_seeds(evidence: Evidence) -> Rows:
     found = evidence.seeds.pivot(index="seed", columns="hardness", values="discovered")
     if len(found):
         totals = found.sum(axis=1)
+        runs = evidence.seeds.rename(columns={"discovered": "discoveries"})
+        runs = runs.assign(ensemble_size=2, runs=1)
+        (by_seed,), (by_cell,) = leadline.fit(runs), leadline.fit(runs.drop(columns="seed"))
         yield {
             "blocks": ", ".join(map(str, totals.groupby(totals.index // 32).sum())),
             "standard error, over independent cells'": number(
                 np.sqrt(totals.var() / found.var().sum()), 2
             ),
+            "ψ, over seeds": _psi(by_seed),
+            "ψ, over cells": _psi(by_cell),
         }
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -248,3 +249,10 @@ def test_where_success_was_signalled_silence_is_failure():
     runs = table(scaling_rows(0.8, seeds=8))
     quiet = runs.assign(discovered=runs["discovered"].astype("boolean").where(runs["discovered"]))
     assert dataclasses.asdict(leadline.fit(quiet)[0]) == dataclasses.asdict(leadline.fit(runs)[0])
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/deep-exploration.md"])
+def test_the_published_episodes_to_learn_are_said_to_follow_another_rule(page):
+    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+    parts = [" ".join(part.split()) for part in text.split("\n## ") if "2,889" in part]
+    assert parts and all("stopping rule" in part for part in parts)

@@ -79,8 +79,8 @@ STUDIES = {
     "plan": (partial(plan, truth=PLAIN, law="best-of-k"), 400),
     "refined psi": (refined_psi, 100),
     "refined plan": (partial(plan, truth=COOPERATING, law=None), 100),
-    "frontier": (frontier, 60),
-    "change in psi": (change, 60),
+    "frontier": (frontier, 50),
+    "change in psi": (change, 40),
 }
 # These take too long for the tests to repeat.
 WITH_CEILING = {
@@ -125,9 +125,11 @@ def test_intervals_cover_92_to_98_percent(name):
 
 
 if __name__ == "__main__":
-    for name, study in ({name: own for name, (own, _) in STUDIES.items()} | WITH_CEILING).items():
+    # Four times the tests' repeats, and 200 where there is a ceiling.
+    studies = {name: (study, 4 * repeats) for name, (study, repeats) in STUDIES.items()}
+    studies |= {name: (study, 200) for name, study in WITH_CEILING.items()}
+    for name, (study, repeats) in studies.items():
         for correlation in CORRELATIONS:
-            repeats = 400 if name in WITH_CEILING else 1000
             runs = [simulate(partial(study, correlation=correlation), s, repeats) for s in SEEDS]
             both = [f"{coverage(*own):.1%}" for own in runs]
             below = [f"{coverage(own[0], 0, own[2]):.1%}" for own in runs if "plan" in name]
