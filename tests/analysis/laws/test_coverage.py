@@ -2,7 +2,7 @@
 
 Here the cells are independent, and only their counts are known.
 
-Run this file as a module, from `tests`, to measure the coverage with more studies.
+Run this file as a module, from `tests`, to print the coverage.
 """
 
 from functools import partial
@@ -38,8 +38,8 @@ def psi(rng, seeds, cells, scatter=0):
 def parameters(rng, seeds):
     """One of the five, at random. Missing the ceiling covers none."""
     ((_, cells, _),) = groups_of(law_counts(CAPPED, runs=seeds, rng=rng))
-    point, index = identification.estimate(cells), rng.integers(5)
-    interval = parameter_interval(point, cells, index) if len(point) == 5 else (np.nan, np.nan)
+    points, index = identification.candidates(cells), rng.integers(5)
+    interval = parameter_interval(points, cells, index) if len(points[0]) == 5 else (np.nan, np.nan)
     return CAPPED[index], *interval
 
 
@@ -97,6 +97,5 @@ def test_the_safe_size_suffices_without_being_lavish():
 
 
 if __name__ == "__main__":
-    for name, (study, *_) in STUDIES.items():
-        measured = (coverage(*simulate(study, seeds, 1000)) for seeds in (5, 10, 32))
-        print(name, *measured, sep=" | ", flush=True)
+    for name, study in STUDIES.items():
+        print(name, f"{coverage(*simulate(*study)):.1%}", sep=" | ", flush=True)

@@ -1,10 +1,11 @@
 """Coverage when every cell of a study has the same seeds.
 
-Run this file as a module, from `tests`, to measure it with more studies.
+Run this file as a module, from `tests`, to measure it with more studies, or just those named.
 """
 
 import itertools
 import math
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def psi(rng, seeds, correlation):
 
 def refined_psi(rng, seeds, correlation, truth=COOPERATING):
     cells = cells_of(truth, rng, seeds, correlation)
-    return truth[0], *parameter_interval(identification.estimate(cells), cells, 0)
+    return truth[0], *parameter_interval(identification.candidates(cells), cells, 0)
 
 
 def plan(rng, seeds, correlation, truth, law, depths=(26, 30), **design):
@@ -85,7 +86,7 @@ STUDIES = {
 # These take too long for the tests to repeat.
 WITH_CEILING = {
     "refined psi, with a ceiling": partial(refined_psi, truth=CAPPED),
-    "refined plan, with a ceiling": partial(
+    "refined plan, with a faint ceiling": partial(
         plan, truth=LOW_CEILING, law=None, depths=(18, 22), sizes=(4, 16, 64, 256, 1024)
     ),
 }
@@ -124,11 +125,18 @@ def test_intervals_cover_92_to_98_percent(name):
     assert "plan" not in name or coverage(truth, 0, high) >= 0.95
 
 
+@pytest.mark.slow
+def test_a_plan_allows_for_a_ceiling_that_eight_seeds_seldom_show():
+    study = partial(WITH_CEILING["refined plan, with a faint ceiling"], correlation=0)
+    assert coverage(*simulate(study, 8, 40)) >= stats.binom.ppf(RISK, 40, 0.92) / 40
+
+
 if __name__ == "__main__":
     # Four times the tests' repeats, and 200 where there is a ceiling.
     studies = {name: (study, 4 * repeats) for name, (study, repeats) in STUDIES.items()}
     studies |= {name: (study, 200) for name, study in WITH_CEILING.items()}
-    for name, (study, repeats) in studies.items():
+    for name in sys.argv[1:] or studies:
+        study, repeats = studies[name]
         for correlation in CORRELATIONS:
             runs = [simulate(partial(study, correlation=correlation), s, repeats) for s in SEEDS]
             both = [f"{coverage(*own):.1%}" for own in runs]

@@ -10,6 +10,8 @@ from leadline.analysis.laws.maximum import best_point
 
 LEAST_CELLS, LEAST_LEVELS = 8, 3
 CEILING_TEST_LEVEL = 0.01
+# A ceiling that fails the test is still suspected if it gains more than chance does half the time.
+SUSPICION_LEVEL = 0.5
 # A factor that is still above this at the hardest cell only bends the curve: it is no ceiling.
 CEILING_IN_RANGE = 0.75
 
@@ -20,14 +22,23 @@ class Unidentified(Exception):
 
 def estimate(cells: Cells) -> np.ndarray:
     """The most likely point. It has a ceiling only if an F test finds one within the cells."""
+    return candidates(cells)[0]
+
+
+def candidates(cells: Cells) -> list[np.ndarray]:
+    """The `estimate`, and then the best point with a ceiling, if one is suspected but not shown.
+
+    A ceiling that goes unseen bends the other parameters, so intervals must allow for it.
+    """
     _check_design(cells)
     plain, capped = (best_point(cells, n) for n in (WITHOUT_CEILING, WITH_CEILING))
     gain = likelihood.log_likelihood(capped, cells) - likelihood.log_likelihood(plain, cells)
     # The deviance falls by twice the gain, for two more parameters.
     f_ratio = max(gain, 0) / max(scatter(capped, cells), 1)
-    needed = special.fdtrc(2, len(cells.runs) - WITH_CEILING, f_ratio) < CEILING_TEST_LEVEL
-    if needed and likelihood.limit(capped, cells.hardness).min() < CEILING_IN_RANGE:
-        return capped
+    p_value = special.fdtrc(2, len(cells.runs) - WITH_CEILING, f_ratio)
+    in_range = likelihood.limit(capped, cells.hardness).min() < CEILING_IN_RANGE
+    if in_range and p_value < CEILING_TEST_LEVEL:
+        return [capped]
     _, information = likelihood.score_and_information(plain, cells)
     # Beyond this, the standard error of −log ψ is more than a factor of e.
     if np.linalg.inv(information + 1e-6 * np.eye(WITHOUT_CEILING))[0, 0] > 1:
@@ -35,7 +46,7 @@ def estimate(cells: Cells) -> np.ndarray:
             "These cells do not show the refined law how discovery falls with hardness. Give "
             "each ensemble size both easier and harder cells."
         )
-    return plain
+    return [plain, capped] if in_range and p_value < SUSPICION_LEVEL else [plain]
 
 
 def meets_ceiling(point: np.ndarray, cells: Cells) -> bool:

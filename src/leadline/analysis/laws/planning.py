@@ -114,7 +114,7 @@ def _by_best_of_k(plan: Plan, cells: Cells) -> Plan:
 
 
 def _by_refined(plan: Plan, cells: Cells) -> Plan:
-    point, depth = identification.estimate(cells), np.array([plan.hardness])
+    (point, *suspected), depth = identification.candidates(cells), np.array([plan.hardness])
     warnings = (*refined.cautions(point, cells), *_misfit(quality(point, cells)["dispersion"]))
     plan = replace(plan, warnings=warnings)
 
@@ -127,14 +127,14 @@ def _by_refined(plan: Plan, cells: Cells) -> Plan:
         return likelihood.limit(at, depth).item()
 
     if limit(point) > plan.probability:
-        candidates = [*Region(point, cells, log_size).ends()]
+        ends = [*Region(point, cells, log_size).ends()]
     if len(point) == likelihood.WITH_CEILING:
         ceiling = Region(point, cells, lambda at: likelihood.headroom(at, depth).item())
         lowest, highest = ceiling.ends()
         if limit(point) <= plan.probability:
-            candidates = [ceiling.least(log_size, start=highest)]
+            ends = [ceiling.least(log_size, start=highest)]
         elif limit(lowest) <= plan.probability:
-            candidates.append(lowest)
+            ends.append(lowest)
         greatest = float(point[3] - math.exp(point[4]) * special.logit(plan.probability))
         plan = replace(
             plan,
@@ -142,8 +142,13 @@ def _by_refined(plan: Plan, cells: Cells) -> Plan:
             best_probability_interval=(limit(lowest), limit(highest)),
             greatest_hardness=greatest if greatest > 0 else None,
         )
-    sizes = members_needed(np.array([point, *candidates]), plan.hardness, plan.probability)
-    return _sized(plan, np.array([sizes[0], *span(sizes)]))
+    sizes = members_needed(np.array([point, *ends]), plan.hardness, plan.probability)
+    low, high = span(sizes)
+    # Below a ceiling that went unseen, the law without one asks for too many members.
+    for capped in (own for own in suspected if limit(own) > plan.probability):
+        fewest = Region(capped, cells, log_size).least(log_size)
+        low = min(low, float(members_needed(fewest, plan.hardness, plan.probability)))
+    return _sized(plan, np.array([sizes[0], low, high]))
 
 
 def _sized(plan: Plan, sizes: np.ndarray) -> Plan:

@@ -59,9 +59,10 @@ def fit_refined(counts: pd.DataFrame) -> list[RefinedFit]:
     return fit_groups(counts, lambda cells, _: _fit(cells))
 
 
-def parameter_interval(point: np.ndarray, cells: Cells, index: int) -> Interval:
-    """For one of `PARAMETERS`."""
-    return span([natural(Region(point, cells, itemgetter(index)).ends())[:, index]])
+def parameter_interval(points: list[np.ndarray], cells: Cells, index: int) -> Interval:
+    """For one of `PARAMETERS`, over all of the `candidates`."""
+    regions = (Region(point, cells, itemgetter(index)) for point in points)
+    return span(natural(region.ends())[:, index] for region in regions)
 
 
 def cautions(point: np.ndarray, cells: Cells) -> list[str]:
@@ -83,12 +84,13 @@ def cautions(point: np.ndarray, cells: Cells) -> list[str]:
 def _fit(cells: Cells) -> RefinedFit:
     cells, notes = fitted_cells(cells)
     try:
-        point = identification.estimate(cells)
+        points = identification.candidates(cells)
     except identification.Unidentified as reason:
         return RefinedFit("", "", cells=len(cells.runs), note=str(reason))
+    point = points[0]
     fields: dict[str, Any] = {}
     for index, name in zip(range(len(point)), PARAMETERS, strict=False):
         fields[name] = float(natural(point)[index])
-        fields[f"{name}_interval"] = parameter_interval(point, cells, index)
+        fields[f"{name}_interval"] = parameter_interval(points, cells, index)
     fields |= quality(point, cells) | {"note": " ".join(notes + cautions(point, cells))}
     return RefinedFit("", "", **fields, held_out=held_out_scores(cells))

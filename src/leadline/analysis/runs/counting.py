@@ -15,6 +15,7 @@ import pandas as pd
 from leadline.records.outcome import Status
 
 COUNTS = ["discoveries", "runs", "diverged", "missing", "undefined"]
+COMPLETE = "Repeat the command that made the runs to complete them."
 
 
 def too_many_diverged(diverged: Any, runs: Any) -> Any:
@@ -71,8 +72,8 @@ class Accounted:
 
     def remarks(self) -> list[str]:
         sentences = {
-            f"{counted(self.diverged, 'run')} diverged before discovering, which counts as "
-            "failure.": self.diverged,
+            f"Counted as failures: {counted(self.diverged, 'run')} diverged before "
+            "discovering.": self.diverged,
             f"Left out whole: {counted(self.unfinished_cells, 'unfinished cell')}, with "
             f"{counted(self.missing, 'run')} missing. {COMPLETE}": self.missing,
             f"Left out: the cells of {counted(self.undefined, 'run')} whose success is undefined, "
@@ -80,9 +81,6 @@ class Accounted:
             caveat_remark(self.caveat): self.caveat,
         }
         return [sentence for sentence, applies in sentences.items() if applies]
-
-
-COMPLETE = "Repeat the command that made the runs to complete them."
 
 
 def caveats(texts: Any) -> str:
