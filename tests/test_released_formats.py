@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import setup_for
+from support import setup_for, slow_except
 
 import leadline
 from leadline.config.setups import Builder
@@ -61,8 +61,19 @@ def test_a_checkpoint_of_format_1_on_a_python_environment_still_holds_its_agent(
     assert stepper.save().keys() <= under("state/agent", saved).keys()
 
 
-@pytest.mark.parametrize("engine", ["kernel", "jax"])
-def test_checkpoints_continue(store, engine):
+CHECKPOINTS = [
+    f"{path.name}/{engine}"
+    for path in FIXTURES
+    for engine in expected(path)["checkpoints"]
+    if (path.name, engine) != ("format-1", "host")
+]
+
+
+@pytest.mark.parametrize(
+    "checkpoint", slow_except(CHECKPOINTS, "format-1/jax", "format-1-more/kernel")
+)
+def test_checkpoints_continue(checkpoint):
+    store, engine = FIXTURES[0].parent / Path(checkpoint).parent, Path(checkpoint).name
     request = expected(store)["checkpoints"][engine]
     saved = Store(store).checkpoint(engine)
 
@@ -71,7 +82,9 @@ def test_checkpoints_continue(store, engine):
     assert 0 < update.env_steps < update.outcome.env_steps == request["steps"]
 
 
-def test_agents_give_the_values_that_they_gave(store):
+@pytest.mark.parametrize("folder", slow_except([path.name for path in FIXTURES], "format-1"))
+def test_agents_give_the_values_that_they_gave(folder):
+    store = FIXTURES[0].with_name(folder)
     for name, (obs, mean, std) in expected(store)["agents"].items():
         agent = leadline.Explorer.load(store / "agents" / f"{name}.npz")
 
