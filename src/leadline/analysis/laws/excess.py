@@ -16,10 +16,16 @@ def seed_inflation(point: np.ndarray, cells: Cells, direction: np.ndarray) -> fl
     """From sharing seeds, for an estimate that moves as the score does along `direction`."""
     if cells.by_seed is None:
         return 1.0
+    per_discovery, spreads = cell_errors(point, cells, direction)
+    return variance_inflation(per_discovery[:, None] * seed_residuals(cells.by_seed), spreads)
+
+
+def cell_errors(point: np.ndarray, cells: Cells, direction: np.ndarray) -> np.ndarray:
+    """For each cell, how far a discovery moves such an estimate, and the standard error it adds."""
     found, missed = likelihood.slopes(point, cells)
     per_discovery, chance = direction @ (found - missed), _chance(point, cells)
     spreads = np.abs(per_discovery) * np.sqrt(cells.runs * chance * (1 - chance))
-    return variance_inflation(per_discovery[:, None] * seed_residuals(cells.by_seed), spreads)
+    return np.array([per_discovery, spreads])
 
 
 def misfit_inflation(point: np.ndarray, cells: Cells) -> float:

@@ -28,13 +28,6 @@ class Cells(NamedTuple):
     runs: np.ndarray
     by_seed: np.ndarray | None = None
 
-    @property
-    def seeds(self) -> float:
-        """How many a typical cell has, or 0 if they are unknown."""
-        if self.by_seed is None:
-            return 0
-        return float(np.median(np.count_nonzero(self.by_seed[:, 1], axis=1)))
-
     def where(self, chosen: np.ndarray) -> "Cells":
         members, hardness, discoveries, runs = (column[chosen] for column in self[:4])
         by_seed = None if self.by_seed is None else self.by_seed[chosen]

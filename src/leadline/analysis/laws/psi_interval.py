@@ -7,7 +7,7 @@ from leadline.analysis.laws import likelihood
 from leadline.analysis.laws.excess import misfits, seed_inflation
 from leadline.analysis.laws.likelihood import INDEPENDENT, Cells
 from leadline.analysis.laws.maximum import best_point, bounds
-from leadline.analysis.laws.resampling import over_cells, resampled_psi
+from leadline.analysis.laws.resampling import resampled_psi
 from leadline.analysis.stats.intervals import Interval, Z, expanded_percentiles, span
 
 
@@ -18,7 +18,7 @@ def psi_interval(point: np.ndarray, cells: Cells) -> Interval:
     """
     intervals = [_not_rejected(point, cells, seed_inflation(point, cells, np.ones(1)))]
     if len(cells.runs) > 1 and (cells.by_seed is None or misfits(point, cells)):
-        draws = resampled_psi(point, over_cells(cells))
+        draws = resampled_psi(point, cells)
         intervals.append(expanded_percentiles(draws, len(cells.runs)))
     return span(intervals)
 

@@ -1,33 +1,24 @@
-"""Refitting the best-of-K law to resamples of its counts."""
+"""Refitting the best-of-K law to resamples of its cells."""
 
 import numpy as np
 
 from leadline.analysis.laws import likelihood
 from leadline.analysis.laws.likelihood import Cells
 from leadline.analysis.stats.intervals import RESAMPLES
-from leadline.analysis.stats.seeds import seed_weights
 
 
-def resampled_psi(point: np.ndarray, resamples: Cells) -> np.ndarray:
+def resampled_psi(point: np.ndarray, cells: Cells) -> np.ndarray:
     """NaN for a resample in which all runs discover or none does.
 
     Its ψ would be 1 or 0, which the real counts, with both outcomes, rule out.
     """
+    resamples = _over_cells(cells)
     found, runs = resamples.discoveries.sum(axis=-1), resamples.runs.sum(axis=-1)
     psi = likelihood.natural(_refit(point, resamples))[:, 0]
     return np.where((found > 0) & (found < runs), psi, np.nan)
 
 
-def over_seeds(cells: Cells) -> Cells:
-    """Whole seeds, reweighted. Two groups with the same seeds get the same weights."""
-    assert cells.by_seed is not None
-    found, runs = cells.by_seed.transpose(1, 2, 0)
-    weights = seed_weights(len(found), cells.seeds, RESAMPLES)
-    rates = np.minimum((weights @ found) / (weights @ runs), 1)
-    return cells._replace(discoveries=cells.runs * rates)
-
-
-def over_cells(cells: Cells) -> Cells:
+def _over_cells(cells: Cells) -> Cells:
     """Which cells a resample takes depends only on their number, so two groups can be paired."""
     count = len(cells.runs)
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)

@@ -1,17 +1,24 @@
 """ψ against each setting that was swept."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from leadline.analysis.laws.excess import cell_errors
 from leadline.analysis.laws.groups import fitted_cells
 from leadline.analysis.laws.law import Fit, fit_law
-from leadline.analysis.laws.likelihood import INDEPENDENT, Cells
+from leadline.analysis.laws.likelihood import INDEPENDENT, Cells, natural, score_and_information
 from leadline.analysis.laws.maximum import best_point, best_psi
-from leadline.analysis.laws.resampling import over_cells, over_seeds, resampled_psi
-from leadline.analysis.runs.cells import CELL, GROUP, count_cells, seed_table, summed_counts
+from leadline.analysis.laws.resampling import resampled_psi
+from leadline.analysis.runs.cells import (
+    CELL,
+    GROUP,
+    count_cells,
+    seed_residuals,
+    seed_table,
+    summed_counts,
+)
 from leadline.analysis.runs.groups import (
     difference_labels,
     group_ids,
@@ -21,10 +28,8 @@ from leadline.analysis.runs.groups import (
     varying,
 )
 from leadline.analysis.runs.table import RELEASE
-from leadline.analysis.stats.intervals import TAIL, Interval, expanded_percentiles, span
-
-# With fewer, the seeds' own spread is too poor a guide to a change in ψ.
-ENOUGH_SEEDS = 8
+from leadline.analysis.stats.intervals import Interval, Z, expanded_percentiles
+from leadline.analysis.stats.seeds import variance_inflation
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,8 @@ def sweep_of(groups: pd.DataFrame, context: str, setting: str, counts: pd.DataFr
 def psi_change(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, Interval] | None:
     """How much greater ψ is in one group's counts than in another's, on the cells that both have.
 
-    The two are resampled together: by whole seeds if both know theirs, and by cells if not, or if
-    the seeds are few. It is None with fewer than three cells, or if either ψ has only a bound.
+    The two are resampled together: by whole seeds if both know theirs, and otherwise by cells.
+    It is None with fewer than three cells, or if either ψ has only a bound.
     """
     both = pd.concat([before.assign(group="before"), after.assign(group="after")])
     seeds_known = "by_seed" in before and "by_seed" in after
@@ -89,16 +94,21 @@ def psi_change(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, Interv
     count = len(pair[0].runs)
     if count < 3 or any(cells.discoveries.sum() in (0, cells.runs.sum()) for cells in pair):
         return None
+    change = best_psi(pair[1]) - best_psi(pair[0])
+    if by_seed is None:
+        first, second = (resampled_psi(best_point(own, INDEPENDENT), own) for own in pair)
+        return change, expanded_percentiles(second - first, count)
+    per_discovery, spreads = np.hstack([_psi_errors(pair[0], -1), _psi_errors(pair[1], 1)])
+    residuals = seed_residuals(np.vstack([own.by_seed for own in pair if own.by_seed is not None]))
+    inflation = variance_inflation(per_discovery[:, None] * residuals, spreads)
+    half = Z * float(np.sqrt(inflation * (spreads**2).sum()))
+    return change, (change - half, change + half)
 
-    def changes(resample: Callable[[Cells], Cells]) -> np.ndarray:
-        first, second = (resampled_psi(best_point(own, INDEPENDENT), resample(own)) for own in pair)
-        return second - first
 
-    change, seeds = best_psi(pair[1]) - best_psi(pair[0]), min(own.seeds for own in pair)
-    intervals: list = [np.nanquantile(changes(over_seeds), [TAIL, 1 - TAIL])] if seeds > 1 else []
-    if seeds < ENOUGH_SEEDS:
-        intervals.append(expanded_percentiles(changes(over_cells), count))
-    return change, span([change, *intervals])
+def _psi_errors(cells: Cells, sign: int) -> np.ndarray:
+    point = best_point(cells, INDEPENDENT)
+    slope = -np.exp(point) * natural(point)  # Of ψ against the point.
+    return cell_errors(point, cells, sign * slope / score_and_information(point, cells)[1][0])
 
 
 def shared_cells(counts: pd.DataFrame) -> pd.DataFrame:

@@ -32,6 +32,9 @@ def agreement(cells: pd.DataFrame) -> Agreement:
     if len(variance):
         p_values[1] = float(stats.chi2.sf((excess**2 / variance).sum(), len(variance)))
         p_values[2] = float(
-            2 * stats.norm.sf(abs(excess.sum()) / np.sqrt((variance * cells["inflation"]).sum()))
+            2
+            * stats.norm.sf(
+                abs(excess.sum()) / np.sqrt((variance * cells.get("inflation", 1)).sum())
+            )
         )
     return Agreement(p_values[0], p_values[1], p_values[2], agrees=min(p_values) >= LEVEL)

@@ -27,15 +27,3 @@ def variance_inflation(residuals: np.ndarray, spreads: np.ndarray | None = None)
     ratio = (residuals.sum(axis=0) ** 2).sum() / apart
     allowance = (student_factor(residuals.shape[1]) / Z) ** 2
     return float(np.clip(ratio * allowance, LEAST_INFLATION, worst))
-
-
-def seed_weights(seeds: int, per_part: float, draws: int) -> np.ndarray:
-    """A random weight for each of `seeds` in each draw, of which a part has about `per_part`.
-
-    This is the Bayesian bootstrap, but with a concentration that varies between draws, so that a
-    weighted mean has Student's variance and tails. With few seeds, plain resampling has neither.
-    """
-    rng = np.random.default_rng(0)
-    # Dirichlet weights of total concentration a give a mean the variance of one value over a + 1.
-    total = (per_part - 1) * rng.chisquare(seeds - 1, (draws, 1)) / (seeds - 1) - 1
-    return np.maximum(rng.gamma(np.maximum(total, 0.1) / per_part, size=(draws, seeds)), 1e-100)
