@@ -12,11 +12,16 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 _FLAGS = ["--xla_disable_hlo_passes=while-loop-invariant-code-motion"]
 if version("jaxlib").startswith("0.10."):
     _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
-os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
 
-_SLOW_FILES = ("test_survival.py", "test_manual.py", "test_engines.py", "test_equivalence.py")
+_LONG_FILES = ("test_survival.py", "test_manual.py", "test_behaviour.py", "test_engines.py")
+
+
+def pytest_configure(config):
+    # The quick tests train so briefly that optimising their programs costs more than it saves.
+    quick = ["--xla_backend_optimization_level=0"] * (config.option.markexpr == "not slow")
+    os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS + quick))
 
 
 def pytest_collection_modifyitems(items):
-    """Slow files go first, so that no core is left to finish one alone."""
-    items.sort(key=lambda item: item.path.name not in _SLOW_FILES)
+    """Long files go first, so that no core is left to finish one alone."""
+    items.sort(key=lambda item: item.path.name not in _LONG_FILES)

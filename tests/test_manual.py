@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, slow_except
+from support import ROOT
 
 import leadline
 
@@ -19,15 +19,14 @@ def blocks(name):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / f"{name}.md").read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("name", slow_except(TUTORIALS, "your-own-agent"))
-def test_the_examples_run(name, tmp_path):
+def run_examples(examples, tmp_path):
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         # The examples train so briefly that compiling is most of their time, in every worker.
         "LOKY_MAX_CPU_COUNT": "1",
         "XLA_FLAGS": f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level=0",
     }
-    for language, code in blocks(name):
+    for language, code in examples:
         named = re.match(r"# (\w+\.\w+)\n", code)
         file = tmp_path / (named[1] if named else "example")
         file.write_text(code)
@@ -42,7 +41,20 @@ def test_the_examples_run(name, tmp_path):
                 check=False,
             )
             assert done.returncode == 0, f"{code}\n{done.stderr}"
-    assert list(tmp_path.glob("*/runs/*.parquet"))
+    return list(tmp_path.glob("*/runs/*.parquet"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TUTORIALS)
+def test_the_examples_run(name, tmp_path):
+    assert run_examples(blocks(name), tmp_path)
+
+
+def test_the_subclass_with_a_count_bonus_passes_its_check_and_finds_the_reward(tmp_path):
+    run_examples(blocks("your-own-agent")[:1], tmp_path)
+
+    (run,) = leadline.load(tmp_path / "leadline-results").to_dict("records")
+    assert (run["agent.n_step"], run["discovered"]) == (3, True)
 
 
 @pytest.mark.parametrize(

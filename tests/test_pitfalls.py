@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pytest
 from support import (
     TINY,
     assert_same_outcome,
@@ -21,6 +22,7 @@ from leadline.store.folder import Store
 TINY_RUN = {"preset": "scaling-study", "settings": TINY, "episodes": 500, "progress": False}
 
 
+@pytest.mark.slow
 def test_seed_3_is_the_same_alone_among_32_and_in_another_process(tmp_path):
     setup = setup_for("prior-dqn", "deep-sea", "scaling-study", TINY, episodes=500)
     flags = [f"--set={name}={value}" for name, value in TINY.items()]

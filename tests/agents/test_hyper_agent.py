@@ -40,6 +40,7 @@ def test_ages_in_replay_follow_the_power_law():
     np.testing.assert_allclose(shares, np.sqrt(np.arange(1, 101) / 100), atol=0.014)
 
 
+@pytest.mark.slow
 def test_sparse_updates_are_those_of_a_dense_network_with_a_copied_target():
     agent = setup_for("hyper-agent", "deep-sea", None, SMALL).agent
     rng = np.random.default_rng(0)

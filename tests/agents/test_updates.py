@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 import pytest
-from support import setup_for
+from support import setup_for, slow_except
 
 from leadline.agents.bayesian_dqn import Target
 from leadline.core.transition import Transition
@@ -56,7 +56,7 @@ def pick(tree, index):
     return jax.tree.map(lambda x: np.asarray(x)[index], tree)
 
 
-@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize("double", slow_except([False, True], True))
 def test_dqn(double):
     agent, learner, seen = filled("dqn", {"agent.double_q": double})
     learner = learner._replace(target=agent.init(jr.key(5)).online)
@@ -70,7 +70,7 @@ def test_dqn(double):
     assert loss == pytest.approx(errors.mean(), rel=1e-5)
 
 
-@pytest.mark.parametrize("options", [False, True])
+@pytest.mark.parametrize("options", slow_except([False, True], True))
 def test_an_ensemble_with_priors(options):
     settings = {"agent.ensemble_size": 3}
     if options:
@@ -123,6 +123,7 @@ def test_bayesian_dqn_and_its_regression():
         np.testing.assert_allclose(regressed.posterior.mean[action], ridge, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_weight_decay_leaves_the_prior_and_the_target_alone():
     agent, before, _ = filled("prior-dqn", {"agent.weight_decay": 0.1, "agent.ensemble_size": 2})
 
@@ -148,6 +149,7 @@ def test_syncs_keep_their_own_period():
     assert (np.flatnonzero(updates) + 1).tolist() == list(range(10, 1101, 10))
 
 
+@pytest.mark.slow
 def test_weights_are_sampled_on_schedule_and_epsilon_anneals():
     bayesian, learner, _ = filled("bayesian-dqn", {"agent.sample_period": 100})
     dqn, plain, _ = filled("dqn", {"agent.epsilon_end": 0.1, "agent.epsilon_fraction": 0.5})

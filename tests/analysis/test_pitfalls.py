@@ -48,6 +48,7 @@ def test_an_unfinished_cell_changes_no_fit_and_no_plan(interrupted):
 
 
 @pytest.mark.parametrize("words", ["fit", "fit --law refined", "plan --hardness 8"])
+@pytest.mark.slow
 def test_every_output_names_the_unfinished_cell(interrupted, words, tmp_path):
     _, stopped, missing = interrupted
     text, (result,) = outputs(stopped, tmp_path, *words.split())
@@ -128,6 +129,7 @@ def test_a_table_with_a_row_per_seed_is_fitted_as_its_runs_are():
 
 
 @pytest.mark.parametrize("words", ["fit", "fit --law refined", "plan --hardness 6"])
+@pytest.mark.slow
 def test_bare_counts_are_said_to_be_taken_as_independent(words, tmp_path):
     text, (result,) = outputs(counts_of((2, 4, 9, 16), (2, 8, 2, 16)), tmp_path, *words.split())
     assert "assumed independent" in text and "assumed independent" in result["assumption"]

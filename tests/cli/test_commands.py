@@ -111,6 +111,7 @@ def test_sensitivity_of_the_published_ppo_results(tmp_path):
         "run dqm cartpole",
     ],
 )
+@pytest.mark.slow
 def test_bad_input_is_one_line_and_status_2(words, tmp_path):
     done = leadline_command(*words.split(), cwd=tmp_path)
 

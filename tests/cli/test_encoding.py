@@ -58,6 +58,7 @@ def test_notes_and_errors_print(printed):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.slow
 def test_a_run_with_a_progress_bar_prints_in_a_real_process(encoding, tmp_path):
     words = "run prior-dqn deep-sea --preset scaling-study --episodes 100 --out ψ猫"
     done = subprocess.run(

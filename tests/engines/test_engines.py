@@ -32,7 +32,10 @@ def on_host(env="gymnasium:CartPole-v1", settings=None, **budget):
     [
         lambda: tiny("kernel"),
         lambda: tiny("jax"),
-        lambda: setup_for("bayesian-dqn", "cartpole", None, EAGER, episodes=40),
+        pytest.param(
+            lambda: setup_for("bayesian-dqn", "cartpole", None, EAGER, episodes=40),
+            marks=pytest.mark.slow,
+        ),
         lambda: on_host(steps=1000),
     ],
     ids=["kernel", "jax", "jax by episodes", "host"],
@@ -75,6 +78,7 @@ def test_stopping_at_discovery_finds_it_at_the_same_step_and_gives_no_score(engi
             assert_same_outcome(full, stopped)
 
 
+@pytest.mark.slow
 def test_a_batch_drops_runs_as_they_discover_and_company_changes_no_draw():
     setup = tiny("jax", until_discovery=True)
     lone = {seed: outcomes(setup, [seed])[0] for seed in range(16)}
@@ -89,6 +93,7 @@ def test_a_batch_drops_runs_as_they_discover_and_company_changes_no_draw():
         np.testing.assert_array_equal(batched.curves["coverage"], alone.curves["coverage"])
 
 
+@pytest.mark.slow
 def test_seeds_are_independent():
     setup = tiny("kernel")
     draw = jax.jit(
@@ -154,6 +159,7 @@ def test_a_run_that_blows_up_is_marked_diverged(engine):
     assert (outcome.status, outcome.score) == (Status.DIVERGED, None)
 
 
+@pytest.mark.slow
 def test_a_diverging_run_leaves_its_batch_mates_alone():
     sound, broken = tiny("jax"), tiny("jax", {"agent.learning_rate": 1e30})
 
@@ -224,6 +230,7 @@ def test_unusual_spaces_and_endless_episodes_finish(name, monkeypatch):
     assert (outcome.status, outcome.episodes_done) == (Status.FINISHED, 3)
 
 
+@pytest.mark.slow
 def test_images_go_through_a_convolutional_network():
     settings = EAGER | {"agent.ensemble_size": 2}
     setup = setup_for("prior-dqn", "gymnax:Breakout-MinAtar", None, settings, steps=300)

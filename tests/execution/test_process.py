@@ -41,6 +41,7 @@ def test_a_worker_that_follows_an_idle_one_and_dies_is_a_failed_run(tmp_path, mo
     assert "exit status 3" in results.errors[0]
 
 
+@pytest.mark.slow
 def test_a_simulator_stays_in_its_worker_from_slice_to_slice(tmp_path):
     make = functools.partial(Warming, cold=100, log=str(tmp_path / "log"))
     study = {"agent": Drifter, "env": make, "steps": 300, "seeds": 3}

@@ -257,6 +257,7 @@ def test_a_stateful_environment_gives_one_result_for_any_slices_and_with_kills(t
     assert_same_store(tmp_path / "whole", tmp_path / "killed")
 
 
+@pytest.mark.slow
 def test_a_store_that_cannot_be_written_is_one_message(study_file, tmp_path):
     (tmp_path / "pending").write_text("in the way")
 

@@ -17,6 +17,7 @@ def browser():
 
 
 @pytest.mark.parametrize("width", [375, 1280])
+@pytest.mark.slow
 def test_the_page_works_alone_and_offline(browser, full_report, awkward, width, tmp_path):
     alone = tmp_path / "report.html"
     shutil.copy(full_report / "report.html", alone)

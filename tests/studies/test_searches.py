@@ -129,6 +129,7 @@ def test_a_walk_is_worth_its_planted_psi_or_frontier(objective, expected):
 
 
 @pytest.mark.parametrize("objective", ["psi", "frontier"])
+@pytest.mark.slow
 def test_optimisation_over_walks_finds_the_planted_peak(objective):
     _, search, verdicts = planted_walks(objective)
 

@@ -105,7 +105,7 @@ def test_agreement_notices_a_shift_scatter_or_an_outlier(ours, agrees):
     p_values = [fisher_exact([[x, 32 - x], [16, 16]]).pvalue for x in ours]
     cells = {"discoveries": ours, "runs": 32, "published_discoveries": 16, "published_runs": 32}
 
-    assert agreement(pd.DataFrame(cells | {"p_value": p_values})).agrees == agrees
+    assert agreement(pd.DataFrame(cells | {"p_value": p_values, "inflation": 1})).agrees == agrees
 
 
 @pytest.mark.parametrize("thesis", ["scaling-law", "bayesian-dqn"])

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from support import slow_except
 from toys import Drifter, Treadmill
 
 from leadline.config.registry import AGENTS
@@ -16,7 +17,7 @@ from leadline.testing import check_agent, check_environment
 
 @pytest.mark.parametrize("n_step", [1, pytest.param(3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", ["one-hot", pytest.param("dense", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", slow_except(AGENTS, "dqn"))
 def test_a_built_in_agent_passes(agent, kind, n_step):
     check_agent(agent, {"agent.n_step": n_step}, observations=kind)
 

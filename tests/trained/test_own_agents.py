@@ -69,6 +69,7 @@ def test_a_file_that_is_no_agent_is_refused(tmp_path):
             leadline.Explorer.load(tmp_path / f"{name}.npz")
 
 
+@pytest.mark.slow
 def test_an_agent_from_a_table_answers_new_rows_and_is_scored_on_another_file(tmp_path):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(

@@ -13,7 +13,7 @@ from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from scipy import stats
 from simulators import SEEDED, UNSEEDED, InPlace, Long, Lottery, OneStep, Warming
-from support import assert_same_outcome, outcomes, setup_for, train
+from support import assert_same_outcome, outcomes, setup_for, slow_except, train
 from toys import Drifter
 
 import leadline
@@ -38,7 +38,7 @@ def with_kills(setup, kills):
             abandon_paused([run.id])
 
 
-@pytest.mark.parametrize("way", ["id", "function", "instance"])
+@pytest.mark.parametrize("way", slow_except(["id", "function", "instance"], "id"))
 def test_a_stateful_environment_gives_one_result_however_it_is_sliced(way, tmp_path, monkeypatch):
     log = tmp_path / "log"
     make = functools.partial(Warming, log=str(log))

@@ -92,6 +92,7 @@ def test_no_autoreset_mode_stores_a_reset_as_a_successor(mode, goal):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.slow
 def test_copies_in_other_processes_behave_alike(mode):
     def make():
         return gymnasium.make("leadline.envs.gymnasium_deep_sea:leadline/DeepSea-v0", size=3)
@@ -163,6 +164,7 @@ def test_draws_depend_on_seed_actor_and_episode_but_not_on_company():
     assert play(env, 30, actors=1, seed=3)[0] == runs[3][0]
 
 
+@pytest.mark.slow
 def test_the_checksum_follows_code_and_parameters_but_not_play():
     def checksum(source):
         return GymnasiumEnvironment(source=source).checksum

@@ -11,6 +11,7 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.envs.registration import WrapperSpec
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from support import slow_except
 
 from leadline.config.setups import build_env
 from leadline.core.global_random import OwnGlobalRandom
@@ -83,7 +84,7 @@ def random_task(case):
     return name, stack, make
 
 
-@pytest.mark.parametrize("case", range(60))
+@pytest.mark.parametrize("case", slow_except(range(60), *range(20)))
 def test_any_way_of_giving_a_wrapped_environment_plays_as_gymnasium_does(case, monkeypatch):
     name, stack, make = random_task(case)
     way = ("registered", "setting", "function", "instance")[case % 4]
@@ -129,7 +130,7 @@ def breakout():
 
 
 @pytest.mark.parametrize("make", [doorkey, breakout])
-@pytest.mark.parametrize("way", ["function", "instance"])
+@pytest.mark.parametrize("way", slow_except(["function", "instance"], "function"))
 def test_games_that_end_their_own_episodes_play_as_gymnasium_does(make, way):
     env = build_env(GymnasiumEnvironment, make if way == "function" else make(), {})
     actions = np.random.default_rng(0).integers(3, size=(1, 1300 if make is doorkey else 500))

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -96,8 +97,8 @@ def _travelling_specs() -> list[EnvSpec]:
         with contextlib.suppress(Exception):
             named = isinstance(spec.entry_point, str)
             if named and str(spec.entry_point).partition(":")[0] in own:
-                spec = dataclasses.replace(spec, entry_point=load(spec.entry_point))
-            dumps(spec)
+                spec, named = dataclasses.replace(spec, entry_point=load(spec.entry_point)), False
+            (cloudpickle.dumps if named else dumps)(spec)  # Ours is slower, and there are hundreds.
             specs.append(spec)
     return specs
 
