@@ -73,6 +73,7 @@ def diverging(found):
 
 
 @pytest.mark.parametrize("words", ["fit", "fit --law refined", "plan --hardness 3"])
+@pytest.mark.slow
 def test_divergence_is_named_and_not_blamed_on_the_cells(words, tmp_path):
     text, (result,) = outputs(diverging(0), tmp_path, *words.split())
     assert "9 runs diverged" in text and "easier cells" not in text

@@ -2,7 +2,7 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from support import TINY, assert_same_outcome, outcomes, setup_for, train
+from support import TINY, assert_same_outcome, outcomes, setup_for, slow_except, train
 from toys import Drifter, Treadmill
 
 from leadline.core.keys import stream
@@ -57,7 +57,7 @@ def test_the_budget_is_counted_as_in_the_scaling_study(engine):
     assert outcome.metrics["last_cell_visits"] == outcome.curves["coverage"][-1]
 
 
-@pytest.mark.parametrize("engine", ["kernel", "jax"])
+@pytest.mark.parametrize("engine", slow_except(["kernel", "jax"], "kernel"))
 def test_stopping_at_discovery_finds_it_at_the_same_step_and_gives_no_score(engine):
     pairs = [
         [outcomes(tiny(engine, until_discovery=until), [seed])[0] for until in (False, True)]
@@ -136,6 +136,7 @@ def test_memory_does_not_grow_with_the_budget(engine):
 
 
 @pytest.mark.parametrize(("also_terminates", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
+@pytest.mark.slow
 def test_only_termination_stops_the_bootstrap(also_terminates, value):
     settings = EAGER | {
         "agent.discount": 0.9,
@@ -223,6 +224,7 @@ def test_putting_off_the_host_engines_calls_changes_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1", "CliffWalking-v1"])
+@pytest.mark.slow
 def test_unusual_spaces_and_endless_episodes_finish(name, monkeypatch):
     monkeypatch.setattr("leadline.envs.gymnasium.environment.FALLBACK_LIMIT", 1000)
     (outcome,) = outcomes(setup_for(Drifter, f"gymnasium:{name}", episodes=3))

@@ -164,6 +164,7 @@ def test_the_kernel_has_learnt_when_its_greedy_policy_first_earns_the_optimal_re
     assert outcome.metrics["episodes_to_learn"] == first > min(returns)
 
 
+@pytest.mark.slow
 def test_the_commands_show_and_export_milestones(tmp_path):
     def invoke(*words):
         return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout

@@ -66,6 +66,7 @@ def test_new_tables_replace_their_own_cells_and_keep_the_rest(script, tmp_path):
     assert both[["hardness", "runs"]].to_numpy().tolist() == [[12, 4], [14, 6], [16, 6]]
 
 
+@pytest.mark.slow
 def test_tables_made_in_stages_count_what_one_sweep_finds(script, tmp_path):
     study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study"}
     study |= {"until_discovery": True, "grid": {"agent.ensemble_size": [2], "env.size": [3, 4]}}

@@ -107,6 +107,7 @@ def test_a_worker_keeps_nothing_that_it_compiled_for_older_code(project):
     assert scores == [(0, 1), (1, 1), (0, 2), (0, 6), (0, 6)]
 
 
+@pytest.mark.slow
 def test_a_helper_that_a_method_imports_may_be_changed_in_memory(project):
     project.write(game("import helper; pay = helper.C['pay']") | {"helper.py": "C = {'pay': 1}"})
     scores = [reused_and_score()]
@@ -198,6 +199,7 @@ def test_a_helper_reaches_a_dask_worker_or_the_run_says_why_not(project):
     assert [result.score for result in results] == [None, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_function_may_import_the_module_that_registers_its_environment(project):
     maker = "import gymnasium\ndef make():\n    import game\n    return gymnasium.make('Own-v0')"
     project.write(game("pay = 1.0") | {"maker.py": maker})
@@ -271,6 +273,7 @@ class Plain(Paying):
 
 
 @pytest.mark.parametrize("kind", [InAConfig, AsAPath, Reassigned])
+@pytest.mark.slow
 def test_instances_that_hold_different_things_are_different_runs(project, kind):
     assert [reused_and_score(kind(n)) for n in (1, 5, 1)] == [(0, 1), (0, 5), (1, 1)]
 

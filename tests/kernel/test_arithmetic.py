@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 import pytest
+from support import slow_except
 
 from leadline.kernel import activations, adam, linalg
 from leadline.kernel.matrix import Matrix, load
@@ -44,7 +45,7 @@ def lazy_adam(row, gradients, first_step, rate, decay, gaps):
 
 
 # One strip and several, equal and not, where the widest is AVX2's 24 floats or AVX-512's 96.
-@pytest.mark.parametrize("width", [8, 16, 24, 32, 40, 56, 104])
+@pytest.mark.parametrize("width", slow_except([8, 16, 24, 32, 40, 56, 104], 8, 56))
 def test_products_and_transposes_equal_numpys(width):
     rng = np.random.default_rng(width)
     rows, inner = rng.integers(1, 30, size=2)

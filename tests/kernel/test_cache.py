@@ -44,11 +44,13 @@ def run(folder, script, **environment):
     return done.stderr
 
 
+@pytest.mark.slow
 def test_different_processors_share_no_file(tmp_path):
     assert run(tmp_path, SCRIPT) == run(tmp_path, SCRIPT, NUMBA_CPU_NAME="generic") == ""
     assert len(list(tmp_path.glob("cache/*/*double*.nbi"))) == 2
 
 
 @pytest.mark.parametrize("fault", [READ_ONLY, OVER_QUOTA], ids=["read-only", "over quota"])
+@pytest.mark.slow
 def test_with_nowhere_to_cache_it_compiles_and_says_so(tmp_path, fault):
     assert "Set NUMBA_CACHE_DIR" in run(tmp_path, fault + SCRIPT)

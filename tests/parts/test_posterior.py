@@ -57,6 +57,7 @@ def test_only_the_chosen_samples_count_however_many_blocks_they_fill(count):
 
 
 @pytest.mark.parametrize("size", [100.0, 50_000.0])
+@pytest.mark.slow
 def test_collinear_and_huge_features_leave_it_finite_and_right(size):
     features = np.full((10_000, 2), size, np.float32)
     model = LinearGaussian(prior_std=0.5, noise_std=0.8, forgetting=0.01)

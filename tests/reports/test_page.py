@@ -27,6 +27,7 @@ def report_text(folder, runs, curves=no_curves):
     return html.unescape(re.sub(r"<style>.*</style>|<[^>]*>", "", page, flags=re.DOTALL))
 
 
+@pytest.mark.slow
 def test_every_kind_of_figure_is_drawn_and_every_link_leads_to_a_file(full_report):
     figures = {path.stem for path in full_report.glob("figures/*.pdf")}
     assert figures >= {
@@ -59,6 +60,7 @@ def test_one_run_gets_its_score_its_curves_and_progress(tmp_path):
 @pytest.mark.parametrize(
     ("status", "finding"), [("diverged", "8 runs diverged"), ("missing", "8 runs never finished")]
 )
+@pytest.mark.slow
 def test_a_store_without_results_says_what_happened(status, finding, tmp_path):
     rows = scaling_rows(0, (2, 4), (4, 8), seeds=2, status=status, score=None, env_steps=None)
     text = report_text(tmp_path, table(rows))

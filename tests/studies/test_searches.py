@@ -38,6 +38,7 @@ def found_in(count, runs):
 
 
 @pytest.mark.parametrize("agent", ["bootstrapped-dqn", "prior-dqn"])
+@pytest.mark.slow
 def test_given_the_published_counts_the_walk_visits_the_published_cells(agent):
     cells = published_counts().query("agent == @agent").set_index(["ensemble_size", "hardness"])
     counts = cells["discoveries"].to_dict()

@@ -26,6 +26,7 @@ def drive(explorer, steps):
     return actions
 
 
+@pytest.mark.slow
 def test_a_saved_agent_continues_exactly_and_holds_no_pickle(tmp_path):
     whole, halted = (leadline.Explorer("bayesian-dqn", *SPACES, settings=EAGER) for _ in range(2))
     expected, first = drive(whole, range(1000)), drive(halted, range(401))
@@ -136,6 +137,7 @@ def test_evaluation_finishes_where_episodes_never_end_and_says_so(tmp_path, monk
     assert "did not end by itself" in scored.notes[-1]
 
 
+@pytest.mark.slow
 def test_bsuite_logs_go_in_the_store(tmp_path):
     from bsuite.logging import csv_load
 

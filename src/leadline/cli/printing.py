@@ -102,6 +102,10 @@ def fits(fitted: Sequence[Any]) -> None:
             for fit in fitted
         ),
     )
+    fit_notes(fitted)
+
+
+def fit_notes(fitted: Sequence[Any]) -> None:
     for fit in fitted:
         if fit.note:
             echo(f"{fit_name(fit)}: {fit.note}")

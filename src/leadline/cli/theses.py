@@ -26,6 +26,7 @@ def show(found: dict[str, Any]) -> None:
                 for ours, theirs in zip(found["fits"], found["published_fits"], strict=True)
             ),
         )
+        printing.fit_notes(found["fits"])
         echo(f"Both are fitted on the same cells. Published counts: {published.CREDIT}.")
     echo()
 

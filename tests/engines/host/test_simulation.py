@@ -261,6 +261,7 @@ def paying(draw):
 
 
 @pytest.mark.parametrize("draw", [random.random, np.random.normal, stats.norm.rvs, UNSEEDED.random])
+@pytest.mark.slow
 def test_a_generator_that_is_copied_with_the_code_follows_the_seed(draw):
     first, second, again = (outcomes(drifting(paying(draw)), [seed])[0] for seed in (0, 1, 0))
 

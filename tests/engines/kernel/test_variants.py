@@ -64,6 +64,7 @@ def test_a_run_with_the_same_draws_is_the_same(case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_run_that_is_interrupted_after_every_chunk_ends_the_same(case):
     setup = setup_of(case, "kernel")
 

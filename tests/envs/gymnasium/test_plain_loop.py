@@ -105,7 +105,7 @@ def test_any_way_of_giving_a_wrapped_environment_plays_as_gymnasium_does(case, m
     np.testing.assert_equal(ours, plain_loop(make(), first_seed(case), actions[0]))
 
 
-@pytest.mark.parametrize("case", range(12))
+@pytest.mark.parametrize("case", slow_except(range(12), *range(6)))
 def test_each_copy_in_a_vector_plays_as_it_would_alone(case):
     _, _, make = random_task(100 + case)
     vector = SyncVectorEnv([make] * 3, autoreset_mode=list(AutoresetMode)[case % 3])

@@ -31,6 +31,7 @@ def play(env, layout, actions, key):
 
 @pytest.mark.parametrize("stochastic", [False, True])
 @pytest.mark.parametrize("size", [1, 2, 5, 12])
+@pytest.mark.slow
 def test_trajectories_equal_bsuites(size, stochastic):
     rng, episodes = np.random.default_rng(size), 1000
     env = DeepSea(size=size, stochastic=stochastic, action_map="bsuite")

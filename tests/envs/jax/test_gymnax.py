@@ -14,6 +14,7 @@ gymnax = pytest.importorskip("gymnax")
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "Breakout-MinAtar", "FrozenLake-misc"])
+@pytest.mark.slow
 def test_steps_agree_with_gymnax_and_end_on_the_true_successor(name):
     env, (oracle, params) = GymnaxEnvironment(source=name), gymnax.make(name)
     state, _ = env.reset(None, jr.key(0))
