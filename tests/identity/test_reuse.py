@@ -2,15 +2,20 @@
 
 import importlib
 import itertools
+import json
 import sys
 import types
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
 from support import setup_for
 
 import leadline
+from leadline.store.folder import Store
+from leadline.store.schema import to_row
+from leadline.studies.revisions import Revisions
 
 GAME = """
 import importlib, importlib.util, pathlib, threading, types, gymnasium
@@ -346,3 +351,36 @@ def test_a_helper_that_changes_during_a_study_fails_the_later_runs(project):
 
     assert results.failed and "another helper" in results.errors[0]
     assert results.table()["score"].nunique() <= 1
+
+
+def placed(store, setup):
+    setup = Revisions(Store(store), fresh=False).place(setup)
+    Store(store).expect([to_row(setup.config, 0) | {"imports": json.dumps(setup.imports.marks())}])
+    return setup
+
+
+def test_the_file_that_prevents_reuse_is_named(project):
+    project.write(EDITS["data file"])
+    placed("store", setup_for("dqn", ID))
+    project.edit("pay", "1.0", "2.0")
+
+    assert placed("store", setup_for("dqn", ID)).notes[-1].endswith("pay changed since.")
+
+
+def test_a_generator_that_will_follow_the_seed_does_not_prevent_reuse(project):
+    def checksum(seed):
+        project.restart()
+        project.write(game("pay = RNG.random()", "import numpy; RNG = None"))
+        importlib.import_module("game").RNG = np.random.default_rng(seed)
+        return setup_for("dqn", ID).config.checksum
+
+    assert checksum(None) == checksum(None)
+    assert len({checksum(seed) for seed in (None, 1, 2)}) == 3
+
+
+@pytest.mark.parametrize("key", ["is_success", "other"])
+def test_a_helper_imported_in_a_step_may_report_success(project, key):
+    project.write(game("from pkg import judge; pay = 0"))
+    project.write({"pkg/__init__.py": "", "pkg/judge.py": f"INFO = {{{key!r}: True}}"})
+
+    assert setup_for("dqn", ID).config.has_success == (key == "is_success")

@@ -89,3 +89,26 @@ def test_the_flag_reaches_the_function(command, monkeypatch):
     words = [command, *["x"] * (2 if command == "run" else 1)]
 
     assert [CliRunner().invoke(app, words + flag).exit_code for flag in (["--fresh"], [])] == [7, 8]
+
+
+def test_after_fresh_on_ones_own_environment_other_agents_follow_it(tmp_path):
+    def own(agent):
+        return setup_for(agent, Hall({"size": 3, "prize": 1}))
+
+    old = ask(tmp_path, own("prior-dqn"))
+    new = ask(tmp_path, own("dqn"), fresh=True)
+    follower = ask(tmp_path, own("prior-dqn"))
+
+    assert old.config.env_checksum != follower.config.env_checksum == new.config.env_checksum
+    assert "not reused: others were trained again" in follower.notes[-1]
+    assert not ask(tmp_path, own("prior-dqn")).notes
+
+
+def test_a_study_that_spans_two_revisions_says_so(tmp_path):
+    seas = [setup_for("dqn", "deep-sea", settings={"env.size": size}) for size in (3, 4)]
+    for sea, fresh in ((seas[0], False), (seas[1], False), (seas[0], True)):
+        ask(tmp_path, sea, fresh)
+
+    study = Revisions(Store(tmp_path), fresh=False)
+
+    assert "analysed apart" in [study.place(sea) for sea in seas][-1].notes[-1]

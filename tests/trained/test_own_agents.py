@@ -12,6 +12,7 @@ from support import TINY, setup_for
 
 import leadline
 from leadline.envs.jax.deep_sea import DeepSea
+from leadline.store import files
 
 SPACES = gymnasium.spaces.Box(-5, 5, (2,)), gymnasium.spaces.Discrete(3, start=-1)
 EAGER = {"agent.learning_starts": 10, "agent.hidden_sizes": "8", "agent.posterior_period": 50}
@@ -64,8 +65,9 @@ def test_a_file_that_is_no_agent_is_refused(tmp_path):
     (tmp_path / "text.npz").write_text("hello")
     np.savez(tmp_path / "pickle.npz", facts=np.array([{}], object))
     zipfile.ZipFile(tmp_path / "empty.npz", "w").close()
+    files.write_arrays(tmp_path / "facts.npz", {}, {"agent": "dqn"})
 
-    for name in ("text", "pickle", "empty", "absent"):
+    for name in ("text", "pickle", "empty", "facts", "absent"):
         with pytest.raises(leadline.InputError, match=name):
             leadline.Explorer.load(tmp_path / f"{name}.npz")
 

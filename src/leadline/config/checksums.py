@@ -14,6 +14,11 @@ from leadline.identity.contents import Contents
 from leadline.identity.known import Known
 from leadline.records.run import Config
 
+_NAMES_FILES = (
+    "An option of the environment names a file or folder, so runs are reused only while that stays "
+    "as it is now. Have a wrapper or a function name any that is for output."
+)
+
 
 class Checksums:
     """For one study, in which each class and each file is read once."""
@@ -30,8 +35,10 @@ class Checksums:
         if not classes:
             known = getattr(built, "known", None) or Known(data)
             files = self._files(json.dumps(getattr(built, "arguments", None), default=str))
-            checksum = digest(known.checksum, *files) if files else known.checksum
-            return dataclasses.replace(known, checksum=checksum, own=known.own or bool(files))
+            if not files:
+                return known
+            checksum, notes = digest(known.checksum, *files), (*known.notes, _NAMES_FILES)
+            return dataclasses.replace(known, checksum=checksum, own=True, notes=notes)
 
         inherited = (vars(base) for base in type(built).__mro__ if not _is_not_built_in(base))
         built_in = {name for base in inherited for name in base.get("__dataclass_fields__", ())}

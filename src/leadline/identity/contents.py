@@ -156,6 +156,9 @@ class Contents:
         ):
             yield value.__wrapped__  # The rest of a jitted function is caches.
             return
+        if self._pickler.reseeds and seeded_by_the_system(value):
+            yield type(value.bit_generator).__name__
+            return
         try:
             reduced = self._pickler.reduced(value)
         except Exception:  # A `__reduce__` is anyone's code.

@@ -61,6 +61,7 @@ class _Call:
 
 class Pickler(cloudpickle.Pickler):
     never_imported: tuple[type, ...] = ()  # A new one of these would not do for the one given.
+    reseeds = False  # Whether generators that the user never seeded will follow the run's seed.
 
     def __init__(self, scope: str | None = None, importing: bool = False) -> None:
         self._file = io.BytesIO()

@@ -9,7 +9,6 @@ import collections
 import dataclasses
 import functools
 import json
-import re
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 from leadline.engines.job import Setup
 from leadline.identity import imports
 from leadline.identity.imports import Imports
+from leadline.records.revision import split_revision, with_revision
 from leadline.records.run import Config
 from leadline.store.folder import Store
 
@@ -41,6 +41,7 @@ class Revisions:
         self._suspect: set[str] = set()
         self._caveats: dict[tuple[str, str], str] = {}
         self._first_new: dict[Family, int] = {}
+        self._placed: dict[tuple[Family, str], set[int]] = collections.defaultdict(set)
         self._scopes: dict[str, str] = {}
         self._gymnax: dict[tuple[str, str], str] = {}
         self._matches = functools.cache(lambda *mark: Imports(self._loaded).still_match(*mark))
@@ -57,7 +58,7 @@ class Revisions:
             options = json.loads(row["settings"])["env.options"]
             self._gymnax[row["env"], options] = row["env_checksum"]
         side = _side(row["own"])
-        checksum, number = _split(row[f"{side}_checksum"])
+        checksum, number = split_revision(row[f"{side}_checksum"])
         revision = self._families[row[side], checksum].setdefault(number, _Revision())
         revision.pairs.add((row["agent"], row["env"]))
         revision.held |= json.loads(row["held"] or "{}")
@@ -69,10 +70,12 @@ class Revisions:
         family = getattr(config, side), getattr(config, f"{side}_checksum")
         revisions = self._families[family]
         first_new = self._first_new.setdefault(family, max(revisions, default=-1) + 1)
-        nearby = _split(getattr(near.config, f"{side}_checksum"))[1] if near else None
+        nearby = split_revision(getattr(near.config, f"{side}_checksum"))[1] if near else None
         at = functools.cache(lambda number: _numbered(config, side, number))
 
         def closeness(number: int) -> tuple[Any, ...]:
+            if config.own and not config.held:  # Whatever called for `fresh` may affect it too.
+                return number == nearby, number
             revision = revisions[number]
             alike = set(_uncelled(revision.held)) & set(_uncelled(config.held))
             related = (config.agent, config.env) in revision.pairs
@@ -88,6 +91,15 @@ class Revisions:
         number = max(possible, key=closeness) if len(possible) > 1 else possible[0]
         number += at(number).id in self._suspect
         notes = [*setup.notes, *self._notes(config, revisions, number)]
+        earlier = [revisions[n] for n in sorted(revisions) if at(n).id in self._stored]
+        if earlier and not self.fresh and at(number).id not in self._stored:
+            notes.append(self._why_not_reused(earlier[-1], config))
+        self._placed[family, config.env].add(number)
+        if len(self._placed[family, config.env]) > 1 and not config.own:
+            notes.append(
+                f"Only some runs of {config.agent} on {config.env} were trained again with "
+                "--fresh, and those are analysed apart. To have them together, repeat this with it."
+            )
         caveat = self._caveats.get((config.agent, config.env))
         if caveat and at(number).id not in self._stored:
             notes.append(
@@ -105,9 +117,19 @@ class Revisions:
     def _fits(self, revision: _Revision, config: Config) -> bool:
         if any(revision.held.get(name, value) != value for name, value in config.held.items()):
             return False
-        # Another agent's helper need not be at hand.
-        now = ((agent, self._matches(name, mark)) for agent, name, mark in revision.imports)
-        return all(same or (same is None and agent != config.agent) for agent, same in now)
+        return not any(self._changed(revision, config))
+
+    def _changed(self, revision: _Revision, config: Config) -> Iterator[str]:
+        for agent, name, mark in revision.imports:
+            same = self._matches(name, mark)
+            # Another agent's helper need not be at hand.
+            if not same and (same is not None or agent == config.agent):
+                yield name
+
+    def _why_not_reused(self, revision: _Revision, config: Config) -> str:
+        names = ", ".join(sorted(set(self._changed(revision, config))))
+        cause = f"{names} changed" if names else "others were trained again"
+        return f"Stored runs of {config.agent} on {config.env} are not reused: {cause} since."
 
     def _notes(self, config: Config, revisions: dict[int, _Revision], own: int) -> Iterator[str]:
         """Says where instances that are labelled with a hardness differ."""
@@ -144,12 +166,7 @@ def _uncelled(held: Any) -> Iterator[tuple[str, str]]:
     return ((name.rpartition("@")[0], checksum) for name, checksum in held.items())
 
 
-def _split(checksum: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(.*?)-?r(\d+)", checksum)
-    return (found[1], int(found[2])) if found else (checksum, 0)
-
-
 def _numbered(config: Config, side: str, number: int) -> Config:
-    names = ("checksum", f"{side}_checksum") if number else ()
-    changes: Any = {name: f"{getattr(config, name)}-r{number}".lstrip("-") for name in names}
+    names = ("checksum", f"{side}_checksum")
+    changes: Any = {name: with_revision(getattr(config, name), number) for name in names}
     return dataclasses.replace(config, **changes) if number else config

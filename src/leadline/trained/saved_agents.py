@@ -72,14 +72,18 @@ def read(
         raise InputError(f"Cannot read the agent {path}: {error.strerror}.") from None
     if "agent" not in facts:
         raise InputError(f"{path} is not a saved agent. Those are in a store's folder `agents`.")
-    origin, settings = Origin(**facts["origin"]), {**facts["settings"], **(overrides or {})}
+    try:
+        origin, settings = Origin(**facts["origin"]), {**facts["settings"], **(overrides or {})}
+        space = dict(facts["observations"])
+        observations = {"Dense": Dense, "OneHot": OneHot}[space.pop("kind")](**space)
+        task = Task(observations, facts["actions"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: its facts are not an agent's ({error}).") from None
     named = [facts["agent"]] if cls is None else []
     if "network" not in (overrides or {}) and isinstance(settings.get("network"), str):
         named.append(settings["network"])
     classes = (name for name in named if not registry.is_built_in(name))
     _announce(path, [*classes, *env_code(origin)], trust_code)
-    space = dict(facts["observations"])
-    task = Task({"Dense": Dense, "OneHot": OneHot}[space.pop("kind")](**space), facts["actions"])
     try:
         found = registry.find_class(cls or facts["agent"], "agent", Agent, registry.AGENTS)
     except InputError as error:

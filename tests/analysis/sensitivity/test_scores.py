@@ -12,6 +12,7 @@ from scipy import stats
 import leadline
 from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.errors import InputError
+from leadline.reports.summaries.summary import Summary
 
 PPO = Path(__file__).parents[4] / "shared" / "data" / "ppo-sensitivity.csv"
 
@@ -134,3 +135,18 @@ def test_the_failures_left_over_by_stopping_at_discovery_are_not_scored():
     runs.loc[runs["discovered"], ["status", "score"]] = "stopped", np.nan
     with pytest.raises(InputError, match="whole budget"):
         sensitivity_of_runs(runs)
+
+
+def test_a_task_that_was_trained_again_counts_once():
+    first = [row | {"env_checksum": "ab"} for row in tuning_rows()]
+    again = [row | {"env_checksum": "ab-r1"} for row in first if row["env"] == first[0]["env"]]
+    old = [row | {"env_checksum": "ab", "score": -row["score"]} for row in again]
+    rest = [row for row in first if row["env"] != first[0]["env"]]
+
+    wanted, found = (sensitivity_of_runs(table(rows)) for rows in (first, old + again + rest))
+
+    for expected, result in zip(wanted, found, strict=True):
+        assert result.sensitivity == pytest.approx(expected.sensitivity)
+        assert result.environments == 3 and "later revision" in result.warning
+    summary = Summary(table(old + again + rest), lambda _: {})
+    assert (summary.ranking.tasks, summary.superseded_tasks) == (3, 2)  # Two sizes of DeepSea.

@@ -15,7 +15,6 @@ import pandas as pd
 from leadline.records.outcome import Status
 
 COUNTS = ["discoveries", "runs", "diverged", "missing", "undefined"]
-COMPLETE = "Repeat the command that made the runs to complete them."
 
 
 def too_many_diverged(diverged: Any, runs: Any) -> Any:
@@ -75,7 +74,7 @@ class Accounted:
             f"Counted as failures: {counted(self.diverged, 'run')} diverged before "
             "discovering.": self.diverged,
             f"Left out whole: {counted(self.unfinished_cells, 'unfinished cell')}, with "
-            f"{counted(self.missing, 'run')} missing. {COMPLETE}": self.missing,
+            f"{counted(self.missing, 'run')} missing. {how_to_complete(self.caveat)}": self.missing,
             f"Left out: the cells of {counted(self.undefined, 'run')} whose success is undefined, "
             "since the environment signals none.": self.undefined,
             caveat_remark(self.caveat): self.caveat,
@@ -86,6 +85,15 @@ class Accounted:
 def caveats(texts: Any) -> str:
     """The distinct caveats of some runs, as one text."""
     return " ".join(text.rstrip(".") + "." for text in sorted(set(texts) - {""}))
+
+
+def how_to_complete(caveat: str) -> str:
+    usual = "Repeat the command that made the runs to complete them."
+    earlier = (
+        " Those of an earlier release are trained anew instead, and stay missing until you delete "
+        "the store's folder `pending`."
+    )
+    return usual + earlier * bool(caveat)
 
 
 def caveat_remark(caveat: str) -> str:

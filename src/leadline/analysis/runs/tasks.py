@@ -17,6 +17,7 @@ from leadline.analysis.runs.groups import (
 )
 from leadline.analysis.runs.table import RELEASE, standardised
 from leadline.records.outcome import Status
+from leadline.records.revision import split_revision
 
 BUDGET = ["episodes", "steps"]
 _ORIGIN = ["data", RELEASE, "env_checksum"]
@@ -83,6 +84,22 @@ def scored(runs: pd.DataFrame) -> pd.DataFrame:
     totals = flags.assign(runs=1).groupby(group_ids(runs, CONFIGURATION)).transform("sum")
     sound = (totals["missing"] == 0) & ~too_many_diverged(totals["diverged"], totals["runs"])
     return runs[sound & (runs["status"] == Status.FINISHED)]
+
+
+def superseded(runs: pd.DataFrame) -> pd.Series:
+    """Whether each run's agent also ran a later revision of its task, which then stands for it.
+
+    Labelled Gymnasium instances are exempt, since their revisions may be different tasks.
+    """
+    codes, checksums = pd.factorize(runs["env_checksum"].fillna(""))
+    parts = pd.DataFrame(map(split_revision, checksums), columns=["base", "number"]).iloc[codes]
+    number = pd.Series(parts["number"].to_numpy(), runs.index)
+    if not number.any():
+        return number > 0
+    unrevised = runs.assign(env_checksum=parts["base"].to_numpy())
+    tasks = group_ids(unrevised, ["agent", "env", *_task_columns(runs)])
+    labelled = runs["env"].str.startswith("gymnasium:") & (runs["hardness_setting"] != "")
+    return (number < number.groupby(tasks).transform("max")) & ~labelled
 
 
 def named(name: str, label: str) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.runs.counting import (
-    COMPLETE,
     caveat_remark,
     caveats,
     counted,
+    how_to_complete,
     too_many_diverged,
 )
 from leadline.analysis.runs.groups import difference_labels, group_ids, numbers, row_groups
@@ -18,6 +18,7 @@ from leadline.analysis.runs.tasks import (
     hyperparameters_of,
     named,
     score_runs,
+    superseded,
     varied_within_tasks,
     with_tasks,
 )
@@ -72,6 +73,8 @@ def sensitivity_of_runs(
     else that varies within a task splits the agent into separately named algorithms.
     """
     runs = score_runs(with_tasks(runs))
+    old = superseded(runs)
+    left_out, runs = runs.loc[old, "agent"].value_counts(), runs[~old]
     if score not in runs:
         raise unknown("column", score, runs.columns)
     known = [name for name in runs.columns if name.startswith("agent.")]
@@ -105,7 +108,13 @@ def sensitivity_of_runs(
         score=scores,
         missing=runs["status"] == Status.MISSING,
     )
-    return score_sensitivity(rows, runs, tuned)
+    agents = dict(zip(algorithms, runs["agent"], strict=True))
+    results = score_sensitivity(rows, runs, tuned)
+    for index, result in enumerate(results):
+        if count := left_out.get(agents[result.algorithm], 0):
+            remark = f"Left out: {counted(count, 'run')} on tasks that have a later revision."
+            results[index] = replace(result, warning=f"{result.warning} {remark}".strip())
+    return results
 
 
 def score_sensitivity(
@@ -232,7 +241,7 @@ def _warning(result: Sensitivity, environments: int) -> str:
     if result.missing:
         warnings.append(
             f"Left out whole: {counted(result.unfinished_settings, 'unfinished setting')}, with "
-            f"{counted(result.missing, 'run')} missing. {COMPLETE}"
+            f"{counted(result.missing, 'run')} missing. {how_to_complete(result.caveat)}"
         )
     if result.caveat:
         warnings.append(caveat_remark(result.caveat))

@@ -40,6 +40,7 @@ class _Met:
 
 class Pickler(shipping.Pickler):
     never_imported = (gymnasium.Env, gymnasium.vector.VectorEnv)
+    reseeds = True
     _generators: tuple[Any, ...] = ()
     _refused: Any = object()
 

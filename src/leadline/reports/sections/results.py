@@ -34,6 +34,9 @@ def scores_section(summary: Summary, colours: Colours) -> Section:
     selection = SELECTION if summary.contenders["tuned"].any() else ""
     findings = [] if summary.about_scaling else _task_findings(scores, "score", _score)
     findings += _lost_findings(summary)
+    if summary.superseded_tasks:
+        count = counted(summary.superseded_tasks, "task")
+        findings.append(f"Comparisons across tasks leave out {count} with a later revision.")
     plots = []
     tables = [
         Table(

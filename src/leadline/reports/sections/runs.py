@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from leadline.analysis.runs.counting import COMPLETE, caveat_remark, caveats, counted
+from leadline.analysis.runs.counting import caveat_remark, caveats, counted, how_to_complete
 from leadline.analysis.runs.groups import identity_columns, in_order, value_texts
 from leadline.analysis.runs.tasks import CONFIGURATION
 from leadline.records.outcome import Status
@@ -28,9 +28,10 @@ def runs_section(summary: Summary, colours: Colours) -> Section:
             "failure in a discovery rate unless it discovered first."
         )
     if statuses["missing"]:
+        advice = how_to_complete(caveats(runs.loc[runs["status"] == Status.MISSING, "caveat"]))
         findings.append(
             f"{counted(statuses['missing'], 'run')} never finished. Every cell or configuration "
-            f"with a missing run is left out whole. {COMPLETE}"
+            f"with a missing run is left out whole. {advice}"
         )
     if len(silent := summary.labelled.loc[summary.labelled["undefined"], "env"].unique()):
         findings.append(f"Success is undefined in {', '.join(silent)}, which signals none.")

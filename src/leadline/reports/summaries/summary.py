@@ -5,7 +5,7 @@ import pandas as pd
 from leadline.analysis.runs.configurations import discovery_table, lost_scores, score_table
 from leadline.analysis.runs.ranking import rank_contenders
 from leadline.analysis.runs.table import standardised
-from leadline.analysis.runs.tasks import CONFIGURATION, scored, with_tasks
+from leadline.analysis.runs.tasks import CONFIGURATION, scored, superseded, with_tasks
 from leadline.analysis.sensitivity.effects import setting_effects
 from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.analysis.stats.bands import CurveSource
@@ -47,7 +47,9 @@ class Summary:
         chosen = contenders(finished[CONFIGURATION].drop_duplicates().merge(scores, how="left"))
         competing = runs_of(chosen, finished)
         self.contenders = chosen.dropna(subset="score")
-        self.ranking = rank_contenders(competing.dropna(subset="score"))
+        old = superseded(competing).groupby(competing["task"]).transform("all").astype(bool)
+        self.superseded_tasks = competing.loc[old, "task"].nunique()
+        self.ranking = rank_contenders(competing[~old].dropna(subset="score"))
 
         # The rest is limited to `MOST_TASKS` tasks.
         shown = _tasks_to_show(finished)
