@@ -1,6 +1,7 @@
 """Where an environment signals no success, discovery is undefined and not zero."""
 
 import json
+from pathlib import Path
 
 import gymnasium
 import pandas as pd
@@ -67,3 +68,5 @@ def test_every_output_shows_it_as_undefined(tmp_path):
     assert "success undefined" in text and "discovered" not in text
     assert json.loads(as_json)["success_defined"] is False
     assert leadline.load(tmp_path)["discovered"].isna().all()
+    page = Path(leadline.report(tmp_path)).read_text(encoding="utf-8")
+    assert "Success is undefined" in page and "Goals" not in page

@@ -23,6 +23,8 @@ MEASURES = [
 def score_table(runs: pd.DataFrame) -> pd.DataFrame:
     """Each configuration's mean score with its interval over seeds, and its mean `MEASURES`."""
     runs = scored(runs).dropna(subset="score")
+    if "goals" in runs:
+        runs = runs.assign(goals=runs["goals"].mask(runs["undefined"]))
     scores = grouped_means(runs, CONFIGURATION, "score")
     measures = [name for name in MEASURES if name in runs and runs[name].notna().any()]
     means = runs.groupby(CONFIGURATION, sort=False)[measures].mean().reset_index(drop=True)

@@ -45,7 +45,8 @@ def summarise_curves(
     maps = []
     for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
         loaded = list(curves(own["run_id"].head(MOST_SEEDS).tolist()).values())
-        names = dict.fromkeys(name for run in loaded for name in run if name != "coverage")
+        undrawn = ("coverage", "goal") if own["undefined"].all() else ("coverage",)
+        names = dict.fromkeys(name for run in loaded for name in run if name not in undrawn)
         for name in names:
             band = curve_band([_series(run, name) for run in loaded if _over_time(run, name)])
             if band:
