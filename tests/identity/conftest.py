@@ -38,3 +38,20 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield (project := Project(tmp_path))
     project.restart()
+
+
+WAGE = """
+import toys, types
+from leadline import Step
+C = types.SimpleNamespace(pay=1.0)
+class Wage(toys.Pension):
+    def step(self, layout, state, action, key):
+        import helper
+        return state, Step(0, C.pay * helper.PAY, terminated=True)
+"""
+
+
+@pytest.fixture
+def wage(project):
+    """`wage:Wage` pays a global of its own times one of a helper that it imports in its step."""
+    project.write({"wage.py": WAGE, "helper.py": "PAY = 1"})

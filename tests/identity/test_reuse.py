@@ -89,20 +89,8 @@ def test_an_edited_reward_makes_a_new_run_and_task(project, files):
     assert leadline.load("leadline-results")["env_checksum"].nunique() == 2
 
 
-WAGE = """
-import toys, types
-from leadline import Step
-C = types.SimpleNamespace(pay=1.0)
-class Wage(toys.Pension):
-    def step(self, layout, state, action, key):
-        import helper
-        return state, Step(0, C.pay * helper.PAY, terminated=True)
-"""
-
-
 @pytest.mark.slow
-def test_a_worker_keeps_nothing_that_it_compiled_for_older_code(project):
-    project.write({"wage.py": WAGE, "helper.py": "PAY = 1"})
+def test_a_worker_keeps_nothing_that_it_compiled_for_older_code(project, wage):
     scores = [reused_and_score("wage:Wage", seeds=n) for n in (1, 2)]
     importlib.import_module("wage").C.pay = 2.0
     scores.append(reused_and_score("wage:Wage"))

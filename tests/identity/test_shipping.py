@@ -25,20 +25,8 @@ def test_a_workers_copy_of_the_data_is_freed_with_its_job():
     assert table() is None
 
 
-WAGE = """
-import toys, types
-from leadline import Step
-C = types.SimpleNamespace(pay=1.0)
-class Wage(toys.Pension):
-    def step(self, layout, state, action, key):
-        import helper
-        return state, Step(0, C.pay * helper.PAY, terminated=True)
-"""
-
-
 @pytest.mark.slow
-def test_a_run_in_this_process_as_on_a_gpu_is_compiled_for_the_present_globals(project):
-    project.write({"wage.py": WAGE, "helper.py": "PAY = 1"})
+def test_a_run_in_this_process_as_on_a_gpu_is_compiled_for_the_present_globals(project, wage):
     done = []
     for pay in (1.0, 2.0):
         importlib.import_module("wage").C.pay = pay
