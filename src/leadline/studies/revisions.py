@@ -9,7 +9,7 @@ import collections
 import dataclasses
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from typing import Any
 
@@ -90,21 +90,9 @@ class Revisions:
         possible = possible or [max(revisions, default=-1) + 1]
         number = max(possible, key=closeness) if len(possible) > 1 else possible[0]
         number += at(number).id in self._suspect
-        notes = [*setup.notes, *self._notes(config, revisions, number)]
-        earlier = [revisions[n] for n in sorted(revisions) if at(n).id in self._stored]
-        if earlier and not self.fresh and at(number).id not in self._stored:
-            notes.append(self._why_not_reused(earlier[-1], config))
         self._placed[family, config.env].add(number)
-        if len(self._placed[family, config.env]) > 1 and not config.own:
-            notes.append(
-                f"Only some runs of {config.agent} on {config.env} were trained again with "
-                "--fresh, and those are analysed apart. To have them together, repeat this with it."
-            )
-        caveat = self._caveats.get((config.agent, config.env))
-        if caveat and at(number).id not in self._stored:
-            notes.append(
-                f"Some stored runs of {config.agent} on {config.env} are not reused. {caveat}"
-            )
+        notes = [*setup.notes, *self._hardness_notes(config, revisions, number)]
+        notes += self._reuse_notes(at, family, number)
         chosen = revisions.setdefault(number, _Revision())
         chosen.held |= config.held
         chosen.pairs.add((config.agent, config.env))
@@ -126,12 +114,26 @@ class Revisions:
             if not same and (same is not None or agent == config.agent):
                 yield name
 
-    def _why_not_reused(self, revision: _Revision, config: Config) -> str:
-        names = ", ".join(sorted(set(self._changed(revision, config))))
-        cause = f"{names} changed" if names else "others were trained again"
-        return f"Stored runs of {config.agent} on {config.env} are not reused: {cause} since."
+    def _reuse_notes(self, at: Callable[[int], Config], family: Family, own: int) -> Iterator[str]:
+        """`at` gives the configuration as it is in each revision."""
+        config, revisions = at(own), self._families[family]
+        runs, is_new = f"runs of {config.agent} on {config.env}", config.id not in self._stored
+        stored = [number for number in revisions if at(number).id in self._stored]
+        if is_new and stored and not self.fresh:
+            names = ", ".join(sorted(set(self._changed(revisions[max(stored)], config))))
+            cause = f"{names} changed" if names else "others were trained again"
+            yield f"Stored {runs} are not reused: {cause} since."
+        if len(self._placed[family, config.env]) > 1 and not config.own:
+            yield (
+                f"Only some {runs} were trained again with --fresh, and those are analysed apart. "
+                "To have them together, repeat this with it."
+            )
+        if is_new and (caveat := self._caveats.get((config.agent, config.env))):
+            yield f"Some stored {runs} are not reused. {caveat}"
 
-    def _notes(self, config: Config, revisions: dict[int, _Revision], own: int) -> Iterator[str]:
+    def _hardness_notes(
+        self, config: Config, revisions: dict[int, _Revision], own: int
+    ) -> Iterator[str]:
         """Says where instances that are labelled with a hardness differ."""
         if "env.hardness" not in config.settings or not config.env.startswith("gymnasium:"):
             return
