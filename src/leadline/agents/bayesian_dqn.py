@@ -14,7 +14,7 @@ from leadline.parts.learner import LearnerState
 from leadline.parts.networks import Torso, feature_count, features
 from leadline.parts.posterior import Evidence, Gaussian, LinearGaussian
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.td import Batch, decision_stats, greedy_value, value_of
+from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
 
 Weights = Float[Array, "action feature"]
 
@@ -80,13 +80,14 @@ class BayesianDQN(ReplayAgent):
         first: Array,
         clock: Clock,
         key: PRNGKeyArray,
+        allowed: Allowed = None,
     ) -> tuple[Weights, Int[Array, ""], Stats]:
         due = clock.begins(self.sample_period)
         weights = when(due, lambda _: self.init_actor(learner, key), actor)
 
         phi = features(learner.online, self.task.observations, obs)
-        action = jnp.argmax(weights @ phi)
-        stats = decision_stats(action, learner.posterior.mean @ phi, weights @ phi)
+        action = jnp.argmax(restricted(weights @ phi, allowed))
+        stats = decision_stats(action, learner.posterior.mean @ phi, weights @ phi, allowed)
         chosen = jax.tree.map(lambda per_action: per_action[action], learner.posterior)
         return weights, action, {**stats, "uncertainty": chosen.variance(phi)}
 
@@ -95,10 +96,14 @@ class BayesianDQN(ReplayAgent):
         variance = jax.vmap(lambda posterior: posterior.variance(phi))(learner.posterior)
         return learner.posterior.mean @ phi, jnp.sqrt(variance)
 
-    def next_value(self, learner: LearnerState, actors: Array, next_obs: Array) -> Array:
+    def next_value(
+        self, learner: LearnerState, actors: Array, next_obs: Array, allowed: Allowed = None
+    ) -> Array:
         """The first actor's sampled weights choose the next action; the target's mean values it."""
         selector = self._q(learner.online, actors[0], next_obs)
-        return greedy_value(self._q(learner.target.torso, learner.target.mean, next_obs), selector)
+        return greedy_value(
+            self._q(learner.target.torso, learner.target.mean, next_obs), selector, allowed
+        )
 
     def loss(
         self, online: Torso, learner: LearnerState, batch: Batch, targets: Array

@@ -10,7 +10,7 @@ from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.parts.learner import LearnerState
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.td import decision_stats, greedy_value
+from leadline.parts.td import Allowed, decision_stats, greedy_value, random_action, restricted
 
 
 class DQN(ReplayAgent):
@@ -36,16 +36,19 @@ class DQN(ReplayAgent):
         first: Array,
         clock: Clock,
         key: PRNGKeyArray,
+        allowed: Allowed = None,
     ) -> tuple[None, Int[Array, ""], Stats]:
         explore, pick = jr.uniform(key, (2,))
         at_random = explore < self.epsilon(clock.progress)
         values = learner.online(self.task.observations, obs)
-        action = jnp.where(at_random, (pick * len(values)).astype(jnp.int32), jnp.argmax(values))
-        return None, action, {**decision_stats(action, values, values), "random_action": at_random}
+        greedy = jnp.argmax(restricted(values, allowed))
+        action = jnp.where(at_random, random_action(pick, len(values), allowed), greedy)
+        stats = decision_stats(action, values, values, allowed)
+        return None, action, {**stats, "random_action": at_random}
 
     def next_value(
-        self, learner: LearnerState, actors: None, next_obs: Array
+        self, learner: LearnerState, actors: None, next_obs: Array, allowed: Allowed = None
     ) -> Float[Array, " sample"]:
         observations = self.task.observations
         selector = learner.online.on_batch(observations, next_obs) if self.double_q else None
-        return greedy_value(learner.target.on_batch(observations, next_obs), selector)
+        return greedy_value(learner.target.on_batch(observations, next_obs), selector, allowed)

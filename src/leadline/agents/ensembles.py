@@ -21,7 +21,7 @@ from leadline.parts.learner import LearnerState
 from leadline.parts.networks import MLP
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.td import Batch, decision_stats, greedy_value, value_of
+from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
 
 Members = Int[Array, " member"]
 
@@ -125,6 +125,7 @@ class BootstrappedDQN(ReplayAgent):
         first: Array,
         clock: Clock,
         key: PRNGKeyArray,
+        allowed: Allowed = None,
     ) -> tuple[Int[Array, ""] | Frozen, Int[Array, ""], Stats]:
         # Switching members mid-episode would reduce this to dithering.
         switch, drawn = first & (clock.before >= 0), self.init_actor(learner, key)
@@ -136,8 +137,8 @@ class BootstrappedDQN(ReplayAgent):
                 followed += learner.prior.all_values(observations, obs)[member]
         else:
             member, followed = actor, values[actor]
-        action = jnp.argmax(followed)
-        stats = decision_stats(action, values.mean(axis=0), values[member])
+        action = jnp.argmax(restricted(followed, allowed))
+        stats = decision_stats(action, values.mean(axis=0), values[member], allowed)
         return actor, action, {**stats, "uncertainty": value_of(values.var(axis=0), action)}
 
     def record(
@@ -155,10 +156,12 @@ class BootstrappedDQN(ReplayAgent):
         noise = transitions.extras.noise
         return transitions.reward if noise is None else transitions.reward + _own(noise)
 
-    def next_value(self, learner: LearnerState, actors: Array, next_obs: Array) -> Array:
+    def next_value(
+        self, learner: LearnerState, actors: Array, next_obs: Array, allowed: Allowed = None
+    ) -> Array:
         observations, online = self.task.observations, with_prior(learner.online, learner.prior)
         selector = online.values(observations, next_obs) if self.double_q else None
-        return greedy_value(learner.target.values(observations, next_obs), selector)
+        return greedy_value(learner.target.values(observations, next_obs), selector, allowed)
 
     def loss(
         self, online: Ensemble, learner: LearnerState, batch: Batch, targets: Array

@@ -19,7 +19,7 @@ from leadline.parts.networks import QNetwork, WeightInit, features
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.sparse_layer import SparseLayer, first_copies
-from leadline.parts.td import Batch, decision_stats, value_of
+from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
 
 ADAM_EPSILON = 1.5e-4
 _ROW_STD = 0.02
@@ -100,12 +100,13 @@ class HyperAgent(ReplayAgent):
         first: Array,
         clock: Clock,
         key: PRNGKeyArray,
+        allowed: Allowed = None,
     ) -> tuple[Indices, Int[Array, ""], Stats]:
         indices = jnp.where(first, self.init_actor(learner, key), actor)
         terms = self._terms(learner, obs)
         followed = optimistic_values(terms, indices)
-        action = jnp.argmax(followed)
-        stats = decision_stats(action, terms[:, 0], followed)
+        action = jnp.argmax(restricted(followed, allowed))
+        stats = decision_stats(action, terms[:, 0], followed, allowed)
         variance = jnp.sum(terms[:, 1:] ** 2, axis=1)
         return indices, action, {**stats, "uncertainty": value_of(variance, action)}
 
@@ -130,13 +131,15 @@ class HyperAgent(ReplayAgent):
         batch_key, index_key = jr.split(key)
         return super().update(learner, self.init_actor(learner, index_key), batch_key)
 
-    def next_value(self, learner: LearnerState, actors: Indices, next_obs: Array) -> Array:
+    def next_value(
+        self, learner: LearnerState, actors: Indices, next_obs: Array, allowed: Allowed = None
+    ) -> Array:
         target, seen = learner.target, next_obs
         if learner.rows is not None:
             target = _with_first_weights(target, learner.rows.target(next_obs))
             seen = jnp.arange(len(next_obs))
         terms = self._outputs(target, seen) + self._prior(learner, next_obs)
-        return jax.vmap(optimistic_values, (0, None))(terms, actors).max(axis=1)
+        return greedy_value(jax.vmap(optimistic_values, (0, None))(terms, actors), None, allowed)
 
     def loss(
         self, online: QNetwork, learner: LearnerState, batch: Batch, targets: Array

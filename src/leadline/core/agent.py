@@ -1,6 +1,8 @@
 """What an agent offers: settings, and pure functions over state that the caller holds."""
 
 import abc
+import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -32,6 +34,15 @@ class Clock(NamedTuple):
     def begins(self, period: int) -> Bool[Array, ""]:
         """Whether a period of so many steps begins in this round. The first begins at step 0."""
         return (self.after - 1) // period > (self.before - 1) // period
+
+
+def reads_masks(method: Callable[..., Any]) -> bool:
+    return "allowed" in inspect.signature(method).parameters
+
+
+def mask_for(method: Callable[..., Any], allowed: Array | None) -> dict[str, Array]:
+    """The keyword that gives a method the action mask, if there is one and the method takes it."""
+    return {"allowed": allowed} if allowed is not None and reads_masks(method) else {}
 
 
 class Agent(eqx.Module):
@@ -77,7 +88,8 @@ class Agent(eqx.Module):
     ) -> tuple[Any, Int[Array, ""], Stats]:
         """Returns one actor's hypothesis, its action, and diagnostics to average over steps.
 
-        `first` says whether `obs` begins an episode.
+        `first` says whether `obs` begins an episode. Add a last argument `allowed=None` to be given
+        the action mask, when the task has one.
         """
 
     @abc.abstractmethod

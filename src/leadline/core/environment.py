@@ -19,6 +19,7 @@ class Step(NamedTuple):
     """What one action led to. `obs` is the true successor, even when the episode is over.
 
     `success` marks a discovery. `metrics` are averaged into curves; agents see neither.
+    `action_mask` is true for each action that is allowed at `obs`.
     """
 
     obs: ArrayLike
@@ -27,6 +28,7 @@ class Step(NamedTuple):
     truncated: ArrayLike = False
     success: ArrayLike = False
     metrics: Mapping[str, ArrayLike] = {}
+    action_mask: ArrayLike | None = None
 
 
 class Chance(NamedTuple):
@@ -159,6 +161,10 @@ class Simulator(abc.ABC):
     @abc.abstractmethod
     def step(self, actions: np.ndarray) -> Advance:
         """Takes one action per actor, and begins new episodes where the old ones end."""
+
+    def allowed(self) -> np.ndarray | None:
+        """If the task is masked, the actions that each actor may take next: [actor, action]."""
+        return None
 
     @abc.abstractmethod
     def drain(self) -> dict[str, tuple[float, int]]:

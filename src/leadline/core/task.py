@@ -42,6 +42,31 @@ class OneHot(eqx.Module):
         return jax.nn.one_hot(obs, self.size)
 
 
+class Codes(eqx.Module):
+    """An observation is a vector of categories, of which the i-th runs from 0 up to `sizes[i]`.
+
+    Its features are their one-hot vectors, end to end.
+    """
+
+    sizes: tuple[int, ...] = eqx.field(static=True, converter=tuple)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(self.sizes),)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Where each one-hot vector begins."""
+        return np.cumsum((0, *self.sizes[:-1]), dtype=np.int32)
+
+    def blank(self) -> Array:
+        return jnp.zeros(len(self.sizes), jnp.uint8 if max(self.sizes) <= 256 else jnp.int32)
+
+    def features(self, obs: Array) -> Float[Array, " feature"]:
+        owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        return (obs[owner] == np.arange(len(owner)) - self.offsets[owner]).astype(float)
+
+
 class Rows(eqx.Module):
     """An observation is the index of a row of features, so that replay holds no copies."""
 
@@ -58,11 +83,12 @@ class Rows(eqx.Module):
         return _as_features(jnp.asarray(self.table)[obs])
 
 
-Observations = Dense | OneHot | Rows
+Observations = Dense | OneHot | Codes | Rows
 
 
 class Task(eqx.Module):
-    """Actions are the integers from 0 up to `actions`."""
+    """Actions are the integers from 0 up to `actions`. If `masked`, some may be forbidden."""
 
     observations: Observations
     actions: int = eqx.field(static=True)
+    masked: bool = eqx.field(static=True, default=False)

@@ -19,15 +19,17 @@ class _Tuple(NamedTuple):
 
 
 class Transition(_Tuple):
-    """A named tuple of five fields, and two more that are read only by name.
+    """A named tuple of five fields, and three more that are read only by name.
 
     `truncated` says that the episode was cut off, as by a time limit. Only `terminated` stops a
     bootstrap. `extras` is any tree that an agent stores beside the transition, or None.
+    `next_allowed` is the action mask at `next_obs`, or None if the task has no masks.
     """
 
     # Kept out of the tuple, so that agents which unpack five fields go on working.
     truncated: Any
     extras: Any
+    next_allowed: Any
 
     def __new__(
         cls,
@@ -38,10 +40,11 @@ class Transition(_Tuple):
         terminated: Any,
         truncated: Any = _UNSET,
         extras: Any = None,
+        next_allowed: Any = None,
     ) -> "Transition":
         self = tuple.__new__(cls, (obs, action, reward, next_obs, terminated))
         self.truncated = np.zeros(np.shape(terminated), bool) if truncated is _UNSET else truncated
-        self.extras = extras
+        self.extras, self.next_allowed = extras, next_allowed
         return self
 
     @property
@@ -53,7 +56,7 @@ class Transition(_Tuple):
         return Transition(**self._asdict() | vars(self) | changes)
 
 
-_FIELDS = (*_Tuple._fields, "truncated", "extras")
+_FIELDS = (*_Tuple._fields, "truncated", "extras", "next_allowed")
 _KEYS, _children = list(map(jax.tree_util.GetAttrKey, _FIELDS)), operator.attrgetter(*_FIELDS)
 jax.tree_util.register_pytree_with_keys(
     Transition,

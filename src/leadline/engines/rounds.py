@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from leadline.core.agent import Agent, Clock, Stats
+from leadline.core.agent import Agent, Clock, Stats, mask_for
 from leadline.core.keys import stream
 from leadline.core.task import Task
 from leadline.core.transition import Transition
@@ -63,14 +63,25 @@ def strongly_typed(tree: Any) -> Any:
 
 
 def select_actions(
-    agent: Agent, state: AgentState, obs: Array, first: Array, clock: Clock, key: Array
+    agent: Agent,
+    state: AgentState,
+    obs: Array,
+    first: Array,
+    clock: Clock,
+    key: Array,
+    allowed: Array | None = None,
 ) -> tuple[Any, Array, Stats]:
     """Every actor's hypothesis and action, and the diagnostics summed over actors."""
 
-    def act(actor: Any, obs: Array, first: Array, key: Array) -> tuple[Any, Array, Stats]:
-        return agent.act(state.learner, actor, obs, first, clock, key)
+    def act(
+        actor: Any, obs: Array, first: Array, key: Array, allowed: Any
+    ) -> tuple[Any, Array, Stats]:
+        return agent.act(
+            state.learner, actor, obs, first, clock, key, **mask_for(agent.act, allowed)
+        )
 
-    actors, actions, stats = jax.vmap(act)(state.actors, obs, first, jr.split(key, agent.actors))
+    keys = jr.split(key, agent.actors)
+    actors, actions, stats = jax.vmap(act)(state.actors, obs, first, keys, allowed)
     return actors, actions.astype(jnp.int32), summed(stats)
 
 

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from leadline.core.transition import Transition
+
 
 class Replay(eqx.Module):
     items: Any
@@ -30,6 +32,11 @@ class Replay(eqx.Module):
 
     def add(self, batch: Any) -> "Replay":
         """Writes a batch, no larger than the capacity, over the oldest items."""
+        if isinstance(self.items, Transition) and self.items.next_allowed is None:
+            batch = batch._replace(next_allowed=None)  # Its owner knows nothing of masks.
+        elif isinstance(self.items, Transition) and batch.next_allowed is None:
+            shape = len(batch.action), self.items.next_allowed.shape[1]
+            batch = batch._replace(next_allowed=jnp.ones(shape, bool))
         count = len(jax.tree.leaves(batch)[0])
         slots = (self.added + jnp.arange(count, dtype=jnp.int32)) % self.capacity
 

@@ -9,7 +9,7 @@ import jax.random as jr
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from leadline.core.agent import Agent, Clock, Stats
+from leadline.core.agent import Agent, Clock, Stats, mask_for
 from leadline.core.settings import setting
 from leadline.core.task import Rows
 from leadline.core.transition import Transition
@@ -28,7 +28,7 @@ from leadline.parts.networks import (
     feature_count,
 )
 from leadline.parts.replay import Replay
-from leadline.parts.td import Batch, greedy_value, n_step_batch, td_target, value_of
+from leadline.parts.td import Allowed, Batch, greedy_value, n_step_batch, td_target, value_of
 
 
 class ReplayAgent(Agent):
@@ -115,7 +115,8 @@ class ReplayAgent(Agent):
     def new_replay(self, extras: Any = None) -> Replay:
         """`extras` is an example of what `record` will store with each transition."""
         obs, no = self.task.observations.blank(), jnp.array(False)
-        blank = Transition(obs, jnp.int32(0), jnp.zeros(()), obs, no, no, extras)
+        allowed = jnp.ones(self.task.actions, bool) if self.task.masked else None
+        blank = Transition(obs, jnp.int32(0), jnp.zeros(()), obs, no, no, extras, allowed)
         return Replay.empty(blank, self.replay_capacity)
 
     def new_learner(self, online: Any, **fields: Any) -> LearnerState:
@@ -155,18 +156,25 @@ class ReplayAgent(Agent):
 
         if self.n_step == 1:
             only, _ = step(0)
-            return Batch(*only, jnp.full(slots.shape, self.discount), only.extras)
+            return Batch(
+                *only, jnp.full(slots.shape, self.discount), only.extras, only.next_allowed
+            )
         # Each round adds one transition for every actor.
         steps, written = jax.vmap(step)(self.actors * jnp.arange(self.n_step))
         return n_step_batch(steps, self.discount, written)
 
-    def next_value(self, learner: Any, actors: Any, next_obs: Array) -> Float[Array, "..."]:
+    def next_value(
+        self, learner: Any, actors: Any, next_obs: Array, allowed: Allowed = None
+    ) -> Float[Array, "..."]:
         """The value to bootstrap from, at each observation of a batch."""
-        return greedy_value(learner.target.on_batch(self.task.observations, next_obs))
+        return greedy_value(
+            learner.target.on_batch(self.task.observations, next_obs), None, allowed
+        )
 
     def targets(self, learner: Any, actors: Any, batch: Batch) -> Float[Array, "..."]:
         def bootstrapped() -> Array:
-            return td_target(batch, self.next_value(learner, actors, batch.next_obs))
+            mask = mask_for(self.next_value, batch.next_allowed)
+            return td_target(batch, self.next_value(learner, actors, batch.next_obs, **mask))
 
         if not isinstance(self.task.observations, Rows):
             return bootstrapped()

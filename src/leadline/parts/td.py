@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     """Sampled transitions, each of which spans up to n steps.
 
     `reward` is the discounted sum over those steps, and `discount` is γ to the power of their
-    number. `extras` are those of the first step.
+    number. `extras` are those of the first step, and `next_allowed` is the mask at `next_obs`.
     """
 
     obs: Array
@@ -24,6 +24,24 @@ class Batch(NamedTuple):
     terminated: Array
     discount: Array
     extras: Any
+    next_allowed: Array | None = None
+
+
+Allowed = Bool[Array, "... action"] | None
+
+
+def restricted(values: Float[Array, "... action"], allowed: Allowed) -> Float[Array, "... action"]:
+    """Minus infinity for each forbidden action. A mask that allows nothing restricts nothing."""
+    if allowed is None:
+        return values
+    return jnp.where(allowed | ~allowed.any(axis=-1, keepdims=True), values, -jnp.inf)
+
+
+def random_action(uniform: Float[Array, ""], actions: int, allowed: Allowed) -> Int[Array, ""]:
+    """Each allowed action with the same chance, given a draw from [0, 1)."""
+    if allowed is None:
+        return (uniform * actions).astype(jnp.int32)
+    return jnp.argmax(allowed.cumsum() > uniform * allowed.sum()).astype(jnp.int32)
 
 
 def value_of(values: Float[Array, "... action"], action: Int[Array, "..."]) -> Float[Array, "..."]:
@@ -33,10 +51,14 @@ def value_of(values: Float[Array, "... action"], action: Int[Array, "..."]) -> F
 
 
 def greedy_value(
-    values: Float[Array, "... action"], selector: Float[Array, "... action"] | None = None
+    values: Float[Array, "... action"],
+    selector: Float[Array, "... action"] | None = None,
+    allowed: Allowed = None,
 ) -> Float[Array, "..."]:
     """The best of `values`, or as in double Q-learning, the one that `selector` finds best."""
-    return values.max(axis=-1) if selector is None else value_of(values, selector.argmax(axis=-1))
+    if selector is None:
+        return restricted(values, allowed).max(axis=-1)
+    return value_of(values, restricted(selector, allowed).argmax(axis=-1))
 
 
 def td_target(batch: Batch, next_value: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -57,18 +79,21 @@ def n_step_batch(steps: Transition, discount: float, written: Bool[Array, "step 
     reward = jnp.where(offsets <= later, discount**offsets * steps.reward, 0).sum(axis=0)
     first, last = jax.tree.map(lambda x: x[0], steps), (later, *jnp.indices(later.shape))
     ending = steps.next_obs[last], steps.terminated[last], discount ** (later + 1)
-    return Batch(first.obs, first.action, reward, *ending, first.extras)
+    allowed = None if steps.next_allowed is None else steps.next_allowed[last]
+    return Batch(first.obs, first.action, reward, *ending, first.extras, allowed)
 
 
 def decision_stats(
     action: Int[Array, ""],
     mean: Float[Array, " action"],
     followed: Float[Array, " action"],
+    allowed: Allowed = None,
 ) -> Stats:
     """How an action, taken under the `followed` values, departs from the mean's greedy one."""
-    explored = action != jnp.argmax(mean)
+    best = restricted(mean, allowed)
+    explored = action != jnp.argmax(best)
     return {
         "exploration": explored,
         "q_chosen": value_of(mean, action),
-        "q_difference": jnp.where(explored, value_of(followed, action) - mean.max(), 0),
+        "q_difference": jnp.where(explored, value_of(followed, action) - best.max(), 0),
     }

@@ -17,7 +17,7 @@ from leadline.config.setups import build_agent, plain_settings
 from leadline.core.agent import Agent
 from leadline.core.environment import Normalisers
 from leadline.core.settings import left_unrecorded
-from leadline.core.task import Dense, OneHot, Rows, Task
+from leadline.core.task import Codes, Dense, OneHot, Rows, Task
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Run, Update
 from leadline.engines.trees import shapes_by_name
@@ -50,6 +50,7 @@ def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
         "settings": plain_settings(agent, registry.path_of),
         "observations": {"kind": type(observations).__name__, **dataclasses.asdict(observations)},
         "actions": agent.task.actions,
+        "masked": agent.task.masked,
         "origin": dataclasses.asdict(origin),
     }
     files.write_arrays(path, arrays, facts, compress=True)
@@ -75,8 +76,10 @@ def read(
     try:
         origin, settings = Origin(**facts["origin"]), {**facts["settings"], **(overrides or {})}
         space = dict(facts["observations"])
-        observations = {"Dense": Dense, "OneHot": OneHot}[space.pop("kind")](**space)
-        task = Task(observations, facts["actions"])
+        observations = {"Dense": Dense, "OneHot": OneHot, "Codes": Codes}[space.pop("kind")](
+            **space
+        )
+        task = Task(observations, facts["actions"], facts.get("masked", False))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its facts are not an agent's ({error}).") from None
     named = [facts["agent"]] if cls is None else []

@@ -105,13 +105,21 @@ class HostTrainer(Trainer):
             progress = stepper.round / rounds if rounds else episodes / (budget.episodes or 1)
             if progress >= 1:
                 break
-            actions = stepper.act(env_state["obs"], env_state["first"], progress)
+            allowed = self._running.simulator.allowed()
+            actions = stepper.act(env_state["obs"], env_state["first"], progress, allowed)
             advance = self._running.step(actions)
             self._beat()
             self._count(advance, episodes)
             step: Any = advance.step
             seen = Transition(
-                env_state["obs"], actions, step.reward, step.obs, step.terminated, step.truncated
+                env_state["obs"],
+                actions,
+                step.reward,
+                step.obs,
+                step.terminated,
+                step.truncated,
+                None,
+                step.action_mask,
             )
             if (full := self._full_round(seen, advance.real)) is not None:
                 stepper.observe(full, progress)

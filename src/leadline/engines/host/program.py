@@ -48,15 +48,19 @@ def new_queue(shape: Agent, task: Task) -> tuple[np.ndarray, np.ndarray]:
     """Room for the rounds that the learner has yet to see.
 
     Observations are [round, before or after, actor, ...]. A round's scalars are its number and
-    progress, then every actor's action, `terminated`, `truncated` and reward, all in 32 bits. An
-    extra row begins with the number of rounds.
+    progress, then every actor's action, `terminated`, `truncated` and reward, all in 32 bits, and
+    any masks for the next actions. An extra row begins with the number of rounds.
     """
     blank = jax.eval_shape(task.observations.blank)
     length = min(-(-min(shape.learning_periods) // shape.actors), 16)
     return (
         np.zeros((length, 2, shape.actors, *blank.shape), blank.dtype),
-        np.zeros((length + 1, 2 + 4 * shape.actors), np.int32),
+        np.zeros((length + 1, 2 + (4 + task.masked * task.actions) * shape.actors), np.int32),
     )
+
+
+def new_header(shape: Agent, task: Task) -> np.ndarray:
+    return np.zeros(3 + (1 + task.masked * task.actions) * shape.actors, np.int32)
 
 
 @functools.lru_cache(maxsize=64)
@@ -67,12 +71,21 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
     def agent_of(numbers: Agent) -> Agent:
         return rounds.join_settings(numbers, shape, task)
 
+    def mask_in(flags: Array) -> Array | None:
+        return flags.reshape(shape.actors, -1) > 0 if task.masked else None
+
     def learn(state: State, actors: Any, observations: Array, scalars: Array) -> State:
         clock = rounds.clock_at(scalars[0], shape.actors, scalars[1].view(jnp.float32))
-        action, terminated, truncated, reward = scalars[2:].reshape(4, -1)
+        action, terminated, truncated, reward = scalars[2 : 2 + 4 * shape.actors].reshape(4, -1)
         obs, next_obs = observations
         seen = Transition(
-            obs, action, reward.view(jnp.float32), next_obs, terminated > 0, truncated > 0
+            obs,
+            action,
+            reward.view(jnp.float32),
+            next_obs,
+            terminated > 0,
+            truncated > 0,
+            next_allowed=mask_in(scalars[2 + 4 * shape.actors :]),
         )
         agent_state, stats = rounds.observe(
             agent_of(state.numbers), AgentState(state.learner, actors), seen, clock, state.seed
@@ -100,15 +113,16 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
         return state, AgentState(state.learner, hypotheses)
 
     def act(bundle: Bundle, actors: Actors, obs: Array, header: Array) -> list[Array]:
-        """`header` is the round, the count of calls, the progress, and each actor's `first`.
+        """`header` is the round, count of calls and progress, then all `first` flags and masks.
 
         Returns the actions and diagnostics in one array, and then the actors.
         """
         state, agent_state = opened(bundle, actors)
         clock = rounds.clock_at(header[0], shape.actors, header[2].view(jnp.float32))
         key = rounds.round_key(state.seed, "act", header[1])
+        first, allowed = header[3 : 3 + shape.actors] > 0, mask_in(header[3 + shape.actors :])
         actors, actions, stats = rounds.select_actions(
-            agent_of(state.numbers), agent_state, obs, header[3:] > 0, clock, key
+            agent_of(state.numbers), agent_state, obs, first, clock, key, allowed
         )
         per_step_names[:] = stats
         output = jnp.append(actions.astype(float), jnp.array([*stats.values()]))
@@ -130,7 +144,7 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
         state, agent_state = opened(bundle, actors)
         return rounds.diagnose(agent_of(state.numbers), agent_state)
 
-    inputs = observations[0, 0], np.zeros(3 + shape.actors, np.int32)
+    inputs = observations[0, 0], new_header(shape, task)
     acting = jax.make_jaxpr(act)(bundle_shape, actors_shape, *inputs).jaxpr
     used = {id(var) for equation in acting.eqns for var in equation.invars}
     used |= {id(var) for var in acting.outvars}

@@ -30,7 +30,7 @@ class Stepper:
         self._actions = agent.task.actions
         self._program = program.compile_program(shape, agent.task, *rounds.shapes_of(self._numbers))
         self._observations, self._scalars = program.new_queue(shape, agent.task)
-        self._header = np.zeros(3 + agent.actors, np.int32)
+        self._header = program.new_header(shape, agent.task)
         self._header_layout = f"iif{agent.actors}i"
         self._scalars_layout = f"if{3 * agent.actors}i{agent.actors}f"
         self._per_step = [0.0] * len(self._program.per_step_names)
@@ -54,9 +54,13 @@ class Stepper:
         agent_state = AgentState(self._state().learner, actors)
         return flatten(agent_state) | {"counters": np.array([self.round, self._calls])}
 
-    def act(self, obs: np.ndarray, first: np.ndarray, progress: float) -> np.ndarray:
+    def act(
+        self, obs: np.ndarray, first: np.ndarray, progress: float, allowed: np.ndarray | None = None
+    ) -> np.ndarray:
         header = self.round, self._calls % 2**31, progress, *first.tolist()
         struct.pack_into(self._header_layout, self._header.data, 0, *header)
+        if allowed is not None:
+            self._header[3 + self._count :] = allowed.ravel()
         packed, *self._actors = self._program.act(obs, self._header, *self._read, *self._actors)
         output = np.asarray(packed).tolist()
         self._per_step = list(map(operator.add, self._per_step, output[self._count :]))
@@ -78,6 +82,8 @@ class Stepper:
         struct.pack_into(
             self._scalars_layout, self._scalars[slot].data, 0, self.round, progress, *scalars
         )
+        if seen.next_allowed is not None:
+            self._scalars[slot, 2 + 4 * self._count :] = seen.next_allowed.ravel()
         self._queued += 1
         self.round += 1
         due = any(self.round * self._count % period < self._count for period in self._periods)
