@@ -109,8 +109,8 @@ def test_actions_may_start_anywhere():
 def test_unusable_spaces_are_refused_by_name():
     with pytest.raises(InputError, match=r"Box.*continuous"):
         Codec.from_spaces(Discrete(2), Box(-1, 1, (1,)))
-    with pytest.raises(InputError, match="MultiDiscrete"):
-        Codec.from_spaces(Discrete(2), MultiDiscrete([2, 2]))
+    with pytest.raises(InputError, match=r"MultiBinary.*not one choice"):
+        Codec.from_spaces(Discrete(2), MultiBinary(2))
     with pytest.raises(InputError, match="Text"):
         codec_of(Dict(mission=spaces.Text(5)))
     with pytest.raises(InputError, match="features"):

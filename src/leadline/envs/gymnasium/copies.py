@@ -45,7 +45,7 @@ class Copies(GymnasiumSimulator):
     def _step(self, actor: int, action: int) -> tuple[np.ndarray, float, bool, bool, bool, bool]:
         """The successor, reward, terminated, truncated, success, and whether it is over."""
         env, episode, rules = self._envs[actor], self._episodes[actor], self._rules
-        answer = env.step(action + self._codec.first_action)
+        answer = env.step(self._codec.action(action))
         if (count := len(answer) if isinstance(answer, tuple | list) else 1) != 5:
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
@@ -65,7 +65,8 @@ class Copies(GymnasiumSimulator):
         if info:
             self._read_statistics(info.get("episode"))
         if rules.success_return is None:
-            success = bool(info) and not episode.succeeded and reports_success(info)
+            paid = rules.paid_ending and terminated and reward > 0
+            success = not episode.succeeded and (paid or (bool(info) and reports_success(info)))
             episode.succeeded |= success
         else:
             success = over and episode.total >= rules.success_return

@@ -13,7 +13,7 @@ from leadline.core.global_random import OwnGlobalRandom, seed_global_random
 from leadline.core.settings import internal, setting
 from leadline.core.task import Task
 from leadline.envs.adapting import Held, parse_options
-from leadline.envs.gymnasium import snapshots
+from leadline.envs.gymnasium import minigrid, snapshots
 from leadline.envs.gymnasium.copies import Copies
 from leadline.envs.gymnasium.identity import identify
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of, time_limits
@@ -106,8 +106,13 @@ class GymnasiumEnvironment(HostEnvironment):
             self._in_lockstep = not vector or autoreset_mode(env) is not AutoresetMode.NEXT_STEP
             limit = self.max_episode_steps or (math.inf if time_limits(layers) else FALLBACK_LIMIT)
             asked, within = bool(self.max_episode_steps), isinstance(recipe.maker, Registered)
-            self.rules = Rules(limit, asked, self.success_return, asked and within)
-            self._has_success = self.success_return is not None or may_report_success(layers)
+            paid_ending = codec.is_minigrid and self.success_return is None
+            self.rules = Rules(limit, asked, self.success_return, asked and within, paid_ending)
+            self._has_success = (
+                paid_ending or self.success_return is not None or may_report_success(layers)
+            )
+            self._notes += (minigrid.MISSION_DROPPED,) * codec.is_minigrid
+            self._notes += (minigrid.SUCCESS_ASSUMED,) * paid_ending
             option = None if self.hardness is None else self.hardness_option
             self.known = identify(recipe, layers, option, named=bool(self.name))
         self._recipe = Held(self.known.checksum, kept)

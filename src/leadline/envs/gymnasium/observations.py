@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from leadline.core.task import Dense, OneHot
+from leadline.core.task import Codes, Dense, OneHot
+from leadline.envs.gymnasium.minigrid import CELL_CODES, Grid
 
 _MIN_GREY_SIDE = 8
 _MIN_SIDE = 3
@@ -17,7 +18,7 @@ _MIN_SIDE = 3
 class Translation(NamedTuple):
     """`encode` returns a new array, or raises one of `MISFITS`."""
 
-    observations: Dense | OneHot
+    observations: Dense | OneHot | Codes
     encode: Callable[[Any], np.ndarray]
 
 
@@ -29,6 +30,8 @@ def translate(space: spaces.Space) -> Translation:
         return _discrete(int(space.n), int(space.start))
     if isinstance(space, spaces.Box):
         return _box(space)
+    if isinstance(space, Grid):
+        return _grid(space)
     size = spaces.flatdim(space)
     return Translation(Dense((size,)), _flattener(space))
 
@@ -41,6 +44,22 @@ def _discrete(size: int, start: int) -> Translation:
         return np.array(index, np.int32)
 
     return Translation(OneHot(size), encode)
+
+
+def _grid(space: Grid) -> Translation:
+    shape, directed = space["image"].shape, "direction" in space.spaces
+    assert shape is not None
+    sizes = CELL_CODES * (shape[0] * shape[1]) + (4,) * directed
+    highest, direction = np.array(CELL_CODES) - 1, _discrete(4, 0).encode
+
+    def encode(obs: Any) -> np.ndarray:
+        codes = np.empty(len(sizes), np.uint8)
+        codes[: len(sizes) - directed] = _whole(obs["image"], shape, 0, highest).ravel()
+        if directed:
+            codes[-1] = direction(obs["direction"])
+        return codes
+
+    return Translation(Codes(sizes), encode)
 
 
 def _box(space: spaces.Box) -> Translation:

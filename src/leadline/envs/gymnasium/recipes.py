@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from leadline.envs import gymnasium_deep_sea
-from leadline.errors import InputError
+from leadline.errors import InputError, import_extra
 
 AnyEnv = gymnasium.Env | VectorEnv
 
@@ -55,7 +55,9 @@ class Registered:
     def of(cls, source: str) -> "Registered":
         gymnasium_deep_sea.register()
         module, _, name = source.rpartition(":")
-        if module:
+        if module == "minigrid":
+            import_extra(module, "minigrid", "A MiniGrid environment")
+        elif module:
             importlib.import_module(module)
         # As in gymnasium.make, a name without a version means the latest.
         versions = [spec for spec in gymnasium.registry.values() if _unversioned(spec) == name]

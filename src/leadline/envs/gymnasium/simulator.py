@@ -23,13 +23,15 @@ from leadline.errors import InputError
 class Rules(NamedTuple):
     """Leadline itself truncates episodes at `limit` steps, which the user may have `asked` for.
 
-    Success is a return of at least `success_return`, or without one whatever `info` says.
+    Success is a return of at least `success_return`, or without one whatever `info` says. With
+    `paid_ending`, so is a termination with a positive reward.
     """
 
     limit: float = math.inf
     asked: bool = False
     success_return: float | None = None
     within: bool = False  # Whether the limit is also the environment's own TimeLimit.
+    paid_ending: bool = False
 
 
 def finite_reward(reward: Any) -> float:

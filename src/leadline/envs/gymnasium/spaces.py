@@ -12,6 +12,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from leadline.core.task import Task
+from leadline.envs.gymnasium import actions as multi_discrete, minigrid
 from leadline.envs.gymnasium.observations import MISFITS, Translation, translate
 from leadline.errors import InputError
 
@@ -20,27 +21,37 @@ MAX_FEATURES = 10_000_000
 
 @dataclasses.dataclass(frozen=True)
 class Codec:
-    """Holds a description of the spaces and not the spaces, so it can be hashed and saved."""
+    """Holds a description of the spaces and not the spaces, so it can be hashed and saved.
+
+    `action_parts` describes a `MultiDiscrete` action space, and is empty for a `Discrete` one.
+    """
 
     description: str
     actions: int
     first_action: int
+    action_parts: str = ""
 
     @classmethod
     def from_spaces(cls, observation_space: spaces.Space, action_space: spaces.Space) -> Self:
-        if not isinstance(action_space, spaces.Discrete):
+        if not isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete):
             kind = "continuous" if isinstance(action_space, spaces.Box) else "not one choice"
             raise InputError(
                 f"The actions, {action_space}, are {kind}. Leadline's agents need Discrete "
-                "actions: offer a list of them with a gymnasium.ActionWrapper."
+                "or MultiDiscrete actions: offer a list of them with a gymnasium.ActionWrapper."
             )
+        if isinstance(observation_space, spaces.Dict) and minigrid.has_mission(observation_space):
+            observation_space = minigrid.without_mission(observation_space)
         description = json.dumps(_describe(observation_space))
         if not 0 < (features := spaces.flatdim(observation_space)) <= MAX_FEATURES:
             raise InputError(
                 f"The observations make {features:,} features, but from 1 to {MAX_FEATURES:,} can "
                 "be used. Describe the state another way with a gymnasium.ObservationWrapper."
             )
-        return cls(description, int(action_space.n), int(action_space.start))
+        if isinstance(action_space, spaces.Discrete):
+            return cls(description, int(action_space.n), int(action_space.start))
+        count = multi_discrete.count(action_space)
+        parts = [action_space.nvec.tolist(), action_space.start.tolist(), str(action_space.dtype)]
+        return cls(description, count, 0, json.dumps(parts))
 
     @classmethod
     def of(cls, env: Any) -> Self:
@@ -59,7 +70,23 @@ class Codec:
         return dataclasses.replace(self, description=json.dumps(ordered))
 
     def __str__(self) -> str:
-        return f"{self._space} and {spaces.Discrete(self.actions, start=self.first_action)}"
+        return f"{self._space} and {self.action_space}"
+
+    @functools.cached_property
+    def action_space(self) -> spaces.Discrete | spaces.MultiDiscrete:
+        if not self.action_parts:
+            return spaces.Discrete(self.actions, start=self.first_action)
+        sizes, starts, dtype = json.loads(self.action_parts)
+        return spaces.MultiDiscrete(sizes, dtype, start=starts)
+
+    @functools.cached_property
+    def _combinations(self) -> np.ndarray:
+        assert isinstance(self.action_space, spaces.MultiDiscrete)
+        return multi_discrete.combinations(self.action_space)
+
+    @property
+    def is_minigrid(self) -> bool:
+        return isinstance(self._space, minigrid.Grid)
 
     @functools.cached_property
     def _space(self) -> spaces.Space:
@@ -88,12 +115,23 @@ class Codec:
                 "Correct the observation or the observation space."
             ) from None
 
-    def action(self, index: int) -> int:
+    def action(self, index: int) -> Any:
         """The environment's action for an agent's choice."""
+        if self.action_parts:
+            return self._combinations[index].copy()
         return int(index) + self.first_action
+
+    def batch_of_actions(self, indices: np.ndarray) -> np.ndarray:
+        if self.action_parts:
+            return self._combinations[indices]
+        return indices.astype(np.int64) + self.first_action
 
     def index(self, action: Any) -> int:
         """The agent's index of an environment's action."""
+        if self.action_parts:
+            if (found := multi_discrete.position(action, self._combinations)) is None:
+                raise InputError(f"The action {action!r} is not one of {self.action_space}.")
+            return found
         whole = np.ndim(action) == 0 and np.asarray(action).dtype.kind in "iu"
         if whole and 0 <= (index := operator.index(action) - self.first_action) < self.actions:
             return index
@@ -103,14 +141,13 @@ class Codec:
         )
 
     def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
+        return json.dumps({name: x for name, x in dataclasses.asdict(self).items() if x != ""})
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         try:
             saved = cls(**json.loads(text))
-            actions: spaces.Space = spaces.Discrete(saved.actions, start=saved.first_action)
-            return cls.from_spaces(saved._space, actions)
+            return cls.from_spaces(saved._space, saved.action_space)
         except (*MISFITS, AssertionError):
             raise InputError("The saved spaces are damaged. Save the agent again.") from None
 
@@ -127,6 +164,8 @@ def _describe(space: spaces.Space) -> list[Any]:
             return ["MultiBinary", [int(side) for side in space.shape]]
         case spaces.Tuple():
             return ["Tuple", [_describe(part) for part in space.spaces]]
+        case minigrid.Grid():
+            return ["MiniGrid", [[key, _describe(part)] for key, part in space.spaces.items()]]
         case spaces.Dict() if all(isinstance(key, str | int) for key in space.spaces):
             return ["Dict", [[key, _describe(part)] for key, part in space.spaces.items()]]
     raise InputError(
@@ -170,4 +209,6 @@ def _rebuild(description: list[Any]) -> spaces.Space:
             return spaces.Tuple([_rebuild(part) for part in parts])
         case ["Dict", parts]:
             return spaces.Dict([(key, _rebuild(part)) for key, part in parts])
+        case ["MiniGrid", parts]:
+            return minigrid.without_mission(spaces.Dict({key: _rebuild(x) for key, x in parts}))
     raise ValueError(f"not a description of a space: {description}")

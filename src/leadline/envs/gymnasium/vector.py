@@ -1,11 +1,12 @@
 """Running a Gymnasium vector environment, whichever way it resets itself."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Dict
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
@@ -70,7 +71,7 @@ class Vector(GymnasiumSimulator):
 
     def step(self, actions: np.ndarray) -> Advance:
         raw, rewards, terminated, truncated, info = self._env.step(
-            actions.astype(np.int64) + self._codec.first_action
+            self._codec.batch_of_actions(actions)
         )
         real = ~self._resetting
         rewards = np.array([finite_reward(reward) for reward in rewards]) * real
@@ -85,6 +86,9 @@ class Vector(GymnasiumSimulator):
                 entry = outer.get("final_info", {})
             reported[actor] = reports_success(entry)
             self._read_statistics(entry.get("episode", outer.get("episode")))
+
+        if self._rules.paid_ending:
+            reported |= terminated & (rewards > 0)
 
         self._steps += real
         at_limit = self._steps >= self._rules.limit
@@ -121,9 +125,13 @@ class Vector(GymnasiumSimulator):
         return success
 
     def _encode(self, batch: Any) -> np.ndarray:
-        return np.array(
-            [self._codec.encode(o) for o in iterate(self._env.observation_space, batch)]
-        )
+        return np.array([self._codec.encode(obs) for obs in self._split(batch)])
+
+    def _split(self, batch: Any) -> Iterator[Any]:
+        space = self._env.observation_space
+        if self._codec.is_minigrid:  # Gymnasium cannot iterate over missions.
+            space = Dict({key: part for key, part in space.items() if key != "mission"})
+        return iterate(space, batch)
 
     def notes(self) -> list[str]:
         if self._guarded or self._ends_differ is None or self._ends_differ:
