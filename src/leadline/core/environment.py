@@ -1,7 +1,7 @@
 """What environments offer: pure functions for the compiled engines, or a Python simulator."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -74,6 +74,11 @@ class Problem(eqx.Module):
         return True
 
     @property
+    def has_masks(self) -> bool:
+        """Whether it may give action masks, used or not."""
+        return self.task.masked
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What had to be assumed to run it."""
         return ()
@@ -95,28 +100,48 @@ class Environment(Problem):
     @property
     def has_success(self) -> bool:
         """Unless `step` leaves `success` at its default."""
+        return _ask_of_a_step(self, lambda _, step: step.success is not False, otherwise=True)
 
-        def sets_it(key: PRNGKeyArray) -> bool:
-            layout = self.layout(key)
-            state, _ = jax.tree.map(jnp.asarray, self.reset(layout, key))
-            return self.step(layout, state, jnp.int32(0), key)[1].success is not False
+    @property
+    def has_masks(self) -> bool:
+        """If `reset` or `step` gives one."""
+        # Tracing Leadline's own to find that out would slow every command's start.
+        if self.task.masked or type(self).__module__.startswith("leadline."):
+            return self.task.masked
 
-        try:
-            return eqx.filter_eval_shape(lambda: sets_it(stream(0, "layout")))
-        except (Exception, SystemExit):  # A run will meet the same fault, and report it.
-            return True
+        def gives_one(first: tuple, step: Step) -> bool:
+            return any(mask is not None for mask in (*first[2:], step.action_mask))
+
+        return _ask_of_a_step(self, gives_one, otherwise=False)
 
     def layout(self, key: PRNGKeyArray) -> Any:
         """Draws whatever stays fixed for a whole run, such as a map."""
         return None
 
     @abc.abstractmethod
-    def reset(self, layout: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
-        """Returns a first state and its observation."""
+    def reset(self, layout: Any, key: PRNGKeyArray) -> tuple[Any, Array] | tuple[Any, Array, Any]:
+        """Returns a first state, its observation, and if any action is forbidden there, a mask."""
 
     @abc.abstractmethod
     def step(self, layout: Any, state: Any, action: Array, key: PRNGKeyArray) -> tuple[Any, Step]:
         """Returns the next state and what the action led to."""
+
+
+def _ask_of_a_step(
+    env: Environment, question: Callable[[tuple, Step], bool], otherwise: bool
+) -> bool:
+    """Traces `reset` and `step`, and asks a question about the form of what they return."""
+
+    def answer(key: PRNGKeyArray) -> bool:
+        layout = env.layout(key)
+        first = env.reset(layout, key)
+        state = jax.tree.map(jnp.asarray, first[0])
+        return question(first, env.step(layout, state, jnp.int32(0), key)[1])
+
+    try:
+        return eqx.filter_eval_shape(lambda: answer(stream(0, "layout")))
+    except (Exception, SystemExit):  # A run will meet the same fault, and report it.
+        return otherwise
 
 
 class FiniteEnvironment(Environment):

@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from leadline.config.setups import Builder, build_agent, split_by_owner
 from leadline.config.study_file import flattened
-from leadline.core.agent import Agent
+from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
@@ -20,6 +20,7 @@ from leadline.errors import unknown
 from leadline.testing.checks import require, require_pure, require_same_shapes
 
 _STATES = 5
+_MASKED_ROUNDS = 200
 _OBSERVATIONS: dict[str, OneHot | Dense] = {"one-hot": OneHot(_STATES), "dense": Dense((_STATES,))}
 
 # State 3 pays 1 and state 4 nothing. In the other three, one action pays 0.25 and terminates. The
@@ -47,11 +48,12 @@ def check_agent(
 
     For each kind of `observations`, the agent watches so many `steps` of random play on a task of
     five states. If it `learns`, its values must then favour the right actions, which takes a
-    discount above 0.25.
+    discount above 0.25. If its `act` takes `allowed`, it must also keep to a mask.
     """
     cls = Builder.agent_class(agent)
     values, _ = split_by_owner(flattened(settings or {}), cls, None)
-    for kind in [observations] if isinstance(observations, str) else observations:
+    kinds = [observations] if isinstance(observations, str) else list(observations)
+    for kind in kinds:
         if kind not in _OBSERVATIONS:
             raise unknown("kind of observations", kind, _OBSERVATIONS)
         try:
@@ -59,6 +61,23 @@ def check_agent(
         except Exception as error:
             error.add_note(f"{cls.__name__} was given {kind} observations. See `observations`.")
             raise
+    if kinds and reads_masks(cls.act):  # type: ignore[attr-defined]
+        _check_masks(build_agent(cls, values, Task(_OBSERVATIONS[kinds[0]], 2, masked=True)))
+
+
+def _check_masks(agent: Agent) -> None:
+    def act(now: Array, state: AgentState) -> Array:
+        only = jnp.full(agent.actors, now % 2)
+        obs, first = _shown(agent, jnp.full(agent.actors, now % _STATES)), only >= 0
+        clock = rounds.clock_at(now, agent.actors, now / _MASKED_ROUNDS)
+        key, allowed = rounds.round_key(0, "act", now), jax.nn.one_hot(only, 2, dtype=bool)
+        return rounds.select_actions(agent, state, obs, first, clock, key, allowed)[1] == only
+
+    def obeys() -> Array:
+        state = rounds.new_agent_state(agent, 0)
+        return jax.lax.map(lambda now: act(now, state), jnp.arange(_MASKED_ROUNDS)).all()
+
+    require(jax.jit(obeys)(), "`act` chose an action that `allowed` forbade.")
 
 
 def _check(agent: Agent, steps: int, learns: bool) -> None:

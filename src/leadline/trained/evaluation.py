@@ -22,7 +22,7 @@ from leadline.core.settings import left_unrecorded, settings_of
 from leadline.core.task import OneHot, Task
 from leadline.engines import rounds
 from leadline.engines.trees import unflatten
-from leadline.envs import gymnasium_deep_sea
+from leadline.envs import gymnasium_deep_sea, masking
 from leadline.envs.bandits.encoder import Encoder
 from leadline.envs.gymnasium import snapshots
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
@@ -74,6 +74,9 @@ def evaluate(
     if env is None and origin.env is None:
         raise InputError(f"{path} does not name an environment. Give the one to evaluate it on.")
     cls, source = find_env(origin.env if env is None else env)
+    # Masks are used as they were in training. An Explorer's file does not tell how that was.
+    as_trained = agent.task.masked or not (origin.env or origin.env_settings)
+    settings, masks_wanted = masking.take_setting(settings, cls, as_trained)
     changed, values = split_by_owner(settings, type(agent), cls)
     if changed:
         raise InputError(
@@ -110,7 +113,9 @@ def evaluate(
         played = greedy.on_host(agent, learner, problem, draws, origin.normalisers, notes)
     else:
         assert isinstance(problem, Environment)
-        played = greedy.in_jax(agent, learner, problem, origin.seed, draws)
+        task = masking.task_for(problem, masks_wanted)
+        notes += masking.notes(problem, task)
+        played = greedy.in_jax(agent, learner, problem, origin.seed, draws, task.masked)
     copied = isinstance(problem, GymnasiumEnvironment) and problem.portable
     with snapshots.apart() if copied else contextlib.nullcontext():
         return _score(played, episodes, problem.has_success, notes, progress)

@@ -19,8 +19,22 @@ from leadline.core.task import Rows
 from leadline.engines import rounds
 from leadline.engines.jax import checks
 from leadline.envs.gymnasium.normalisers import WRAPPERS
+from leadline.parts.td import Allowed, restricted
 
 _LONGEST_EPISODE = 1_000_000
+
+
+class _Play(NamedTuple):
+    """An episode in JAX so far. `stray` is as in `checks.beyond`."""
+
+    time: Any
+    state: Any
+    obs: Any
+    allowed: Allowed
+    earned: Any
+    found: Any
+    over: Any
+    stray: Any
 
 
 class Episode(NamedTuple):
@@ -35,8 +49,8 @@ class Episode(NamedTuple):
 Episodes = Generator[Episode, None, None]
 
 
-def _greedy(agent: Agent, learner: Any, obs: Any) -> Any:
-    return jnp.argmax(agent.values(learner, obs)[0]).astype(jnp.int32)
+def _greedy(agent: Agent, learner: Any, obs: Any, allowed: Allowed) -> Any:
+    return jnp.argmax(restricted(agent.values(learner, obs)[0], allowed)).astype(jnp.int32)
 
 
 def on_host(
@@ -48,7 +62,7 @@ def on_host(
     notes: list[str],
 ) -> Episodes:
     """Counts only the first actor: among many, the first episodes to end are the short ones."""
-    policy = jax.jit(jax.vmap(lambda learner, obs: _greedy(agent, learner, obs), (None, 0)))
+    policy = jax.jit(jax.vmap(lambda *inputs: _greedy(agent, *inputs), (None, 0, 0)))
     rules = getattr(env, "rules", None)
     longest = rules.limit if rules and not rules.asked else None
     with OwnGlobalRandom(), contextlib.closing(env.open(seed, env.actors or 1)) as simulator:
@@ -56,7 +70,7 @@ def on_host(
         simulator.freeze(normalisers)
         obs, earned, found, steps = simulator.start(), 0.0, False, 0
         while True:
-            advance = simulator.step(np.asarray(policy(learner, obs)))
+            advance = simulator.step(np.asarray(policy(learner, obs, simulator.allowed())))
             step: Any = advance.step
             obs = advance.obs
             if advance.real[0]:
@@ -81,7 +95,9 @@ def _unmatched(trained: Normalisers, offered: Normalisers) -> list[str]:
     ]
 
 
-def in_jax(agent: Agent, learner: Any, env: Environment, trained_seed: int, seed: int) -> Episodes:
+def in_jax(
+    agent: Agent, learner: Any, env: Environment, trained_seed: int, seed: int, masked: bool
+) -> Episodes:
     """The layout is the one that the agent trained on: another DeepSea map is another problem."""
     layout = env.layout(stream(np.uint32(trained_seed), "layout"))
 
@@ -90,35 +106,31 @@ def in_jax(agent: Agent, learner: Any, env: Environment, trained_seed: int, seed
         observations = env.task.observations
         key = rounds.round_key(np.uint32(seed), "evaluation", index)
 
-        def step(loop: tuple) -> tuple:
-            time, state, obs, earned, found, _, _ = loop
+        def step(play: _Play) -> _Play:
+            obs, time = play.obs, play.time + 1
             shown = jnp.asarray(observations.table)[obs] if isinstance(observations, Rows) else obs
-            action = _greedy(agent, learner, shown)
-            state, answer = env.step(layout, state, action, jr.fold_in(key, time + 1))
-            step = checks.checked_step(env, answer)
+            action = _greedy(agent, learner, shown, play.allowed)
+            state, answer = env.step(layout, play.state, action, jr.fold_in(key, time))
+            step = checks.checked_step(env, answer, masked)
+            earned, found = play.earned + step.reward, play.found | step.success
             over, stray = step.terminated | step.truncated, checks.stray_observation(env, obs, step)
-            return (
-                time + 1,
-                state,
-                step.obs,
-                earned + step.reward,
-                found | step.success,
-                over,
-                stray,
-            )
+            return _Play(time, state, step.obs, step.action_mask, earned, found, over, stray)
 
-        def going(loop: tuple) -> Any:
-            return ~loop[5] & (loop[6] == 0) & (loop[0] < _LONGEST_EPISODE)
+        def going(play: _Play) -> Any:
+            sound = (play.stray == 0) & ~checks.is_stuck(play.allowed)
+            return ~play.over & sound & (play.time < _LONGEST_EPISODE)
 
-        state, obs = rounds.strongly_typed(env.reset(layout, jr.fold_in(key, 0)))
-        obs, no = checks.checked_obs(env, obs, "reset"), jnp.array(False)
-        return jax.lax.while_loop(
-            going, step, (0, state, obs, jnp.zeros(()), no, no, jnp.uint32(0))
-        )[3:]
+        first = checks.checked_reset(env, env.reset(layout, jr.fold_in(key, 0)), masked)
+        (state, obs, allowed), no = rounds.strongly_typed(first), jnp.array(False)
+        start = _Play(0, state, obs, allowed, jnp.zeros(()), no, no, jnp.uint32(0))
+        end = jax.lax.while_loop(going, step, start)
+        return end.earned, end.found, end.over, end.stray, ~end.over & checks.is_stuck(end.allowed)
 
     env = jax.tree.map(lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf, env)
     for index in itertools.count():
-        earned, found, over, stray = episode(env, learner, np.asarray(index, np.int32))
+        earned, found, over, stray, stuck = episode(env, learner, np.asarray(index, np.int32))
         if stray:
             raise checks.observation_error(env, int(stray.view(jnp.int32)))
+        if stuck:
+            raise checks.mask_error(env)
         yield Episode(float(earned), bool(found), endless=not over)

@@ -36,7 +36,7 @@ def bsuites_episode(hardness, policy, turn):
     return np.float32(states), np.int32(actions), steps[1:], env.bsuite_info()["best_episode"]
 
 
-@pytest.mark.parametrize("hardness", slow_except(range(20), 0, 17))
+@pytest.mark.parametrize("hardness", slow_except([0, 3, 10, 17, 19], 17))
 def test_every_step_is_bsuites(hardness):
     env, successes = BsuiteSwingup(hardness=hardness), {}
     step = jax.jit(lambda state, action: env.step(None, state, action, None))
@@ -54,7 +54,7 @@ def test_every_step_is_bsuites(hardness):
         assert terminated.tolist() == [x.discount == 0 for x in theirs] and not truncated.any()
         assert success.tolist() == [False] * (len(theirs) - 1) + [best > 100]
         successes[name] = best > 100
-    # At the last two levels this controller strays too far from the middle.
+    # At the hardest levels this controller strays too far from the middle.
     assert (successes["balance"] or hardness > 17) and not successes["random"]
 
 

@@ -22,8 +22,32 @@ def checked_obs(env: Environment, obs: Any, method: str) -> Array:
     return obs.astype(blank.dtype)
 
 
-def checked_step(env: Environment, step: Step) -> Any:
-    """The step in the types that the engine holds."""
+def checked_mask(env: Environment, mask: Any, method: str) -> Array:
+    """Without a mask all is allowed. One with other values than 0 and 1 comes out empty."""
+    actions = env.task.actions
+    values = jnp.ones(actions, bool) if mask is None else jnp.asarray(mask)
+    if values.shape != (actions,):
+        raise InputError(
+            f"{type(env).__name__}.{method} gave an action mask of shape {values.shape}, but it "
+            f"needs one flag for each of its {actions} actions."
+        )
+    flags = values.astype(bool)
+    return flags & (flags.astype(values.dtype) == values).all()
+
+
+def checked_reset(env: Environment, first: Any, masked: bool) -> tuple[Any, Array, Array | None]:
+    """The state, its observation, and if the run is `masked`, the actions that are allowed."""
+    if not (isinstance(first, tuple | list) and len(first) in (2, 3)):
+        raise InputError(
+            f"{type(env).__name__}.reset must return (state, observation), and may add a mask."
+        )
+    state, obs, mask = (*first, None)[:3]
+    allowed = checked_mask(env, mask, "reset") if masked else None
+    return state, checked_obs(env, obs, "reset"), allowed
+
+
+def checked_step(env: Environment, step: Step, masked: bool = False) -> Any:
+    """The step in the types that the engine holds. It has a mask only if the run is `masked`."""
     if not isinstance(step, Step):
         raise InputError(f"{type(env).__name__}.step must return (state, leadline.Step(...)).")
     kinds = {"reward": float, "terminated": bool, "truncated": bool, "success": bool}
@@ -35,7 +59,9 @@ def checked_step(env: Environment, step: Step) -> Any:
                 "value."
             )
     scalars = {name: value.reshape(()) for name, value in scalars.items()}
-    return Step(checked_obs(env, step.obs, "step"), metrics=dict(step.metrics), **scalars)
+    obs = checked_obs(env, step.obs, "step")
+    mask = checked_mask(env, step.action_mask, "step") if masked else None
+    return Step(obs, metrics=dict(step.metrics), action_mask=mask, **scalars)
 
 
 def beyond(indices: Array, largest: int) -> Array:
@@ -51,6 +77,18 @@ def stray_observation(env: Environment, shown: Array, step: Step) -> Array:
     if not isinstance(declared, OneHot):
         return jnp.uint32(0)
     return beyond(jnp.append(shown, jnp.where(step.terminated, 0, step.obs)), declared.size)
+
+
+def is_stuck(allowed: Array | None) -> Array:
+    """Whether any of these masks allows nothing."""
+    return jnp.array(False) if allowed is None else ~allowed.any(axis=-1).all()
+
+
+def mask_error(env: Any) -> InputError:
+    return InputError(
+        f"{type(env).__name__} gave an action mask that allows no action, or holds other values "
+        "than 0 and 1, while its episode goes on. Correct it, or set env.action_mask=false."
+    )
 
 
 def observation_error(env: Any, index: int) -> InputError:

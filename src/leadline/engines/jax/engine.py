@@ -40,11 +40,11 @@ class JaxTrainer(Trainer):
         self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
         data, rules = eqx.partition(setup.env, eqx.is_array)
         self._inputs = jax.device_put((data, self._stack([_inputs(run) for run in runs])))
-        shape = rounds.split_settings(setup.agent)[1]
-        self._program = compile_program(shape, rules, *rounds.shapes_of(self._inputs))
+        shape, task = rounds.split_settings(setup.agent)[1], setup.agent.task
+        self._program = compile_program(shape, rules, task.masked, *rounds.shapes_of(self._inputs))
         if setup.config.budget.milestones:
             shapes = rounds.shapes_of((self._inputs[1], self._program.carry_shape))
-            self._path_values = compile_path_values(shape, setup.env, *shapes)
+            self._path_values = compile_path_values(shape, setup.env, task, *shapes)
 
     def _stack(self, trees: list[Any]) -> Any:
         if len(trees) == 1:
@@ -72,8 +72,10 @@ class JaxTrainer(Trainer):
             (totals, self._carry.episodes, self._carry.discovery)
         )
 
-        observation, action = totals.strays.max(axis=0).view(np.int32).tolist()
+        observation, action, stuck = totals.strays.max(axis=0).view(np.int32).tolist()
         env = self.runs[0].setup.env
+        if stuck:
+            raise checks.mask_error(env)
         if action:
             raise rounds.stray_action(action, env.task.actions)
         if observation:

@@ -1,5 +1,6 @@
 """The `jax` engine's compiled program: act, step, record and learn, for a batch of runs."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from jaxtyping import Array
 from leadline.core.agent import Agent, Stats
 from leadline.core.environment import Environment
 from leadline.core.keys import stream
-from leadline.core.task import OneHot
+from leadline.core.task import OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
 from leadline.engines.jax import checks
@@ -42,6 +43,7 @@ class EnvState(NamedTuple):
     first: Array
     earned: Array
     visits: Array | None
+    allowed: Array | None
 
 
 class Carry(NamedTuple):
@@ -52,7 +54,10 @@ class Carry(NamedTuple):
 
 
 class ChunkSums(NamedTuple):
-    """Sums over one chunk. `strays` holds an observation and an action out of range, or zeros."""
+    """Sums over one chunk.
+
+    `strays` holds an observation and an action out of range and a flag for an empty mask, or zeros.
+    """
 
     rounds: Array
     returns: Array
@@ -63,7 +68,7 @@ class ChunkSums(NamedTuple):
 
 def begin(agent: Agent, env: Environment, run: RunInputs) -> Carry:
     layout = env.layout(stream(run.seed, "layout"))
-    state, obs = _reset(agent, env, layout, stream(run.seed, "first reset"))
+    state, obs, allowed = _reset(agent, env, layout, stream(run.seed, "first reset"))
     observations = env.task.observations
     env_state = EnvState(
         layout,
@@ -74,6 +79,7 @@ def begin(agent: Agent, env: Environment, run: RunInputs) -> Carry:
         visits=jnp.zeros(observations.size, jnp.int32)
         if isinstance(observations, OneHot)
         else None,
+        allowed=allowed,
     )
     agent_state = rounds.new_agent_state(agent, run.seed)
     return Carry(
@@ -81,10 +87,9 @@ def begin(agent: Agent, env: Environment, run: RunInputs) -> Carry:
     )
 
 
-def _reset(agent: Agent, env: Environment, layout: Any, key: Array) -> tuple[Any, Array]:
-    def reset_one(key: Array) -> tuple[Any, Array]:
-        state, obs = env.reset(layout, key)
-        return state, checks.checked_obs(env, obs, "reset")
+def _reset(agent: Agent, env: Environment, layout: Any, key: Array) -> tuple[Any, Array, Any]:
+    def reset_one(key: Array) -> tuple[Any, Array, Any]:
+        return checks.checked_reset(env, env.reset(layout, key), agent.task.masked)
 
     return jax.vmap(reset_one)(jr.split(key, agent.actors))
 
@@ -103,17 +108,18 @@ def play_round(
     clock = rounds.clock_at(now, agent.actors, progress)
     act_key = rounds.round_key(seed, "act", now)
     actors, actions, per_step = rounds.select_actions(
-        agent, agent_state, env_state.obs, env_state.first, clock, act_key
+        agent, agent_state, env_state.obs, env_state.first, clock, act_key, env_state.allowed
     )
 
     def step_one(state: Any, action: Array, key: Array) -> tuple[Any, Any]:
         state, step = env.step(env_state.layout, state, action, key)
-        return state, checks.checked_step(env, step)
+        return state, checks.checked_step(env, step, agent.task.masked)
 
     step_keys = jr.split(rounds.round_key(seed, "step", now), agent.actors)
     state, step = jax.vmap(step_one)(env_state.state, actions, step_keys)
     transitions = Transition(
-        env_state.obs, actions, step.reward, step.obs, step.terminated, step.truncated
+        *(env_state.obs, actions, step.reward, step.obs, step.terminated, step.truncated),
+        next_allowed=step.action_mask,
     )
     agent_state, per_update = rounds.observe(
         agent, AgentState(agent_state.learner, actors), transitions, clock, seed
@@ -123,7 +129,7 @@ def play_round(
     counts = live & (now >= 0)
     over, earned = jnp.logical_or(step.terminated, step.truncated), env_state.earned + step.reward
     fresh = _reset(agent, env, env_state.layout, rounds.round_key(seed, "reset", now))
-    state, obs = jax.vmap(_pick)(over, fresh, (state, step.obs))
+    state, obs, allowed = jax.vmap(_pick)(over, fresh, (state, step.obs, step.action_mask))
     visits = env_state.visits
     if visits is not None:
         visits = visits.at[env_state.obs].add(counts.astype(jnp.int32), mode="drop")
@@ -133,7 +139,7 @@ def play_round(
     discovery = jnp.stack([clock.before, carry.episodes]) + finder
     carry = Carry(
         agent_state,
-        EnvState(env_state.layout, state, obs, over, jnp.where(over, 0, earned), visits),
+        EnvState(env_state.layout, state, obs, over, jnp.where(over, 0, earned), visits, allowed),
         carry.episodes + jnp.where(counts, over.sum(dtype=jnp.int32), 0),
         jnp.where(found, discovery, carry.discovery),
     )
@@ -144,6 +150,7 @@ def play_round(
         [
             checks.stray_observation(env, env_state.obs, step),
             checks.beyond(actions, env.task.actions - 1),
+            checks.is_stuck(env_state.allowed).astype(jnp.uint32),
         ]
     )
     totals = ChunkSums(jnp.int32(1), jnp.where(over, earned, 0).sum(), per_step, per_update, strays)
@@ -164,7 +171,9 @@ class Program(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def compile_program(shape: Agent, rules: Environment, structure: Any, leaves: tuple) -> Program:
+def compile_program(
+    shape: Agent, rules: Environment, masked: bool, structure: Any, leaves: tuple
+) -> Program:
     """`structure` and `leaves` give the shapes of the environment's arrays and of the runs."""
     data_shape, run_shape = jax.tree.unflatten(structure, leaves)
     # A lone run has no batch axis. With one of length 1, XLA copies replay in every round.
@@ -172,9 +181,10 @@ def compile_program(shape: Agent, rules: Environment, structure: Any, leaves: tu
 
     def for_each(function: Callable[..., Any], data: Any, runs: RunInputs, *batches: Any) -> Any:
         env = eqx.combine(data, rules)
+        task = dataclasses.replace(env.task, masked=masked)
 
         def for_one(run: RunInputs, *rest: Any) -> Any:
-            return function(rounds.join_settings(run.numbers, shape, env.task), env, run, *rest)
+            return function(rounds.join_settings(run.numbers, shape, task), env, run, *rest)
 
         return over_runs(for_one)(runs, *batches)
 
@@ -218,11 +228,11 @@ def _compile(
 
 
 @functools.lru_cache(maxsize=64)
-def compile_path_values(shape: Agent, env: Any, structure: Any, leaves: tuple) -> Any:
+def compile_path_values(shape: Agent, env: Any, task: Task, structure: Any, leaves: tuple) -> Any:
     """A function of runs and carries: each run's mean values along the optimal path."""
 
     def for_one(run: RunInputs, carry: Carry) -> Array:
-        agent = rounds.join_settings(run.numbers, shape, env.task)
+        agent = rounds.join_settings(run.numbers, shape, task)
         path = env.optimal_path(carry.env.layout)
         return jax.vmap(lambda obs: agent.values(carry.agent.learner, obs)[0])(path.observations)
 

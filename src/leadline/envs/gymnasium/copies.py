@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 
 from leadline.core.environment import Advance, Step
+from leadline.envs.gymnasium.masks import KEY as MASK_KEY
 from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward
 from leadline.envs.gymnasium.success import reports_success
 from leadline.errors import InputError
 
 # Read-only arrays for one actor's flags, indexed by the flag. Reusing them saves microseconds.
 _FLAG = (np.broadcast_to(False, 1), np.broadcast_to(True, 1))
+# This makes a named tuple from all its fields in half the time that its constructor takes.
+_new = tuple.__new__
 
 
 class _Episode:
-    def __init__(self, obs: np.ndarray) -> None:
-        self.obs, self.steps, self.total, self.succeeded = obs, 0, 0.0, False
+    __slots__ = ("allowed", "obs", "steps", "succeeded", "total")
+
+    def __init__(self, obs: np.ndarray, allowed: Any) -> None:
+        self.obs, self.allowed = obs, allowed
+        self.steps, self.total, self.succeeded = 0, 0.0, False
 
 
 class Copies(GymnasiumSimulator):
@@ -28,48 +34,66 @@ class Copies(GymnasiumSimulator):
     def _begin(self, answer: Any) -> _Episode:
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)):
             raise InputError("The environment's reset must return (observation, info).")
-        return _Episode(self._codec.encode(answer[0]))
+        return _Episode(self._codec.encode(answer[0]), self._read_mask(*answer))
+
+    def allowed(self) -> np.ndarray | None:
+        if not self._masked:
+            return None
+        return np.array([episode.allowed for episode in self._episodes])
 
     def step(self, actions: np.ndarray) -> Advance:
-        if len(self._envs) == 1:
-            obs, reward, terminated, truncated, success, first = self._step(0, actions.item())
-            rewards = np.array((reward,), np.float32)
-            step = Step(obs[None], rewards, _FLAG[terminated], _FLAG[truncated], _FLAG[success], {})
-            return Advance(step, _FLAG[True], self._episodes[0].obs[None], _FLAG[first])
+        if len(self._envs) > 1:
+            return self._step_several(actions)
+        obs, reward, terminated, truncated, success, over, mask = self._step(0, actions.item())
+        obs, rewards = obs[None], np.empty(1, np.float32)
+        rewards[0] = reward
+        masks = None if mask is None else mask[None]
+        step: Any = obs, rewards, _FLAG[terminated], _FLAG[truncated], _FLAG[success], {}, masks
+        shown = self._episodes[0].obs[None] if over else obs
+        return _new(Advance, (_new(Step, step), _FLAG[True], shown, _FLAG[over]))
+
+    def _step_several(self, actions: np.ndarray) -> Advance:
         rows = [self._step(*pair) for pair in enumerate(actions.tolist())]
-        successors, rewards, *flags, over = map(np.array, zip(*rows, strict=True))
+        successors, rewards, *flags, over, masks = map(np.array, zip(*rows, strict=True))
         step = Step(successors, rewards.astype(np.float32), flags[0], flags[1], flags[2], {})
+        step = step._replace(action_mask=masks) if self._masked else step
         obs = np.array([episode.obs for episode in self._episodes])
         return Advance(step, np.ones(len(rows), bool), obs, over)
 
-    def _step(self, actor: int, action: int) -> tuple[np.ndarray, float, bool, bool, bool, bool]:
-        """The successor, reward, terminated, truncated, success, and whether it is over."""
-        env, episode, rules = self._envs[actor], self._episodes[actor], self._rules
-        answer = env.step(self._codec.action(action))
-        if (count := len(answer) if isinstance(answer, tuple | list) else 1) != 5:
+    def _step(
+        self, actor: int, action: int
+    ) -> tuple[np.ndarray, float, bool, bool, bool, bool, np.ndarray | None]:
+        """The successor, reward, terminated, truncated, success, whether it is over, and mask."""
+        env, episode, codec = self._envs[actor], self._episodes[actor], self._codec
+        limit, _, success_return, within, paid_ending, _ = self._rules
+        answer = env.step(codec.action(action))
+        if (count := len(answer) if isinstance(answer, (tuple, list)) else 1) != 5:
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
                 f"info), but it returned {count} value{'s' * (count != 1)}."
             )
         obs, reward, terminated, truncated, info = answer
-        episode.obs = successor = self._codec.encode(obs)
-        reward, terminated, truncated = finite_reward(reward), bool(terminated), bool(truncated)
+        episode.obs = successor = codec.encode(obs)
+        if type(reward) is not float or not -3e38 < reward < 3e38:
+            reward = finite_reward(reward)
+        terminated, truncated = bool(terminated), bool(truncated)
         episode.steps += 1
         episode.total += reward
-        if not terminated and (episode.steps >= rules.limit or (truncated and rules.within)):
+        if not terminated and (episode.steps >= limit or (truncated and within)):
             self._note_cut()
             if not truncated and env.has_wrapper_attr("episode_returns"):
                 self._read_statistics({"r": env.get_wrapper_attr("episode_returns")})
             truncated = True
-        over = terminated or truncated
+        over, success = terminated or truncated, paid_ending and terminated and reward > 0
         if info:
             self._read_statistics(info.get("episode"))
-        if rules.success_return is None:
-            paid = rules.paid_ending and terminated and reward > 0
-            success = not episode.succeeded and (paid or (bool(info) and reports_success(info)))
-            episode.succeeded |= success
-        else:
-            success = over and episode.total >= rules.success_return
+            success = success or (success_return is None and reports_success(info))
+        if success_return is not None:
+            success = over and episode.total >= success_return
+        elif success:
+            success, episode.succeeded = not episode.succeeded, True
+        if self._masked or (info and MASK_KEY in info):
+            episode.allowed = self._read_mask(obs, info, over)
         if over:
             self._episodes[actor] = self._begin(env.reset())
-        return successor, reward, terminated, truncated, success, over
+        return successor, reward, terminated, truncated, success, over, episode.allowed

@@ -1,6 +1,7 @@
 """A Gymnasium environment as a task: its settings, and a new simulator for each run."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
@@ -13,14 +14,15 @@ from leadline.core.global_random import OwnGlobalRandom, seed_global_random
 from leadline.core.settings import internal, setting
 from leadline.core.task import Task
 from leadline.envs.adapting import Held, parse_options
-from leadline.envs.gymnasium import minigrid, snapshots
+from leadline.envs.gymnasium import masks, minigrid, snapshots
 from leadline.envs.gymnasium.copies import Copies
 from leadline.envs.gymnasium.identity import identify
+from leadline.envs.gymnasium.info_keys import keys_in_code
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of, time_limits
 from leadline.envs.gymnasium.recipes import Instance, Recipe, Registered, maker_of
 from leadline.envs.gymnasium.simulator import Rules
 from leadline.envs.gymnasium.spaces import Codec
-from leadline.envs.gymnasium.success import may_report_success
+from leadline.envs.gymnasium.success import SUCCESS_KEYS
 from leadline.envs.gymnasium.vector import Vector
 from leadline.envs.gymnasium.wrappers import Wrapper, parse_wrappers
 from leadline.errors import InputError
@@ -73,6 +75,11 @@ class GymnasiumEnvironment(HostEnvironment):
     name: str = setting(
         "", "Names an instance, which is then known by this and its code alone.", unrecorded_at=""
     )
+    action_mask: bool | None = setting(
+        None,
+        "Whether to use action masks from info or the observation. Unset, any that it gives are.",
+        unrecorded_at=False,
+    )
     source: Any = internal(static=True)
     title: str = internal(static=True)
     known: Known = internal(static=True)
@@ -84,6 +91,7 @@ class GymnasiumEnvironment(HostEnvironment):
     _actors: int | None = internal(static=True)
     _in_lockstep: bool = internal(static=True)
     _has_success: bool = internal(static=True)
+    _has_masks: bool = internal(static=True)
     _notes: tuple[str, ...] = internal(static=True)
 
     def __post_init__(self) -> None:
@@ -107,9 +115,15 @@ class GymnasiumEnvironment(HostEnvironment):
             limit = self.max_episode_steps or (math.inf if time_limits(layers) else FALLBACK_LIMIT)
             asked, within = bool(self.max_episode_steps), isinstance(recipe.maker, Registered)
             paid_ending = codec.is_minigrid and self.success_return is None
-            self.rules = Rules(limit, asked, self.success_return, asked and within, paid_ending)
-            self._has_success = (
-                paid_ending or self.success_return is not None or may_report_success(layers)
+            keys, seen_whole = keys_in_code(layers, (*SUCCESS_KEYS, masks.KEY))
+            reports = not (seen_whole and keys.isdisjoint(SUCCESS_KEYS))
+            self._has_success = paid_ending or self.success_return is not None or reports
+            self._has_masks = codec.observes_masks or masks.KEY in keys
+            masked = (self._has_masks or None) if self.action_mask is None else self.action_mask
+            # What is recorded is whether masks are used, so that other runs keep their identity.
+            self.action_mask = bool(masked)
+            self.rules = Rules(
+                limit, asked, self.success_return, asked and within, paid_ending, masked
             )
             self._notes += (minigrid.MISSION_DROPPED,) * codec.is_minigrid
             self._notes += (minigrid.SUCCESS_ASSUMED,) * paid_ending
@@ -180,7 +194,11 @@ class GymnasiumEnvironment(HostEnvironment):
 
     @property
     def task(self) -> Task:
-        return self.codec.task
+        return dataclasses.replace(self.codec.task, masked=bool(self.action_mask))
+
+    @property
+    def has_masks(self) -> bool:
+        return self._has_masks
 
     @property
     def checksum(self) -> str:

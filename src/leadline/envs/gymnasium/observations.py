@@ -1,5 +1,6 @@
 """How each kind of Gymnasium observation becomes the array that an agent sees."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -76,8 +77,10 @@ def _box(space: spaces.Box) -> Translation:
 
         return Translation(Dense(shape, "uint8"), encode)
     if len(shape) == 3 and (space.low == 0).all() and (space.high == 255).all():
-        return Translation(Dense(shape), lambda obs: arrange(_floats(obs, space.shape)) / 255)
-    return Translation(Dense(shape), lambda obs: arrange(_floats(obs, space.shape)))
+        return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)) / 255)
+    if len(space.shape) == 1:
+        return Translation(Dense(shape), functools.partial(_floats, shape))
+    return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)))
 
 
 def _is_bytes(space: spaces.Box) -> bool:
@@ -130,13 +133,13 @@ def _flattener(space: spaces.Space) -> Callable[[Any], np.ndarray]:
     return flatten
 
 
-def _floats(obs: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _floats(shape: tuple[int, ...], obs: Any) -> np.ndarray:
     """Bounds are not enforced: Gymnasium only warns, so working environments overstep them."""
     values = np.array(obs, np.float32)
     if values.shape != shape:
         raise ValueError(f"its shape is {values.shape}")
     # For a few values, Python's sum is several times faster than a NumPy reduction.
-    small = values.ndim == 1 and len(values) <= 64
+    small = len(shape) == 1 and shape[0] <= 64
     if not (math.isfinite(sum(values.tolist())) if small else np.isfinite(values).all()):
         raise ValueError("it is not finite in float32")
     return values

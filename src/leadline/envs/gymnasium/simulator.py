@@ -13,6 +13,8 @@ import numpy as np
 from leadline.core.environment import Normalisers, Simulator
 from leadline.core.global_random import seed_global_random
 from leadline.core.keys import host_stream
+from leadline.envs import masking
+from leadline.envs.gymnasium import masks
 from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.normalisers import freeze_normalisers, read_normalisers
 from leadline.envs.gymnasium.snapshots import GENERATORS
@@ -24,7 +26,8 @@ class Rules(NamedTuple):
     """Leadline itself truncates episodes at `limit` steps, which the user may have `asked` for.
 
     Success is a return of at least `success_return`, or without one whatever `info` says. With
-    `paid_ending`, so is a termination with a positive reward.
+    `paid_ending`, so is a termination with a positive reward. Masks are used if `masked`, and
+    where that is None, none were expected.
     """
 
     limit: float = math.inf
@@ -32,6 +35,7 @@ class Rules(NamedTuple):
     success_return: float | None = None
     within: bool = False  # Whether the limit is also the environment's own TimeLimit.
     paid_ending: bool = False
+    masked: bool | None = None
 
 
 def finite_reward(reward: Any) -> float:
@@ -62,7 +66,7 @@ class GymnasiumSimulator(Simulator):
         generators: Sequence[tuple[Any, bool]] = (),
     ) -> None:
         self._envs, self._codec, self._rules, self._seed = envs, codec, rules, seed
-        self._owned = owned
+        self._owned, self._masked, self._met_masks = owned, bool(rules.masked), False
         self._notes: dict[str, None] = {}
         self._seeded = {id(x): x for x, seeded in generators if seeded}
         # Each of the others, with its name and its first state.
@@ -100,6 +104,23 @@ class GymnasiumSimulator(Simulator):
             with contextlib.suppress(AttributeError):
                 getattr(layer, name).seed(seed)
 
+    def _read_mask(self, obs: Any, info: Any, over: bool = False) -> np.ndarray | None:
+        """The actions that are allowed at `obs`, which without a mask are all. None if unmasked."""
+        mask = masks.mask_in(obs, info)
+        self._met_masks |= mask is not None
+        if not self._masked:
+            return None
+        if mask is None:
+            return np.ones(self._codec.actions, bool)
+        return masks.allowed_by(mask, self._codec.action_space, over)
+
+    def _notes_on_masks(self) -> list[str]:
+        if self._masked:
+            absent = "Action masks were expected, but none came, so every action was allowed."
+            return [masking.USED if self._met_masks else absent]
+        remedy = " Set env.action_mask=true to use them." * (self._rules.masked is None)
+        return [masking.IGNORED + remedy] * self._met_masks
+
     def _note_cut(self) -> None:
         limit = self._rules.limit
         self._note(
@@ -128,7 +149,7 @@ class GymnasiumSimulator(Simulator):
                     f"{name} is a random generator of the environment's own. Unless reset seeds "
                     "it, its draws do not follow the run's seed. Draw from self.np_random."
                 )
-        return list(self._notes)
+        return [*self._notes, *self._notes_on_masks()]
 
     def normalisers(self) -> Normalisers:
         return read_normalisers(self._envs[0])

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from leadline.core.task import Task
-from leadline.envs.gymnasium import actions as multi_discrete, minigrid
+from leadline.envs.gymnasium import actions as multi_discrete, masks, minigrid
 from leadline.envs.gymnasium.observations import MISFITS, Translation, translate
 from leadline.errors import InputError
 
@@ -83,6 +83,10 @@ class Codec:
     def _combinations(self) -> np.ndarray:
         assert isinstance(self.action_space, spaces.MultiDiscrete)
         return multi_discrete.combinations(self.action_space)
+
+    @property
+    def observes_masks(self) -> bool:
+        return isinstance(self._space, spaces.Dict) and masks.KEY in self._space.spaces
 
     @property
     def is_minigrid(self) -> bool:

@@ -12,10 +12,11 @@ from gymnasium.vector.utils import iterate
 
 from leadline.core.environment import Advance, Step
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of
+from leadline.envs.gymnasium.masks import KEY as MASK_KEY
 from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward
 from leadline.envs.gymnasium.success import SUCCESS_KEYS, reports_success
 
-_READ_FROM_INFO = (*SUCCESS_KEYS, "episode", "r", "final_obs", "final_info")
+_READ_FROM_INFO = (*SUCCESS_KEYS, MASK_KEY, "episode", "r", "final_obs", "final_info")
 
 
 class _Guard(gymnasium.Wrapper):
@@ -67,7 +68,24 @@ class Vector(GymnasiumSimulator):
         self._succeeded, self._resetting = np.zeros((2, env.num_envs), bool)
         self._ends_differ: bool | None = None
         # Gymnasium counts up from this seed, so neighbouring runs must get distant ones.
-        return self._encode(env.reset(seed=seeds[0])[0])
+        raw, info = env.reset(seed=seeds[0])
+        everyone = np.ones(env.num_envs, bool)
+        self._allowed = np.ones((env.num_envs, self._codec.actions), bool)
+        obs = self._encode(raw)
+        self._read_masks(raw, info, everyone, over=~everyone)
+        return obs
+
+    def allowed(self) -> np.ndarray | None:
+        return self._allowed.copy() if self._masked else None
+
+    def _read_masks(self, batch: Any, info: Any, actors: np.ndarray, over: np.ndarray) -> None:
+        """Reads what these actors may do next."""
+        if not self._masked and (self._met_masks or not (info or isinstance(batch, Mapping))):
+            return
+        for actor, obs in enumerate(self._split(batch)):
+            if actors[actor]:
+                mask = self._read_mask(obs, _entry(info, actor), over[actor])
+                self._allowed[actor] = True if mask is None else mask
 
     def step(self, actions: np.ndarray) -> Advance:
         raw, rewards, terminated, truncated, info = self._env.step(
@@ -78,20 +96,25 @@ class Vector(GymnasiumSimulator):
         terminated, truncated = np.logical_and(terminated, real), np.logical_and(truncated, real)
         ended, obs = terminated | truncated, self._encode(raw)
         successors, reported = obs.copy(), np.zeros(len(real), bool)
+        self._steps += real
+        at_limit = self._steps >= self._rules.limit
+        over = np.where(ended, self._mode is not AutoresetMode.SAME_STEP, at_limit)
+        self._read_masks(raw, info, np.ones_like(real), over)
+        masks = self.allowed()
         for actor in np.flatnonzero(real).tolist() if info else ():
             entry = outer = _entry(info, actor)
             if ended[actor] and self._mode is AutoresetMode.SAME_STEP:
                 successors[actor] = self._codec.encode(outer["final_obs"])
                 self._ends_differ = self._ends_differ or (successors[actor] != obs[actor]).any()
                 entry = outer.get("final_info", {})
+                if masks is not None:
+                    masks[actor] = self._read_mask(outer["final_obs"], entry, over=True)
             reported[actor] = reports_success(entry)
             self._read_statistics(entry.get("episode", outer.get("episode")))
 
         if self._rules.paid_ending:
             reported |= terminated & (rewards > 0)
 
-        self._steps += real
-        at_limit = self._steps >= self._rules.limit
         if (at_limit & ~terminated).any():
             self._note_cut()
             if any(hasattr(layer, "episode_returns") for layer in layers_of(self._env)):
@@ -103,13 +126,15 @@ class Vector(GymnasiumSimulator):
                 reset, cut = np.ones_like(reset), real & ~ended
                 self._note("This vector resets only as a whole, so each cut ended every episode.")
             options = {"reset_mask": reset.copy()} if self._resets_singly else None
-            obs[reset] = self._encode(self._env.reset(options=options)[0])[reset]
+            raw, info = self._env.reset(options=options)
+            obs[reset] = self._encode(raw)[reset]
+            self._read_masks(raw, info, reset, over=~reset)
         success = self._successes(rewards, reported, over=ended | cut)
 
         self._resetting = ended & ~reset & (self._mode is AutoresetMode.NEXT_STEP)
         first = (ended | reset | ~real) & ~self._resetting
         step = Step(
-            successors, rewards.astype(np.float32), terminated, truncated | cut, success, {}
+            successors, rewards.astype(np.float32), terminated, truncated | cut, success, {}, masks
         )
         return Advance(step, real, obs, first)
 

@@ -1,0 +1,63 @@
+"""Reading a Gymnasium environment's action masks."""
+
+import functools
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from leadline.errors import InputError
+
+KEY = "action_mask"
+_REMEDY = "Correct it, or set env.action_mask=false to ignore masks."
+
+
+def mask_in(obs: Any, info: Any) -> Any:
+    """The observation's mask, or else the info's, as it was given. None if there is neither."""
+    for holder in (obs, info):
+        if isinstance(holder, Mapping) and (mask := holder.get(KEY)) is not None:
+            return mask
+    return None
+
+
+def allowed_by(
+    mask: Any, space: spaces.Discrete | spaces.MultiDiscrete, over: bool = False
+) -> np.ndarray:
+    """A flag for each of the agent's actions. A mask may be empty only if the episode is `over`."""
+    try:
+        if isinstance(space, spaces.Discrete):
+            allowed = _flags(mask, (int(space.n),))
+        else:
+            allowed = _of_combinations(mask, space.nvec.ravel().tolist())
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The action mask {reprlib.repr(mask)} does not fit {space}: {error}. {_REMEDY}"
+        ) from None
+    if np.count_nonzero(allowed):
+        return allowed
+    if over:
+        return ~allowed
+    raise InputError(f"An action mask allows no action, but the episode goes on. {_REMEDY}")
+
+
+def _flags(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    values = np.asarray(mask)
+    if values.shape != shape:
+        raise ValueError(f"its shape is {values.shape}, and not {shape}")
+    if not {0, 1}.issuperset(values.ravel().tolist()):
+        raise ValueError("it must hold 1 for each action that is allowed, and 0 for the others")
+    return values.astype(bool)
+
+
+def _of_combinations(mask: Any, sizes: list[int]) -> np.ndarray:
+    """From a tuple of the parts' masks, those end to end, or an array with an axis per part."""
+    if not (isinstance(mask, tuple) and np.ndim(mask[:1]) == 2):
+        if np.ndim(mask) != 1:
+            return _flags(mask, tuple(sizes)).ravel()
+        mask = np.split(_flags(mask, (sum(sizes),)), np.cumsum(sizes[:-1], dtype=int))
+    if len(mask) != len(sizes):
+        raise ValueError(f"it has {len(mask)} parts")
+    parts = (_flags(part, (size,)) for part, size in zip(mask, sizes, strict=True))
+    return functools.reduce(np.logical_and.outer, parts).ravel()
