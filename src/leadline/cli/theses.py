@@ -12,6 +12,8 @@ def show(found: dict[str, Any]) -> None:
     echo()
     if "algorithms" in found:
         printing.sensitivities(found["algorithms"])
+    if "experiments" in found:
+        _show_bsuite(found)
     if "cells" in found:
         _show_check(found)
     if "fits" in found:
@@ -29,6 +31,20 @@ def show(found: dict[str, Any]) -> None:
         printing.fit_notes(found["fits"])
         echo(f"Both are fitted on the same cells. Published counts: {published.CREDIT}.")
     echo()
+
+
+def _show_bsuite(found: dict[str, Any]) -> None:
+    experiments = found["experiments"]
+    rows = [
+        [x.name, f"{x.settings} of {x.all_settings}", printing.number(x.score, 3)]
+        for x in experiments
+    ]
+    mean = ["Mean", "", printing.number(found["exploration_score"], 3)]
+    printing.table(["Experiment", "Settings", "Score"], [*rows, mean])
+    if found["subset"]:
+        echo("This is a subset of bsuite's settings. Do not compare it with published scores.")
+    if diverged := sum(x.diverged for x in experiments):
+        echo(f"{diverged} diverged, and count only for what they had solved or found by then.")
 
 
 def _show_check(found: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
-"""The two theses, as study files that ship with the package."""
+"""The two theses and bsuite's exploration score, as study files that ship with the package."""
 
 import dataclasses
+import json
 import os
 import tomllib
 from importlib import resources
@@ -11,9 +12,11 @@ from leadline.analysis.laws import published
 from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.analysis.stats.agreement import agreement
 from leadline.errors import InputError, unknown
+from leadline.studies import bsuite_scores
 from leadline.studies.results import Results
 
-THESES = ("scaling-law", "bayesian-dqn")
+BSUITE = "bsuite-exploration"
+THESES = ("scaling-law", "bayesian-dqn", BSUITE)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,12 +27,19 @@ class Reproduction(Results):
     _thesis: str
     _check: bool
 
+    def __post_init__(self) -> None:
+        if self._thesis == BSUITE:  # The share of all DeepSeas solved is none of its scores.
+            object.__setattr__(self, "bsuite_score", None)
+
     def findings(self) -> dict[str, Any]:
         """Bayesian DQN's sensitivity scores, or our fits of the scaling law and the published ones.
 
         A check adds each cell's counts, and whether the whole `agrees` with the published counts.
+        bsuite's gives its three `experiments`, and their mean as `exploration_score`.
         """
         runs = self.table()
+        if self._thesis == BSUITE:
+            return bsuite_scores.findings(runs)
         if not runs["status"].isin(["finished", "stopped"]).any():
             return {}
         if self._thesis == "bayesian-dqn":
@@ -49,7 +59,7 @@ def variant_for(quick: bool, check: bool) -> str:
     return "quick" if quick else "check" if check else ""
 
 
-def study_text(thesis: str, variant: str = "") -> str:
+def study_text(thesis: str, variant: str = "", agent: str | None = None) -> str:
     """`variant` is empty for the whole study, or "quick", or for the scaling law "check"."""
     if thesis not in THESES:
         raise unknown("thesis", thesis, THESES)
@@ -57,15 +67,31 @@ def study_text(thesis: str, variant: str = "") -> str:
     file = resources.files(__package__) / "recipes" / f"{name}.toml"
     if not file.is_file():
         raise InputError(f"{thesis} has no --{variant}.")
-    return file.read_text(encoding="utf-8")
+    text = file.read_text(encoding="utf-8")
+    if agent is None:
+        return text
+    _check_takes_agent(thesis)
+    return text.replace(json.dumps(tomllib.loads(text)["agent"]), json.dumps(agent), 1)
+
+
+def _check_takes_agent(thesis: str) -> None:
+    if thesis != BSUITE:
+        raise InputError(f"{thesis} has its own agents. Leave out --agent.")
 
 
 def study_for(
-    thesis: str, variant: str, mnist: str | os.PathLike[str] | None, seeds: int | None = None
+    thesis: str,
+    variant: str,
+    mnist: str | os.PathLike[str] | None,
+    seeds: int | None = None,
+    agent: str | type | None = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """The study, and a sentence for each way in which it is less than the thesis's."""
     study = tomllib.loads(study_text(thesis, variant))
     notes: list[str] = []
+    if agent is not None:
+        _check_takes_agent(thesis)
+        study["agent"] = [agent]
     if seeds is not None:
         if not (isinstance(seeds, int) and 1 <= seeds <= study["seeds"]):
             raise InputError(
@@ -77,6 +103,12 @@ def study_for(
         for table in [study, *study.get("part", ())]:
             if "seeds" in table:
                 table["seeds"] = min(table["seeds"], seeds)
+    if thesis == BSUITE:
+        if mnist is not None:
+            raise InputError("bsuite's exploration experiments use no MNIST. Leave out --mnist.")
+        if variant == "quick":
+            notes.append("Only a few settings are run, so the scores are not bsuite's.")
+        return study, notes
     if thesis == "scaling-law":
         if mnist is not None:
             raise InputError("The scaling law uses only DeepSea. Leave out --mnist.")
