@@ -7,14 +7,22 @@ import numpy as np
 
 from leadline.core.environment import Advance, Step
 from leadline.envs.gymnasium.masks import KEY as MASK_KEY
+from leadline.envs.gymnasium.observations import MISFITS
 from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward
 from leadline.envs.gymnasium.success import reports_success
 from leadline.errors import InputError
 
 # Read-only arrays for one actor's flags, indexed by the flag. Reusing them saves microseconds.
-_FLAG = (np.broadcast_to(False, 1), np.broadcast_to(True, 1))
+_FLAG = _NO, _YES = (np.broadcast_to(False, 1), np.broadcast_to(True, 1))
 # This makes a named tuple from all its fields in half the time that its constructor takes.
 _new = tuple.__new__
+_NUMBERS = (float, int)
+
+
+def _read_only(reward: float) -> np.ndarray:
+    rewards = np.array((reward,), np.float32)
+    rewards.setflags(write=False)
+    return rewards
 
 
 class _Episode:
@@ -27,6 +35,11 @@ class _Episode:
 
 class Copies(GymnasiumSimulator):
     def _first_observations(self, seeds: list[int]) -> np.ndarray:
+        # What `step` needs of the codec, looked up once.
+        self._encode, self._first_action = self._codec.translation.encode, self._codec.first_action
+        self._combination = self._codec.action if self._codec.action_parts else None
+        self._reward, self._rewards = 0.0, _read_only(0.0)  # The last one.
+        self._plain_steps = 0 if self._masked else self._rules.limit - 1
         pairs = zip(self._envs, seeds, strict=True)
         self._episodes = [self._begin(env.reset(seed=seed)) for env, seed in pairs]
         return np.array([episode.obs for episode in self._episodes])
@@ -44,39 +57,58 @@ class Copies(GymnasiumSimulator):
     def step(self, actions: np.ndarray) -> Advance:
         if len(self._envs) > 1:
             return self._step_several(actions)
-        obs, reward, terminated, truncated, success, over, mask = self._step(0, actions.item())
-        obs, rewards = obs[None], np.empty(1, np.float32)
-        rewards[0] = reward
+        episode, combination = self._episodes[0], self._combination
+        action = combination(actions.item()) if combination else actions.item() + self._first_action
+        answer = self._envs[0].step(action)
+        # In most steps only the observation is new, and all else that was built can be shared.
+        if type(answer) is tuple and len(answer) == 5 and episode.steps < self._plain_steps:
+            obs, reward, terminated, truncated, info = answer
+            same = type(reward) in _NUMBERS and reward == self._reward
+            if same and not (terminated or truncated or info):
+                try:
+                    shown = self._encode(obs)[None]
+                except MISFITS as error:
+                    raise self._codec.misfit(obs, error) from None
+                episode.steps += 1
+                episode.total += reward
+                step = _new(Step, (shown, self._rewards, _NO, _NO, _NO, {}, None))
+                return _new(Advance, (step, _YES, shown, _NO))
+        return self._step_alone(answer)
+
+    def _step_alone(self, answer: Any) -> Advance:
+        obs, reward, terminated, truncated, success, over, mask = self._read(0, answer)
+        if reward != self._reward:
+            self._reward, self._rewards = reward, _read_only(reward)
+        flags = _FLAG[terminated], _FLAG[truncated], _FLAG[success]
         masks = None if mask is None else mask[None]
-        step: Any = obs, rewards, _FLAG[terminated], _FLAG[truncated], _FLAG[success], {}, masks
-        shown = self._episodes[0].obs[None] if over else obs
-        return _new(Advance, (_new(Step, step), _FLAG[True], shown, _FLAG[over]))
+        step = _new(Step, (obs[None], self._rewards, *flags, {}, masks))
+        return _new(Advance, (step, _YES, self._episodes[0].obs[None], _FLAG[over]))
 
     def _step_several(self, actions: np.ndarray) -> Advance:
-        rows = [self._step(*pair) for pair in enumerate(actions.tolist())]
+        rows = [
+            self._read(actor, self._envs[actor].step(self._codec.action(action)))
+            for actor, action in enumerate(actions.tolist())
+        ]
         successors, rewards, *flags, over, masks = map(np.array, zip(*rows, strict=True))
         step = Step(successors, rewards.astype(np.float32), flags[0], flags[1], flags[2], {})
         step = step._replace(action_mask=masks) if self._masked else step
         obs = np.array([episode.obs for episode in self._episodes])
         return Advance(step, np.ones(len(rows), bool), obs, over)
 
-    def _step(
-        self, actor: int, action: int
+    def _read(
+        self, actor: int, answer: Any
     ) -> tuple[np.ndarray, float, bool, bool, bool, bool, np.ndarray | None]:
         """The successor, reward, terminated, truncated, success, whether it is over, and mask."""
-        env, episode, codec = self._envs[actor], self._episodes[actor], self._codec
+        env, episode = self._envs[actor], self._episodes[actor]
         limit, _, success_return, within, paid_ending, _ = self._rules
-        answer = env.step(codec.action(action))
         if (count := len(answer) if isinstance(answer, (tuple, list)) else 1) != 5:
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
                 f"info), but it returned {count} value{'s' * (count != 1)}."
             )
         obs, reward, terminated, truncated, info = answer
-        episode.obs = successor = codec.encode(obs)
-        if type(reward) is not float or not -3e38 < reward < 3e38:
-            reward = finite_reward(reward)
-        terminated, truncated = bool(terminated), bool(truncated)
+        episode.obs = successor = self._codec.encode(obs)
+        reward, terminated, truncated = finite_reward(reward), bool(terminated), bool(truncated)
         episode.steps += 1
         episode.total += reward
         if not terminated and (episode.steps >= limit or (truncated and within)):

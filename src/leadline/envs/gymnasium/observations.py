@@ -1,6 +1,5 @@
 """How each kind of Gymnasium observation becomes the array that an agent sees."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from leadline.envs.gymnasium.minigrid import CELL_CODES, Grid
 
 _MIN_GREY_SIDE = 8
 _MIN_SIDE = 3
+_SHORT_VECTOR = 64
 
 
 class Translation(NamedTuple):
@@ -78,8 +78,8 @@ def _box(space: spaces.Box) -> Translation:
         return Translation(Dense(shape, "uint8"), encode)
     if len(shape) == 3 and (space.low == 0).all() and (space.high == 255).all():
         return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)) / 255)
-    if len(space.shape) == 1:
-        return Translation(Dense(shape), functools.partial(_floats, shape))
+    if len(space.shape) == 1 and shape[0] <= _SHORT_VECTOR:
+        return Translation(Dense(shape), _short_vector(shape))
     return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)))
 
 
@@ -138,11 +138,22 @@ def _floats(shape: tuple[int, ...], obs: Any) -> np.ndarray:
     values = np.array(obs, np.float32)
     if values.shape != shape:
         raise ValueError(f"its shape is {values.shape}")
-    # For a few values, Python's sum is several times faster than a NumPy reduction.
-    small = len(shape) == 1 and shape[0] <= 64
-    if not (math.isfinite(sum(values.tolist())) if small else np.isfinite(values).all()):
+    if not np.isfinite(values).all():
         raise ValueError("it is not finite in float32")
     return values
+
+
+def _short_vector(shape: tuple[int, ...]) -> Callable[[Any], np.ndarray]:
+    """`_floats`, with a check by Python's sum, which for a few values is several times faster."""
+    array, float32, isfinite = np.array, np.dtype(np.float32), math.isfinite
+
+    def encode(obs: Any) -> np.ndarray:
+        values = array(obs, float32)
+        if values.shape == shape and isfinite(sum(values.tolist())):
+            return values
+        return _floats(shape, obs)
+
+    return encode
 
 
 def _whole(obs: Any, shape: tuple[int, ...] | None, low: Any, high: Any) -> np.ndarray:

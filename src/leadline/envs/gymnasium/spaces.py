@@ -97,7 +97,7 @@ class Codec:
         return _rebuild(json.loads(self.description))
 
     @functools.cached_property
-    def _translation(self) -> Translation:
+    def translation(self) -> Translation:
         return translate(self._space)
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -106,18 +106,21 @@ class Codec:
 
     @property
     def task(self) -> Task:
-        return Task(self._translation.observations, self.actions)
+        return Task(self.translation.observations, self.actions)
 
     def encode(self, obs: Any) -> np.ndarray:
         """A new array, of the shape and type of `task.observations.blank()`."""
         try:
-            return self._translation.encode(obs)
+            return self.translation.encode(obs)
         except MISFITS as error:
-            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(
-                f"The observation {reprlib.repr(obs)} does not fit {self._space}: {reason}. "
-                "Correct the observation or the observation space."
-            ) from None
+            raise self.misfit(obs, error) from None
+
+    def misfit(self, obs: Any, error: Exception) -> InputError:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        return InputError(
+            f"The observation {reprlib.repr(obs)} does not fit {self._space}: {reason}. "
+            "Correct the observation or the observation space."
+        )
 
     def action(self, index: int) -> Any:
         """The environment's action for an agent's choice."""
