@@ -216,6 +216,8 @@ class BootstrappedDQN(ReplayAgent):
         """A target: as a table, if that takes fewer evaluations than it will be asked for."""
         values, observations = with_prior(network, prior), self.task.observations
         lookups = self.batch_size * self.target_period / self.update_period
+        # The average of two tables is not the table of the averaged networks.
+        lookups *= self.target_rate == 0
         if isinstance(observations, OneHot) and observations.size < lookups:
             return Table.of(values, observations)
         return values

@@ -111,6 +111,10 @@ class Agent(eqx.Module):
     ) -> tuple[Float[Array, " action"], Float[Array, " action"]]:
         """Each action's estimated value, and the standard deviation of that estimate."""
 
+    def value_unit(self, learner: Any) -> Float[Array, ""] | None:
+        """The reward that its values count as 1, if they are not in the task's own units."""
+        return None
+
     def diagnose(self, learner: Any) -> Stats:
         """Diagnostics too costly for every step. Called at each point of a run's curves."""
         return {}

@@ -16,6 +16,14 @@ from leadline.core.task import Task
 from leadline.core.transition import Transition
 from leadline.errors import InputError
 
+_POWERS_OF_VALUE = {
+    "q_chosen": 1,
+    "q_difference": 1,
+    "q_replay": 1,
+    "q_diversity": 1,
+    "uncertainty": 2,
+}
+
 
 class AgentState(NamedTuple):
     learner: Any
@@ -82,7 +90,7 @@ def select_actions(
 
     keys = jr.split(key, agent.actors)
     actors, actions, stats = jax.vmap(act)(state.actors, obs, first, keys, allowed)
-    return actors, actions.astype(jnp.int32), summed(stats)
+    return actors, actions.astype(jnp.int32), _in_reward_units(agent, state.learner, stats)
 
 
 def stray_action(action: int, count: int) -> InputError:
@@ -98,18 +106,33 @@ def observe(
     now = clock.before // agent.actors
     learner = agent.record(state.learner, transitions, round_key(seed, "record", now))
     learner, stats = agent.learn(learner, state.actors, clock, round_key(seed, "learn", now))
-    return AgentState(learner, state.actors), summed({"updates": 0, **stats})
+    return AgentState(learner, state.actors), _in_reward_units(
+        agent, learner, {"updates": 0, **stats}
+    )
 
 
 def summed(stats: Any) -> Stats:
     return {name: jnp.sum(jnp.asarray(value), dtype=float) for name, value in stats.items()}
 
 
+def _in_reward_units(agent: Agent, learner: Any, stats: Any) -> Stats:
+    """The diagnostics summed, with those that are values as the task would pay them."""
+    stats, unit = summed(stats), agent.value_unit(learner)
+    scaled = () if unit is None else stats.keys() & _POWERS_OF_VALUE.keys()
+    return stats | {name: stats[name] * unit ** _POWERS_OF_VALUE[name] for name in scaled}
+
+
+def action_values(agent: Agent, learner: Any, obs: Array) -> tuple[Array, Array]:
+    """`agent.values`, in the task's own units."""
+    (mean, std), unit = agent.values(learner, obs), agent.value_unit(learner)
+    return (mean, std) if unit is None else (mean * unit, std * unit)
+
+
 def diagnose(agent: Agent, state: AgentState) -> tuple[Array, Stats]:
     """Whether the state is free of NaN, and the agent's costly diagnostics."""
     floats = jax.tree.leaves(eqx.filter(state, eqx.is_inexact_array))
     broken = jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()
-    return ~broken, summed(agent.diagnose(state.learner))
+    return ~broken, _in_reward_units(agent, state.learner, agent.diagnose(state.learner))
 
 
 def averages(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,6 +15,8 @@ from leadline.core.task import Observations, OneHot
 Activation = Literal["relu", "gelu", "glu"]
 WeightInit = Literal["uniform", "lecun", "truncated"]
 Torso = Callable[[Array], Float[Array, " feature"]]
+
+_LARGEST_INPUT = 10.0  # In standard deviations.
 
 # `jax.nn.gelu` is the tanh form. `glu` gates the first half of its input by the second.
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -48,10 +50,20 @@ class Linear(eqx.Module):
         return jnp.take(self.weight, index, axis=0, mode="fill", fill_value=0) + self.bias
 
 
+class LayerNorm(NamedTuple):
+    gain: Float[Array, " unit"]
+    offset: Float[Array, " unit"]
+
+    def __call__(self, z: Float[Array, " unit"]) -> Float[Array, " unit"]:
+        centred = z - z.mean()
+        return centred * jax.lax.rsqrt(jnp.mean(centred**2) + 1e-5) * self.gain + self.offset
+
+
 class MLP(eqx.Module):
-    """Hidden layers only: every layer ends in the activation."""
+    """Hidden layers only: every layer ends in the activation, after LayerNorm if it has one."""
 
     layers: tuple[Linear, ...]
+    norms: tuple[LayerNorm, ...]
     activation: Activation = eqx.field(static=True)
 
     def __init__(
@@ -61,10 +73,13 @@ class MLP(eqx.Module):
         activation: Activation,
         init: WeightInit,
         key: PRNGKeyArray,
+        layer_norm: bool = False,
     ) -> None:
         gates = 2 if activation == "glu" else 1
         shapes = zip((inputs, *widths[:-1]), widths, jr.split(key, len(widths)), strict=True)
         self.layers = tuple(Linear(fan_in, gates * width, init, k) for fan_in, width, k in shapes)
+        units = [gates * width for width in widths if layer_norm]
+        self.norms = tuple(LayerNorm(jnp.ones(count), jnp.zeros(count)) for count in units)
         self.activation = activation
 
     def __call__(self, x: Array) -> Float[Array, " feature"]:
@@ -75,9 +90,10 @@ class MLP(eqx.Module):
 
     def _after_first_layer(self, z: Array) -> Array:
         activate = _ACTIVATIONS[self.activation]
-        for layer in self.layers[1:]:
-            z = layer(activate(z))
-        return activate(z)
+        for index, layer in enumerate(self.layers):
+            z = layer(z) if index else z
+            z = activate(self.norms[index](z) if self.norms else z)
+        return z
 
 
 class ConvNet(eqx.Module):
@@ -98,6 +114,7 @@ class ConvNet(eqx.Module):
         activation: Activation,
         init: WeightInit,
         key: PRNGKeyArray,
+        layer_norm: bool = False,
     ) -> None:
         height, width, channels = shape
         self.stride = 2 if max(height, width) > 16 else 1
@@ -107,7 +124,7 @@ class ConvNet(eqx.Module):
             filters.append(Linear(9 * channels, 16, init, filter_key))
             height, width, channels = -(-height // self.stride), -(-width // self.stride), 16
         self.filters = tuple(filters)
-        self.mlp = MLP(height * width * channels, widths, activation, init, key)
+        self.mlp = MLP(height * width * channels, widths, activation, init, key, layer_norm)
 
     def __call__(self, image: Float[Array, "height width channel"]) -> Float[Array, " feature"]:
         for layer in self.filters:
@@ -123,6 +140,34 @@ def _patches(image: Array, stride: int) -> Array:
     shifts = [(down, right) for down in range(3) for right in range(3)]
     views = [padded[y : y + height : stride, x : x + width : stride] for y, x in shifts]
     return jnp.concatenate(views, axis=-1)
+
+
+class Standardised(eqx.Module):
+    """A torso on `(x - shift) / scale`. Those two are set from the data, and not trained."""
+
+    inner: Torso
+    shift: Array
+    scale: Array
+
+    def __call__(self, x: Array) -> Float[Array, " feature"]:
+        shift, scale = jax.lax.stop_gradient((self.shift, self.scale))
+        return self.inner(((x - shift) / scale).clip(-_LARGEST_INPUT, _LARGEST_INPUT))
+
+
+def with_scale(tree: Any, shift: Array, scale: Array) -> Any:
+    """The tree, with these in every `Standardised` torso and for each member of an ensemble."""
+
+    def is_standardised(node: Any) -> bool:
+        return isinstance(node, Standardised)
+
+    def replace(node: Any) -> Any:
+        if not is_standardised(node):
+            return node
+        return Standardised(
+            node.inner, *(jnp.broadcast_to(x, node.shift.shape) for x in (shift, scale))
+        )
+
+    return jax.tree.map(replace, tree, is_leaf=is_standardised)
 
 
 def features(torso: Torso, observations: Observations, obs: Array) -> Float[Array, " feature"]:

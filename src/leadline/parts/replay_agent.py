@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from leadline.core.agent import Agent, Clock, Stats, mask_for
 from leadline.core.settings import setting
-from leadline.core.task import Rows
+from leadline.core.task import Dense, Rows
 from leadline.core.transition import Transition
 from leadline.errors import InputError
 from leadline.parts.adam import adamw
@@ -23,12 +23,32 @@ from leadline.parts.networks import (
     ConvNet,
     Linear,
     QNetwork,
+    Standardised,
     Torso,
     WeightInit,
     feature_count,
+    with_scale,
 )
 from leadline.parts.replay import Replay
+from leadline.parts.scales import Moments, Returns
 from leadline.parts.td import Allowed, Batch, greedy_value, n_step_batch, td_target, value_of
+
+# Settings that a subclass could bypass, each with a method that applies it.
+_APPLIED_IN = (
+    *((name, "update") for name in ("n_step", "normalise_rewards", "max_gradient_norm")),
+    *((name, "learn") for name in ("target_rate", "final_rate_share")),
+    *((name, "new_torso") for name in ("layer_norm", "normalise_observations")),
+    *((name, "record") for name in ("normalise_observations", "normalise_rewards")),
+)
+
+
+def _part_way(start: Any, end: Any, share: Any) -> Any:
+    return jax.tree.map(lambda a, b: a + share * (b - a), start, end)
+
+
+def _is(number: Any, value: float) -> bool:
+    """A subclass may have declared a static setting anew, and so made it traced."""
+    return isinstance(number, int | float) and number == value
 
 
 class ReplayAgent(Agent):
@@ -57,6 +77,32 @@ class ReplayAgent(Agent):
     network: type | None = setting(
         None, "Your own torso, as module:Class, in place of the hidden layers.", static=True
     )
+    normalise_observations: bool = setting(
+        False, "Standardise each feature by its running mean and deviation.", unrecorded_at=False
+    )
+    normalise_rewards: bool = setting(
+        False, "Scale rewards so that the largest return seen is 10.", unrecorded_at=False
+    )
+    layer_norm: bool = setting(False, "LayerNorm before each activation.", unrecorded_at=False)
+    target_rate: float = setting(
+        0.0,
+        "Share of the way that the target moves at each gradient step, in place of target_period.",
+        static=True,
+        ge=0,
+        le=1,
+        unrecorded_at=0.0,
+    )
+    final_rate_share: float = setting(
+        1.0,
+        "Share of the learning rate that is left, after a linear fall, when the budget ends.",
+        static=True,
+        ge=0,
+        le=1,
+        unrecorded_at=1.0,
+    )
+    max_gradient_norm: float = setting(
+        0.0, "Clips the gradient's norm. 0 is never.", static=True, ge=0, unrecorded_at=0.0
+    )
 
     def __check_init__(self) -> None:
         for name in ("batch_size", "actors"):
@@ -70,11 +116,14 @@ class ReplayAgent(Agent):
                 f"agent.hidden_sizes={list(self.hidden_sizes)} cannot be used: it needs one or "
                 "more positive widths, such as 64,64."
             )
-        if self.n_step != 1 and self._replaces("update") and not self._replaces("n_step"):
-            raise InputError(
-                f"agent.n_step={self.n_step} may do nothing, since {type(self).__name__} has an "
-                "update of its own. If that uses it, declare `n_step: int = 1` in the class."
-            )
+        for name, method in _APPLIED_IN:
+            value, off = getattr(self, name), getattr(ReplayAgent, name)
+            if value != off and self._replaces(method) and not self._replaces(name):
+                raise InputError(
+                    f"agent.{name}={value} may do nothing, since {type(self).__name__} has its own "
+                    f"`{method}`. If that uses it, or calls the base's, declare "
+                    f"`{name}: {type(off).__name__} = {off}` in the class."
+                )
 
     def _replaces(self, *names: str) -> bool:
         """Whether a class of the user's defines any of these."""
@@ -84,7 +133,13 @@ class ReplayAgent(Agent):
     @property
     def learning_periods(self) -> tuple[int, ...]:
         # A user's own methods may act on what was recorded a moment ago, such as a count.
-        return (1,) if self._replaces("act", "values", "record", "learn") else (self.update_period,)
+        own = self._replaces("act", "values", "record", "learn")
+        return (1,) if own or self.standardises or self.normalise_rewards else (self.update_period,)
+
+    @property
+    def standardises(self) -> bool:
+        """Categories have no scale to find."""
+        return self.normalise_observations and isinstance(self.task.observations, Dense | Rows)
 
     @property
     def warmup_rounds(self) -> int:
@@ -96,12 +151,14 @@ class ReplayAgent(Agent):
 
     def new_torso(self, key: PRNGKeyArray) -> Torso:
         shape = self.task.observations.shape
+        layers = (self.hidden_sizes, self.activation, self.weight_init, key, self.layer_norm)
         if self.network is not None:
-            return self.network(shape, key)
-        layers = (self.hidden_sizes, self.activation, self.weight_init, key)
-        if len(shape) == 3:
-            return ConvNet(shape, *layers)
-        return MLP(math.prod(shape), *layers)
+            torso = self.network(shape, key)
+        else:
+            torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
+        return (
+            Standardised(torso, jnp.zeros(shape), jnp.ones(shape)) if self.standardises else torso
+        )
 
     def new_network(self, key: PRNGKeyArray, outputs: int | None = None) -> QNetwork:
         """A torso with a linear head: by default, one output for each action."""
@@ -122,6 +179,10 @@ class ReplayAgent(Agent):
     def new_learner(self, online: Any, **fields: Any) -> LearnerState:
         """`fields` add to the usual ones, or take the place of `target` or `replay`."""
         usual = {"target": online, "opt_state": self.optimiser().init(online)}
+        if self.standardises:
+            usual["moments"] = Moments.empty(self.task.observations.shape)
+        if self.normalise_rewards:
+            usual["returns"] = Returns(jnp.zeros(self.actors), jnp.zeros(()))
         return LearnerState(online=online, **usual | {"replay": self.new_replay()} | fields)
 
     def optimiser(self) -> optax.GradientTransformation:
@@ -134,8 +195,27 @@ class ReplayAgent(Agent):
         values = learner.online(self.task.observations, obs)
         return values, jnp.zeros_like(values)
 
+    def value_unit(self, learner: Any) -> Array | None:
+        return learner.returns.unit if self._holds(learner, "returns") else None
+
+    def _holds(self, learner: Any, field: str) -> bool:
+        """Whether the learner follows the scale of observations (`moments`) or of `returns`."""
+        return isinstance(getattr(learner, field, None), Moments | Returns)
+
     def record(self, learner: Any, transitions: Transition, key: PRNGKeyArray) -> Any:
+        if self._holds(learner, "moments"):
+            features = jax.vmap(self.task.observations.features)(transitions.obs)
+            learner = self._rescaled(learner._replace(moments=learner.moments.add(features)))
+        if self._holds(learner, "returns"):
+            learner = learner._replace(returns=learner.returns.add(transitions, self.discount))
         return learner._replace(replay=learner.replay.add(transitions))
+
+    def _rescaled(self, learner: Any) -> Any:
+        """Gives every network the scale of the observations so far."""
+        if not self._holds(learner, "moments"):
+            return learner
+        networks = with_scale(learner._replace(opt_state=None), *learner.moments.shift_and_scale())
+        return networks._replace(opt_state=learner.opt_state)
 
     def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, "..."]:
         """The places in replay that make up a batch."""
@@ -151,7 +231,8 @@ class ReplayAgent(Agent):
 
         def step(offset: Any) -> tuple[Transition, Array]:
             transitions = replay[(slots + offset) % replay.capacity]
-            rewarded = transitions._replace(reward=self.reward(learner, transitions))
+            reward, unit = self.reward(learner, transitions), self.value_unit(learner)
+            rewarded = transitions._replace(reward=reward if unit is None else reward / unit)
             return rewarded, replay.age(slots) >= offset
 
         if self.n_step == 1:
@@ -188,6 +269,10 @@ class ReplayAgent(Agent):
 
     def apply_gradients(self, weights: Any, opt_state: Any, gradient: Any) -> tuple[Any, Any]:
         """One step of the optimiser. Returns the new weights and state."""
+        if not _is(self.max_gradient_norm, 0):
+            norm, limit = optax.tree.norm(gradient), self.max_gradient_norm
+            factor = jnp.where((norm > limit) & (limit > 0), limit / norm, 1)
+            gradient = jax.tree.map(lambda g: factor * g, gradient)
         step, opt_state = self.optimiser().update(gradient, opt_state, weights)
         return optax.apply_updates(weights, step), opt_state
 
@@ -210,6 +295,12 @@ class ReplayAgent(Agent):
         """Copies the online weights to the target."""
         return learner._replace(target=learner.online)
 
+    def follow(self, learner: Any) -> Any:
+        """Moves the target `target_rate` of the way to where `sync` would put it."""
+        return learner._replace(
+            target=_part_way(learner.target, self.sync(learner).target, self.target_rate)
+        )
+
     def due(self, clock: Clock, period: int) -> Array:
         """How many times something with this period falls due, once learning has started."""
         return jnp.where(clock.after >= self.first_learning_step, clock.completes(period), 0)
@@ -218,11 +309,17 @@ class ReplayAgent(Agent):
         self, learner: Any, actors: Any, clock: Clock, key: PRNGKeyArray
     ) -> tuple[Any, Stats]:
         def step(index: Array, carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
-            learner, losses, values = carry
-            learner, loss, value = self.update(learner, actors, jr.fold_in(key, index))
-            return learner, losses + loss, values + value
+            old, losses, values = carry
+            learner, loss, value = self.update(old, actors, jr.fold_in(key, index))
+            if not _is(self.final_rate_share, 1):
+                share = 1 - (1 - self.final_rate_share) * clock.progress
+                learner = learner._replace(online=_part_way(old.online, learner.online, share))
+            if not _is(self.target_rate, 0):
+                learner = self.follow(learner)
+            return self._rescaled(learner), losses + loss, values + value
 
         updates, zero = self.due(clock, self.update_period), jnp.zeros(())
         learner, losses, values = jax.lax.fori_loop(0, updates, step, (learner, zero, zero))
-        learner = when(self.due(clock, self.target_period) > 0, self.sync, learner)
+        if _is(self.target_rate, 0):
+            learner = when(self.due(clock, self.target_period) > 0, self.sync, learner)
         return learner, {"updates": updates, "loss": losses, "q_replay": values}

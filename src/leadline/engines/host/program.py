@@ -138,7 +138,7 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
 
     def values(bundle: Bundle, obs: Array) -> tuple[Array, Array]:
         state = bundling.unpack(bundle)
-        return agent_of(state.numbers).values(state.learner, obs)
+        return rounds.action_values(agent_of(state.numbers), state.learner, obs)
 
     def diagnose(bundle: Bundle, actors: Actors) -> tuple[Array, Stats]:
         state, agent_state = opened(bundle, actors)
