@@ -66,7 +66,9 @@ def run(
     until: Annotated[
         str | None, Option(metavar="learnt|solved", help="Stop each run at this milestone.")
     ] = None,
-    engine: Annotated[str, Option(metavar="auto|kernel|jax|host", help="What to run on.")] = "auto",
+    engine: Annotated[
+        str, Option(metavar="auto|kernel|dense|jax|host", help="What to run on.")
+    ] = "auto",
     workers: opt.Workers = None,
     out: opt.Out = opt.DEFAULT_STORE,
     keep_agents: opt.KeepAgents = False,

@@ -23,6 +23,7 @@ from leadline.core.settings import parse_settings, settings_of
 from leadline.core.task import Task
 from leadline.engines.dispatch import choose_engine
 from leadline.engines.job import Setup
+from leadline.engines.kernel.adapters import declined_because
 from leadline.engines.metrics import MAX_STEPS
 from leadline.errors import InputError, unknown
 from leadline.identity.imports import Imports
@@ -219,7 +220,7 @@ class Builder:
         if request.until_discovery:
             require_success(setup, "until_discovery")
         _check_length(setup)
-        return setup
+        return _with_other_engine(setup) if request.engine == "auto" else setup
 
     def _check_name(self, config: Config, source: Any) -> None:
         """A name stands for all that an instance holds, so it cannot stand for two."""
@@ -230,6 +231,16 @@ class Builder:
                 f"Two instances have env.name={settings['env.name']!r} and the same settings, so "
                 "they would share their runs. Give each its own name or env.hardness."
             )
+
+
+def _with_other_engine(setup: Setup) -> Setup:
+    """Adds what `auto` passed over: the general engine, or the reason against a kernel."""
+    if not setup.on_a_kernel:
+        return dataclasses.replace(setup, declined=declined_because(setup.agent, setup.env))
+    engine = "host" if setup.has_simulator else "jax"
+    behaviour = behaviour_of(type(setup.agent), type(setup.env), engine)
+    general = dataclasses.replace(setup.config, engine=engine, behaviour=behaviour)
+    return dataclasses.replace(setup, general=general)
 
 
 def require_success(setup: Setup, purpose: str) -> Setup:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leadline.core.agent import Agent
-from leadline.core.environment import Problem
+from leadline.core.environment import HostEnvironment, Problem
 from leadline.identity.imports import Imports
 from leadline.records.outcome import Outcome
 from leadline.records.run import Config
@@ -19,6 +19,9 @@ class Setup:
 
     `env_name` is the name from which the environment can be built again, if it has one. `notes`
     say what was assumed for the user, and `imports` follows the modules that its runs import.
+
+    Where `auto` chose a kernel, `general` is the configuration on the `jax` or `host` engine. Where
+    it could not, `declined` says why.
     """
 
     config: Config
@@ -27,6 +30,22 @@ class Setup:
     env_name: str | None = None
     notes: tuple[str, ...] = ()
     imports: Imports = field(default_factory=Imports)
+    general: Config | None = None
+    declined: str | None = None
+
+    @property
+    def has_simulator(self) -> bool:
+        """Whether its environment is plain Python, which lives on in a worker between jobs."""
+        return isinstance(self.env, HostEnvironment)
+
+    @property
+    def on_a_kernel(self) -> bool:
+        return self.config.engine in ("kernel", "dense")
+
+    @property
+    def releases_lock(self) -> bool:
+        """Whether its whole loop is a kernel's, so that threads can train it side by side."""
+        return self.on_a_kernel and not self.has_simulator
 
     @property
     def rounds(self) -> int | None:

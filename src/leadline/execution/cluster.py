@@ -20,7 +20,7 @@ from leadline.engines.job import Done, Run
 from leadline.errors import InputError, import_extra
 from leadline.execution.packing import pack, work_packed
 from leadline.execution.process import ONE_THREAD, WorkerDied, xla_flags
-from leadline.execution.workers import Pool, Watch, is_resident
+from leadline.execution.workers import Pool, Watch
 
 _CONNECT_SECONDS, _POLL_SECONDS, _REMINDER_SECONDS = 10, 0.5, 300
 _MOST_RESIDENTS, _MOST_LOSSES = 4096, 3
@@ -114,7 +114,7 @@ class ClusterPool(Pool):
                 "Gymnasium ID, or a function that makes it."
             )
         job = pack(runs, seconds)
-        if is_resident(runs[0]):
+        if runs[0].setup.has_simulator:
             return self._threads.submit(self._at_home, runs[0].id, job)
         return self._executor.submit(_work_remotely, job, SOFTWARE)
 

@@ -47,10 +47,13 @@ def seconds_for(setup: Setup) -> float:
             1e-6 * (updates * (2 + pixels + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
         )
     multiplied = inner + (0 if isinstance(observations, OneHot) else first)
+    if setup.config.engine == "dense":
+        per_step = 25 if setup.has_simulator else 1
+        return 1e-6 * (updates * (2 + batch * multiplied / 6000) + per_step * steps)
     if isinstance(observations, OneHot) and hasattr(agent, "row_learning_rate"):
         first = batch * hidden[0]  # Only the batch's rows move.
     per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
-    per_round = 180 if setup.config.engine == "host" else 12
+    per_round = 180 if setup.has_simulator else 12
     return 1e-6 * (updates * per_update + per_round * steps / agent.actors)
 
 

@@ -41,7 +41,7 @@ def work_packed(packed: bytes, watch: Watch = lambda _: False) -> Done:
                 "top of your file so that it travels."
             ) from error
     # Only a simulator lives on between jobs.
-    if runs[0].setup.config.engine == "host" and done.updates[0].outcome is None:
+    if runs[0].setup.has_simulator and done.updates[0].outcome is None:
         _paused[own.scope, run_id] = kept
     return dataclasses.replace(done, imports=dict(marks))
 
@@ -49,9 +49,9 @@ def work_packed(packed: bytes, watch: Watch = lambda _: False) -> Done:
 def work_here(runs: Sequence[Run], seconds: float, watch: Watch, copied: bool = False) -> Done:
     """In the study's own process, whose modules are left as they are."""
     setup = runs[0].setup
-    if not setup.config.own or setup.config.engine == "kernel":
+    if not setup.config.own or setup.releases_lock:
         return work(runs, seconds, watch)
-    if setup.config.engine == "jax" and not copied:
+    if not (setup.has_simulator or copied):
         # The classes themselves would find what was compiled before their globals changed.
         with contextlib.suppress(TypeError, pickle.PicklingError):
             runs = pickle.loads(shipping.dumps(runs, setup.imports.scope))

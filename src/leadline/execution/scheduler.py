@@ -16,7 +16,7 @@ from leadline.engines.job import Done, Run, Setup, Update
 from leadline.errors import InputError
 from leadline.execution import costs
 from leadline.execution.stalls import Stalls
-from leadline.execution.workers import Pool, is_resident
+from leadline.execution.workers import Pool
 from leadline.records.outcome import Verdict
 from leadline.reports.progress import Progress
 from leadline.store.folder import Store
@@ -75,7 +75,7 @@ class Scheduler:
         self._seconds, self._listeners = seconds, listeners
         self._queue: collections.deque[Run] = collections.deque()
         self._running: dict[Future[Done], list[Run]] = {}
-        self._engines: set[str] = set()
+        self._engines: set[tuple[str, str | None]] = set()
         self._cost = functools.cache(costs.seconds_for)
         self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
         self._stalls, self._said = Stalls(), set[str]()
@@ -115,17 +115,20 @@ class Scheduler:
             costs.check_memory(setup, memory)
         self._store.expect([to_row(run.setup.config, run.seed) for run in runs])
         for setup in setups:
-            if setup.config.engine not in self._engines:
-                self._engines.add(setup.config.engine)
-                self._progress.say(
-                    f"Training {setup.config.agent} on the {setup.config.engine} engine."
-                )
+            self._announce(setup)
             self._pool.prepare(setup, self._progress.say)
         if not self._cost_asked:
             self._progress.restart_clock()
         self._queue.extend(runs)
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
         self._cost_to_come = self._agenda.outlook()[1]
+
+    def _announce(self, setup: Setup) -> None:
+        config = setup.config
+        if (config.engine, setup.declined) not in self._engines:
+            self._engines.add((config.engine, setup.declined))
+            why = f" No kernel can: {setup.declined}." if setup.declined else ""
+            self._progress.say(f"Training {config.agent} on the {config.engine} engine.{why}")
 
     def _await_workers(self) -> None:
         if self._pool.await_workers(self._progress.say):
@@ -206,8 +209,8 @@ class Scheduler:
         # Near the end, runs take turns, so that all the workers finish together. One whose
         # simulator is alive in a worker keeps that worker.
         turns = refill and len(self._queue) < self._pool.slots
-        self._queue.extend(run for run in paused if turns and not is_resident(run))
-        self._queue.extendleft(run for run in reversed(paused) if not turns or is_resident(run))
+        self._queue.extend(r for r in paused if turns and not r.setup.has_simulator)
+        self._queue.extendleft(r for r in reversed(paused) if not turns or r.setup.has_simulator)
         try:
             # Writing takes a moment, which a free worker should not spend waiting.
             if refill:

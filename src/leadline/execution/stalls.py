@@ -21,7 +21,7 @@ class Stalls:
         self._jobs[run.id] = run, time.monotonic(), SILENCE_SECONDS + seconds
 
     def heard(self, run: Run) -> None:
-        patience = STEP_SECONDS if run.setup.config.engine == "host" else SILENCE_SECONDS
+        patience = STEP_SECONDS if run.setup.has_simulator else SILENCE_SECONDS
         self._jobs[run.id] = run, time.monotonic(), patience
         self._stalled.discard(run.id)
 

@@ -1,4 +1,4 @@
-"""Where jobs run on this machine: in threads for the kernel and a GPU, otherwise in processes."""
+"""Where jobs run on this machine: in threads for kernels and a GPU, otherwise in processes."""
 
 import abc
 import concurrent.futures
@@ -22,10 +22,6 @@ _MOST_RUNS_ON_A_GPU = 1024
 _IDLE_SECONDS = 120
 # Compiled programs pile up in a worker. Once it has grown by this much, it is replaced.
 _MOST_GROWTH = 300 * 2**20
-
-
-def is_resident(run: Run) -> bool:
-    return run.setup.config.engine == "host"
 
 
 class Pool(abc.ABC):
@@ -60,7 +56,7 @@ class Pool(abc.ABC):
     def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
         """`watch` is told the job's progress, where that can be seen from here.
 
-        A run that `is_resident` goes to the worker that had it last, where its simulator lives.
+        A run that has a simulator goes to the worker that had it last, where that lives.
         """
 
     @abc.abstractmethod
@@ -165,7 +161,7 @@ class LocalPool(Pool):
         paused = False
         try:
             done = worker.work(job, watch)
-            paused = is_resident(runs[0]) and done.updates[0].outcome is None
+            paused = runs[0].setup.has_simulator and done.updates[0].outcome is None
             return done
         finally:
             with self._lock:
@@ -198,4 +194,4 @@ def _exclusive(setup: Setup) -> bool:
 
 
 def _in_this_process(setup: Setup) -> bool:
-    return setup.config.engine == "kernel" or _exclusive(setup)
+    return setup.releases_lock or _exclusive(setup)

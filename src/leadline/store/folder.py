@@ -1,5 +1,6 @@
 """The store: finished runs, runs still owed, checkpoints and kept agents, in one folder."""
 
+import collections
 import contextlib
 import os
 import time
@@ -78,6 +79,12 @@ class Store:
         rows = self._runs.rows()
         facts = zip(*(rows[name].to_pylist() for name in columns), strict=True)
         return dict(zip(rows["run_id"].to_pylist(), facts, strict=True))
+
+    def runs_begun(self) -> collections.Counter[str]:
+        """How many runs of each configuration are finished or have a checkpoint."""
+        begun = {path.stem for path in self._checkpoint_path("").parent.glob("[!.]*.npz")}
+        begun.update(self._runs.rows()["run_id"].to_pylist())
+        return collections.Counter(run_id.rpartition("-")[0] for run_id in begun)
 
     def distinct(self, *columns: str) -> list[dict[str, Any]]:
         """The values that these columns take together, in runs that are finished or asked for."""

@@ -3,6 +3,8 @@
 That happens after `fresh`, when a module or a file that the runs used on their way has changed, and
 when one cell has two objects that hold different things. The new runs then belong to a later
 revision. Its number ends the environment's checksum if that is the user's own, or else the agent's.
+
+A configuration also stays on the engine that made its stored runs, unless one was asked for.
 """
 
 import collections
@@ -38,6 +40,7 @@ class Revisions:
         self.fresh, self._loaded = fresh, imports.loaded_variables()
         self._families: dict[Family, dict[int, _Revision]] = collections.defaultdict(dict)
         self._stored: set[str] = set()
+        self._begun = store.runs_begun()
         self._suspect: set[str] = set()
         self._caveats: dict[tuple[str, str], str] = {}
         self._first_new: dict[Family, int] = {}
@@ -65,9 +68,49 @@ class Revisions:
         revision.imports |= {(row["agent"], *x) for x in json.loads(row["imports"] or "{}").items()}
 
     def place(self, setup: Setup, near: Setup | None = None) -> Setup:
-        """The setup in the revision that it belongs to, which is that of `near` if it can be."""
+        """The setup on the engine and in the revision that it belongs to: if it can, `near`'s."""
+        setup = self._on_its_engine(setup, near)
         config, side = self._as_released(setup.config), _side(setup.config.own)
-        family = getattr(config, side), getattr(config, f"{side}_checksum")
+        family, number = _family(config), self._revision_of(config, near)
+        revisions = self._families[family]
+        at = functools.cache(lambda number: _numbered(config, side, number))
+        self._placed[family, config.env].add(number)
+        notes = [*setup.notes, *self._hardness_notes(config, revisions, number)]
+        notes += self._reuse_notes(at, family, number)
+        chosen = revisions.setdefault(number, _Revision())
+        chosen.held |= config.held
+        chosen.pairs.add((config.agent, config.env))
+        # Configurations with the same code share what a worker compiles for it.
+        loaded, code = self._loaded if config.own else {}, config.checksum
+        scope = self._scopes.setdefault(code, Imports(loaded).scope)
+        used = Imports(loaded, scope, setup.imports.files)
+        return dataclasses.replace(setup, config=at(number), notes=tuple(notes), imports=used)
+
+    def _on_its_engine(self, setup: Setup, near: Setup | None) -> Setup:
+        """Leaves a kernel for the general engine, where more of the runs are stored from that."""
+        fast, general = setup.config, setup.general
+        if general is None:
+            return setup
+
+        def claim(config: Config) -> tuple[Any, ...]:
+            config = self._as_released(config)
+            number = self._revision_of(config, near)
+            config_id = _numbered(config, _side(config.own), number).id
+            # Runs that were only asked for count too, or they would show as missing for good.
+            known = config_id in self._stored or config_id in self._begun
+            follows = near is not None and near.config.engine == config.engine
+            return number if known else -1, self._begun[config_id], follows
+
+        if claim(general) <= claim(fast):
+            return setup
+        note = (
+            f"Runs of {fast.agent} on {fast.env} stay on the {general.engine} engine, where the "
+            f"stored ones began. --engine {fast.engine} is faster, and starts again."
+        )
+        return dataclasses.replace(setup, config=general, general=None, notes=(*setup.notes, note))
+
+    def _revision_of(self, config: Config, near: Setup | None) -> int:
+        side, family = _side(config.own), _family(config)
         revisions = self._families[family]
         first_new = self._first_new.setdefault(family, max(revisions, default=-1) + 1)
         nearby = split_revision(getattr(near.config, f"{side}_checksum"))[1] if near else None
@@ -89,18 +132,7 @@ class Revisions:
         ]
         possible = possible or [max(revisions, default=-1) + 1]
         number = max(possible, key=closeness) if len(possible) > 1 else possible[0]
-        number += at(number).id in self._suspect
-        self._placed[family, config.env].add(number)
-        notes = [*setup.notes, *self._hardness_notes(config, revisions, number)]
-        notes += self._reuse_notes(at, family, number)
-        chosen = revisions.setdefault(number, _Revision())
-        chosen.held |= config.held
-        chosen.pairs.add((config.agent, config.env))
-        # Configurations with the same code share what a worker compiles for it.
-        loaded, code = self._loaded if config.own else {}, config.checksum
-        scope = self._scopes.setdefault(code, Imports(loaded).scope)
-        used = Imports(loaded, scope, setup.imports.files)
-        return dataclasses.replace(setup, config=at(number), notes=tuple(notes), imports=used)
+        return number + (at(number).id in self._suspect)
 
     def _fits(self, revision: _Revision, config: Config) -> bool:
         if any(revision.held.get(name, value) != value for name, value in config.held.items()):
@@ -162,6 +194,11 @@ class Revisions:
 
 def _side(own: str) -> str:
     return "env" if "env" in own else "agent"
+
+
+def _family(config: Config) -> Family:
+    side = _side(config.own)
+    return getattr(config, side), getattr(config, f"{side}_checksum")
 
 
 def _uncelled(held: Any) -> Iterator[tuple[str, str]]:

@@ -137,7 +137,7 @@ def _notes(agenda: Agenda, store: Store) -> Iterator[str]:
 
 
 def _raw_return(store: Store, asked: Mapping[str, Setup]) -> float | None:
-    on_host = [run_id for run_id, setup in asked.items() if setup.config.engine == "host"]
+    on_host = [run_id for run_id, setup in asked.items() if setup.has_simulator]
     return (
         _mean(store.table(on_host).get("mean_raw_return", pd.Series()).dropna())
         if on_host
@@ -187,8 +187,14 @@ def _estimate(store: Store, agenda: Agenda, options: Options) -> Estimate:
         workers=workers,
         seconds=(sum(cost(run.setup) for run in runs) + more_seconds) / workers,
         memory_bytes=costs.PROCESS_BYTES + workers * max(map(footprint, possible), default=0),
-        notes=tuple(dict.fromkeys(_notes(agenda, store))),
+        notes=tuple(dict.fromkeys([*_notes(agenda, store), *_declined(setups)])),
     )
+
+
+def _declined(setups: Iterable[Setup]) -> Iterator[str]:
+    for setup in setups:
+        if setup.declined:
+            yield f"No kernel can train {setup.config.agent}: {setup.declined}."
 
 
 def _engines(setups: Iterable[Setup]) -> str:
