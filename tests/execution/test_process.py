@@ -15,7 +15,7 @@ from support import COMMAND, ROOT
 from toys import Drifter
 
 import leadline
-from leadline.execution import stalls, workers
+from leadline.execution import idle, stalls
 
 
 def sweep(faults, out):
@@ -24,8 +24,8 @@ def sweep(faults, out):
 
 
 def test_a_worker_that_follows_an_idle_one_and_dies_is_a_failed_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "_idle", workers._IdleWorkers())
-    monkeypatch.setattr(workers, "_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(idle, "workers", idle.IdleWorkers())
+    monkeypatch.setattr(idle, "_IDLE_SECONDS", 0.2)
     before = set(psutil.Process().children())
     sweep(["none"], tmp_path)
 

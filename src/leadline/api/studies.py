@@ -1,19 +1,19 @@
-"""Functions that train or play agents."""
+"""Functions that train or play agents. Each imports what it needs, since that takes seconds."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leadline.api import DEFAULT_STORE
-from leadline.api.results import PathLike, report
-from leadline.config import catalogue
-from leadline.config.study_file import flattened, read_study
-from leadline.reports.progress import Progress
-from leadline.studies import reproductions, running
+from leadline.studies import starting
+from leadline.studies.options import Options
 from leadline.studies.results import Estimate, Results
-from leadline.studies.running import Options
-from leadline.trained import evaluation
-from leadline.trained.evaluation import Evaluation
 
+if TYPE_CHECKING:
+    from leadline.studies.reproductions import Reproduction
+    from leadline.trained.evaluation import Evaluation
+
+PathLike = str | os.PathLike[str]
 Study = PathLike | Mapping[str, Any]
 
 
@@ -58,7 +58,7 @@ def run(
         "engine": engine,
     }
     options = Options(out, workers, None, keep_agents, tensorboard, progress=progress, fresh=fresh)
-    return running.execute(study, options)
+    return starting.execute(study, options)
 
 
 def sweep(
@@ -77,7 +77,7 @@ def sweep(
     options = Options(
         out, workers, scheduler, keep_agents, tensorboard, checkpoint_seconds, progress, fresh
     )
-    return running.execute(_loaded(study), options)
+    return starting.execute(_loaded(study), options)
 
 
 def estimate(
@@ -90,6 +90,8 @@ def estimate(
     fresh: bool = False,
 ) -> Estimate:
     """Checks a study, and says what `sweep` would have to do. Trains nothing."""
+    from leadline.studies import running
+
     options = Options(out, workers, scheduler, keep_agents, fresh=fresh)
     return running.estimate(_loaded(study), options)
 
@@ -107,12 +109,16 @@ def reproduce(
     dry_run: bool = False,
     fresh: bool = False,
     progress: bool = True,
-) -> reproductions.Reproduction | Estimate:
+) -> "Reproduction | Estimate":
     """Runs the study of "scaling-law" or "bayesian-dqn", and writes its report in the store.
 
     `seeds` caps the seeds of each configuration. A later call with more reuses these runs. `check`
     runs only 16 cells of the scaling law. A `dry_run` returns what `estimate` does.
     """
+    from leadline.api.results import report
+    from leadline.reports.progress import Progress
+    from leadline.studies import reproductions
+
     variant = reproductions.variant_for(quick, check)
     study, notes = reproductions.study_for(thesis, variant, mnist, seeds)
     for note in notes:
@@ -136,12 +142,16 @@ def evaluate(
     seed: int = 0,
     trust_code: bool = True,
     progress: bool = True,
-) -> Evaluation:
+) -> "Evaluation":
     """Scores a saved agent's greedy policy, by default on the environment it trained on.
 
     Give `agent` if it is of your own class, and that has moved. Without `trust_code`, a file that
     names any code which you have not overridden is refused.
     """
+    from leadline.config.study_file import flattened
+    from leadline.reports.progress import Progress
+    from leadline.trained import evaluation
+
     with Progress(quiet=not progress) as bar:
         changes = flattened(settings or {})
         return evaluation.evaluate(path, env, agent, changes, episodes, seed, bar, trust_code)
@@ -149,8 +159,14 @@ def evaluate(
 
 def describe(name: str | None = None) -> dict[str, Any]:
     """The agents, environments and presets; or the settings of the one named."""
+    from leadline.config import catalogue
+
     return catalogue.describe(name)
 
 
 def _loaded(study: Study) -> Mapping[str, Any]:
-    return study if isinstance(study, Mapping) else read_study(study)
+    if isinstance(study, Mapping):
+        return study
+    from leadline.config.study_file import read_study
+
+    return read_study(study)

@@ -1,15 +1,18 @@
 """The command line. Commands import what they need when they run, so that help is instant."""
 
+import gc
 import os
 import sys
 
 from leadline.cli.encoding import spell_out_missing_characters
 from leadline.errors import InputError
+from leadline.execution.importing import collection_paused
 
 
 def main() -> None:
     """Exits with 0 on success, 2 for bad input, and 1 otherwise."""
-    from leadline.cli.app import app
+    with collection_paused():
+        from leadline.cli.app import app
 
     spell_out_missing_characters()
     try:
@@ -20,6 +23,8 @@ def main() -> None:
         os._exit(1)
     except OSError as error:
         _fail(str(error), 1)
+    finally:
+        gc.freeze()  # Python would scan every library's objects, several times, as it exits.
 
 
 def _fail(message: str, status: int) -> None:

@@ -1,6 +1,7 @@
 """From names and settings to a checked agent, environment and configuration."""
 
 import dataclasses
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,7 +11,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
-import pandas as pd
 
 from leadline.config import registry
 from leadline.config.behaviour import behaviour_of
@@ -67,6 +67,11 @@ def split_by_owner(settings: Mapping[str, Any], agent: type, env: type | None) -
     return list(split.values())
 
 
+def _is_frame(given: Any) -> bool:
+    """Whoever has a DataFrame has imported pandas, and nobody else need wait for it."""
+    return "pandas" in sys.modules and isinstance(given, sys.modules["pandas"].DataFrame)
+
+
 def find_env(given: Any) -> tuple[type, Any]:
     """An environment's class, and the `source` to build it from if it belongs to a family."""
     if isinstance(given, str):
@@ -83,7 +88,7 @@ def find_env(given: Any) -> tuple[type, Any]:
             raise InputError(
                 f"Pass the class {type(given).__name__} and its settings, not an instance."
             )
-        cls = registry.family("table" if isinstance(given, pd.DataFrame) else "gymnasium")
+        cls = registry.family("table" if _is_frame(given) else "gymnasium")
         assert cls is not None
         return cls, given
     return registry.find_class(given, "environment", _KINDS, registry.ENVS), None
@@ -273,7 +278,7 @@ def _log_name(config: Config, request: Request) -> str:
 
 def _env_name(given: Any, env: Any) -> str:
     """Names a file without its folder, so that moving the data changes nothing."""
-    if isinstance(given, pd.DataFrame):
+    if _is_frame(given):
         return "table:DataFrame"
     if isinstance(given, str) and given.startswith("table:"):
         return f"table:{Path(given.removeprefix('table:')).name}"

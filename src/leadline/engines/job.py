@@ -1,14 +1,17 @@
 """The unit of work: some runs, advanced for a few seconds, on whichever worker is free."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leadline.core.agent import Agent
-from leadline.core.environment import HostEnvironment, Problem
 from leadline.identity.imports import Imports
 from leadline.records.outcome import Outcome
 from leadline.records.run import Config
+
+if TYPE_CHECKING:  # A study whose runs are all stored never imports JAX.
+    from leadline.core.agent import Agent
+    from leadline.core.environment import Problem
 
 Arrays = dict[str, np.ndarray]
 
@@ -25,8 +28,8 @@ class Setup:
     """
 
     config: Config
-    agent: Agent
-    env: Problem
+    agent: "Agent"
+    env: "Problem"
     env_name: str | None = None
     notes: tuple[str, ...] = ()
     imports: Imports = field(default_factory=Imports)
@@ -36,6 +39,8 @@ class Setup:
     @property
     def has_simulator(self) -> bool:
         """Whether its environment is plain Python, which lives on in a worker between jobs."""
+        from leadline.core.environment import HostEnvironment
+
         return isinstance(self.env, HostEnvironment)
 
     @property

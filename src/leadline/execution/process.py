@@ -1,6 +1,10 @@
-"""A worker process, which does one job at a time and whose death is always noticed."""
+"""A worker process, which does one job at a time and whose death is always noticed.
+
+Importing this does not import JAX, so a worker can start before its study has done so.
+"""
 
 import contextlib
+import importlib
 import multiprocessing.util
 import os
 import signal
@@ -8,20 +12,21 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-import jax
 import psutil
 from loky.backend import get_context
 
-from leadline.engines.job import Done
 from leadline.execution.cache import compilation_cache
-from leadline.execution.packing import work_packed
+from leadline.execution.importing import collection_paused
+
+if TYPE_CHECKING:
+    from leadline.engines.job import Done
 
 # At these sizes the thread pools of XLA and BLAS only get in the way.
 ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -56,23 +61,20 @@ class Worker:
     left, and waits for ever if that one dies.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, modules: Sequence[str] = ()) -> None:
+        """It imports `modules` for as long as it has no job."""
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
         lifeline, self._lifeline = context.Pipe(duplex=False)
-        arguments = theirs, lifeline, os.getpid()
+        arguments = theirs, lifeline, os.getpid(), modules
         self._process = context.Process(target=_serve, args=arguments, env=_own_environment())
-        if os.name == "posix":
-            # loky would start this later, and starting it clears the mask.
-            resource_tracker.ensure_running()
-            # The new process inherits this, which covers it until `_serve` has run.
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        self._process.start()
-        theirs.close()
-        lifeline.close()
-        self._watched = psutil.Process(self._process.pid)
-        # Python waits for its children as it exits, after it has run these.
-        self.kill = multiprocessing.util.Finalize(self, _kill, [self._watched], exitpriority=1)
+        with _interrupts_blocked():
+            self._process.start()
+            theirs.close()
+            lifeline.close()
+            self._watched = psutil.Process(self._process.pid)
+            # Python waits for its children as it exits, after it has run these.
+            self.kill = multiprocessing.util.Finalize(self, _kill, [self._watched], exitpriority=1)
 
     @property
     def alive(self) -> bool:
@@ -90,7 +92,7 @@ class Worker:
             return self._watched.memory_info().rss
         return 0
 
-    def work(self, job: bytes, watch: Callable[[float], None]) -> Done:
+    def work(self, job: bytes, watch: Callable[[float], None]) -> "Done":
         """`watch` is told the job's progress about once a second, for as long as it makes any."""
         # A worker outlives its study, and by the next the user may have changed any of these.
         surroundings = Path.cwd(), sys.path, {**os.environ, **_own_environment()}
@@ -110,7 +112,7 @@ class Worker:
             raise WorkerDied(
                 f"The worker process ended in the middle of a run, by {how}."
             ) from None
-        if isinstance(answer, Done):
+        if not isinstance(answer, tuple):
             return answer
         error, where = answer
         raise error from WorkerTraceback(f"\n{where}")
@@ -121,6 +123,21 @@ class Worker:
             if not self.alive:
                 raise EOFError
         return cloudpickle.loads(self._pipe.recv_bytes())
+
+
+@contextlib.contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """A new process inherits the mask, which covers it until `_serve` has run."""
+    if os.name != "posix":
+        yield
+        return
+    # loky would start this later, and starting it clears the mask.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _kill(process: psutil.Process) -> None:
@@ -150,10 +167,18 @@ def _end_with(parent: int, lifeline: Connection) -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
+def _serve(pipe: Connection, lifeline: Connection, parent: int, modules: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent.
     _end_with(parent, lifeline)
     os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
+    with collection_paused():
+        import jax
+
+        from leadline.execution.packing import work_packed
+
+        for module in modules:
+            if not pipe.poll():
+                importlib.import_module(module)
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every result is needed at once.
     multiprocessing.set_start_method(None, force=True)  # As in a script, and not loky's.
     with contextlib.suppress(EOFError, ConnectionError):
@@ -162,12 +187,12 @@ def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
             os.chdir(folder)
             os.environ.clear()
             os.environ.update(environment)
-            answer = _answer(pipe.recv_bytes(), pipe)
+            answer = _answer(work_packed, pipe.recv_bytes(), pipe)
             sys.stdout.flush()
             pipe.send_bytes(answer)
 
 
-def _answer(job: bytes, pipe: Connection) -> bytes:
+def _answer(work: Callable[..., "Done"], job: bytes, pipe: Connection) -> bytes:
     next_report = 0.0
 
     def report(progress: float) -> bool:
@@ -178,7 +203,7 @@ def _answer(job: bytes, pipe: Connection) -> bytes:
         return False
 
     try:
-        return cloudpickle.dumps(work_packed(job, report))
+        return cloudpickle.dumps(work(job, report))
     except Exception as error:  # It may be the user's code, and fail in any way.
         where = traceback.format_exc()
         with contextlib.suppress(Exception):

@@ -16,6 +16,7 @@ from leadline.engines.job import Done, Run, Setup, Update
 from leadline.errors import InputError
 from leadline.execution import costs
 from leadline.execution.stalls import Stalls
+from leadline.execution.tally import Work
 from leadline.execution.workers import Pool
 from leadline.records.outcome import Verdict
 from leadline.reports.progress import Progress
@@ -38,25 +39,7 @@ class Agenda(Protocol):
 
     def new_runs(self) -> list[Run]: ...
 
-    def outlook(self) -> tuple[int, float]: ...
-
-
-@dataclasses.dataclass
-class Work:
-    """What one call did. `spans` are the stretches of wall time in which some job was training."""
-
-    env_steps: int = 0
-    member_updates: int = 0
-    spans: list[tuple[float, float]] = dataclasses.field(default_factory=list)
-    failures: dict[str, str] = dataclasses.field(default_factory=dict)
-
-    @property
-    def train_seconds(self) -> float:
-        total, reached = 0.0, -float("inf")
-        for start, end in sorted(self.spans):
-            total += max(end - max(start, reached), 0)
-            reached = max(reached, end)
-        return total
+    def outlook(self, cost: Callable[[Setup], float]) -> tuple[int, float]: ...
 
 
 class Scheduler:
@@ -121,7 +104,7 @@ class Scheduler:
             self._progress.restart_clock()
         self._queue.extend(runs)
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
-        self._cost_to_come = self._agenda.outlook()[1]
+        self._cost_to_come = self._agenda.outlook(costs.seconds_for)[1]
 
     def _announce(self, setup: Setup) -> None:
         config = setup.config

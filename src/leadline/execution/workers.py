@@ -2,16 +2,14 @@
 
 import abc
 import concurrent.futures
-import contextlib
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import jax
 
 from leadline.engines.job import Done, Run, Setup
-from leadline.execution import costs
+from leadline.execution import costs, idle
 from leadline.execution.machine import machine_bytes, machine_cores
 from leadline.execution.packing import pack, work_here
 from leadline.execution.process import Worker
@@ -19,9 +17,6 @@ from leadline.execution.process import Worker
 Watch = Callable[[float], None]
 
 _MOST_RUNS_ON_A_GPU = 1024
-_IDLE_SECONDS = 120
-# Compiled programs pile up in a worker. Once it has grown by this much, it is replaced.
-_MOST_GROWTH = 300 * 2**20
 
 
 class Pool(abc.ABC):
@@ -62,39 +57,6 @@ class Pool(abc.ABC):
     @abc.abstractmethod
     def close(self) -> None:
         """Stops all jobs promptly. Those that can, finish with a checkpoint."""
-
-
-class _IdleWorkers:
-    """Workers outlive a study for a while, with all that they have compiled."""
-
-    def __init__(self) -> None:
-        self._timers: dict[Worker, threading.Timer] = {}
-        self._first_memory: weakref.WeakKeyDictionary[Worker, int] = weakref.WeakKeyDictionary()
-
-    def take(self) -> Worker:
-        with contextlib.suppress(KeyError):
-            while True:
-                worker, timer = self._timers.popitem()
-                timer.cancel()
-                if worker.alive:
-                    return worker
-        return Worker()
-
-    def give_back(self, worker: Worker) -> None:
-        grown = worker.memory - self._first_memory.setdefault(worker, worker.memory)
-        if grown > _MOST_GROWTH or worker.has_children:  # A simulator may have left those.
-            worker.kill()
-        elif worker.alive:
-            timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
-            timer.daemon = True
-            timer.start()
-
-    def _retire(self, worker: Worker) -> None:
-        if self._timers.pop(worker, None):
-            worker.kill()
-
-
-_idle = _IdleWorkers()
 
 
 class LocalPool(Pool):
@@ -156,7 +118,7 @@ class LocalPool(Pool):
             if self._stopping.is_set():
                 raise concurrent.futures.CancelledError
             home = self._homes.pop(runs[0].id, None)
-            worker = home if home and home.alive else _idle.take()
+            worker = home if home and home.alive else idle.workers.take()
             self._busy.add(worker)
         paused = False
         try:
@@ -169,7 +131,7 @@ class LocalPool(Pool):
                 if paused:
                     self._homes[runs[0].id] = worker
                 elif not self._stopping.is_set():
-                    _idle.give_back(worker)
+                    idle.workers.give_back(worker)
 
     def close(self) -> None:
         with self._lock:

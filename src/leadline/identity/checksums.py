@@ -1,5 +1,6 @@
 """Checksums of arrays, text, files and folders."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -30,6 +31,14 @@ def file_checksum(path: str | os.PathLike[str]) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     except (OSError, ValueError):
         return ""
+
+
+def stamp(file: str) -> tuple[int, ...]:
+    """A file's inode, size and two times, of which any write changes one. Empty if it is absent."""
+    with contextlib.suppress(OSError):
+        status = os.stat(file)  # noqa: PTH116 (a third of pathlib's time, over thousands of files)
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()
 
 
 def named_files(value: object, store: Path | None = None) -> Iterator[str]:

@@ -22,12 +22,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jax.tree_util import is_tree_node
-
 from leadline.identity import modules
-from leadline.identity.checksums import file_checksum
-from leadline.identity.contents import Contents
-from leadline.identity.shipping import arrived, public_globals
+from leadline.identity.checksums import file_checksum, stamp
 
 Variables = dict[str, bytes]  # A module's globals that are not code, each pickled.
 _MOST_BYTES = 2**20
@@ -54,15 +50,15 @@ class Imports:
         files: Iterable[str] = (),
     ) -> None:
         self.scope = scope or secrets.token_hex(8)
-        self.files = {name: _stamp(name) for name in files}
+        self.files = {name: stamp(name) for name in files}
         self._seen: dict[str, str] = {}
         self._loaded = loaded or {}
         self._path: list[str] = []
 
     def marks(self) -> dict[str, str]:
         """A file that has changed since the study began is taken for a log, and left out."""
-        unchanged = (file for file in self.files.items() if _stamp(file[0]) == file[1])
-        return self._seen | {_FILE + name: _read_once(name, stamp) for name, stamp in unchanged}
+        unchanged = (file for file in self.files.items() if stamp(file[0]) == file[1])
+        return self._seen | {_FILE + name: _read_once(name, then) for name, then in unchanged}
 
     def __getstate__(self) -> dict[str, Any]:
         # On another machine, libraries may be elsewhere. The user's folders may well be shared.
@@ -118,13 +114,13 @@ class Imports:
             sys.modules.update(run.imported)
             sys.path += [folder for folder in self._path if folder not in path]
             importlib.invalidate_caches()
-            usual, listening = SourceFileLoader.exec_module, arrived.set(run.sent)
+            usual, listening = SourceFileLoader.exec_module, modules.arrived.set(run.sent)
             SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
             try:
                 yield marks
             finally:
                 SourceFileLoader.exec_module = usual  # type: ignore[method-assign]
-                arrived.reset(listening)
+                modules.arrived.reset(listening)
                 sys.path[:] = path
                 run.imported |= {name: sys.modules.pop(name) for name in modules.own_modules()}
                 sys.modules.update(hidden)
@@ -157,7 +153,9 @@ def _as_the_copy(module: ModuleType, copy: ModuleType | None) -> Iterator[tuple[
     if copy is None:
         yield module, vars(module)
         return
-    sent = public_globals(vars(copy))
+    from jax.tree_util import is_tree_node
+
+    sent = modules.public_globals(vars(copy))
     # JAX refuses to register a class twice, so a tree is put back only afterwards.
     classes = {k: x for k, x in sent.items() if isinstance(x, type) and not is_tree_node(x)}
 
@@ -212,7 +210,7 @@ class _Small(io.BytesIO):
 
 def _variables(module: ModuleType) -> Variables:
     found = {}
-    for name, value in public_globals(vars(module)).items():
+    for name, value in modules.public_globals(vars(module)).items():
         if not (callable(value) or isinstance(value, ModuleType)):
             with contextlib.suppress(Exception):  # What cannot be sent is as its file makes it.
                 pickle.dump(value, file := _Small(), pickle.HIGHEST_PROTOCOL)
@@ -221,6 +219,8 @@ def _variables(module: ModuleType) -> Variables:
 
 
 def _state(variables: Variables) -> str:
+    from leadline.identity.contents import Contents  # It imports JAX.
+
     return Contents(_values(variables), code=False).checksum
 
 
@@ -234,17 +234,10 @@ def _values(variables: Variables) -> dict[str, Any]:
 
 def _checksum_on_disk(name: str) -> str:
     if name.startswith(_FILE) or os.sep in name:
-        return _read_once(file := name.removeprefix(_FILE), _stamp(file))
+        return _read_once(file := name.removeprefix(_FILE), stamp(file))
     return file_checksum(modules.find_file(name) or "")
 
 
-def _stamp(file: str) -> tuple[int, ...]:
-    with contextlib.suppress(OSError):
-        status = Path(file).stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return ()
-
-
 @functools.lru_cache(maxsize=4096)
-def _read_once(file: str, stamp: tuple[int, ...]) -> str:
+def _read_once(file: str, when: tuple[int, ...]) -> str:
     return file_checksum(file)

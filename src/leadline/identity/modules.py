@@ -4,6 +4,7 @@ import functools
 import sys
 import sysconfig
 from collections.abc import Mapping
+from contextvars import ContextVar
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +19,8 @@ _FRAMEWORKS = ("leadline", "gymnasium", "gymnax", "equinox", "jax", "optax")
 
 # A file's checksum, for each import of it. Holding that import's spec keeps its `id` from reuse.
 _loaded: dict[tuple[str, int], tuple[object, str]] = {}
+# Whoever sets this is told of the copy that each of the user's modules arrives as, in a pickle.
+arrived: ContextVar[dict[str, ModuleType]] = ContextVar("arrived")
 
 
 @functools.cache
@@ -54,6 +57,11 @@ def globals_of(module: str) -> dict[str, Any]:
     found = sys.modules.get(module)
     # Asking a lazily loaded module for anything, even `vars`, would load it.
     return object.__getattribute__(found, "__dict__") if is_module(found) else {}
+
+
+def public_globals(namespace: dict[str, Any]) -> dict[str, Any]:
+    """All but what the import system keeps there."""
+    return {k: v for k, v in namespace.items() if not k.startswith("__") or k == "__getattr__"}
 
 
 def is_module(value: Any) -> bool:

@@ -16,7 +16,6 @@ import random
 import sys
 import threading
 from collections.abc import Callable
-from contextvars import ContextVar
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -25,14 +24,19 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from leadline.identity.modules import find_file, globals_of, is_module, is_own, own_modules
+from leadline.identity.modules import (
+    arrived,
+    find_file,
+    globals_of,
+    is_module,
+    is_own,
+    own_modules,
+    public_globals,
+)
 
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _CACHED = type(functools.cache(len))
 _GLOBAL_GENERATORS = {"random": random.seed, "numpy.random": np.random.random_sample}
-
-# Whoever sets this is told of the copy that each of the user's modules arrives as.
-arrived: ContextVar[dict[str, ModuleType]] = ContextVar("arrived")
 
 
 def dumps(value: Any, scope: str | None = None, kind: "type[Pickler] | None" = None) -> bytes:
@@ -176,11 +180,6 @@ class Pickler(cloudpickle.Pickler):
                 self.needs_import = True  # Only its module knows how to register it.
         tracker = self._scope and f"{tracker}-{self._scope}"
         return make, (*arguments, tracker, extra), state, None, None, fill
-
-
-def public_globals(namespace: dict[str, Any]) -> dict[str, Any]:
-    """All but what the import system keeps there."""
-    return {k: v for k, v in namespace.items() if not k.startswith("__") or k == "__getattr__"}
 
 
 def _arrive(value: Any, shared: list[tuple[ModuleType, dict[str, Any]]], private: bool) -> Any:

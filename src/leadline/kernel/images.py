@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from leadline.kernel import adam
 from leadline.kernel.matrix import Mat, load, store
@@ -22,6 +21,8 @@ class Images(NamedTuple):
 
 def new_images(pixels: np.ndarray, room: int) -> Images:
     """From a row of bytes per state, for passes of `room` states. The last state is black."""
+    from scipy import sparse  # Slow to import, and only images need it.
+
     table = sparse.csr_array(pixels)
     nonzero = np.empty(table.nnz, PIXEL)
     nonzero["index"], nonzero["value"] = table.indices, table.data / np.float32(255)

@@ -6,17 +6,19 @@ import os
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from leadline.errors import InputError
 from leadline.store import files
 from leadline.store.parts import Parts, set_aside
-from leadline.store.schema import SCHEMA, to_frame
+from leadline.store.schema import SCHEMA
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _WRITES_BETWEEN_MERGES = 64
 _ABANDONED_SECONDS = 3600
@@ -80,6 +82,13 @@ class Store:
         facts = zip(*(rows[name].to_pylist() for name in columns), strict=True)
         return dict(zip(rows["run_id"].to_pylist(), facts, strict=True))
 
+    def metric(self, name: str, run_ids: Iterable[str]) -> list[float]:
+        """Its values in those of these runs that have it."""
+        rows, wanted = self._runs.rows(), set(run_ids)
+        values = pc.map_lookup(rows["metrics"], name, "first").to_pylist()
+        pairs = zip(rows["run_id"].to_pylist(), values, strict=True)
+        return [value for run_id, value in pairs if value is not None and run_id in wanted]
+
     def runs_begun(self) -> collections.Counter[str]:
         """How many runs of each configuration are finished or have a checkpoint."""
         begun = {path.stem for path in self._checkpoint_path("").parent.glob("[!.]*.npz")}
@@ -91,8 +100,10 @@ class Store:
         rows = pa.concat_tables([*self._pending.scan().values(), self._runs.rows()])
         return rows.group_by(columns, use_threads=False).aggregate([]).to_pylist()
 
-    def table(self, run_ids: Collection[str] | None = None) -> pd.DataFrame:
+    def table(self, run_ids: Collection[str] | None = None) -> "pd.DataFrame":
         """The table of runs, missing ones included: all of them, or only those named."""
+        from leadline.store.frame import to_frame  # Training has no need of pandas.
+
         rows = pa.concat_tables([self._runs.rows(), self._owed()])
         if run_ids is not None:
             rows = rows.filter(pc.is_in(rows["run_id"], pa.array(run_ids, pa.string())))

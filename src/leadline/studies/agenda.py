@@ -1,14 +1,13 @@
 """Which runs a study has asked for, which are finished, and which it wants next."""
 
 import functools
+from collections.abc import Callable
 
 from leadline.engines.job import Run, Setup
-from leadline.execution import costs
 from leadline.records.outcome import Verdict
 from leadline.store.folder import Store
-from leadline.studies.planning import Branch
 from leadline.studies.revisions import Revisions
-from leadline.studies.searches.base import Listed, Search
+from leadline.studies.searches.base import Branch, Listed, Search
 
 
 class Agenda:
@@ -83,10 +82,10 @@ class Agenda:
         config = self._place(search, setup).config
         return [self.verdicts.get(config.run_id(seed)) for seed in range(seeds)]
 
-    def outlook(self) -> tuple[int, float]:
-        """The most runs that the searches may yet ask for, and their likely cost in seconds."""
+    def outlook(self, cost: Callable[[Setup], float]) -> tuple[int, float]:
+        """The most runs that the searches may yet ask for, and their likely cost."""
         forecasts = [(search.forecast(), seeds) for search, seeds in self._branches]
         return (
             sum(forecast.at_most * seeds for forecast, seeds in forecasts),
-            sum(seeds * sum(map(costs.seconds_for, f.likely)) for f, seeds in forecasts),
+            sum(seeds * sum(map(cost, f.likely)) for f, seeds in forecasts),
         )

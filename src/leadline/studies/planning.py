@@ -3,22 +3,15 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from leadline.config.setups import Builder, Request, find_env, require_success
 from leadline.config.study_file import MAX_RUNS, Part
 from leadline.core.settings import settings_of
 from leadline.errors import InputError
 from leadline.records.run import ENSEMBLE_SIZE
-from leadline.studies.searches.base import Listed, Search
+from leadline.studies.searches.base import Branch, Listed, Search
 from leadline.studies.searches.frontier import FrontierWalk
-
-
-class Branch(NamedTuple):
-    """A search, each of whose configurations is run with seeds 0 to `seeds` − 1."""
-
-    search: Search
-    seeds: int
 
 
 def most_runs(part: Part) -> int:

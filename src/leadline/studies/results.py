@@ -2,11 +2,11 @@
 
 import dataclasses
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
-from leadline.store.folder import Store
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +49,16 @@ class Results:
     raw_return: float | None = None
     notes: tuple[str, ...] = ()
 
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
         """These runs, one per row, with their settings and metrics."""
+        from leadline.store.folder import Store
+
         return Store(self.store).table(self._run_ids)
 
-    def curves(self) -> dict[str, dict[str, np.ndarray]]:
+    def curves(self) -> dict[str, dict[str, "np.ndarray"]]:
         """Each run's curves, under its `run_id`."""
+        from leadline.store.folder import Store
+
         return Store(self.store).curves(self._run_ids)
 
 

@@ -1,7 +1,6 @@
 """The kernel's random numbers."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from leadline.core.keys import host_stream
 
@@ -40,4 +39,6 @@ class Rng:
 
 
 def normal(uniform: np.ndarray) -> np.ndarray:
+    from scipy.special import ndtri  # Slow to import, and most runs draw no normals.
+
     return ndtri(uniform).astype(np.float32)

@@ -33,14 +33,21 @@ class Search(abc.ABC):
         return Forecast(0, [])
 
 
+class Branch(NamedTuple):
+    """A search, each of whose configurations is run with seeds 0 to `seeds` − 1."""
+
+    search: Search
+    seeds: int
+
+
 class Listed(Search):
     def __init__(self, setups: Iterable[Setup]) -> None:
-        self._setups = list(setups)
+        self.setups = list(setups)
         self._asked = False
 
     def advance(self, results: Results) -> list[Setup]:
         asked, self._asked = self._asked, True
-        return [] if asked else self._setups
+        return [] if asked else self.setups
 
     def examples(self) -> list[Setup]:
         return []

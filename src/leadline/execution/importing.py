@@ -1,0 +1,22 @@
+"""Importing large libraries quickly."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def collection_paused() -> Iterator[None]:
+    """For imports, which make a million lasting objects that the collector would keep scanning."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            # This moves them all to the oldest generation, without a scan.
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()

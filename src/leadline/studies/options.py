@@ -1,0 +1,30 @@
+"""How to run a study, which is no part of any run's identity."""
+
+import dataclasses
+import os
+
+from leadline.errors import InputError
+
+_MOST_WORKERS = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """`fresh` reuses nothing."""
+
+    out: str | os.PathLike[str]
+    workers: int | None = None
+    scheduler: str | None = None
+    keep_agents: bool = False
+    tensorboard: bool = False
+    checkpoint_seconds: float = 5.0
+    progress: bool = True
+    fresh: bool = False
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and not 1 <= self.workers <= _MOST_WORKERS:
+            raise InputError(f"workers={self.workers} must be from 1 to {_MOST_WORKERS}.")
+        if self.workers and self.scheduler:
+            raise InputError("A cluster has its own workers. Give workers or scheduler, not both.")
+        if not self.checkpoint_seconds >= 0:
+            raise InputError(f"checkpoint_seconds={self.checkpoint_seconds} must be 0 or more.")

@@ -1,0 +1,77 @@
+"""Summing up the runs that a study asked for."""
+
+import statistics
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from leadline.engines.job import Setup
+from leadline.execution.tally import Work
+from leadline.store.folder import Store
+from leadline.studies.agenda import Agenda
+from leadline.studies.results import Results
+
+
+def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Results:
+    verdicts = [agenda.verdicts[run_id] for run_id in agenda.asked if run_id in agenda.verdicts]
+    # Where some runs stopped at discovery, those with a score are just the ones that failed.
+    scored = [] if any(verdict.status == "stopped" for verdict in verdicts) else verdicts
+    discovered = sum(bool(verdict.discovered) for verdict in verdicts)
+    has_success = any(setup.config.has_success for setup in agenda.asked.values())
+    kept = map(store.agent_path, agenda.asked if keep_agents else ())
+    return Results(
+        store=store.path,
+        runs=len(agenda.asked),
+        reused=agenda.reused,
+        discovered=discovered,
+        success_defined=has_success or discovered > 0,
+        diverged=sum(verdict.status == "diverged" for verdict in verdicts),
+        failed=len(work.failures),
+        engine=engines(agenda.asked.values()),
+        env_steps=work.env_steps,
+        member_updates=work.member_updates,
+        train_seconds=work.train_seconds,
+        score=_mean(verdict.score for verdict in scored),
+        final_return=_mean(verdict.final_return for verdict in scored),
+        raw_return=_mean(store.metric("mean_raw_return", agenda.asked)) if scored else None,
+        errors=tuple(dict.fromkeys(work.failures.values())),
+        agents=tuple(path for path in kept if path.exists()),
+        _run_ids=tuple(agenda.asked),
+        notes=tuple(dict.fromkeys(notes(agenda, store))),
+        **_milestones(store, agenda.asked),
+    )
+
+
+def notes(agenda: Agenda, store: Store) -> Iterator[str]:
+    for setup in dict.fromkeys(agenda.asked.values()):
+        yield from setup.notes
+    yield from agenda.notes
+    if count := agenda.reused_own:
+        yield (
+            f"Reused {count:,} stored {'run' if count == 1 else 'runs'} of your own code. A change "
+            "in data that it reads may go unnoticed: --fresh, or fresh=True, trains again."
+        )
+    stored = store.finished("notes")
+    for run_id in filter(stored.__contains__, agenda.asked):
+        yield from stored[run_id][0].splitlines()
+
+
+def _milestones(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:
+    measured = [run_id for run_id, setup in asked.items() if setup.config.budget.milestones]
+    found: dict[str, Any] = {}
+    if not measured:
+        return found
+    if len(learnt := store.metric("learnt", measured)) == len(measured):
+        found["learnt"] = int(sum(learnt))
+        found["episodes_to_learn"] = _mean(store.metric("episodes_to_learn", measured))
+    if len(solved := store.metric("solved", measured)) == len(measured):
+        found["bsuite_score"] = _mean(solved)
+    return found
+
+
+def engines(setups: Iterable[Setup]) -> str:
+    return "+".join(sorted({setup.config.engine for setup in setups}))
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None
