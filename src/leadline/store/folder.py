@@ -1,21 +1,24 @@
 """The store: finished runs, runs still owed, checkpoints and kept agents, in one folder."""
 
+import collections
 import contextlib
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from leadline.errors import InputError
 from leadline.store import files
 from leadline.store.parts import Parts, set_aside
-from leadline.store.schema import SCHEMA, to_frame
+from leadline.store.schema import SCHEMA
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _WRITES_BETWEEN_MERGES = 64
 _ABANDONED_SECONDS = 3600
@@ -79,13 +82,28 @@ class Store:
         facts = zip(*(rows[name].to_pylist() for name in columns), strict=True)
         return dict(zip(rows["run_id"].to_pylist(), facts, strict=True))
 
+    def metric(self, name: str, run_ids: Iterable[str]) -> list[float]:
+        """Its values in those of these runs that have it."""
+        rows, wanted = self._runs.rows(), set(run_ids)
+        values = pc.map_lookup(rows["metrics"], name, "first").to_pylist()
+        pairs = zip(rows["run_id"].to_pylist(), values, strict=True)
+        return [value for run_id, value in pairs if value is not None and run_id in wanted]
+
+    def runs_begun(self) -> collections.Counter[str]:
+        """How many runs of each configuration are finished or have a checkpoint."""
+        begun = {path.stem for path in self._checkpoint_path("").parent.glob("[!.]*.npz")}
+        begun.update(self._runs.rows()["run_id"].to_pylist())
+        return collections.Counter(run_id.rpartition("-")[0] for run_id in begun)
+
     def distinct(self, *columns: str) -> list[dict[str, Any]]:
         """The values that these columns take together, in runs that are finished or asked for."""
         rows = pa.concat_tables([*self._pending.scan().values(), self._runs.rows()])
         return rows.group_by(columns, use_threads=False).aggregate([]).to_pylist()
 
-    def table(self, run_ids: Collection[str] | None = None) -> pd.DataFrame:
+    def table(self, run_ids: Collection[str] | None = None) -> "pd.DataFrame":
         """The table of runs, missing ones included: all of them, or only those named."""
+        from leadline.store.frame import to_frame  # Training has no need of pandas.
+
         rows = pa.concat_tables([self._runs.rows(), self._owed()])
         if run_ids is not None:
             rows = rows.filter(pc.is_in(rows["run_id"], pa.array(run_ids, pa.string())))
