@@ -1,6 +1,7 @@
 """From names and settings to a checked agent, environment and configuration."""
 
 import dataclasses
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,7 +11,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
-import pandas as pd
 
 from leadline.config import registry
 from leadline.config.behaviour import behaviour_of
@@ -23,6 +23,7 @@ from leadline.core.settings import parse_settings, settings_of
 from leadline.core.task import Task
 from leadline.engines.dispatch import choose_engine
 from leadline.engines.job import Setup
+from leadline.engines.kernel.adapters import declined_because
 from leadline.engines.metrics import MAX_STEPS
 from leadline.errors import InputError, unknown
 from leadline.identity.imports import Imports
@@ -66,6 +67,11 @@ def split_by_owner(settings: Mapping[str, Any], agent: type, env: type | None) -
     return list(split.values())
 
 
+def _is_frame(given: Any) -> bool:
+    """Whoever has a DataFrame has imported pandas, and nobody else need wait for it."""
+    return "pandas" in sys.modules and isinstance(given, sys.modules["pandas"].DataFrame)
+
+
 def find_env(given: Any) -> tuple[type, Any]:
     """An environment's class, and the `source` to build it from if it belongs to a family."""
     if isinstance(given, str):
@@ -82,7 +88,7 @@ def find_env(given: Any) -> tuple[type, Any]:
             raise InputError(
                 f"Pass the class {type(given).__name__} and its settings, not an instance."
             )
-        cls = registry.family("table" if isinstance(given, pd.DataFrame) else "gymnasium")
+        cls = registry.family("table" if _is_frame(given) else "gymnasium")
         assert cls is not None
         return cls, given
     return registry.find_class(given, "environment", _KINDS, registry.ENVS), None
@@ -219,7 +225,7 @@ class Builder:
         if request.until_discovery:
             require_success(setup, "until_discovery")
         _check_length(setup)
-        return setup
+        return _with_other_engine(setup) if request.engine == "auto" else setup
 
     def _check_name(self, config: Config, source: Any) -> None:
         """A name stands for all that an instance holds, so it cannot stand for two."""
@@ -230,6 +236,16 @@ class Builder:
                 f"Two instances have env.name={settings['env.name']!r} and the same settings, so "
                 "they would share their runs. Give each its own name or env.hardness."
             )
+
+
+def _with_other_engine(setup: Setup) -> Setup:
+    """Adds what `auto` passed over: the general engine, or the reason against a kernel."""
+    if not setup.on_a_kernel:
+        return dataclasses.replace(setup, declined=declined_because(setup.agent, setup.env))
+    engine = "host" if setup.has_simulator else "jax"
+    behaviour = behaviour_of(type(setup.agent), type(setup.env), engine)
+    general = dataclasses.replace(setup.config, engine=engine, behaviour=behaviour)
+    return dataclasses.replace(setup, general=general)
 
 
 def require_success(setup: Setup, purpose: str) -> Setup:
@@ -262,7 +278,7 @@ def _log_name(config: Config, request: Request) -> str:
 
 def _env_name(given: Any, env: Any) -> str:
     """Names a file without its folder, so that moving the data changes nothing."""
-    if isinstance(given, pd.DataFrame):
+    if _is_frame(given):
         return "table:DataFrame"
     if isinstance(given, str) and given.startswith("table:"):
         return f"table:{Path(given.removeprefix('table:')).name}"

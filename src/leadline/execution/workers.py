@@ -1,17 +1,15 @@
-"""Where jobs run on this machine: in threads for the kernel and a GPU, otherwise in processes."""
+"""Where jobs run on this machine: in threads for kernels and a GPU, otherwise in processes."""
 
 import abc
 import concurrent.futures
-import contextlib
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import jax
 
 from leadline.engines.job import Done, Run, Setup
-from leadline.execution import costs
+from leadline.execution import costs, idle
 from leadline.execution.machine import machine_bytes, machine_cores
 from leadline.execution.packing import pack, work_here
 from leadline.execution.process import Worker
@@ -19,13 +17,6 @@ from leadline.execution.process import Worker
 Watch = Callable[[float], None]
 
 _MOST_RUNS_ON_A_GPU = 1024
-_IDLE_SECONDS = 120
-# Compiled programs pile up in a worker. Once it has grown by this much, it is replaced.
-_MOST_GROWTH = 300 * 2**20
-
-
-def is_resident(run: Run) -> bool:
-    return run.setup.config.engine == "host"
 
 
 class Pool(abc.ABC):
@@ -60,45 +51,12 @@ class Pool(abc.ABC):
     def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
         """`watch` is told the job's progress, where that can be seen from here.
 
-        A run that `is_resident` goes to the worker that had it last, where its simulator lives.
+        A run that has a simulator goes to the worker that had it last, where that lives.
         """
 
     @abc.abstractmethod
     def close(self) -> None:
         """Stops all jobs promptly. Those that can, finish with a checkpoint."""
-
-
-class _IdleWorkers:
-    """Workers outlive a study for a while, with all that they have compiled."""
-
-    def __init__(self) -> None:
-        self._timers: dict[Worker, threading.Timer] = {}
-        self._first_memory: weakref.WeakKeyDictionary[Worker, int] = weakref.WeakKeyDictionary()
-
-    def take(self) -> Worker:
-        with contextlib.suppress(KeyError):
-            while True:
-                worker, timer = self._timers.popitem()
-                timer.cancel()
-                if worker.alive:
-                    return worker
-        return Worker()
-
-    def give_back(self, worker: Worker) -> None:
-        grown = worker.memory - self._first_memory.setdefault(worker, worker.memory)
-        if grown > _MOST_GROWTH or worker.has_children:  # A simulator may have left those.
-            worker.kill()
-        elif worker.alive:
-            timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
-            timer.daemon = True
-            timer.start()
-
-    def _retire(self, worker: Worker) -> None:
-        if self._timers.pop(worker, None):
-            worker.kill()
-
-
-_idle = _IdleWorkers()
 
 
 class LocalPool(Pool):
@@ -160,12 +118,12 @@ class LocalPool(Pool):
             if self._stopping.is_set():
                 raise concurrent.futures.CancelledError
             home = self._homes.pop(runs[0].id, None)
-            worker = home if home and home.alive else _idle.take()
+            worker = home if home and home.alive else idle.workers.take()
             self._busy.add(worker)
         paused = False
         try:
             done = worker.work(job, watch)
-            paused = is_resident(runs[0]) and done.updates[0].outcome is None
+            paused = runs[0].setup.has_simulator and done.updates[0].outcome is None
             return done
         finally:
             with self._lock:
@@ -173,7 +131,7 @@ class LocalPool(Pool):
                 if paused:
                     self._homes[runs[0].id] = worker
                 elif not self._stopping.is_set():
-                    _idle.give_back(worker)
+                    idle.workers.give_back(worker)
 
     def close(self) -> None:
         with self._lock:
@@ -198,4 +156,4 @@ def _exclusive(setup: Setup) -> bool:
 
 
 def _in_this_process(setup: Setup) -> bool:
-    return setup.config.engine == "kernel" or _exclusive(setup)
+    return setup.releases_lock or _exclusive(setup)
