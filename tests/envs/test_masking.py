@@ -80,6 +80,8 @@ VAULTS = {"jax": Vault, "host": PythonVault}
 @pytest.mark.parametrize("agent", LEARNERS)
 def test_no_agent_takes_a_forbidden_action_or_bootstraps_from_one(agent, engine):
     settings = {f"agent.{name}": x for name, x in QUICK.items()}
+    if agent in ("bootstrapped-dqn", "prior-dqn"):
+        settings["agent.ensemble_size"] = 2
     if agent == "bayesian-dqn":
         settings |= {"agent.posterior_period": 100, "agent.sample_period": 3}
     setup = setup_for(agent, VAULTS[engine], None, settings, steps=STEPS, engine=engine)

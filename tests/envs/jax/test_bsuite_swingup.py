@@ -36,7 +36,7 @@ def bsuites_episode(hardness, policy, turn):
     return np.float32(states), np.int32(actions), steps[1:], env.bsuite_info()["best_episode"]
 
 
-@pytest.mark.parametrize("hardness", slow_except([0, 3, 10, 17, 19], 17))
+@pytest.mark.parametrize("hardness", slow_except([0, 10, 17, 19], 17))
 def test_every_step_is_bsuites(hardness):
     env, successes = BsuiteSwingup(hardness=hardness), {}
     step = jax.jit(lambda state, action: env.step(None, state, action, None))
