@@ -99,6 +99,7 @@ def estimate(
 def reproduce(
     thesis: str,
     *,
+    agent: str | type | None = None,
     quick: bool = False,
     check: bool = False,
     seeds: int | None = None,
@@ -114,13 +115,14 @@ def reproduce(
 
     `seeds` caps the seeds of each configuration. A later call with more reuses these runs. `check`
     runs only 16 cells of the scaling law. A `dry_run` returns what `estimate` does.
+    "bsuite-exploration" scores any `agent`, by default "scout-dqn", on bsuite's three experiments.
     """
     from leadline.api.results import report
     from leadline.reports.progress import Progress
     from leadline.studies import reproductions
 
     variant = reproductions.variant_for(quick, check)
-    study, notes = reproductions.study_for(thesis, variant, mnist, seeds)
+    study, notes = reproductions.study_for(thesis, variant, mnist, seeds, agent)
     for note in notes:
         Progress(quiet=not progress).say(note)
     out = f"leadline-{thesis}" if out is None else out

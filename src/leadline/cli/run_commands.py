@@ -139,7 +139,10 @@ def _print_estimate(estimate: Any, as_json: bool) -> None:
 
 @app.command()
 def reproduce(
-    thesis: Annotated[str, Argument(metavar="scaling-law|bayesian-dqn")],
+    thesis: Annotated[str, Argument(metavar="scaling-law|bayesian-dqn|bsuite-exploration")],
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="The agent to score on bsuite-exploration.")
+    ] = None,
     quick: Annotated[bool, Option("--quick", help="A few minutes' worth of the study.")] = False,
     check: Annotated[
         bool, Option("--check", help="Only test 16 cells against the published counts.")
@@ -168,10 +171,11 @@ def reproduce(
                 "--show prints the file as it ships. Set seeds or a path in your copy."
             )
         variant = reproductions.variant_for(quick, check)
-        return typer.echo(reproductions.study_text(thesis, variant), nl=False)
+        return typer.echo(reproductions.study_text(thesis, variant, agent), nl=False)
     with _training():
         results = leadline.reproduce(
             thesis,
+            agent=agent,
             quick=quick,
             check=check,
             seeds=seeds,

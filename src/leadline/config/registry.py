@@ -21,6 +21,7 @@ ENVS = {
     "deep-sea": "leadline.envs.jax.deep_sea:DeepSea",
     "cartpole": "leadline.envs.jax.cartpole:CartPole",
     "cartpole-swingup": "leadline.envs.jax.swingup:CartPoleSwingup",
+    "bsuite-swingup": "leadline.envs.jax.bsuite_swingup:BsuiteSwingup",
     "mnist": "leadline.envs.bandits.mnist:Mnist",
 }
 # Families of environments, whose names go on after a colon.

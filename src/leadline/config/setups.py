@@ -25,6 +25,7 @@ from leadline.engines.dispatch import choose_engine
 from leadline.engines.job import Setup
 from leadline.engines.kernel.adapters import declined_because
 from leadline.engines.metrics import MAX_STEPS
+from leadline.envs import masking
 from leadline.errors import InputError, unknown
 from leadline.identity.imports import Imports
 from leadline.identity.known import Known
@@ -160,7 +161,8 @@ class Builder:
     def build(self, request: Request) -> Setup:
         agent_class, (env_class, source) = self.agent_class(request.agent), find_env(request.env)
         preset = find_preset(request.preset, task_of(env_class, source))
-        agent_values, env_values = split_by_owner(request.settings, agent_class, env_class)
+        settings, masks_wanted = masking.settings_for(request.settings, agent_class, env_class)
+        agent_values, env_values = split_by_owner(settings, agent_class, env_class)
         # Another library's DeepSea has none of the settings of Leadline's.
         env_values = (preset.env if source is None else {}) | env_values
         key = env_class, source if isinstance(source, str) else id(source), repr(env_values)
@@ -177,7 +179,9 @@ class Builder:
         dictated = env.actors if isinstance(env, HostEnvironment) else None
         if dictated:
             defaults["actors"] = dictated
-        agent = build_agent(agent_class, defaults | agent_values, env.task)
+        agent = build_agent(
+            agent_class, defaults | agent_values, masking.task_for(env, masks_wanted)
+        )
         if dictated and agent.actors != dictated:
             raise InputError(
                 f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
@@ -193,7 +197,9 @@ class Builder:
         config = Config(
             agent=registry.name_of(agent_class),
             env=_env_name(request.env, env),
-            settings=_recorded("agent", agent) | _recorded("env", env),
+            settings=masking.recorded(agent.task)
+            | _recorded("agent", agent)
+            | _recorded("env", env),
             budget=_budget(request, preset.budget, env),
             engine=engine,
             behaviour=behaviour_of(agent_class, env_class, engine),
@@ -207,6 +213,7 @@ class Builder:
         if env_values.get("name") and env_class is registry.family("gymnasium"):
             self._check_name(config, source)
         notes = [*env.notes, *env_known.notes, *agent_known.notes]
+        notes += masking.notes(env, agent.task, agent_class)
         if preset.borrowed:
             notes.append(
                 f"The preset {request.preset} has no recipe for {config.env}, so {preset.borrowed} "
