@@ -1,7 +1,7 @@
 """Bootstrapped DQN (Osband et al. 2016), and its form with randomized priors (2018)."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -212,15 +212,21 @@ class BootstrappedDQN(ReplayAgent):
             return Table.of(prior, observations)
         return prior
 
-    def _frozen(self, network: Ensemble, prior: Ensemble | Table | None) -> Values:
-        """A target: as a table, if that takes fewer evaluations than it will be asked for."""
-        values, observations = with_prior(network, prior), self.task.observations
+    @property
+    def tabulates_target(self) -> bool:
+        """Whether a table of the target's values takes fewer evaluations than it saves."""
+        observations = self.task.observations
         lookups = self.batch_size * self.target_period / self.update_period
-        # The average of two tables is not the table of the averaged networks.
-        lookups *= self.target_rate == 0
-        if isinstance(observations, OneHot) and observations.size < lookups:
-            return Table.of(values, observations)
-        return values
+        # A soft target averages weights, and the average of two tables is something else.
+        return (
+            isinstance(observations, OneHot)
+            and observations.size < lookups
+            and not self.soft_target
+        )
+
+    def _frozen(self, network: Ensemble, prior: Ensemble | Table | None) -> Values:
+        values, observations = with_prior(network, prior), cast(OneHot, self.task.observations)
+        return Table.of(values, observations) if self.tabulates_target else values
 
 
 class PriorDQN(BootstrappedDQN):

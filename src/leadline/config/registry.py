@@ -11,6 +11,7 @@ from leadline.errors import InputError, unknown
 from leadline.identity.modules import find_file, globals_of
 
 AGENTS = {
+    "scout-dqn": "leadline.agents.scout_dqn:ScoutDQN",
     "dqn": "leadline.agents.dqn:DQN",
     "bootstrapped-dqn": "leadline.agents.ensembles:BootstrappedDQN",
     "prior-dqn": "leadline.agents.ensembles:PriorDQN",

@@ -55,12 +55,16 @@ class Codes(eqx.Module):
         return (sum(self.sizes),)
 
     @property
+    def dtype(self) -> str:
+        return "uint8" if max(self.sizes) <= 256 else "int32"
+
+    @property
     def offsets(self) -> np.ndarray:
         """Where each one-hot vector begins."""
         return np.cumsum((0, *self.sizes[:-1]), dtype=np.int32)
 
     def blank(self) -> Array:
-        return jnp.zeros(len(self.sizes), jnp.uint8 if max(self.sizes) <= 256 else jnp.int32)
+        return jnp.zeros(len(self.sizes), self.dtype)
 
     def features(self, obs: Array) -> Float[Array, " feature"]:
         owner = np.repeat(np.arange(len(self.sizes)), self.sizes)

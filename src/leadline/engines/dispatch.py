@@ -1,30 +1,42 @@
 """Choosing an engine, and doing a job on it."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
+from leadline.engines.dense import support as dense
 from leadline.engines.host.engine import HostTrainer
+from leadline.engines.host.stepper import Stepper
 from leadline.engines.jax.engine import JaxTrainer
-from leadline.engines.job import Done, Run
+from leadline.engines.job import Arrays, Done, Run, Setup
 from leadline.engines.kernel.adapters import declined_because
 from leadline.engines.trainer import Trainer
 from leadline.errors import InputError, unknown
 
-ENGINES = ("auto", "kernel", "jax", "host")
+ENGINES = ("auto", "kernel", "dense", "jax", "host")
+
+
+def declined(agent: Agent, env: Problem) -> str | None:
+    """Why neither CPU kernel can do a run, or None if one can."""
+    return declined_because(agent, env) and dense.declined_because(agent, env)
 
 
 def choose_engine(asked: str, agent: Agent, env: Problem, keep_agents: bool) -> str:
-    """The engine asked for, or for `auto` the fastest that applies."""
+    """The engine asked for. For `auto` the fastest that applies, and for `kernel` the faster kernel."""
     if asked not in ENGINES:
         raise unknown("engine", asked, ENGINES)
     general = "host" if isinstance(env, HostEnvironment) else "jax"
-    declined = "it does not keep trained agents" if keep_agents else declined_because(agent, env)
-    if asked == "auto":
-        return general if declined else "kernel"
-    if asked == "kernel" and declined:
-        raise InputError(f"The CPU kernel cannot do this run: {declined}. Use --engine {general}.")
-    if asked not in ("kernel", general):
+    if asked in ("auto", "kernel") and not (keep_agents or declined_because(agent, env)):
+        return "kernel"
+    if asked in ("auto", "kernel", "dense"):
+        reason = dense.declined_because(agent, env)
+        if reason and asked != "auto":
+            raise InputError(
+                f"The CPU kernel cannot do this run: {reason}. Use --engine {general}."
+            )
+        return general if reason else "dense"
+    if asked != general:
         language = "plain Python" if general == "host" else "JAX"
         raise InputError(
             f"The {asked} engine cannot step an environment written in {language}. "
@@ -33,20 +45,33 @@ def choose_engine(asked: str, agent: Agent, env: Problem, keep_agents: bool) -> 
     return asked
 
 
+def stepper_for(agent: Agent, seed: int, saved: Arrays | None) -> Any:
+    """What drives one agent from Python. One that was saved from JAX carries on in JAX."""
+    if dense.agent_declined_because(agent) or not (saved is None or "dense/rng" in saved):
+        return Stepper(agent, seed)
+    from leadline.engines.dense.stepper import DenseStepper
+
+    return DenseStepper(agent, seed)
+
+
 def work(
     runs: Sequence[Run], seconds: float, watch: Callable[[float], bool] = lambda _: False
 ) -> Done:
     """Advances runs of one shape for about so many seconds. See `Trainer.work`."""
     try:
-        return _trainer_for(runs[0].setup.config.engine)(runs).work(seconds, watch)
+        return _trainer_for(runs[0].setup)(runs).work(seconds, watch)
     except SystemExit as error:
         raise RuntimeError(f"The environment or agent called sys.exit({error.code!r}).") from error
 
 
-def _trainer_for(engine: str) -> type[Trainer]:
-    if engine == "kernel":
-        # Importing Numba takes a second, which workers on the other engines need not spend.
+def _trainer_for(setup: Setup) -> type[Trainer]:
+    # Importing Numba takes a second, which workers on the other engines need not spend.
+    if setup.config.engine == "kernel":
         from leadline.engines.kernel.engine import KernelTrainer
 
         return KernelTrainer
-    return JaxTrainer if engine == "jax" else HostTrainer
+    if setup.config.engine == "dense":
+        from leadline.engines.dense.engine import DenseHostTrainer, DenseTrainer
+
+        return DenseHostTrainer if setup.has_simulator else DenseTrainer
+    return HostTrainer if setup.has_simulator else JaxTrainer

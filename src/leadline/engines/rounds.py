@@ -55,9 +55,12 @@ def round_key(seed: ArrayLike, name: str, round_index: ArrayLike) -> Array:
 
 def new_agent_state(agent: Agent, seed: ArrayLike) -> AgentState:
     learner = agent.init(stream(seed, "learner"))
-    keys = jr.split(stream(seed, "actors"), agent.actors)
-    state = AgentState(learner, jax.vmap(lambda key: agent.init_actor(learner, key))(keys))
-    return strongly_typed(state)
+    return AgentState(strongly_typed(learner), new_actors(agent, learner, stream(seed, "actors")))
+
+
+def new_actors(agent: Agent, learner: Any, key: Array) -> Any:
+    keys = jr.split(key, agent.actors)
+    return strongly_typed(jax.vmap(lambda key: agent.init_actor(learner, key))(keys))
 
 
 def strongly_typed(tree: Any) -> Any:
@@ -118,7 +121,9 @@ def summed(stats: Any) -> Stats:
 def _in_reward_units(agent: Agent, learner: Any, stats: Any) -> Stats:
     """The diagnostics summed, with those that are values as the task would pay them."""
     stats, unit = summed(stats), agent.value_unit(learner)
-    scaled = () if unit is None else stats.keys() & _POWERS_OF_VALUE.keys()
+    if unit is None:
+        return stats
+    scaled = stats.keys() & _POWERS_OF_VALUE.keys()
     return stats | {name: stats[name] * unit ** _POWERS_OF_VALUE[name] for name in scaled}
 
 

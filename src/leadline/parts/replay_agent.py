@@ -81,7 +81,7 @@ class ReplayAgent(Agent):
         False, "Standardise each feature by its running mean and deviation.", unrecorded_at=False
     )
     normalise_rewards: bool = setting(
-        False, "Scale rewards so that the largest return seen is 10.", unrecorded_at=False
+        False, "Scale rewards so that the largest return seen is 5.", unrecorded_at=False
     )
     layer_norm: bool = setting(False, "LayerNorm before each activation.", unrecorded_at=False)
     target_rate: float = setting(
@@ -135,6 +135,10 @@ class ReplayAgent(Agent):
         # A user's own methods may act on what was recorded a moment ago, such as a count.
         own = self._replaces("act", "values", "record", "learn")
         return (1,) if own or self.standardises or self.normalise_rewards else (self.update_period,)
+
+    @property
+    def soft_target(self) -> bool:
+        return not _is(self.target_rate, 0)
 
     @property
     def standardises(self) -> bool:
@@ -314,12 +318,12 @@ class ReplayAgent(Agent):
             if not _is(self.final_rate_share, 1):
                 share = 1 - (1 - self.final_rate_share) * clock.progress
                 learner = learner._replace(online=_part_way(old.online, learner.online, share))
-            if not _is(self.target_rate, 0):
+            if self.soft_target:
                 learner = self.follow(learner)
             return self._rescaled(learner), losses + loss, values + value
 
         updates, zero = self.due(clock, self.update_period), jnp.zeros(())
         learner, losses, values = jax.lax.fori_loop(0, updates, step, (learner, zero, zero))
-        if _is(self.target_rate, 0):
+        if not self.soft_target:
             learner = when(self.due(clock, self.target_period) > 0, self.sync, learner)
         return learner, {"updates": updates, "loss": losses, "q_replay": values}

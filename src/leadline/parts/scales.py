@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from leadline.core.transition import Transition
 
-LARGEST_VALUE = 10.0
+LARGEST_VALUE = 5.0
 _DEVIATIONS_IN_RANGE = 6
 
 

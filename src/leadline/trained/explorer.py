@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import equinox as eqx
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
@@ -17,19 +18,24 @@ from leadline.config import registry
 from leadline.config.presets import find_preset
 from leadline.config.setups import DEFAULT_STEPS, build_agent, split_by_owner
 from leadline.config.study_file import flattened
-from leadline.core.agent import Agent
+from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
-from leadline.engines.host.stepper import Stepper
+from leadline.engines.dispatch import stepper_for
 from leadline.engines.job import Arrays
+from leadline.engines.trees import under
 from leadline.envs.bandits.encoder import Encoder
+from leadline.envs.gymnasium import masks
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError, unknown
 from leadline.execution import costs
 from leadline.trained import saved_agents
+from leadline.trained.reward_watch import RewardWatch
 from leadline.trained.saved_agents import Origin
 
 log = logging.getLogger("leadline")
+
+_FLAGS = np.broadcast_to(False, 1), np.broadcast_to(True, 1)
 
 
 class QValues(NamedTuple):
@@ -42,7 +48,8 @@ class QValues(NamedTuple):
 class Explorer:
     """An agent for your own loop: `act`, then `observe` what came of it.
 
-    The spaces are Gymnasium's. `planned_steps` matters only to schedules, such as `dqn`'s ε.
+    The spaces are Gymnasium's. `planned_steps` matters only to schedules, such as `dqn`'s ε and
+    `scout-dqn`'s appetite for novelty.
     One thread at a time may use an explorer.
     """
 
@@ -101,7 +108,14 @@ class Explorer:
         self._agent, self._origin, self._first = agent, origin, origin.first
         self._codec = Codec.from_json(origin.spaces) if origin.spaces else _codec_for(agent.task)
         self._encoder = Encoder.from_json(origin.encoder) if origin.encoder else None
-        self._stepper = Stepper(agent, origin.seed)
+        self._outstanding, self._one_step = origin.outstanding, origin.one_step
+        if self._one_step is None:
+            self._one_step = arrays is None or _all_ended(arrays)
+        self._unmasked: Transition | None = (
+            None  # It waits for `act` to bring its successor's mask.
+        )
+        self._rewards = RewardWatch(agent)
+        self._stepper = stepper_for(agent, origin.seed, arrays)
         self._stepper.begin(arrays)
 
     @property
@@ -120,16 +134,30 @@ class Explorer:
     @property
     def steps(self) -> int:
         """How many transitions it has observed."""
-        return self._stepper.round + self._agent.warmup_rounds
+        return self._stepper.round + self._agent.warmup_rounds + (self._unmasked is not None)
 
-    def act(self, obs: Any, *, explore: bool = True) -> Any:
-        """The next action. Without `explore`, the best by the mean values, and nothing changes."""
+    def act(self, obs: Any, *, explore: bool = True, allowed: Any = None) -> Any:
+        """The next action. Without `explore`, the best by the mean values, and nothing changes.
+
+        `allowed` is an action mask: a flag for each of `actions`.
+        """
+        shown, mask = self._encode(obs)[None], self._mask(obs, allowed)
         if not explore:
-            return self.actions[int(self.q_values(obs).mean.argmax())]
-        (index,) = self._stepper.act(
-            self._encode(obs)[None], np.array([self._first]), self._progress
-        )
-        self._first = False
+            values = self.q_values(obs).mean
+            index = (values if mask is None else np.where(mask[0], values, -np.inf)).argmax()
+            return self.actions[index]
+        if mask is not None and not self._agent.task.masked:
+            self._start_masking()
+        if self._unmasked is not None:
+            follows = np.array_equal(self._unmasked.next_obs, shown)
+            self._settle(self._or_all(mask) if follows else None)
+        # One hypothesis for many decisions would not explore while their rewards are awaited.
+        afresh = self._one_step and self._outstanding > 0
+        if afresh:
+            self._stepper.redraw()
+        first = _FLAGS[bool(self._first or afresh)]
+        index = self._stepper.act(shown, first, self._progress, self._or_all(mask)).item()
+        self._first, self._outstanding = False, self._outstanding + 1
         return self._encoder.actions[index] if self._encoder else self._codec.action(index)
 
     def observe(
@@ -140,22 +168,81 @@ class Explorer:
         next_obs: Any,
         terminated: bool,
         truncated: bool = False,
+        *,
+        next_allowed: Any = None,
     ) -> None:
-        """Learns from one transition. After one that terminated, `next_obs` may be None."""
-        if not (
-            np.ndim(reward) == 0 and np.asarray(reward).dtype.kind in "biuf" and abs(reward) < 1e30
-        ):
+        """Learns from one transition. After one that terminated, `next_obs` may be None.
+
+        `next_allowed` is the mask at `next_obs`. Without it, that of the next `act` there is used.
+        """
+        earned = np.asarray(reward)
+        if not (earned.size == 1 and earned.dtype.kind in "biuf" and abs(earned.item()) < 1e30):
             raise InputError(f"The reward {reward!r} is not a finite number.")
         if next_obs is None and not terminated:
             raise InputError("next_obs may be None only when the episode has terminated.")
-        before = self._encode(obs)[None]
+        before, ended = self._encode(obs)[None], bool(terminated or truncated)
         after = before if next_obs is None else self._encode(next_obs)[None]
-        index, earned = np.array([self._index(action)]), np.array([reward], np.float32)
-        ending = np.array([[bool(terminated)], [bool(truncated)]])
-        self._stepper.observe(Transition(before, index, earned, after, *ending), self._progress)
-        self._first = self._first or bool(terminated or truncated)
+        index, mask = np.array([self._index(action)]), self._mask(next_obs, next_allowed, ended)
+        if mask is not None and not self._agent.task.masked:
+            self._start_masking()
+        self._settle(None)
+        ending = _FLAGS[bool(terminated)], _FLAGS[bool(truncated)]
+        seen = Transition(before, index, earned.astype(np.float32).reshape(1), after, *ending)
+        self._first, self._one_step = self._first or ended, self._one_step and ended
+        self._outstanding = max(self._outstanding - 1, 0)
+        self._unmasked = seen
+        if mask is not None or terminated or not self._agent.task.masked:
+            self._settle(self._or_all(mask))
+        self._rewards.add(earned.item(), bool(self._one_step))
+
+    def _settle(self, next_allowed: np.ndarray | None) -> None:
+        """Learns from the transition that is waiting, if any."""
+        seen, self._unmasked = self._unmasked, None
+        if seen is None:
+            return
+        seen.next_allowed = self._or_all(next_allowed)
+        self._stepper.observe(seen, self._progress)
         if self.steps % 1000 == 0 and not self._stepper.diagnose()[0]:
             raise _diverged()
+        if next_allowed is None and self._agent.task.masked:
+            warnings.warn(
+                "No mask came for a next_obs, so every action counts as allowed there. Give it to "
+                "`observe` as next_allowed.",
+                stacklevel=3,
+            )
+
+    def _mask(self, obs: Any, given: Any, ended: bool = False) -> np.ndarray | None:
+        """The mask that was given, or else the observation's own, with an axis over one actor."""
+        if given is None and self._codec.observes_masks and reads_masks(self._agent.act):
+            given = masks.mask_in(obs, None)
+        if given is None:
+            return None
+        return masks.allowed_by(given, self._codec.action_space, ended, "Correct it.")[None]
+
+    def _or_all(self, mask: np.ndarray | None) -> np.ndarray | None:
+        task = self._agent.task
+        return np.ones((1, task.actions), bool) if mask is None and task.masked else mask
+
+    def _start_masking(self) -> None:
+        """Gives replay room for masks. In all that it holds so far, every action was allowed."""
+        if not reads_masks(self._agent.act):
+            raise InputError(
+                f"{type(self._agent).__name__}.act has no argument `allowed`, so it cannot keep to "
+                "a mask. Add `allowed=None` to it."
+            )
+        task = dataclasses.replace(self._agent.task, masked=True)
+        agent, arrays = eqx.tree_at(lambda a: a.task, self._agent, task), self._stepper.save()
+        room = {
+            name: np.ones(shape, bool)
+            for name, shape in saved_agents.shapes_of(agent).items()
+            if name not in arrays
+        }
+        self._start(agent, arrays | room, self._present_origin)
+
+    @property
+    def _present_origin(self) -> Origin:
+        present = {"outstanding": self._outstanding, "one_step": self._one_step}
+        return dataclasses.replace(self._origin, first=self._first, **present)
 
     def q_values(self, obs: Any) -> QValues:
         values = QValues(*self._stepper.values(self._encode(obs)))
@@ -165,9 +252,10 @@ class Explorer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything, replay included, so that a loaded copy continues exactly."""
+        self._settle(None)
         if not self._stepper.diagnose()[0]:
             raise _diverged()
-        origin = dataclasses.replace(self._origin, first=self._first)
+        origin = self._present_origin
         saved_agents.write(Path(path).expanduser(), self._agent, self._stepper.save(), origin)
 
     @property
@@ -190,6 +278,15 @@ class Explorer:
         if str(action) not in self._encoder.actions:
             raise unknown("action", str(action), self._encoder.actions)
         return self._encoder.actions.index(str(action))
+
+
+def _all_ended(arrays: Arrays) -> bool:
+    """Whether a saved agent's replay, if it has the usual one, holds only one-step episodes."""
+    replay = under("learner/replay", arrays)
+    if "items/terminated" not in replay or "added" not in replay:
+        return False
+    ended = replay["items/terminated"] | replay.get("items/truncated", False)
+    return bool(ended[: replay["added"]].all())
 
 
 def _checked(obs: np.ndarray, wanted: Dense) -> np.ndarray:

@@ -40,6 +40,8 @@ class Origin:
     env: str | None = None
     env_settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     first: bool = True  # Whether its next observation begins an episode.
+    outstanding: int = 0  # Decisions whose outcomes it has yet to observe.
+    one_step: bool | None = None  # Whether every transition so far has ended its episode.
     normalisers: Normalisers = dataclasses.field(default_factory=dict)
 
 
@@ -92,7 +94,7 @@ def read(
     except InputError as error:
         raise InputError(f"{error} To open {path}, say where its class is now: --agent.") from None
     agent = build_agent(found, left_unrecorded(found) | settings, task)
-    for name, shape in _shapes(agent).items():
+    for name, shape in shapes_of(agent).items():
         if name not in arrays or arrays[name].shape != shape:
             raise InputError(f"{path} does not fit {found.__name__} as it is now: {name} differs.")
     return agent, arrays, origin
@@ -110,7 +112,7 @@ def _announce(path: str | os.PathLike[str], names: list[str], trust_code: bool) 
         log.warning("%s is about to run %s.", path, registry.file_of(module) or module)
 
 
-def _shapes(agent: Agent) -> dict[str, tuple[int, ...]]:
+def shapes_of(agent: Agent) -> dict[str, tuple[int, ...]]:
     return shapes_by_name(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))))
 
 
@@ -119,7 +121,8 @@ def keep(store: Store, run: Run, update: Update) -> None:
     if update.outcome is None or update.agent is None or update.outcome.status == Status.DIVERGED:
         return
     setup, steps = run.setup, update.outcome.env_steps
-    arrays = {name: x[:1] if name.startswith("actors") else x for name, x in update.agent.items()}
+    per_actor = ("actors", "learner/returns/running")
+    arrays = {name: x[:1] if name.startswith(per_actor) else x for name, x in update.agent.items()}
     normalisers = json.loads(str(arrays.pop("normalisers", "{}")))
     arrays["counters"] = np.array([steps, steps])
     agent = eqx.tree_at(lambda agent: agent.actors, setup.agent, 1)
@@ -127,7 +130,7 @@ def keep(store: Store, run: Run, update: Update) -> None:
         dense = Dense(rows.shape, str(rows.table.dtype))
         agent = eqx.tree_at(lambda agent: agent.task.observations, agent, dense)
         # Wherever the state holds observations, row numbers become the rows themselves.
-        for name, shape in _shapes(agent).items():
+        for name, shape in shapes_of(agent).items():
             if shape == (*arrays[name].shape, *rows.shape):
                 arrays[name] = np.asarray(rows.table)[arrays[name]]
     codec, encoder = (getattr(setup.env, name, None) for name in ("codec", "encoder"))

@@ -5,7 +5,7 @@ import contextlib
 import json
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -24,6 +24,7 @@ from leadline.engines.trees import flatten, nest, under
 
 class HostTrainer(Trainer):
     name = "host"
+    stepper_class: ClassVar[Any] = Stepper
 
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
@@ -31,7 +32,7 @@ class HostTrainer(Trainer):
         self._setup = self._run.setup
         assert isinstance(self._setup.env, HostEnvironment)
         self._env = self._setup.env
-        self._stepper = Stepper(self._setup.agent, self._run.seed)
+        self._stepper = self.stepper_class(self._setup.agent, self._run.seed)
         self._simulation: Simulation | None = None
         self._paused, self._next_beat = False, 0.0
         self._inside = contextlib.ExitStack()

@@ -40,6 +40,7 @@ class Program(NamedTuple):
     begin: Callable[..., tuple[Bundle, Actors]]
     act: Callable[..., list[Array]]
     observe: Callable[..., Bundle]
+    redraw: Callable[..., Actors]
     values: Callable[..., tuple[Array, Array]]
     diagnose: Callable[..., tuple[Array, Stats]]
 
@@ -136,6 +137,11 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
 
         return bundling.pack(jax.lax.fori_loop(0, scalars[-1, 0], one_round, state))
 
+    def redraw(bundle: Bundle, calls: Array) -> Actors:
+        state = bundling.unpack(bundle)
+        key = rounds.round_key(state.seed, "redraw", calls)
+        return jax.tree.leaves(rounds.new_actors(agent_of(state.numbers), state.learner, key))
+
     def values(bundle: Bundle, obs: Array) -> tuple[Array, Array]:
         state = bundling.unpack(bundle)
         return rounds.action_values(agent_of(state.numbers), state.learner, obs)
@@ -166,6 +172,7 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
         begin=beginning.lower().compile(),
         act=jax.jit(lean_act).lower(*lean_arguments).compile(),
         observe=observing.lower(bundle_shape, actors_shape, observations, scalars).compile(),
+        redraw=jax.jit(redraw),
         values=jax.jit(values),
         diagnose=jax.jit(diagnose).lower(bundle_shape, actors_shape).compile(),
     )

@@ -90,6 +90,11 @@ class Stepper:
         if due or self._queued == len(self._observations):
             self._flush()
 
+    def redraw(self) -> None:
+        """Gives each actor a new hypothesis."""
+        self._flush()
+        self._actors = self._program.redraw(self._bundle, np.int32(self._calls % 2**31))
+
     def drain(self) -> tuple[int, dict[str, tuple[float, float]]]:
         """The gradient steps taken, and the diagnostics summed, since the last call."""
         state = self._state()

@@ -23,7 +23,10 @@ def mask_in(obs: Any, info: Any) -> Any:
 
 
 def allowed_by(
-    mask: Any, space: spaces.Discrete | spaces.MultiDiscrete, over: bool = False
+    mask: Any,
+    space: spaces.Discrete | spaces.MultiDiscrete,
+    over: bool = False,
+    remedy: str = _REMEDY,
 ) -> np.ndarray:
     """A flag for each of the agent's actions. A mask may be empty only if the episode is `over`."""
     try:
@@ -33,13 +36,13 @@ def allowed_by(
             allowed = _of_combinations(mask, space.nvec.ravel().tolist())
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"The action mask {reprlib.repr(mask)} does not fit {space}: {error}. {_REMEDY}"
+            f"The action mask {reprlib.repr(mask)} does not fit {space}: {error}. {remedy}"
         ) from None
     if np.count_nonzero(allowed):
         return allowed
     if over:
         return ~allowed
-    raise InputError(f"An action mask allows no action, but the episode goes on. {_REMEDY}")
+    raise InputError(f"An action mask allows no action, but the episode goes on. {remedy}")
 
 
 def _flags(mask: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,0 +1,244 @@
+"""Scout DQN: a steady double DQN, and beside it a value of novelty that only its behaviour uses."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from leadline.core.agent import Clock, Stats
+from leadline.core.settings import setting
+from leadline.core.task import OneHot
+from leadline.core.transition import Transition
+from leadline.errors import InputError
+from leadline.parts import novelty
+from leadline.parts.appetite import Search, appetite
+from leadline.parts.control import when
+from leadline.parts.ensemble import Ensemble
+from leadline.parts.learner import LearnerState
+from leadline.parts.networks import WeightInit
+from leadline.parts.novelty import Cells, Table
+from leadline.parts.replay import Replay
+from leadline.parts.replay_agent import ReplayAgent
+from leadline.parts.scales import LARGEST_VALUE
+from leadline.parts.td import (
+    Allowed,
+    Batch,
+    decision_stats,
+    greedy_value,
+    random_action,
+    restricted,
+    td_target,
+    value_of,
+)
+
+_HEAD_SCALE, _ROW_STD, _MEAN_BONUS = 0.01, 0.5, 0.3
+_REDRAW_CHANCE = 1 / 2000  # At each step, so that an endless episode does not keep one appetite.
+
+
+def _rows(networks: Ensemble) -> Float[Array, "member state unit"]:
+    return networks.torso.layers[0].weight  # type: ignore[attr-defined]
+
+
+class ScoutDQN(ReplayAgent):
+    """Explores by seeking novelty, which it values apart from reward, with an appetite that fades.
+
+    Its networks are an ensemble on one batch: the values of reward, and those of novelty. One-hot
+    observations need only the first, since a table holds the novelty of all of them.
+    """
+
+    n_step: int = 2
+    replay_capacity: int = 250_000
+    weight_init: WeightInit = "lecun"
+    normalise_observations: bool = True
+    normalise_rewards: bool = True
+    layer_norm: bool = True
+    target_rate: float = eqx.field(static=True, default=0.02)
+    final_rate_share: float = eqx.field(static=True, default=0.02)
+    max_gradient_norm: float = eqx.field(static=True, default=10.0)
+    appetite: float = setting(1.0, "Multiplies the weight of novelty against reward.", ge=0)
+    search_boost: float = setting(30.0, "Multiplies the appetite until an episode has paid.", ge=1)
+    exploration_fraction: float = setting(
+        0.85, "Share of the budget over which the appetite falls to zero.", gt=0
+    )
+    epsilon: float = setting(0.002, "Chance of a random action.", ge=0, le=1)
+    novelty_table: bool = setting(True, "Keep a table of observations that recur exactly.")
+    row_learning_rate: float = setting(
+        1e-2, "Step size of the first layer's weights, on one-hot observations.", gt=0
+    )
+
+    def __check_init__(self) -> None:
+        if not self.soft_target:
+            raise InputError("agent.target_rate=0 cannot be used: scout-dqn's target is soft.")
+        if self.discount == 1:
+            raise InputError(
+                "agent.discount=1 cannot be used: scout-dqn would find nothing novel. Try 0.999."
+            )
+
+    @property
+    def members(self) -> int:
+        return 1 if self.novelty_table and isinstance(self.task.observations, OneHot) else 2
+
+    @property
+    def learning_periods(self) -> tuple[int, ...]:
+        return (1,)
+
+    @property
+    def has_lazy_rows(self) -> bool:
+        """Whether a step of the optimiser leaves alone the one-hot rows that its batch lacks."""
+        return isinstance(self.task.observations, OneHot) and self.network is None
+
+    def init(self, key: PRNGKeyArray) -> LearnerState:
+        network_key, cell_key = jr.split(key)
+        observations, members = self.task.observations, jnp.arange(self.members)
+        online = Ensemble.draw(
+            self.task, members, self.new_torso, False, self.weight_init, network_key
+        ).scaled(_HEAD_SCALE)
+        if self.has_lazy_rows:
+            # One input is on at a time, so the weights should not shrink as states are added.
+            gain = _ROW_STD * math.sqrt(observations.shape[0])
+            online = eqx.tree_at(_rows, online, gain * _rows(online))
+        first_rebuild = min(self.first_learning_step, self.replay_capacity)
+        cells = Cells.empty(observations, first_rebuild, cell_key) if self.members > 1 else None
+        extras = {
+            "states": jnp.zeros(2, jnp.int32),
+            "cells": None if cells is None else jnp.zeros(novelty.TABLES, jnp.int32),
+        }
+        own = {"table": Table.empty(self.task), "cells": cells, "search": Search.begin(self.actors)}
+        return self.new_learner(online, replay=self.new_replay(extras), **own)
+
+    def init_actor(self, learner: LearnerState, key: PRNGKeyArray) -> Float[Array, ""]:
+        """Where its appetite lies within their range."""
+        return jr.uniform(key)
+
+    def act(
+        self,
+        learner: LearnerState,
+        actor: Float[Array, ""],
+        obs: Array,
+        first: Array,
+        clock: Clock,
+        key: PRNGKeyArray,
+        allowed: Allowed = None,
+    ) -> tuple[Float[Array, ""], Int[Array, ""], Stats]:
+        redraw, drawn, explore, pick = jr.uniform(key, (4,))
+        actor = jnp.where(first | (redraw < _REDRAW_CHANCE), drawn, actor)
+        values, novel = self.values_and_novelty(learner, obs)
+        boost = jnp.where(learner.search.paid, 1, self.search_boost)
+        weight = self.appetite * boost * appetite(actor, clock.progress / self.exploration_fraction)
+        followed = jnp.argmax(restricted(values + weight * LARGEST_VALUE * novel, allowed))
+        at_random = explore < self.epsilon
+        action = jnp.where(at_random, random_action(pick, len(values), allowed), followed)
+        stats = {"random_action": at_random, "novelty": value_of(novel, action)}
+        return actor, action, decision_stats(action, values, values, allowed) | stats
+
+    def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
+        """The table knows the novelty wherever an action has been tried, and the network elsewhere."""
+        outputs = learner.online.all_values(self.task.observations, obs)
+        _, row = learner.table.row_of(self.task.observations, obs)
+        known = self.novelty_table & ((self.members == 1) | learner.table.tries[row].any())
+        return outputs[0], jnp.where(
+            known, 1 - learner.table.explored[row], outputs[-1] / LARGEST_VALUE
+        )
+
+    def values(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
+        values = learner.online.all_values(self.task.observations, obs)[0]
+        return values, jnp.zeros_like(values)
+
+    def record(
+        self, learner: LearnerState, transitions: Transition, key: PRNGKeyArray
+    ) -> LearnerState:
+        observations, cells = self.task.observations, learner.cells
+        extras: dict[str, Array | None] = {"cells": None}
+        table, extras["states"] = learner.table.with_rows(observations, transitions)
+        if cells is not None:
+            places = jax.vmap(lambda *pair: learner.cells.of(observations, *pair))(*transitions[:2])
+            extras["cells"], cells = places, cells.counted(places, jnp.ones(self.actors, bool))
+        learner = super().record(learner, transitions._replace(extras=extras), key)
+        table = table.after_round(learner.replay, self.actors, self.discount)
+        return learner._replace(table=table, cells=cells, search=learner.search.add(transitions))
+
+    def learn(
+        self, learner: LearnerState, actors: Array, clock: Clock, key: PRNGKeyArray
+    ) -> tuple[LearnerState, Stats]:
+        return super().learn(self._with_cells_rebuilt(learner), actors, clock, key)
+
+    def _with_cells_rebuilt(self, learner: LearnerState) -> LearnerState:
+        """Each time that replay has doubled."""
+        if learner.cells is None:
+            return learner
+        observations, replay = self.task.observations, learner.replay
+        plain = jnp.zeros(observations.shape), jnp.ones(observations.shape)
+        scale = learner.moments.shift_and_scale() if self.standardises else plain
+
+        def rebuild(old: tuple[Cells, Array]) -> tuple[Cells, Array]:
+            fitted = old[0].fitted(observations, replay.items, replay.size, *scale)
+            return fitted.recounted(observations, replay.items, replay.size, old[1])
+
+        extras, due = replay.items.extras, learner.cells.next_rebuild <= replay.size
+        cells, places = when(due, rebuild, (learner.cells, extras["cells"]))
+        items = replay.items._replace(extras=extras | {"cells": places})
+        return learner._replace(cells=cells, replay=Replay(items, replay.added))
+
+    def targets(
+        self, learner: LearnerState, actors: Array, batch: Batch
+    ) -> Float[Array, "member sample"]:
+        selector, values = (
+            self._on_batch(x, batch.next_obs) for x in (learner.online, learner.target)
+        )
+        allowed = None if batch.next_allowed is None else batch.next_allowed[None]
+        later = greedy_value(values, selector, allowed)
+        if learner.cells is None:
+            return td_target(batch, later[0])[None]
+        # Against the batch's mean, or else the network's own noise would drown it as counts grow.
+        bonus = learner.cells.bonus(batch.extras["cells"])
+        bonus *= _MEAN_BONUS * LARGEST_VALUE / bonus.mean()
+        onward = jnp.where(batch.terminated, 0, later[1].clip(0, LARGEST_VALUE))
+        return jnp.stack([td_target(batch, later[0]), bonus + batch.discount * (onward - bonus)])
+
+    def loss(
+        self, online: Ensemble, learner: LearnerState, batch: Batch, targets: Array
+    ) -> tuple[Array, Array]:
+        values = value_of(self._on_batch(online, batch.obs), batch.action[None])
+        return jnp.mean((values - targets) ** 2), values[0]
+
+    def _on_batch(self, networks: Ensemble, obs: Array) -> Float[Array, "member sample action"]:
+        return networks.values(self.task.observations, jnp.stack([obs] * self.members))
+
+    def update(
+        self, learner: LearnerState, actors: Array, key: PRNGKeyArray
+    ) -> tuple[LearnerState, Array, Array]:
+        slots = self.slots(learner.replay, key)
+        batch = self.batch_at(learner, slots)
+        new, loss, value = self.sgd_step(learner, batch, self.targets(learner, actors, batch))
+        if self.has_lazy_rows:
+            new = _only_rows(new, learner, batch.obs, self.row_learning_rate / self.learning_rate)
+        return (
+            new._replace(table=learner.table.replayed(learner.replay[slots], self.discount)),
+            loss,
+            value,
+        )
+
+    def follow(self, learner: LearnerState) -> LearnerState:
+        """A row that moves so rarely needs no lag."""
+        learner = super().follow(learner)
+        if not self.has_lazy_rows:
+            return learner
+        return learner._replace(target=eqx.tree_at(_rows, learner.target, _rows(learner.online)))
+
+
+def _only_rows(new: LearnerState, old: LearnerState, states: Array, speed: float) -> LearnerState:
+    """Undoes an optimiser's step in the rows of all other states, and multiplies it in these."""
+    met = (
+        jnp.zeros(_rows(old.online).shape[1], bool).at[states].set(True, mode="drop")[None, :, None]
+    )
+
+    def rows(learner: LearnerState) -> tuple[Array, ...]:
+        adam = learner.opt_state[0]
+        return _rows(learner.online), _rows(adam.mu), _rows(adam.nu)
+
+    (weights, *moments), (before, *earlier) = rows(new), rows(old)
+    stepped = zip([before + speed * (weights - before), *moments], [before, *earlier], strict=True)
+    return eqx.tree_at(rows, new, tuple(jnp.where(met, a, b) for a, b in stepped))

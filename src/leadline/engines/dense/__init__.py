@@ -1,0 +1,1 @@
+"""The bridge from agents and environments to the dense kernel."""

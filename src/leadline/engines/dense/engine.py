@@ -1,0 +1,73 @@
+"""The `dense` engine: the dense kernel, around a Python environment or with its whole loop compiled."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leadline.engines.dense.stepper import DenseStepper
+from leadline.engines.dense.worlds import new_world
+from leadline.engines.host.engine import HostTrainer
+from leadline.engines.job import Arrays, Run
+from leadline.engines.metrics import Chunk
+from leadline.engines.trainer import Diagnosis, Trainer
+from leadline.engines.trees import nest, under
+from leadline.kernel.dense.worlds import FINITE
+
+
+class DenseHostTrainer(HostTrainer):
+    name = "dense"
+    stepper_class = DenseStepper
+
+
+class DenseTrainer(Trainer):
+    name = "dense"
+    chunk_rounds = 8192
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        super().__init__(runs)
+        (run,) = runs
+        self._stepper = DenseStepper(run.setup.agent, run.seed)
+        self._world, self._metric_names = new_world(run.setup, run.seed)
+
+    def _world_state(self) -> Arrays:
+        world, learner = self._world, self._stepper.learner
+        own = {name: getattr(world, name) for name in ("earned", "visits", "rng", "discovery")}
+        own |= {"carts": world.carts.view(float), "episodes": world.view("episodes")}
+        return own | {"obs": learner.obs, "first": learner.first}
+
+    def begin(self, saved: list[Arrays] | None) -> None:
+        self._stepper.begin(saved and under("agent", saved[0]))
+        if saved is None:
+            self._stepper.reset(self._world)
+        for name, view in self._world_state().items() if saved else ():
+            view[...] = saved[0][f"world/{name}"]
+
+    def play(self, start: int, stop: int) -> list[Chunk]:
+        stepper, world = self._stepper, self._world
+        episodes = world.episodes
+        world.totals.fill(0)
+        stepper.play(world, stop - start)
+        episodes, rounds = world.episodes - episodes, stepper.round - start
+        updates, sums = stepper.drain()
+        returns, *per_step = world.totals.tolist()
+        for name, total in zip(("goal", *self._metric_names), per_step, strict=True):
+            sums[name] = total, rounds * len(world.carts)
+        step, episode = world.discovery.tolist()
+        sums["return"] = returns, episodes
+        return [Chunk(rounds, episodes, updates, sums, (step, episode) if step else None)]
+
+    def diagnose(self) -> list[Diagnosis]:
+        return [Diagnosis(*self._stepper.diagnose())]
+
+    def path_values(self) -> np.ndarray:
+        return self._stepper.mean_values(np.asarray(self.paths[0].observations))[None]
+
+    def coverage(self, index: int) -> np.ndarray | None:
+        return self._world.visits if self._world.kind == FINITE else None
+
+    def save(self, index: int) -> Arrays:
+        world = {name: view.copy() for name, view in self._world_state().items()}
+        return nest("agent", self._stepper.save()) | nest("world", world)
+
+    def agent_state(self, index: int) -> Arrays:
+        return self._stepper.save()
