@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from support import slow_except
 
-from leadline.kernel import activations, adam, linalg
+from leadline.engines.kernel.draws import Rng
+from leadline.kernel import activations, adam, linalg, pcg
 from leadline.kernel.matrix import Matrix, load
 
 
@@ -108,3 +109,16 @@ def test_moments_never_become_denormal():
     lazy_adam(row, gradients, 0, 1e-3, 0.0, adam.new_gaps())
 
     assert np.all((row == 0) | (abs(row) >= np.finfo("f4").tiny))
+
+
+@pytest.mark.parametrize(("first", "width"), [(0, 8), (1_000_003, 7)])
+def test_batches_drawn_in_the_kernel_are_numpys(first, width):
+    @numba.njit
+    def two_rows(generator, out):
+        pcg.fill(generator, out[0])
+        pcg.fill(generator, out[1])
+
+    drawn = np.zeros((2, 8), np.uint32)
+    two_rows(Rng(5).generator("batches", first, width), drawn)
+
+    np.testing.assert_array_equal(drawn[:, :width], Rng(5).bits("batches", first, 2, width))

@@ -87,6 +87,11 @@ class RunMetrics:
             return 0
         return int(self._ends[self._ends.searchsorted(self.round, side="right")])
 
+    def pauses_ahead(self) -> list[int]:
+        """`next_pause`, and all that follow it."""
+        later = self._ends[self._ends.searchsorted(self.round, side="right") :].tolist()
+        return [0, *later] if self.round < 0 else later
+
     @property
     def next_check(self) -> int:
         """`next_pause`, or an earlier round at which milestones are checked."""
@@ -114,6 +119,10 @@ class RunMetrics:
             self.measure(chunk.sums)
             if self._milestones:
                 self._milestones.count(self.round, self.episodes, round(chunk.sums[WRONG_TURN][0]))
+
+    def add_diagnosis(self, finite: bool, diagnostics: Mapping[str, float]) -> None:
+        self.diverged |= not finite
+        self.measure({name: (x, 1) for name, x in diagnostics.items()})
 
     def measure(self, sums: Sums) -> None:
         stretch = self._ends.searchsorted(self.round)

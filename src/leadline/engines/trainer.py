@@ -1,4 +1,4 @@
-"""What the three engines share: advancing runs chunk by chunk, and summing their metrics."""
+"""What the engines share: advancing runs chunk by chunk, and summing their metrics."""
 
 import abc
 import functools
@@ -132,8 +132,7 @@ class Trainer(abc.ABC):
         if stop == pause > 0:
             for metrics, live, diagnosis in zip(self.metrics, going, self.diagnose(), strict=True):
                 if live and metrics.round == pause:
-                    metrics.diverged |= not diagnosis.finite
-                    metrics.measure({name: (x, 1) for name, x in diagnosis.diagnostics.items()})
+                    metrics.add_diagnosis(*diagnosis)
 
     def _evaluate_policies(self, now: int) -> None:
         due = [i for i, run in enumerate(self.metrics) if run.round == now and run.wants_policy]

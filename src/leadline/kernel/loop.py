@@ -1,10 +1,19 @@
-"""The kernel's loop: act, step, record, learn. `entry` compiles `train` and `tabulate`."""
+"""The kernel's loop: act, step, record, learn. `entry` compiles `train`."""
 
-import numpy as np
-
+from leadline.kernel import pcg
 from leadline.kernel.acting import act, add_decision_stats, freeze
-from leadline.kernel.learning import below, evaluate_all, settle_all, sync, update
-from leadline.kernel.state import INDEX, EnvState, Learner, RandomDraws, Scratch, Settings
+from leadline.kernel.chunks import close
+from leadline.kernel.learning import below, sync, update
+from leadline.kernel.state import (
+    INDEX,
+    Chunks,
+    EnvState,
+    Learner,
+    RandomDraws,
+    Record,
+    Scratch,
+    Settings,
+)
 from leadline.kernel.vector import inlined
 
 # Measuring an action takes every member's values, so an ensemble does it in one round out of 32.
@@ -29,6 +38,7 @@ def _choose(
     drawn: RandomDraws,
     row: int,
     now: int,
+    sums: Record,
 ) -> None:
     """Sets every actor's action."""
     actors, members, frozen = env.actors, len(learner.target), len(env.policies) > 0
@@ -47,11 +57,13 @@ def _choose(
         if len(drawn.random_actions) and drawn.random_actions[row, i] >= 0:
             actors[i].action = drawn.random_actions[row, i]
     if measured:
-        add_decision_stats(scratch.member_values, actors, env.sums[0])
+        add_decision_stats(scratch.member_values, actors, sums)
 
 
 @inlined
-def step(env: EnvState, learner: Learner, drawn: RandomDraws, row: int, before: int) -> None:
+def step(
+    env: EnvState, learner: Learner, drawn: RandomDraws, row: int, before: int, sums: Record
+) -> None:
     """Moves every actor, and records its transition."""
     counters, end = learner.counters[0], len(env.successor)
     episodes_before = counters.episodes
@@ -76,10 +88,19 @@ def step(env: EnvState, learner: Learner, drawn: RandomDraws, row: int, before: 
                 counters.discovery_episode = episodes_before + i + 1
         if successor == end:
             if before >= 0:
-                env.sums[0]["return"] += actor.earned
+                sums["return"] += actor.earned
                 counters.episodes += 1
             actor.state, actor.earned = env.start, 0
     counters.added += len(env.actors)
+
+
+@inlined
+def next_batches(drawn: RandomDraws, update: int) -> int:
+    """The row of `drawn.batches` that now holds an update's draws."""
+    if not len(drawn.generator):
+        return update
+    pcg.fill(drawn.generator, drawn.batches[0])
+    return 0
 
 
 def train(
@@ -89,36 +110,31 @@ def train(
     env: EnvState,
     first_round: int,
     drawn: RandomDraws,
+    chunks: Chunks,
 ) -> int:
-    """Plays one round per row of `drawn.members`, or up to a discovery. Returns how many it played.
+    """Plays one round per row of `drawn.members`, and returns how many chunks it has ended.
 
-    Rounds before 0 are the warm-up.
+    It stops early at a discovery, if asked to, and after a chunk in which the run diverged. Rounds
+    before 0 are the warm-up.
     """
-    actors, updates = len(env.actors), 0
+    actors, updates, index = len(env.actors), 0, 0
     for row in range(len(drawn.members)):
-        now = first_round + row
+        now, sums = first_round + row, chunks.sums[index]
         before, after = now * actors, (now + 1) * actors
         show_contexts(env, drawn, row)
-        _choose(settings, learner, env, scratch, drawn, row, now)
-        step(env, learner, drawn, row, before)
+        _choose(settings, learner, env, scratch, drawn, row, now, sums)
+        step(env, learner, drawn, row, before, sums)
         if after >= settings.first_learning_step:
             for _ in range(after // settings.update_period - before // settings.update_period):
-                update(settings, learner, scratch, drawn.batches[updates], env.sums[0])
+                draws = drawn.batches[next_batches(drawn, updates)]
+                update(settings, learner, scratch, draws, sums)
                 updates += 1
             if after // settings.target_period > before // settings.target_period:
                 sync(learner, settings.activation, scratch)
-        if settings.until_discovery and learner.counters[0].discovery >= 0:
-            return row + 1
-    return len(drawn.members)
-
-
-def tabulate(
-    settings: Settings, learner: Learner, scratch: Scratch, states: np.ndarray, out: np.ndarray
-) -> None:
-    """Settles every row, and fills `out[member, state, action]` with the online values."""
-    settle_all(learner.online, learner.touched, learner.gaps, learner.counters[0])
-    for k in range(len(out)):
-        evaluate_all(learner, settings.activation, scratch.work, k, states)
-        for i in range(len(states)):
-            for a in range(out.shape[2]):
-                out[k, i, a] = scratch.work.values[states[i], a]
+        found = settings.until_discovery and learner.counters[0].discovery >= 0
+        if found or now + 1 == chunks.rows[index].stop:
+            finite = close(settings.activation, learner, scratch, env, chunks, index, now + 1)
+            index += 1
+            if found or not finite:
+                break
+    return index

@@ -33,6 +33,11 @@ COUNTERS = np.dtype(
 SUMS = ("return", "loss", "q_replay", "sampled_steps")
 DECISION_SUMS = ("exploration", "q_chosen", "q_difference", "uncertainty")
 SUMS_DTYPE = np.dtype([(name, np.float64) for name in SUMS + DECISION_SUMS])
+# `reached` is the round at which it did stop. `episodes` and `updates` are the run's, by then.
+CHUNK = np.dtype(
+    [(name, np.int64) for name in ("stop", "diagnosed", "reached", "episodes", "updates")]
+    + [("diversity", np.float64)]
+)
 
 
 class Settings(NamedTuple):
@@ -73,7 +78,19 @@ class EnvState(NamedTuple):
     visits: np.ndarray
     actors: np.ndarray
     policies: np.ndarray  # [actor, state]: the episode's actions, or empty for the live weights'.
-    sums: np.ndarray
+
+
+class Chunks(NamedTuple):
+    """Consecutive chunks of rounds: where each is to stop, and what happened in it."""
+
+    rows: np.ndarray  # [chunk], of `CHUNK`.
+    sums: np.ndarray  # [chunk], of `SUMS_DTYPE`.
+    counts: np.ndarray  # [chunk, event]
+    events: np.ndarray  # [event, state, action]
+    visits: np.ndarray  # [state, action], over all chunks so far.
+    probes: np.ndarray  # The distinct states at which diversity is measured.
+    shares: np.ndarray  # [probe]
+    values: np.ndarray  # [member, probe, action]: a buffer.
 
 
 class RandomDraws(NamedTuple):
@@ -81,9 +98,8 @@ class RandomDraws(NamedTuple):
 
     members: np.ndarray  # [round, actor]: 32 bits that pick the member for a new episode.
     batches: np.ndarray  # [update, member × sample]: 32 bits that pick a slot of replay.
-    random_actions: (
-        np.ndarray
-    )  # [round, actor]: an action to take in place of the greedy one, or −1.
+    generator: np.ndarray  # See `pcg`. If there is one, it refills the only row of `batches`.
+    random_actions: np.ndarray  # [round, actor]: one to take in place of the greedy one, or −1.
     slips: np.ndarray  # [round, actor]
     noise: np.ndarray  # [round, actor]: standard normal.
     masks: np.ndarray  # [round, actor, member]
@@ -95,6 +111,7 @@ class RandomDraws(NamedTuple):
 NO_DRAWS = RandomDraws(
     members=np.zeros((0, 0), np.uint32),
     batches=np.zeros((0, 0), np.uint32),
+    generator=np.zeros(0, np.uint64),
     random_actions=np.zeros((0, 0), np.int32),
     slips=np.zeros((0, 0), bool),
     noise=np.zeros((0, 0), np.float32),
@@ -194,3 +211,18 @@ def new_scratch(
         all_states=np.arange(states, dtype=INDEX),
         member_values=aligned_zeros(members, actors, actions),
     )
+
+
+def new_chunks(
+    stops: list[tuple[int, bool]],
+    events: np.ndarray,
+    visits: np.ndarray,
+    probes: np.ndarray,
+    shares: np.ndarray,
+    members: int,
+) -> Chunks:
+    """Each stop is a round, and whether diversity is measured there."""
+    rows = np.array([(*stop, 0, 0, 0, 0) for stop in stops], CHUNK)
+    sums, counts = np.zeros(len(rows), SUMS_DTYPE), np.zeros((len(rows), len(events)))
+    values = np.zeros((members, len(probes), visits.shape[1]), np.float32)
+    return Chunks(rows, sums, counts, events, visits, probes, shares, values)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from leadline.kernel import posterior as posteriors
+from leadline.kernel.chunks import close
 from leadline.kernel.learning import below, best_action, evaluate, evaluate_all, update
-from leadline.kernel.loop import show_contexts, step
+from leadline.kernel.loop import next_batches, show_contexts, step
 from leadline.kernel.matrix import height
 from leadline.kernel.posterior import Posterior, Regression
 from leadline.kernel.state import (
     INDEX,
+    Chunks,
     EnvState,
     Learner,
     RandomDraws,
@@ -64,9 +66,14 @@ def new_bayes(regression: Regression, learner: Learner, features: int, actors: i
 
 @inlined
 def _act(
-    activation: int, learner: Learner, scratch: Scratch, posterior: Posterior, env: EnvState
+    activation: int,
+    learner: Learner,
+    scratch: Scratch,
+    posterior: Posterior,
+    env: EnvState,
+    sums: Record,
 ) -> None:
-    actors, work, sums = env.actors, scratch.work, env.sums[0]
+    actors, work = env.actors, scratch.work
     for i in range(len(actors)):
         work.states[i] = actors[i].state
     evaluate(learner, activation, work, 0, len(actors))
@@ -174,14 +181,16 @@ def train(
     env: EnvState,
     first_round: int,
     drawn: RandomDraws,
+    chunks: Chunks,
     bayes: Bayes,
 ) -> int:
     """As `loop.train`, with no warm-up."""
     regression, posterior, _ = bayes
     actors, counters, batch = len(env.actors), posterior.counters[0], len(scratch.batch)
-    updates, first_draw, first_fit = 0, counters.draws, counters.fits
+    updates, index, first_draw, first_fit = 0, 0, counters.draws, counters.fits
     for row in range(len(drawn.members)):
-        before, after = (first_round + row) * actors, (first_round + row + 1) * actors
+        now, sums = first_round + row, chunks.sums[index]
+        before, after = now * actors, (now + 1) * actors
         if (after - 1) // regression.sample_period > (before - 1) // regression.sample_period:
             normals = drawn.normals[counters.draws - first_draw]
             posteriors.draw(
@@ -192,8 +201,8 @@ def train(
             )
             counters.draws += 1
         show_contexts(env, drawn, row)
-        _act(settings.activation, learner, scratch, posterior, env)
-        step(env, learner, drawn, row, before)
+        _act(settings.activation, learner, scratch, posterior, env, sums)
+        step(env, learner, drawn, row, before, sums)
         if after >= settings.first_learning_step:
             if after // regression.posterior_period > before // regression.posterior_period:
                 _regress(settings, learner, scratch, bayes, drawn.fits[counters.fits - first_fit])
@@ -201,12 +210,16 @@ def train(
             for _update in range(
                 after // settings.update_period - before // settings.update_period
             ):
-                draws = drawn.batches[updates]
+                draws = drawn.batches[next_batches(drawn, updates)]
                 _update_targets(settings.activation, learner, scratch, bayes, draws[:batch])
-                update(settings, learner, scratch, draws, env.sums[0])
+                update(settings, learner, scratch, draws, sums)
                 updates += 1
             if after // settings.target_period > before // settings.target_period:
                 _sync(settings.activation, learner, scratch, posterior.target)
-        if settings.until_discovery and learner.counters[0].discovery >= 0:
-            return row + 1
-    return len(drawn.members)
+        found = settings.until_discovery and learner.counters[0].discovery >= 0
+        if found or now + 1 == chunks.rows[index].stop:
+            finite = close(settings.activation, learner, scratch, env, chunks, index, now + 1)
+            index += 1
+            if found or not finite:
+                break
+    return index

@@ -33,6 +33,12 @@ class Rng:
             self.streams[name] = Stream(self._seed, name, width)
         return np.ascontiguousarray(self.streams[name].rows(first, count)[:, :width])
 
+    def generator(self, name: str, first: int, width: int) -> np.ndarray:
+        """For `kernel.pcg` to go on from the row `first`. An odd width takes one draw more."""
+        generator = np.random.PCG64DXSM(host_stream(self._seed, name))
+        now = generator.advance(first * ((width + 1) // 2)).state["state"]
+        return np.array([*divmod(now["state"], 2**64), *divmod(now["inc"], 2**64)], np.uint64)
+
     def uniform(self, name: str, first: int, count: int, width: int) -> np.ndarray:
         """Strictly between 0 and 1."""
         return (self.bits(name, first, count, width) + 0.5) / 2**32

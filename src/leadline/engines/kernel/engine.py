@@ -1,6 +1,8 @@
 """The `kernel` engine: one run at a time, with the interpreter's lock released."""
 
 import math
+import operator
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,8 +22,10 @@ from leadline.engines.trees import flatten, unflatten
 from leadline.kernel import state
 from leadline.kernel.entry import Kernel
 
-# A chunk's random bits should stay in the CPU's cache beside the weights.
+# It decides where chunks end, and so how a run's sums are rounded.
 _DRAWS_PER_CHUNK = 2**17
+# Between calls a run reports its progress, and can be stopped.
+_SECONDS_PER_CALL, _MOST_CHUNKS_PER_CALL = 0.2, 32
 
 
 class KernelTrainer(Trainer):
@@ -39,6 +43,9 @@ class KernelTrainer(Trainer):
         self._probes = np.zeros(self.adapter.probes, state.INDEX)
         self._budget = run.setup.rounds or 1
         self.chunk_rounds = max(1, int(_DRAWS_PER_CHUNK / self.adapter.draws_per_round))
+        self._chunks_at_once = 1
+        # Probes come from replay as it stands after the first round, and when learning starts.
+        self._probing = {1, -(-self._settings.first_learning_step // self._agent.actors)}
         compile_kernel(self._agent)
 
     def begin(self, saved: list[Arrays] | None) -> None:
@@ -61,7 +68,7 @@ class KernelTrainer(Trainer):
         events = {name: np.asarray(x)[self.observations[:-1]] for name, x in model.metrics.items()}
         events["goal"] = self.env.success
         self._event_names = list(events)
-        self._events = np.array([table.ravel() for table in events.values()], float)
+        self._events = np.array(list(events.values()), float, order="C")
         self._visits = np.zeros_like(self.env.visits)
         self._coverage = np.zeros(observed.size, np.int64) if one_hot else None
         self._weigh_probes()
@@ -88,42 +95,86 @@ class KernelTrainer(Trainer):
         """The online values: [member, state, action]."""
         return self._kernel.values(np.arange(len(self.observations)))
 
+    def _advance(self) -> None:
+        """Plays several chunks in one call, unless Python has work to do between them."""
+        metrics, started = self.metrics[0], time.perf_counter()
+        stops = [] if self.paths else self._stops_ahead()
+        if not stops:
+            self._chunks_at_once = 1
+            return super()._advance()
+        chunks = self._new_chunks(stops)
+        for chunk, row in zip(self._play(metrics.round, chunks), chunks.rows, strict=False):
+            metrics.add(chunk)
+            if row["diagnosed"] and row["reached"] == row["stop"]:
+                metrics.add_diagnosis(*self._diagnosis(float(row["diversity"])))
+        # How chunks are grouped changes no result, so it may follow the clock.
+        fitting = int(len(stops) * _SECONDS_PER_CALL / (time.perf_counter() - started))
+        self._chunks_at_once = max(min(fitting, 4 * len(stops), _MOST_CHUNKS_PER_CALL), 1)
+
+    def _stops_ahead(self) -> list[tuple[int, bool]]:
+        """As `Trainer._advance` would find them, short of the next in which probes are chosen."""
+        stops: list[tuple[int, bool]] = []
+        now = self.metrics[0].round
+        for pause in self.metrics[0].pauses_ahead():
+            while now < pause:
+                start, now = now, min(pause, now + self.chunk_rounds)
+                probing = any(start < mark <= now for mark in self._probing)
+                if probing or len(stops) == self._chunks_at_once:
+                    return stops
+                stops.append((now, now == pause > 0))
+        return stops
+
+    def _new_chunks(self, stops: list[tuple[int, bool]]) -> state.Chunks:
+        probes = self._probed, self._shares, self._agent.members
+        return state.new_chunks(stops, self._events, self._visits, *probes)
+
     def play(self, start: int, stop: int) -> list[Chunk]:
-        # A short run comes here a hundred times in a quarter of a second, so NumPy calls count.
-        settings, counters, env = self._settings, self.learner.counters[0], self.env
-        episodes, updates = int(counters["episodes"]), int(counters["updates"])
-        actors, now, at_random = len(env.actors), start, 0
-        env.visits.fill(0)
-        env.sums.fill(0)
-        # Probes come from replay as it stands after the first round, and when learning starts.
-        probing = {1, -(-settings.first_learning_step // actors)}
-        for pause in sorted({stop, *(mark for mark in probing if start < mark < stop)}):
+        return self._play(start, self._new_chunks([(stop, False)]))
+
+    def _play(self, start: int, chunks: state.Chunks) -> list[Chunk]:
+        """Those of the chunks that the run reaches. Probes may be chosen only within the first."""
+        counters, stop = self.learner.counters[0], int(chunks.rows["stop"][-1])
+        before = start, int(counters["episodes"]), int(counters["updates"])
+        now, at_random, ended = start, [], 0
+        for pause in sorted({stop, *(mark for mark in self._probing if start < mark < stop)}):
             drawn = self._draw(now, pause - now)
-            played = self._kernel.train(now, drawn)
-            now += played
-            at_random += int(np.count_nonzero(drawn.random_actions[:played] >= 0))
-            if now in probing:
+            ended = self._kernel.train(now, drawn, chunks)
+            at_random.append(np.count_nonzero(drawn.random_actions >= 0, axis=1))
+            now = int(chunks.rows["reached"][ended - 1]) if ended else pause
+            if now in self._probing:
                 self._choose_probes()
-            if settings.until_discovery and counters["discovery"] >= 0:
+            if ended:
                 break
 
-        episodes, updates = int(counters["episodes"]) - episodes, int(counters["updates"]) - updates
-        steps = (now - start) * actors
-        totals = dict(zip(state.SUMS + state.DECISION_SUMS, env.sums.item(), strict=True))
-        events = (self._events @ env.visits.ravel()).tolist()
-        self._visits += env.visits
+        step, episode = int(counters["discovery"]), int(counters["discovery_episode"])
+        random_steps, played = np.concatenate(at_random), []
+        rows = chunks.rows[["reached", "episodes", "updates"]][:ended].tolist()
+        for after, totals, events in zip(
+            rows, chunks.sums.tolist(), chunks.counts.tolist(), strict=False
+        ):
+            rounds, episodes, updates = map(operator.sub, after, before)
+            steps = rounds * len(self.env.actors)
+            sums = self._averages(totals, episodes, updates)
+            sums |= {name: (n, steps) for name, n in zip(self._event_names, events, strict=True)}
+            if "random_action" in self.adapter.diagnostics:
+                own = random_steps[before[0] - start : after[0] - start]
+                sums["random_action"] = int(own.sum()), steps
+            found = (step, episode) if 0 <= step <= after[0] * len(self.env.actors) else None
+            played.append(Chunk(rounds, episodes, updates, sums, found))
+            before = after
+        return played
+
+    def _averages(self, values: tuple, episodes: int, updates: int) -> dict[str, Any]:
+        """Pairs each of a chunk's sums with the number of values in it."""
+        totals = dict(zip(state.SUMS + state.DECISION_SUMS, values, strict=True))
         sums = {
             "return": (totals["return"], episodes),
             **{name: (totals[name], updates) for name in ("loss", "q_replay")},
             **{name: (totals[name], totals["sampled_steps"]) for name in state.DECISION_SUMS},
-            **{name: (n, steps) for name, n in zip(self._event_names, events, strict=True)},
         }
-        if "random_action" in self.adapter.diagnostics:
-            sums["random_action"] = at_random, steps
         if "uncertainty" not in self.adapter.diagnostics:
             del sums["uncertainty"]
-        found = int(counters["discovery"]), int(counters["discovery_episode"])
-        return [Chunk(now - start, episodes, updates, sums, found if found[0] >= 0 else None)]
+        return sums
 
     def _draw(self, start: int, count: int) -> state.RandomDraws:
         rng, actors, adapter = self.rng, self._agent.actors, self.adapter
@@ -131,7 +182,12 @@ class KernelTrainer(Trainer):
         most_updates = (count * actors // self._settings.update_period + 1) * (start >= 0)
         drawn = adapter.draw(rng, start, count, self._budget)
         drawn["members"] = rng.bits("members", start, count, actors)
-        drawn["batches"] = rng.bits("batches", done, most_updates, adapter.draws_per_update)
+        width = adapter.draws_per_update
+        if "batches" in rng.streams:  # They were put there, to repeat another engine's run.
+            drawn["batches"] = rng.bits("batches", done, most_updates, width)
+        else:
+            drawn["batches"] = np.zeros((1, width + width % 2), np.uint32)
+            drawn["generator"] = rng.generator("batches", done, width)
         if self._slip is not None:
             slip, noise = np.hsplit(rng.uniform("moves", start, count, 2 * actors), 2)
             drawn |= {"slips": slip < self._slip, "noise": normal(noise)}
@@ -151,12 +207,14 @@ class KernelTrainer(Trainer):
         self._shares = counts / len(self._probes)
 
     def diagnose(self) -> list[Diagnosis]:
+        return [self._diagnosis(self._kernel.spread(self._probed, self._shares))]
+
+    def _diagnosis(self, diversity: float) -> Diagnosis:
         # A weight that is not finite reaches a bias within one step, and so every state's values.
-        diversity = self._kernel.spread(self._probed, self._shares)
         diagnostics = (
             {"q_diversity": diversity} if "q_diversity" in self.adapter.diagnostics else {}
         )
-        return [Diagnosis(math.isfinite(diversity), diagnostics)]
+        return Diagnosis(math.isfinite(diversity), diagnostics)
 
     def path_values(self) -> np.ndarray:
         states = np.searchsorted(self.observations, self.paths[0].observations)

@@ -10,7 +10,7 @@ from leadline.core.environment import Chance, FiniteModel
 from leadline.engines.kernel.adapters.base import Adapter
 from leadline.kernel import activations
 from leadline.kernel.network import Network
-from leadline.kernel.state import ACTOR, INDEX, SUMS_DTYPE, EnvState, Settings
+from leadline.kernel.state import ACTOR, INDEX, EnvState, Settings
 from leadline.parts.ensemble import Ensemble
 
 
@@ -68,7 +68,6 @@ def new_env_state(
         visits=np.zeros(successor.shape, np.int64),
         actors=at_start,
         policies=np.zeros((actors * frozen, len(observations)), INDEX),
-        sums=np.zeros(1, SUMS_DTYPE),
     )
 
 
