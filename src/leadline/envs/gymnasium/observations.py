@@ -1,5 +1,6 @@
 """How each kind of Gymnasium observation becomes the array that an agent sees."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from leadline.core.task import Dense, OneHot
+from leadline.core.task import Codes, Dense, OneHot
+from leadline.envs.gymnasium.minigrid import CELL_CODES, Grid
 
 _MIN_GREY_SIDE = 8
 _MIN_SIDE = 3
@@ -17,7 +19,7 @@ _MIN_SIDE = 3
 class Translation(NamedTuple):
     """`encode` returns a new array, or raises one of `MISFITS`."""
 
-    observations: Dense | OneHot
+    observations: Dense | OneHot | Codes
     encode: Callable[[Any], np.ndarray]
 
 
@@ -29,6 +31,8 @@ def translate(space: spaces.Space) -> Translation:
         return _discrete(int(space.n), int(space.start))
     if isinstance(space, spaces.Box):
         return _box(space)
+    if isinstance(space, Grid):
+        return _grid(space)
     size = spaces.flatdim(space)
     return Translation(Dense((size,)), _flattener(space))
 
@@ -41,6 +45,22 @@ def _discrete(size: int, start: int) -> Translation:
         return np.array(index, np.int32)
 
     return Translation(OneHot(size), encode)
+
+
+def _grid(space: Grid) -> Translation:
+    shape, directed = space["image"].shape, "direction" in space.spaces
+    assert shape is not None
+    sizes = CELL_CODES * (shape[0] * shape[1]) + (4,) * directed
+    highest, direction = np.array(CELL_CODES) - 1, _discrete(4, 0).encode
+
+    def encode(obs: Any) -> np.ndarray:
+        codes = np.empty(len(sizes), np.uint8)
+        codes[: len(sizes) - directed] = _whole(obs["image"], shape, 0, highest).ravel()
+        if directed:
+            codes[-1] = direction(obs["direction"])
+        return codes
+
+    return Translation(Codes(sizes), encode)
 
 
 def _box(space: spaces.Box) -> Translation:
@@ -57,8 +77,10 @@ def _box(space: spaces.Box) -> Translation:
 
         return Translation(Dense(shape, "uint8"), encode)
     if len(shape) == 3 and (space.low == 0).all() and (space.high == 255).all():
-        return Translation(Dense(shape), lambda obs: arrange(_floats(obs, space.shape)) / 255)
-    return Translation(Dense(shape), lambda obs: arrange(_floats(obs, space.shape)))
+        return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)) / 255)
+    if len(space.shape) == 1:
+        return Translation(Dense(shape), functools.partial(_floats, shape))
+    return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)))
 
 
 def _is_bytes(space: spaces.Box) -> bool:
@@ -111,13 +133,13 @@ def _flattener(space: spaces.Space) -> Callable[[Any], np.ndarray]:
     return flatten
 
 
-def _floats(obs: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _floats(shape: tuple[int, ...], obs: Any) -> np.ndarray:
     """Bounds are not enforced: Gymnasium only warns, so working environments overstep them."""
     values = np.array(obs, np.float32)
     if values.shape != shape:
         raise ValueError(f"its shape is {values.shape}")
     # For a few values, Python's sum is several times faster than a NumPy reduction.
-    small = values.ndim == 1 and len(values) <= 64
+    small = len(shape) == 1 and shape[0] <= 64
     if not (math.isfinite(sum(values.tolist())) if small else np.isfinite(values).all()):
         raise ValueError("it is not finite in float32")
     return values
