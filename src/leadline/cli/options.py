@@ -19,9 +19,7 @@ Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting, such as env.size=20. May be repeated."),
 ]
-KeepAgents = Annotated[
-    bool, Option("--keep-agents", help="Save trained agents in DIR/agents. Rules out the kernel.")
-]
+KeepAgents = Annotated[bool, Option("--keep-agents", help="Save trained agents in DIR/agents.")]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log curves in DIR/tensorboard.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what there is to do, and its cost.")]
 Fresh = Annotated[

@@ -10,6 +10,8 @@ from leadline.store.folder import Store
 from leadline.studies.agenda import Agenda
 from leadline.studies.results import Results
 
+_SYNCED = "The kernel holds no target network, so each kept agent's is a copy of its online one."
+
 
 def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Results:
     verdicts = [agenda.verdicts[run_id] for run_id in agenda.asked if run_id in agenda.verdicts]
@@ -18,6 +20,7 @@ def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Resu
     discovered = sum(bool(verdict.discovered) for verdict in verdicts)
     has_success = any(setup.config.has_success for setup in agenda.asked.values())
     kept = map(store.agent_path, agenda.asked if keep_agents else ())
+    synced = keep_agents and any(s.config.engine == "kernel" for s in agenda.asked.values())
     return Results(
         store=store.path,
         runs=len(agenda.asked),
@@ -36,7 +39,7 @@ def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Resu
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
-        notes=tuple(dict.fromkeys(notes(agenda, store))),
+        notes=tuple(dict.fromkeys([*notes(agenda, store), *[_SYNCED] * synced])),
         **_milestones(store, agenda.asked),
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from leadline.core.task import OneHot
 from leadline.engines.job import Arrays, Run
-from leadline.engines.kernel import packing
+from leadline.engines.kernel import packing, unpacking
 from leadline.engines.kernel.adapters import adapter_for
 from leadline.engines.kernel.buffers import compile_kernel, new_learner
 from leadline.engines.kernel.draws import Rng, normal
@@ -240,3 +240,10 @@ class KernelTrainer(Trainer):
 
     def save(self, index: int) -> Arrays:
         return flatten(self._state())
+
+    def agent_state(self, index: int) -> Arrays:
+        self._kernel.values(self._probed)  # This settles every row.
+        seed = self.runs[0].seed
+        first = self._initialiser.networks(seed)[0]
+        numbering = self.inputs, self.observations, self._probes
+        return flatten(unpacking.agent_state(self.adapter, self.learner, first, *numbering, seed))

@@ -86,6 +86,10 @@ class Adapter:
         """What a checkpoint needs of `allocate`'s arrays."""
         return {}
 
+    def own_fields(self, learner: Any, probes: np.ndarray) -> dict[str, Any]:
+        """The fields that the agent adds to its `LearnerState`, and that training changes."""
+        return {}
+
     @property
     def draws_per_update(self) -> int:
         return self.agent.batch_size * (1 if self.shared_batch else self.agent.members)

@@ -10,6 +10,7 @@ import numpy as np
 from leadline.engines.kernel.adapters.base import Adapter
 from leadline.engines.kernel.draws import Rng, normal
 from leadline.parts.networks import Linear, QNetwork
+from leadline.parts.posterior import Gaussian
 
 
 class BayesianAdapter(Adapter):
@@ -52,6 +53,15 @@ class BayesianAdapter(Adapter):
 
     def state(self) -> dict[str, Any]:
         return {"posterior": self.posterior._asdict()}
+
+    def own_fields(self, learner: Any, probes: np.ndarray) -> dict[str, Any]:
+        _, actions, width = self._weights_shape
+        mean = learner.online.head[0, :actions, :width]
+        scale = self.posterior.roots[:, :width].reshape(actions, width, width).mT
+        # The evidence is often singular, so Cholesky's method would fail to find its triangle.
+        sizes, directions = np.linalg.eigh(self.posterior.evidence, UPLO="L")
+        evidence = np.linalg.qr(np.sqrt(sizes.clip(0))[..., None] * directions.mT, mode="r")
+        return {"posterior": Gaussian(mean, scale), "evidence": evidence.astype(np.float32)}
 
     @property
     def draws_per_round(self) -> float:

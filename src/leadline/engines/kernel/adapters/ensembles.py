@@ -38,6 +38,9 @@ class EnsembleAdapter(Adapter):
     def first_networks(self, key: PRNGKeyArray, member: Array) -> FirstNetworks:
         return self.agent.first_networks(key, member[None])
 
+    def own_fields(self, learner: Any, probes: np.ndarray) -> dict[str, Any]:
+        return {"probes": probes}
+
     def draw(self, rng: Rng, start: int, count: int, budget: int) -> dict[str, np.ndarray]:
         if not self.masked:
             return {}
