@@ -81,7 +81,7 @@ def estimate(cost: Any) -> None:
         time = datetime.timedelta(seconds=round(cost.seconds))
         echo(
             f"Roughly {time} and {cost.memory_bytes / 1e9:.1f} GB, with {cost.workers} workers on "
-            f"the {cost.engine} engine, if every run uses its whole budget."
+            f"the {cost.engine} engine, compilation included, if every run uses its whole budget."
         )
     for note in cost.notes:
         echo(f"Note: {note}")

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import time
 from typing import Any
 
 import equinox as eqx
@@ -18,6 +19,8 @@ from leadline.engines.trees import size_in_bytes
 from leadline.errors import InputError
 from leadline.execution.machine import machine_bytes
 
+START_SECONDS = 2.0  # To import the libraries, and check a study.
+_LOOP_SECONDS = 1.35e-3  # What `slowness` times, on the core that the constants describe.
 PROCESS_BYTES = 500 * 2**20  # Python with JAX loaded and a program compiled.
 _GUESSED_EPISODE_LENGTH = 200
 _SIZES = ("replay_capacity", "ensemble_size", "hidden_sizes", "batch_size", "posterior_batch")
@@ -29,8 +32,20 @@ def _guess(agent: Agent, name: str, default: Any) -> Any:
     return value if isinstance(value, type(default)) and value else default
 
 
+@functools.cache
+def slowness() -> float:
+    """This machine's time for some work, over that of the core which the constants describe."""
+
+    def timed() -> float:
+        started = time.perf_counter()
+        sum(number * number for number in range(30_000))
+        return time.perf_counter() - started
+
+    return min(timed() for _ in range(5)) / _LOOP_SECONDS
+
+
 def seconds_for(setup: Setup) -> float:
-    """One core's time for a whole budget. The constants roughly match a Zen 3 core."""
+    """One core's time for a whole budget. The constants roughly match a 2.6 GHz Ice Lake core."""
     agent: Any = setup.agent
     episodes = setup.config.budget.episodes or 0
     steps = (setup.rounds or 0) * agent.actors or episodes * _GUESSED_EPISODE_LENGTH

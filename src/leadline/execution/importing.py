@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collection_paused() -> Iterator[None]:
-    """For imports, which make a million lasting objects that the collector would keep scanning."""
+    """Imports and compilers make a million lasting objects, which it would keep scanning."""
     if not gc.isenabled():
         yield
         return

@@ -14,10 +14,10 @@ from typing import Any, Protocol
 from leadline.engines import rounds
 from leadline.engines.job import Done, Run, Setup, Update
 from leadline.errors import InputError
-from leadline.execution import costs
+from leadline.execution import compiling, costs
 from leadline.execution.stalls import Stalls
 from leadline.execution.tally import Work
-from leadline.execution.workers import Pool
+from leadline.execution.workers import Pool, succeeded
 from leadline.records.outcome import Verdict
 from leadline.reports.progress import Progress
 from leadline.store.folder import Store
@@ -39,7 +39,7 @@ class Agenda(Protocol):
 
     def new_runs(self) -> list[Run]: ...
 
-    def outlook(self, cost: Callable[[Setup], float]) -> tuple[int, float]: ...
+    def outlook(self) -> tuple[int, collections.Counter[Setup]]: ...
 
 
 class Scheduler:
@@ -61,6 +61,9 @@ class Scheduler:
         self._engines: set[tuple[str, str | None]] = set()
         self._cost = functools.cache(costs.seconds_for)
         self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
+        self._compilation: dict[compiling.Program, float] = {}
+        self._compiled: set[compiling.Program] = set()
+        self._programs = functools.cache(compiling.programs)
         self._stalls, self._said = Stalls(), set[str]()
         self._finished = 0
         self._bad_input: InputError | None = None
@@ -82,7 +85,7 @@ class Scheduler:
         finally:
             # However this ends, keep what is finished and checkpoint what can be.
             self._pool.close()
-            ended = [(f, runs) for f, runs in self._running.items() if _succeeded(f)]
+            ended = [(f, runs) for f, runs in self._running.items() if succeeded(f)]
             self._collect(ended, refill=False)
         self._store.tidy()
         if self._bad_input:
@@ -93,7 +96,7 @@ class Scheduler:
         if not runs:
             return
         self._await_workers()
-        setups, memory = dict.fromkeys(run.setup for run in runs), self._pool.memory
+        setups, memory = collections.Counter(run.setup for run in runs), self._pool.memory
         for setup in [*setups, *also_check]:
             costs.check_memory(setup, memory)
         self._store.expect([to_row(run.setup.config, run.seed) for run in runs])
@@ -104,7 +107,12 @@ class Scheduler:
             self._progress.restart_clock()
         self._queue.extend(runs)
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
-        self._cost_to_come = self._agenda.outlook(costs.seconds_for)[1]
+        likely = self._agenda.outlook()[1]
+        self._cost_to_come = sum(n * costs.seconds_for(setup) for setup, n in likely.items())
+        workers = min(self._pool.slots, len(self._queue) + len(self._running))
+        for program, cost in compiling.core_seconds(setups, workers).items():
+            # The scaling kernel is ready by now, and the clock did not run meanwhile.
+            self._compilation.setdefault(program, 0.0 if program.kind == "kernel" else cost)
 
     def _announce(self, setup: Setup) -> None:
         config = setup.config
@@ -154,6 +162,7 @@ class Scheduler:
 
     def _hear(self, runs: list[Run], progress: float) -> None:
         self._stalls.heard(runs[0])
+        self._compiled.update(self._programs(runs[0].setup))
         for run in runs:
             self._begun[run.id] = self._begun[run.id][0], progress
 
@@ -161,6 +170,7 @@ class Scheduler:
         rows, paused, updates = [], [], []
         for future, runs in ended:
             self._stalls.ended(runs[0])
+            self._compiled.update(self._programs(runs[0].setup))
             try:
                 done = future.result()
                 for run in runs:
@@ -230,15 +240,13 @@ class Scheduler:
 
     def _show_progress(self) -> None:
         done = self._cost_done + sum(cost * share for cost, share in list(self._begun.values()))
+        done += sum(cost for x, cost in self._compilation.items() if x in self._compiled)
+        total = self._cost_asked + self._cost_to_come + sum(self._compilation.values())
         count = f"{self._finished + self._agenda.reused:,} of {len(self._agenda.asked):,} runs"
         text = f"{count} so far" if self._cost_to_come else count
         stalled = self._stalls.check()
         text += f", {stalled} stalled" if stalled else ""
-        self._progress.show(done, self._cost_asked + self._cost_to_come, text, not stalled)
-
-
-def _succeeded(future: Future[Done]) -> bool:
-    return future.done() and not future.cancelled() and future.exception() is None
+        self._progress.show(done, total, text, not stalled)
 
 
 def _shape(setup: Setup) -> Any:

@@ -2,6 +2,7 @@
 
 import abc
 import concurrent.futures
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -9,7 +10,8 @@ from concurrent.futures import Future
 import jax
 
 from leadline.engines.job import Done, Run, Setup
-from leadline.execution import costs, idle
+from leadline.execution import compiling, costs, idle
+from leadline.execution.importing import collection_paused
 from leadline.execution.machine import machine_bytes, machine_cores
 from leadline.execution.packing import pack, work_here
 from leadline.execution.process import Worker
@@ -93,15 +95,25 @@ class LocalPool(Pool):
 
     def prepare(self, setup: Setup, announce: Callable[[str], None]) -> None:
         if setup.config.engine == "kernel":
-            from leadline.engines.kernel.buffers import compile_kernel
-
             # Here, and not in a thread, so that Ctrl-C can interrupt it.
             notice = threading.Timer(4, announce, ["Compiling the kernel for these widths, once."])
             notice.start()
             try:
-                compile_kernel(setup.agent)
+                self._compile_kernel(setup)
             finally:
                 notice.cancel()
+
+    def _compile_kernel(self, setup: Setup) -> None:
+        with collection_paused():
+            from leadline.engines.kernel.adapters import adapter_for
+            from leadline.engines.kernel.buffers import compile_kernel
+            from leadline.engines.kernel.initial import Initialiser
+
+            # Meanwhile another core can compile what draws the first weights.
+            adapter = adapter_for(setup.agent)
+            compile_kernel(
+                setup.agent, lambda: self._threads.submit(Initialiser, adapter, setup.env)
+            )
 
     def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
         def watch_and_stop(progress: float) -> bool:
@@ -109,8 +121,11 @@ class LocalPool(Pool):
             return self._stopping.is_set()
 
         if _in_this_process(runs[0].setup):
-            return self._threads.submit(work_here, runs, seconds, watch_and_stop)
-        return self._threads.submit(self._in_a_process, runs, seconds, watch)
+            job = self._threads.submit(work_here, runs, seconds, watch_and_stop)
+        else:
+            job = self._threads.submit(self._in_a_process, runs, seconds, watch)
+        job.add_done_callback(functools.partial(_mark_compiled, runs[0].setup))
+        return job
 
     def _in_a_process(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Done:
         job = pack(runs, seconds)
@@ -139,6 +154,15 @@ class LocalPool(Pool):
             for worker in (*self._busy, *self._homes.values()):
                 worker.kill()
         self._threads.shutdown(cancel_futures=True)
+
+
+def succeeded(job: Future[Done]) -> bool:
+    return job.done() and not job.cancelled() and job.exception() is None
+
+
+def _mark_compiled(setup: Setup, job: Future[Done]) -> None:
+    if succeeded(job):
+        compiling.mark_compiled(setup)
 
 
 def footprint(setup: Setup) -> int:

@@ -1,7 +1,7 @@
 """Which runs a study has asked for, which are finished, and which it wants next."""
 
+import collections
 import functools
-from collections.abc import Callable
 
 from leadline.engines.job import Run, Setup
 from leadline.records.outcome import Verdict
@@ -82,10 +82,12 @@ class Agenda:
         config = self._place(search, setup).config
         return [self.verdicts.get(config.run_id(seed)) for seed in range(seeds)]
 
-    def outlook(self, cost: Callable[[Setup], float]) -> tuple[int, float]:
-        """The most runs that the searches may yet ask for, and their likely cost."""
-        forecasts = [(search.forecast(), seeds) for search, seeds in self._branches]
-        return (
-            sum(forecast.at_most * seeds for forecast, seeds in forecasts),
-            sum(seeds * sum(map(cost, f.likely)) for f, seeds in forecasts),
-        )
+    def outlook(self) -> tuple[int, collections.Counter[Setup]]:
+        """The most runs that the searches may yet ask for, and the likely runs of each setup."""
+        at_most, likely = 0, collections.Counter[Setup]()
+        for search, seeds in self._branches:
+            forecast = search.forecast()
+            at_most += forecast.at_most * seeds
+            for setup in forecast.likely:
+                likely[setup] += seeds
+        return at_most, likely

@@ -67,7 +67,7 @@ class Estimate:
     """What a study would cost.
 
     `to_do` runs are certain, and adaptive searches may ask for up to `more_at_most` beyond them.
-    `seconds` is wall time on `workers`, and is rough.
+    `seconds` is wall time on `workers`, with start-up and compilation, and is rough.
     """
 
     runs: int

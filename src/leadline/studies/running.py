@@ -1,5 +1,6 @@
 """Running a study, or only working out its cost."""
 
+import collections
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +9,7 @@ from typing import Any
 from leadline.config.setups import Builder
 from leadline.config.study_file import parse_study
 from leadline.engines.job import Setup
-from leadline.execution import costs
+from leadline.execution import compiling, costs
 from leadline.execution.scheduler import Listener, Scheduler
 from leadline.execution.tensorboard import TensorBoard
 from leadline.execution.workers import LocalPool, Pool, footprint
@@ -83,12 +84,15 @@ def _estimate(store: Store, agenda: Agenda, options: Options) -> Estimate:
     finally:
         pool.close()
     setups = list(dict.fromkeys(run.setup for run in runs))
-    more, more_seconds = agenda.outlook(costs.seconds_for)
+    more, likely = agenda.outlook()
     possible = setups + (agenda.examples() if more else [])
     for setup in possible:
         costs.check_memory(setup, memory)
-    cost = functools.cache(costs.seconds_for)
     workers = max(min(slots, len(runs)), 1)
+    counts = collections.Counter(run.setup for run in runs) + likely
+    training = sum(count * costs.seconds_for(setup) for setup, count in counts.items())
+    compilation = sum(compiling.core_seconds(counts, workers).values())
+    seconds = costs.START_SECONDS * bool(runs) + (training + compilation) / workers
     return Estimate(
         runs=len(agenda.asked),
         reused=agenda.reused,
@@ -96,7 +100,7 @@ def _estimate(store: Store, agenda: Agenda, options: Options) -> Estimate:
         more_at_most=more,
         engine=summary.engines(agenda.asked.values()),
         workers=workers,
-        seconds=(sum(cost(run.setup) for run in runs) + more_seconds) / workers,
+        seconds=costs.slowness() * seconds,
         memory_bytes=costs.PROCESS_BYTES + workers * max(map(footprint, possible), default=0),
         notes=tuple(dict.fromkeys([*summary.notes(agenda, store), *_declined(setups)])),
     )
