@@ -35,6 +35,7 @@ def run(
     keep_agents: bool = False,
     tensorboard: bool = False,
     fresh: bool = False,
+    device: str = "auto",
     progress: bool = True,
 ) -> Results:
     """Trains one configuration with seeds 0 to `seeds` − 1, reusing what the store `out` holds.
@@ -42,7 +43,8 @@ def run(
     `agent` is a name or a class. `env` is a name, a class, a Gymnasium instance or a DataFrame.
     `settings` has keys such as "agent.learning_rate" and "env.size". On DeepSea, `milestones`
     measures when each run is "learnt" and "solved", and `until` also stops it at one of the two.
-    `fresh` trains again, and keeps the stored runs apart from the new.
+    `fresh` trains again, and keeps the stored runs apart from the new. `device` is "auto", "cpu" or
+    "gpu", and stored runs are reused whichever it is.
     """
     study = {
         "agent": [agent],
@@ -57,7 +59,9 @@ def run(
         "until": until,
         "engine": engine,
     }
-    options = Options(out, workers, None, keep_agents, tensorboard, progress=progress, fresh=fresh)
+    options = Options(
+        out, workers, None, keep_agents, tensorboard, progress=progress, fresh=fresh, device=device
+    )
     return starting.execute(study, options)
 
 
@@ -71,11 +75,20 @@ def sweep(
     tensorboard: bool = False,
     checkpoint_seconds: float = 5.0,
     fresh: bool = False,
+    device: str = "auto",
     progress: bool = True,
 ) -> Results:
     """Runs or continues a study: a TOML file, or a dictionary with the same keys."""
     options = Options(
-        out, workers, scheduler, keep_agents, tensorboard, checkpoint_seconds, progress, fresh
+        out,
+        workers,
+        scheduler,
+        keep_agents,
+        tensorboard,
+        checkpoint_seconds,
+        progress,
+        fresh,
+        device,
     )
     return starting.execute(_loaded(study), options)
 
@@ -88,11 +101,12 @@ def estimate(
     scheduler: str | None = None,
     keep_agents: bool = False,
     fresh: bool = False,
+    device: str = "auto",
 ) -> Estimate:
     """Checks a study, and says what `sweep` would have to do. Trains nothing."""
     from leadline.studies import running
 
-    options = Options(out, workers, scheduler, keep_agents, fresh=fresh)
+    options = Options(out, workers, scheduler, keep_agents, fresh=fresh, device=device)
     return running.estimate(_loaded(study), options)
 
 
@@ -109,6 +123,7 @@ def reproduce(
     scheduler: str | None = None,
     dry_run: bool = False,
     fresh: bool = False,
+    device: str = "auto",
     progress: bool = True,
 ) -> "Reproduction | Estimate":
     """Runs the study of "scaling-law" or "bayesian-dqn", and writes its report in the store.
@@ -127,6 +142,7 @@ def reproduce(
         Progress(quiet=not progress).say(note)
     out = f"leadline-{thesis}" if out is None else out
     where: Any = {"out": out, "workers": workers, "scheduler": scheduler, "fresh": fresh}
+    where["device"] = device
     if dry_run:
         return estimate(study, **where)
     results = sweep(study, **where, progress=progress)
@@ -151,10 +167,12 @@ def evaluate(
     names any code which you have not overridden is refused.
     """
     from leadline.config.study_file import flattened
+    from leadline.execution import devices
     from leadline.reports.progress import Progress
     from leadline.trained import evaluation
 
-    with Progress(quiet=not progress) as bar:
+    devices.leave_gpu_memory_free()
+    with Progress(quiet=not progress) as bar, devices.computing_on(None):
         changes = flattened(settings or {})
         return evaluation.evaluate(path, env, agent, changes, episodes, seed, bar, trust_code)
 

@@ -12,6 +12,9 @@ DEFAULT_STORE = Path(api.DEFAULT_STORE)
 
 Out = Annotated[Path, Option(metavar="DIR", help="The store: where results are kept and reused.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Cores to use. By default, all.")]
+Device = Annotated[
+    str, Option(metavar="auto|cpu|gpu", help="Where the jax engine trains. Stored runs are reused.")
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]

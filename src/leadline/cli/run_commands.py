@@ -19,12 +19,14 @@ app = typer.Typer()
 
 
 @contextlib.contextmanager
-def _training() -> Iterator[None]:
+def _training(device: str) -> Iterator[None]:
     """Keeps standard output for results, and ends tidily on Ctrl-C."""
     from leadline.reports.progress import NOTES_ARE_PRINTED_LATER
 
     for name, value in compilation_cache().items():
         os.environ.setdefault(name, value)
+    if device == "cpu" and "jax" not in sys.modules:
+        os.environ["JAX_PLATFORMS"] = "cpu"  # Then no GPU is so much as opened.
     before = NOTES_ARE_PRINTED_LATER.set(True)
     try:
         with contextlib.redirect_stdout(sys.stderr):
@@ -70,6 +72,7 @@ def run(
         str, Option(metavar="auto|kernel|dense|jax|host", help="What to run on.")
     ] = "auto",
     workers: opt.Workers = None,
+    device: opt.Device = "auto",
     out: opt.Out = opt.DEFAULT_STORE,
     keep_agents: opt.KeepAgents = False,
     tensorboard: opt.TensorBoard = False,
@@ -77,7 +80,7 @@ def run(
     as_json: opt.Json = False,
 ) -> None:
     """Train one agent on one environment, over many seeds."""
-    with _training():
+    with _training(device):
         results = leadline.run(
             agent,
             env,
@@ -91,6 +94,7 @@ def run(
             until=until,
             engine=engine,
             workers=workers,
+            device=device,
             out=out,
             keep_agents=keep_agents,
             tensorboard=tensorboard,
@@ -104,6 +108,7 @@ def sweep(
     study: Annotated[Path, Argument(metavar="STUDY.toml", help="The study file.")],
     out: opt.Out = opt.DEFAULT_STORE,
     workers: opt.Workers = None,
+    device: opt.Device = "auto",
     scheduler: opt.Scheduler = None,
     dry_run: opt.DryRun = False,
     keep_agents: opt.KeepAgents = False,
@@ -118,15 +123,16 @@ def sweep(
     where: Any = {
         "out": out,
         "workers": workers,
+        "device": device,
         "scheduler": scheduler,
         "keep_agents": keep_agents,
         "fresh": fresh,
     }
     if dry_run:
-        with _training():
+        with _training(device):
             estimate = leadline.estimate(study, **where)
         return _print_estimate(estimate, as_json)
-    with _training():
+    with _training(device):
         results = leadline.sweep(
             study, **where, tensorboard=tensorboard, checkpoint_seconds=checkpoint_seconds
         )
@@ -155,6 +161,7 @@ def reproduce(
         Path | None, Option(metavar="DIR", help="The store. By default leadline-THESIS.")
     ] = None,
     workers: opt.Workers = None,
+    device: opt.Device = "auto",
     scheduler: opt.Scheduler = None,
     dry_run: opt.DryRun = False,
     fresh: opt.Fresh = False,
@@ -172,7 +179,7 @@ def reproduce(
             )
         variant = reproductions.variant_for(quick, check)
         return typer.echo(reproductions.study_text(thesis, variant, agent), nl=False)
-    with _training():
+    with _training(device):
         results = leadline.reproduce(
             thesis,
             agent=agent,
@@ -182,6 +189,7 @@ def reproduce(
             mnist=mnist,
             out=out,
             workers=workers,
+            device=device,
             scheduler=scheduler,
             dry_run=dry_run,
             fresh=fresh,
@@ -216,7 +224,7 @@ def evaluate(
 ) -> None:
     """Score a saved agent's greedy policy."""
     settings = opt.parse_assignments(assignments)
-    with _training():
+    with _training("cpu"):
         result = leadline.evaluate(
             file,
             env,

@@ -3,7 +3,7 @@
 import abc
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from importlib.metadata import version
 from typing import Any, ClassVar, NamedTuple
 
@@ -96,19 +96,22 @@ class Trainer(abc.ABC):
             # Moving a large state in and out must stay a small share of the work.
             moving = time.perf_counter() - started - self.simulator_seconds
             deadline = started + self.simulator_seconds + moving * 40 * (seconds > 0) + seconds
+            ended: dict[int, Update] = {}
             while True:
                 self._advance()
                 going = [metrics for metrics in self.metrics if metrics.status is None]
                 if 2 * len(going) <= len(self.metrics) or watch(going[0].progress):
                     break
-                # Compiled code cannot tell that a run has stopped at a milestone, and would go on.
-                if len(going) < len(self.metrics) and self.runs[0].setup.config.budget.until:
-                    break
                 if self.can_pause and time.perf_counter() > deadline:
                     break
+                # Compiled code cannot tell that a run has stopped at a milestone, and will go on.
+                if self.runs[0].setup.config.budget.until and len(going) < len(self.metrics):
+                    if self.runs[0].keep_agent:  # That takes the state of the whole batch.
+                        break
+                    ended |= self._report_ended(ended, before, time.perf_counter() - started)
             for metrics in self.metrics:
                 metrics.seconds += (time.perf_counter() - started) / len(self.metrics)
-            updates = [self._report(index, *counts) for index, counts in enumerate(before)]
+            updates = [ended.get(i) or self._report(i, *counts) for i, counts in enumerate(before)]
         finally:
             self.close()
         return Done(time.perf_counter() - started, f"{_versions()}, on {self.device}", updates)
@@ -141,6 +144,14 @@ class Trainer(abc.ABC):
             for index in due:
                 if np.array_equal(greedy[index], self.paths[index].actions):
                     self.metrics[index].mark_learnt()
+
+    def _report_ended(
+        self, known: Container[int], before: list[tuple[int, int]], seconds: float
+    ) -> dict[int, Update]:
+        new = [i for i, metrics in enumerate(self.metrics) if metrics.status and i not in known]
+        for index in new:
+            self.metrics[index].seconds += seconds / len(self.metrics)
+        return {index: self._report(index, *before[index]) for index in new}
 
     def _report(self, index: int, steps_before: int, updates_before: int) -> Update:
         metrics = self.metrics[index]

@@ -18,6 +18,7 @@ from typing import Any
 from leadline.engines.host.simulation import abandon_paused
 from leadline.engines.job import Done, Run
 from leadline.errors import InputError, import_extra
+from leadline.execution import devices
 from leadline.execution.packing import pack, work_packed
 from leadline.execution.process import ONE_THREAD, WorkerDied, xla_flags
 from leadline.execution.workers import Pool, Watch
@@ -43,17 +44,28 @@ class ClusterLost(ConnectionError):
     pass
 
 
-def _work_remotely(job: bytes, expected: dict[str, str]) -> Done:
+def _work_remotely(job: bytes, expected: dict[str, str], on_gpu: bool = False) -> Done:
     for name, ours in expected.items():
         if (theirs := SOFTWARE.get(name)) != ours:
             raise InputError(
                 f"A Dask worker has {name} {theirs}, but this machine has {ours}, so their results "
                 "could differ. Install the same on both, and start the workers again."
             )
-    # XLA reads these when it starts, which on a fresh worker is yet to happen.
+    _set_up_xla()
+    with devices.computing_on(0 if on_gpu and devices.gpus() else None):
+        return work_packed(job)
+
+
+def _set_up_xla() -> None:
+    """XLA reads these when it starts, which on a fresh worker is yet to happen."""
     os.environ.setdefault("PJRT_NPROC", ONE_THREAD["PJRT_NPROC"])
     os.environ["XLA_FLAGS"] = xla_flags()
-    return work_packed(job)
+    devices.leave_gpu_memory_free()
+
+
+def _first_gpu_memory() -> int:
+    _set_up_xla()
+    return next(iter(devices.gpu_memories()), 0)
 
 
 class ClusterPool(Pool):
@@ -76,6 +88,7 @@ class ClusterPool(Pool):
         self._stopping, self._lock = threading.Event(), threading.Lock()
         self._homes: dict[str, str] = {}  # The worker that holds each resident run.
         self._known: dict[str, dict[str, Any]] = {}
+        self._gpu_bytes: dict[str, int] = {}  # Of each worker that has been asked, or 0.
 
     def _workers(self) -> list[dict[str, Any]]:
         with contextlib.suppress(OSError):
@@ -107,7 +120,19 @@ class ClusterPool(Pool):
         limits = [worker["memory_limit"] or sys.maxsize for worker in self._workers()]
         return max(limits, default=sys.maxsize)
 
-    def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
+    def gpu_memories(self) -> list[int]:
+        """Dask chooses a job's worker, so GPUs count only if each has one, and as the smallest."""
+        self._workers()
+        workers = list(self._known)
+        if new := [worker for worker in workers if worker not in self._gpu_bytes]:
+            answers = self._client.run(_first_gpu_memory, workers=new, on_error="ignore")
+            self._gpu_bytes |= {worker: answers.get(worker, 0) for worker in new}
+        least = min(map(self._gpu_bytes.__getitem__, workers), default=0)
+        return [least] * len(workers) if least else []
+
+    def submit(
+        self, runs: Sequence[Run], seconds: float, watch: Watch, gpu: int | None
+    ) -> Future[Done]:
         if not getattr(runs[0].setup.env, "portable", True):
             raise InputError(
                 "This environment cannot be copied, so it cannot go to a cluster. Give its "
@@ -116,7 +141,7 @@ class ClusterPool(Pool):
         job = pack(runs, seconds)
         if runs[0].setup.has_simulator:
             return self._threads.submit(self._at_home, runs[0].id, job)
-        return self._executor.submit(_work_remotely, job, SOFTWARE)
+        return self._executor.submit(_work_remotely, job, SOFTWARE, gpu is not None)
 
     def _home_of(self, run_id: str) -> str | None:
         """The run's worker if that still lives, and otherwise the one with the most room."""

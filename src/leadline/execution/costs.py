@@ -44,11 +44,19 @@ def slowness() -> float:
     return min(timed() for _ in range(5)) / _LOOP_SECONDS
 
 
+def _steps(setup: Setup) -> int:
+    episodes = setup.config.budget.episodes or 0
+    return (setup.rounds or 0) * setup.agent.actors or episodes * _GUESSED_EPISODE_LENGTH
+
+
+def seconds_per_round(setup: Setup) -> float:
+    return seconds_for(setup) * setup.agent.actors / _steps(setup)
+
+
 def seconds_for(setup: Setup) -> float:
     """One core's time for a whole budget. The constants roughly match a 2.6 GHz Ice Lake core."""
     agent: Any = setup.agent
-    episodes = setup.config.budget.episodes or 0
-    steps = (setup.rounds or 0) * agent.actors or episodes * _GUESSED_EPISODE_LENGTH
+    steps = _steps(setup)
     updates = agent.members * steps / _guess(agent, "update_period", 1)
     batch, hidden = _guess(agent, "batch_size", 1), _guess(agent, "hidden_sizes", (1,))
     gates = 2 if getattr(agent, "activation", "") == "glu" else 1

@@ -9,14 +9,14 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Protocol
 
-from leadline.engines import rounds
 from leadline.engines.job import Done, Run, Setup, Update
 from leadline.errors import InputError
 from leadline.execution import compiling, costs
 from leadline.execution.stalls import Stalls
 from leadline.execution.tally import Work
+from leadline.execution.waiting import Job, Waiting, for_a_gpu
 from leadline.execution.workers import Pool, succeeded
 from leadline.records.outcome import Verdict
 from leadline.reports.progress import Progress
@@ -53,12 +53,13 @@ class Scheduler:
         progress: Progress,
         seconds: float,
         listeners: list[Listener],
+        device: str,
     ) -> None:
         self._agenda, self._store, self._pool, self._progress = agenda, store, pool, progress
-        self._seconds, self._listeners = seconds, listeners
-        self._queue: collections.deque[Run] = collections.deque()
-        self._running: dict[Future[Done], list[Run]] = {}
-        self._engines: set[tuple[str, str | None]] = set()
+        self._seconds, self._listeners, self._device = seconds, listeners, device
+        self._queue = Waiting(pool, store)
+        self._running: dict[Future[Done], Job] = {}
+        self._announced: set[str] = set()
         self._cost = functools.cache(costs.seconds_for)
         self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
         self._compilation: dict[compiling.Program, float] = {}
@@ -78,14 +79,14 @@ class Scheduler:
                 self._start_jobs()
                 self._show_progress()
                 done, _ = concurrent.futures.wait(self._running, 0.5, "FIRST_COMPLETED")
-                ended = [(future, self._running.pop(future)) for future in done]
+                ended = [(future, self._running.pop(future).runs) for future in done]
                 self._collect(ended, refill=True)
                 if ended and len(self._queue) < 4 * self._pool.slots:
                     self._take_new_runs([])
         finally:
             # However this ends, keep what is finished and checkpoint what can be.
             self._pool.close()
-            ended = [(f, runs) for f, runs in self._running.items() if succeeded(f)]
+            ended = [(f, job.runs) for f, job in self._running.items() if succeeded(f)]
             self._collect(ended, refill=False)
         self._store.tidy()
         if self._bad_input:
@@ -99,13 +100,14 @@ class Scheduler:
         setups, memory = collections.Counter(run.setup for run in runs), self._pool.memory
         for setup in [*setups, *also_check]:
             costs.check_memory(setup, memory)
+        self._queue.on_gpu |= for_a_gpu(setups, self._pool, self._device)
         self._store.expect([to_row(run.setup.config, run.seed) for run in runs])
         for setup in setups:
             self._announce(setup)
             self._pool.prepare(setup, self._progress.say)
         if not self._cost_asked:
             self._progress.restart_clock()
-        self._queue.extend(runs)
+        self._queue.add(runs)
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
         likely = self._agenda.outlook()[1]
         self._cost_to_come = sum(n * costs.seconds_for(setup) for setup, n in likely.items())
@@ -115,50 +117,32 @@ class Scheduler:
             self._compilation.setdefault(program, 0.0 if program.kind == "kernel" else cost)
 
     def _announce(self, setup: Setup) -> None:
-        config = setup.config
-        if (config.engine, setup.declined) not in self._engines:
-            self._engines.add((config.engine, setup.declined))
-            why = f" No kernel can: {setup.declined}." if setup.declined else ""
-            self._progress.say(f"Training {config.agent} on the {config.engine} engine.{why}")
+        where = f"on the {setup.config.engine} engine."
+        if setup in self._queue.on_gpu:
+            where = f"on the {setup.config.engine} engine, on a GPU."
+        elif self._device == "gpu":
+            where += " It uses the CPU: only the jax engine can use a GPU."
+        elif setup.declined:
+            where += f" No kernel can: {setup.declined}."
+        if where not in self._announced:
+            self._announced.add(where)
+            self._progress.say(f"Training {setup.config.agent} {where}")
 
     def _await_workers(self) -> None:
         if self._pool.await_workers(self._progress.say):
-            for runs in self._running.values():
-                self._stalls.started(runs[0], self._seconds)
+            for job in self._running.values():
+                self._stalls.started(job.runs[0], self._seconds)
 
     def _start_jobs(self) -> None:
-        while self._queue:
-            if not self._pool.has_room(
-                self._queue[0].setup, [r[0].setup for r in self._running.values()]
-            ):
-                return
-            runs = self._next_batch()
+        while job := self._queue.next_job(list(self._running.values())):
+            runs = job.runs
             for run in runs:
                 self._begun.setdefault(run.id, (self._cost(run.setup), 0.0))
             # Handing a large batch back and forth is slow, so it is done less often.
             seconds = self._seconds * min(len(runs), 6)
             self._stalls.started(runs[0], seconds)
-            future = self._pool.submit(runs, seconds, functools.partial(self._hear, runs))
-            self._running[future] = runs
-
-    def _next_batch(self) -> list[Run]:
-        batch = [self._resumed(self._queue.popleft())]
-        width = self._pool.width(batch[0].setup)
-        if width > 1:
-            shape, others = functools.cache(_shape), []
-            while self._queue and len(batch) < width:
-                run = self._queue.popleft()
-                if shape(run.setup) == shape(batch[0].setup):
-                    run = self._resumed(run)
-                    if _round(run) == _round(batch[0]):
-                        batch.append(run)
-                        continue
-                others.append(run)
-            self._queue.extendleft(reversed(others))
-        return batch
-
-    def _resumed(self, run: Run) -> Run:
-        return run if run.saved else dataclasses.replace(run, saved=self._store.checkpoint(run.id))
+            watch = functools.partial(self._hear, runs)
+            self._running[self._pool.submit(runs, seconds, watch, job.gpu)] = job
 
     def _hear(self, runs: list[Run], progress: float) -> None:
         self._stalls.heard(runs[0])
@@ -202,8 +186,8 @@ class Scheduler:
         # Near the end, runs take turns, so that all the workers finish together. One whose
         # simulator is alive in a worker keeps that worker.
         turns = refill and len(self._queue) < self._pool.slots
-        self._queue.extend(r for r in paused if turns and not r.setup.has_simulator)
-        self._queue.extendleft(r for r in reversed(paused) if not turns or r.setup.has_simulator)
+        self._queue.add(r for r in paused if turns and not r.setup.has_simulator)
+        self._queue.add((r for r in paused if not turns or r.setup.has_simulator), first=True)
         try:
             # Writing takes a moment, which a free worker should not spend waiting.
             if refill:
@@ -247,12 +231,3 @@ class Scheduler:
         stalled = self._stalls.check()
         text += f", {stalled} stalled" if stalled else ""
         self._progress.show(done, total, text, not stalled)
-
-
-def _shape(setup: Setup) -> Any:
-    """Runs that agree in this can share a batch."""
-    return rounds.split_settings(setup.agent)[1], id(setup.env), setup.config.budget
-
-
-def _round(run: Run) -> int | None:
-    return None if run.saved is None else int(run.saved["metrics/counts"][0])

@@ -6,11 +6,10 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-
-import jax
+from typing import Any
 
 from leadline.engines.job import Done, Run, Setup
-from leadline.execution import compiling, costs, idle
+from leadline.execution import compiling, costs, devices, idle
 from leadline.execution.importing import collection_paused
 from leadline.execution.machine import machine_bytes, machine_cores
 from leadline.execution.packing import pack, work_here
@@ -18,7 +17,7 @@ from leadline.execution.process import Worker
 
 Watch = Callable[[float], None]
 
-_MOST_RUNS_ON_A_GPU = 1024
+_MOST_GPUS = 64  # Each takes a thread, beside those for the cores.
 
 
 class Pool(abc.ABC):
@@ -34,12 +33,12 @@ class Pool(abc.ABC):
     def memory(self) -> int:
         """The bytes that one job may use."""
 
-    def width(self, setup: Setup) -> int:
-        """How many runs like this one a job should hold."""
-        return 1
+    @abc.abstractmethod
+    def gpu_memories(self) -> list[int]:
+        """The bytes of each GPU that can take a job."""
 
     def has_room(self, setup: Setup, busy: Sequence[Setup]) -> bool:
-        """Whether a job of this setup can start beside those that are running."""
+        """Whether a job of this setup can start on a core, beside those on the others."""
         return len(busy) < self.slots
 
     def await_workers(self, announce: Callable[[str], None]) -> bool:
@@ -50,7 +49,9 @@ class Pool(abc.ABC):
         """Does whatever must precede the first job of a setup."""
 
     @abc.abstractmethod
-    def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
+    def submit(
+        self, runs: Sequence[Run], seconds: float, watch: Watch, gpu: int | None
+    ) -> Future[Done]:
         """`watch` is told the job's progress, where that can be seen from here.
 
         A run that has a simulator goes to the worker that had it last, where that lives.
@@ -64,7 +65,7 @@ class Pool(abc.ABC):
 class LocalPool(Pool):
     def __init__(self, workers: int | None) -> None:
         self._slots = workers or machine_cores()
-        self._threads = concurrent.futures.ThreadPoolExecutor(self._slots)
+        self._threads = concurrent.futures.ThreadPoolExecutor(self._slots + _MOST_GPUS)
         self._busy: set[Worker] = set()
         self._homes: dict[str, Worker] = {}  # Of resident runs, between their slices.
         self._stopping = threading.Event()
@@ -78,18 +79,13 @@ class LocalPool(Pool):
     def memory(self) -> int:
         return machine_bytes()
 
-    def width(self, setup: Setup) -> int:
-        # On a CPU a batch gains little, and a lone run's result cannot depend on its company.
-        if not _on_gpu(setup):
-            return 1
-        device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", self.memory)
-        fit = min(device, self.memory) // 2 // costs.bytes_for(setup)
-        return 1 << max(min(fit, _MOST_RUNS_ON_A_GPU), 1).bit_length() - 1
+    def gpu_memories(self) -> list[int]:
+        return devices.gpu_memories()
 
     def has_room(self, setup: Setup, busy: Sequence[Setup]) -> bool:
         if not busy:
             return True
-        if _exclusive(setup) and any(map(_exclusive, busy)):
+        if is_unique(setup) and any(map(is_unique, busy)):
             return False
         return len(busy) < self._slots and sum(map(footprint, [setup, *busy])) < 0.8 * self.memory
 
@@ -112,16 +108,19 @@ class LocalPool(Pool):
             # Meanwhile another core can compile what draws the first weights.
             adapter = adapter_for(setup.agent)
             compile_kernel(
-                setup.agent, lambda: self._threads.submit(Initialiser, adapter, setup.env)
+                setup.agent,
+                lambda: self._threads.submit(_on, None, Initialiser, adapter, setup.env),
             )
 
-    def submit(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Future[Done]:
+    def submit(
+        self, runs: Sequence[Run], seconds: float, watch: Watch, gpu: int | None
+    ) -> Future[Done]:
         def watch_and_stop(progress: float) -> bool:
             watch(progress)
             return self._stopping.is_set()
 
-        if _in_this_process(runs[0].setup):
-            job = self._threads.submit(work_here, runs, seconds, watch_and_stop)
+        if gpu is not None or _in_this_process(runs[0].setup):
+            job = self._threads.submit(_on, gpu, work_here, runs, seconds, watch_and_stop)
         else:
             job = self._threads.submit(self._in_a_process, runs, seconds, watch)
         job.add_done_callback(functools.partial(_mark_compiled, runs[0].setup))
@@ -170,14 +169,15 @@ def footprint(setup: Setup) -> int:
     return costs.bytes_for(setup) + (0 if _in_this_process(setup) else costs.PROCESS_BYTES)
 
 
-def _on_gpu(setup: Setup) -> bool:
-    return setup.config.engine == "jax" and jax.default_backend() != "cpu"
-
-
-def _exclusive(setup: Setup) -> bool:
-    """Whether it takes something that there is only one of: the GPU, or what cannot be copied."""
-    return _on_gpu(setup) or not getattr(setup.env, "portable", True)
+def is_unique(setup: Setup) -> bool:
+    """Whether its environment cannot be copied, so that its runs take turns in this process."""
+    return not getattr(setup.env, "portable", True)
 
 
 def _in_this_process(setup: Setup) -> bool:
-    return setup.releases_lock or _exclusive(setup)
+    return setup.releases_lock or is_unique(setup)
+
+
+def _on(gpu: int | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    with devices.computing_on(gpu):
+        return function(*arguments)

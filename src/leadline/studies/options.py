@@ -3,9 +3,10 @@
 import dataclasses
 import os
 
-from leadline.errors import InputError
+from leadline.errors import InputError, unknown
 
 _MOST_WORKERS = 1024
+_DEVICES = ("auto", "cpu", "gpu")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +21,11 @@ class Options:
     checkpoint_seconds: float = 5.0
     progress: bool = True
     fresh: bool = False
+    device: str = "auto"
 
     def __post_init__(self) -> None:
+        if self.device not in _DEVICES:
+            raise unknown("device", str(self.device), _DEVICES)
         if self.workers is not None and not 1 <= self.workers <= _MOST_WORKERS:
             raise InputError(f"workers={self.workers} must be from 1 to {_MOST_WORKERS}.")
         if self.workers and self.scheduler:

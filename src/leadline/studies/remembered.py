@@ -28,7 +28,7 @@ from leadline.store.files import write_atomically
 from leadline.studies.searches.base import Branch, Listed
 
 _MOST_STUDIES = 64
-_WITHOUT_DATA = ("deep-sea", "cartpole", "cartpole-swingup")
+_WITHOUT_DATA = ("deep-sea", "cartpole", "cartpole-swingup", "bsuite-swingup")
 # A program that has loaded one of these may have changed what a name stands for.
 _NAMERS = ("jax", "gymnasium", "leadline.config.registry")
 _UNBUILT: Any = None

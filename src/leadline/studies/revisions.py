@@ -36,7 +36,9 @@ class _Revision:
 
 
 class Revisions:
-    def __init__(self, store: Store, fresh: bool) -> None:
+    def __init__(self, store: Store, fresh: bool, for_gpu: bool = False) -> None:
+        """`for_gpu` has `auto` take the `jax` engine for what is stored from no engine."""
+        self._for_gpu = for_gpu
         self.fresh, self._loaded = fresh, imports.loaded_variables()
         self._families: dict[Family, dict[int, _Revision]] = collections.defaultdict(dict)
         self._stored: set[str] = set()
@@ -101,11 +103,13 @@ class Revisions:
             follows = near is not None and near.config.engine == config.engine
             return number if known else -1, self._begun[config_id], follows
 
+        if claim(general) == claim(fast) and self._for_gpu and general.engine == "jax":
+            return dataclasses.replace(setup, config=general, general=None)
         if claim(general) <= claim(fast):
             return setup
         note = (
             f"Runs of {fast.agent} on {fast.env} stay on the {general.engine} engine, where the "
-            f"stored ones began. --engine {fast.engine} is faster, and starts again."
+            f"stored ones began. --engine {fast.engine} is faster on a CPU, and starts again."
         )
         return dataclasses.replace(setup, config=general, general=None, notes=(*setup.notes, note))
 

@@ -9,9 +9,10 @@ from typing import Any
 from leadline.config.setups import Builder
 from leadline.config.study_file import parse_study
 from leadline.engines.job import Setup
-from leadline.execution import compiling, costs
+from leadline.execution import compiling, costs, devices
 from leadline.execution.scheduler import Listener, Scheduler
 from leadline.execution.tensorboard import TensorBoard
+from leadline.execution.waiting import for_a_gpu
 from leadline.execution.workers import LocalPool, Pool, footprint
 from leadline.identity import modules
 from leadline.reports.progress import Progress
@@ -23,6 +24,8 @@ from leadline.studies.planning import plan
 from leadline.studies.remembered import Remembered
 from leadline.studies.results import Estimate, Results
 from leadline.studies.revisions import Revisions
+
+_FOR_A_CPU = "Some runs would train on a GPU. The time is what the CPU would take."
 
 
 def _pool(options: Options) -> Pool:
@@ -38,8 +41,9 @@ def _open(
     study: Mapping[str, Any], options: Options, remembered: Remembered | None
 ) -> Iterator[tuple[Store, Agenda]]:
     """Only a dry run has nothing `remembered`."""
+    devices.leave_gpu_memory_free()
     parts, store = parse_study(study), Store(options.out)
-    revisions = Revisions(store, options.fresh)
+    revisions = Revisions(store, options.fresh, options.device == "gpu")
     try:
         branches = plan(parts, Builder(store.path, options.keep_agents))
         if remembered:
@@ -65,7 +69,13 @@ def _execute(store: Store, agenda: Agenda, options: Options) -> Results:
         listeners.append(TensorBoard(store.path / "tensorboard").log)
     with Progress(quiet=not options.progress) as progress:
         scheduler = Scheduler(
-            agenda, store, _pool(options), progress, options.checkpoint_seconds, listeners
+            agenda,
+            store,
+            _pool(options),
+            progress,
+            options.checkpoint_seconds,
+            listeners,
+            options.device,
         )
         scheduler.run()
     return summary.results(store, agenda, scheduler.work, options.keep_agents)
@@ -81,6 +91,8 @@ def _estimate(store: Store, agenda: Agenda, options: Options) -> Estimate:
     runs, pool = agenda.new_runs(), _pool(options)
     try:
         slots, memory = pool.slots, pool.memory
+        counts = collections.Counter(run.setup for run in runs)
+        on_gpu = bool(runs and for_a_gpu(counts, pool, options.device))
     finally:
         pool.close()
     setups = list(dict.fromkeys(run.setup for run in runs))
@@ -89,7 +101,7 @@ def _estimate(store: Store, agenda: Agenda, options: Options) -> Estimate:
     for setup in possible:
         costs.check_memory(setup, memory)
     workers = max(min(slots, len(runs)), 1)
-    counts = collections.Counter(run.setup for run in runs) + likely
+    counts += likely
     training = sum(count * costs.seconds_for(setup) for setup, count in counts.items())
     compilation = sum(compiling.core_seconds(counts, workers).values())
     seconds = costs.START_SECONDS * bool(runs) + (training + compilation) / workers
@@ -102,7 +114,11 @@ def _estimate(store: Store, agenda: Agenda, options: Options) -> Estimate:
         workers=workers,
         seconds=costs.slowness() * seconds,
         memory_bytes=costs.PROCESS_BYTES + workers * max(map(footprint, possible), default=0),
-        notes=tuple(dict.fromkeys([*summary.notes(agenda, store), *_declined(setups)])),
+        notes=tuple(
+            dict.fromkeys(
+                [*summary.notes(agenda, store), *_declined(setups), *[_FOR_A_CPU] * on_gpu]
+            )
+        ),
     )
 
 

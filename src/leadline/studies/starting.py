@@ -44,7 +44,13 @@ def _if_all_stored(branches: "list[Branch] | None", options: Options) -> Results
     from leadline.studies.revisions import Revisions
 
     store = Store(options.out)
-    agenda = Agenda(branches, store, Revisions(store, False), options.keep_agents, dry_run=True)
+    agenda = Agenda(
+        branches,
+        store,
+        Revisions(store, False, options.device == "gpu"),
+        options.keep_agents,
+        dry_run=True,
+    )
     if agenda.new_runs():
         return None
     store.tidy()
@@ -56,7 +62,8 @@ def _start_a_worker(study: Mapping[str, Any], options: Options) -> None:
     env, engine = study.get("env"), study.get("engine", "auto")
     names = [x if isinstance(x, str) else "" for x in (env if isinstance(env, list) else [env])]
     in_threads = all(name in _COMPILED or name.startswith("table:") for name in names)
-    if "jax" in sys.modules or options.scheduler or (in_threads and str(engine) != "jax"):
+    in_threads = in_threads and (str(engine) != "jax" or options.device == "gpu")
+    if "jax" in sys.modules or options.scheduler or in_threads:
         return
     from leadline.execution import idle
 

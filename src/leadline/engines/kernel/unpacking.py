@@ -84,7 +84,7 @@ _tabulated = eqx.filter_jit(Table.of)
 @eqx.filter_jit
 def _synced(numbers: Any, shape: Any, task: Any, learner: Any, seed: Any) -> rounds.AgentState:
     """With actors that are about to begin an episode."""
-    agent = rounds.join_settings(numbers, shape, task)
+    agent: Any = rounds.join_settings(numbers, shape, task)
     keys = jax.random.split(rounds.round_key(seed, "actors", 0), agent.actors)
     actors = jax.vmap(lambda key: agent.init_actor(learner, key))(keys)
     return rounds.AgentState(agent.sync(learner), actors)

@@ -60,7 +60,7 @@ class BayesianAdapter(Adapter):
         scale = self.posterior.roots[:, :width].reshape(actions, width, width).mT
         # The evidence is often singular, so Cholesky's method would fail to find its triangle.
         sizes, directions = np.linalg.eigh(self.posterior.evidence, UPLO="L")
-        evidence = np.linalg.qr(np.sqrt(sizes.clip(0))[..., None] * directions.mT, mode="r")
+        evidence: Any = np.linalg.qr(np.sqrt(sizes.clip(0))[..., None] * directions.mT, mode="r")
         return {"posterior": Gaussian(mean, scale), "evidence": evidence.astype(np.float32)}
 
     @property
