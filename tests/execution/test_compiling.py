@@ -1,5 +1,7 @@
 """Estimates count what has yet to be compiled."""
 
+import types
+
 import pytest
 from support import setup_for
 
@@ -44,3 +46,17 @@ def test_each_process_compiles_for_itself():
     )
 
     assert (three, many) == (3 * one, 4 * one)
+
+
+def test_the_work_done_grows_while_a_program_compiles(monkeypatch):
+    outlook, setup, now = compiling.Outlook(), sea("jax"), [0.0]
+    monkeypatch.setattr(compiling, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    outlook.expect({setup: 1}, workers=1)
+    outlook.started(setup)
+
+    now[0] = outlook.total / 2
+    assert outlook.done == outlook.total / 2 > 0
+    now[0] = 10 * outlook.total
+    assert outlook.done < outlook.total
+    outlook.ended(setup)
+    assert outlook.done == outlook.total

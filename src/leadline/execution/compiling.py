@@ -8,6 +8,7 @@ import collections
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 
 from leadline.core.task import Rows
 from leadline.engines.job import Setup
+from leadline.execution import costs
 from leadline.execution.cache import compilation_cache
 from leadline.identity.checksums import digest, stamp
 
@@ -68,6 +70,42 @@ def core_seconds(runs: Mapping[Setup, int], workers: int) -> dict[Program, float
     for setup, count in runs.items():
         held_up.update(dict.fromkeys(programs(setup), workers if setup.releases_lock else count))
     return {program: program.seconds * min(count, workers) for program, count in held_up.items()}
+
+
+class Outlook:
+    """A study's compilation as a part of its work, for the time left."""
+
+    def __init__(self) -> None:
+        self._programs = functools.cache(programs)
+        self._costs: dict[Program, float] = {}
+        self._under_way: dict[Program, tuple[float, float]] = {}  # Since when, and for how long.
+        self._compiled: set[Program] = set()
+
+    def expect(self, runs: Mapping[Setup, int], workers: int) -> None:
+        for program, cost in core_seconds(runs, workers).items():
+            # The scaling kernel is ready by now, and the clock did not run meanwhile.
+            self._costs.setdefault(program, 0.0 if program.kind == "kernel" else cost)
+
+    def started(self, setup: Setup) -> None:
+        for program in self._programs(setup):
+            if program not in self._under_way:
+                self._under_way[program] = time.monotonic(), program.seconds * costs.slowness()
+
+    def ended(self, setup: Setup) -> None:
+        self._compiled.update(self._programs(setup))
+
+    @property
+    def total(self) -> float:
+        return sum(self._costs.values())
+
+    @property
+    def done(self) -> float:
+        """A compiler reports no progress, so it is taken to go as fast as was expected."""
+        now = time.monotonic()
+        return sum(
+            self._costs[program] * (1 if program in self._compiled else min((now - t) / takes, 0.9))
+            for program, (t, takes) in self._under_way.items()
+        )
 
 
 def mark_compiled(setup: Setup) -> None:

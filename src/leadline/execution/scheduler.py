@@ -62,9 +62,7 @@ class Scheduler:
         self._announced: set[str] = set()
         self._cost = functools.cache(costs.seconds_for)
         self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
-        self._compilation: dict[compiling.Program, float] = {}
-        self._compiled: set[compiling.Program] = set()
-        self._programs = functools.cache(compiling.programs)
+        self._compilation = compiling.Outlook()
         self._stalls, self._said = Stalls(), set[str]()
         self._finished = 0
         self._bad_input: InputError | None = None
@@ -112,9 +110,7 @@ class Scheduler:
         likely = self._agenda.outlook()[1]
         self._cost_to_come = sum(n * costs.seconds_for(setup) for setup, n in likely.items())
         workers = min(self._pool.slots, len(self._queue) + len(self._running))
-        for program, cost in compiling.core_seconds(setups, workers).items():
-            # The scaling kernel is ready by now, and the clock did not run meanwhile.
-            self._compilation.setdefault(program, 0.0 if program.kind == "kernel" else cost)
+        self._compilation.expect(setups, workers)
 
     def _announce(self, setup: Setup) -> None:
         where = f"on the {setup.config.engine} engine."
@@ -141,12 +137,13 @@ class Scheduler:
             # Handing a large batch back and forth is slow, so it is done less often.
             seconds = self._seconds * min(len(runs), 6)
             self._stalls.started(runs[0], seconds)
+            self._compilation.started(runs[0].setup)
             watch = functools.partial(self._hear, runs)
             self._running[self._pool.submit(runs, seconds, watch, job.gpu)] = job
 
     def _hear(self, runs: list[Run], progress: float) -> None:
         self._stalls.heard(runs[0])
-        self._compiled.update(self._programs(runs[0].setup))
+        self._compilation.ended(runs[0].setup)
         for run in runs:
             self._begun[run.id] = self._begun[run.id][0], progress
 
@@ -154,7 +151,7 @@ class Scheduler:
         rows, paused, updates = [], [], []
         for future, runs in ended:
             self._stalls.ended(runs[0])
-            self._compiled.update(self._programs(runs[0].setup))
+            self._compilation.ended(runs[0].setup)
             try:
                 done = future.result()
                 for run in runs:
@@ -224,8 +221,8 @@ class Scheduler:
 
     def _show_progress(self) -> None:
         done = self._cost_done + sum(cost * share for cost, share in list(self._begun.values()))
-        done += sum(cost for x, cost in self._compilation.items() if x in self._compiled)
-        total = self._cost_asked + self._cost_to_come + sum(self._compilation.values())
+        done += self._compilation.done
+        total = self._cost_asked + self._cost_to_come + self._compilation.total
         count = f"{self._finished + self._agenda.reused:,} of {len(self._agenda.asked):,} runs"
         text = f"{count} so far" if self._cost_to_come else count
         stalled = self._stalls.check()
