@@ -12,6 +12,9 @@ DEFAULT_STORE = Path(api.DEFAULT_STORE)
 
 Out = Annotated[Path, Option(metavar="DIR", help="The store: where results are kept and reused.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Cores to use. By default, all.")]
+Device = Annotated[
+    str, Option(metavar="auto|cpu|gpu", help="Where the jax engine trains. Stored runs are reused.")
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
@@ -19,9 +22,7 @@ Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting, such as env.size=20. May be repeated."),
 ]
-KeepAgents = Annotated[
-    bool, Option("--keep-agents", help="Save trained agents in DIR/agents. Rules out the kernel.")
-]
+KeepAgents = Annotated[bool, Option("--keep-agents", help="Save trained agents in DIR/agents.")]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log curves in DIR/tensorboard.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what there is to do, and its cost.")]
 Fresh = Annotated[
