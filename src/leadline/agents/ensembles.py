@@ -208,7 +208,8 @@ class BootstrappedDQN(ReplayAgent):
 
     def _tabulated(self, prior: Ensemble | None) -> Ensemble | Table | None:
         observations = self.task.observations
-        if prior is not None and isinstance(observations, OneHot):
+        # A soft target averages weights, and the average of two tables is something else.
+        if prior is not None and isinstance(observations, OneHot) and not self.soft_target:
             return Table.of(prior, observations)
         return prior
 
@@ -217,7 +218,6 @@ class BootstrappedDQN(ReplayAgent):
         """Whether a table of the target's values takes fewer evaluations than it saves."""
         observations = self.task.observations
         lookups = self.batch_size * self.target_period / self.update_period
-        # A soft target averages weights, and the average of two tables is something else.
         return (
             isinstance(observations, OneHot)
             and observations.size < lookups

@@ -82,8 +82,12 @@ class HyperAgent(ReplayAgent):
         if isinstance(observations, OneHot) and self.network is None:
             # One input is on at a time, so the weights should not shrink as states are added.
             gain = math.sqrt(observations.size)
-            rows = SparseLayer.of(_ROW_STD * gain * _first_weights(online))
-            online = _with_first_weights(online, None)
+            weights = _ROW_STD * gain * _first_weights(online)
+            # These settings move or measure every row at every step.
+            if self.soft_target or self.final_rate_share != 1 or self.max_gradient_norm:
+                online = _with_first_weights(online, weights)
+            else:
+                rows, online = SparseLayer.of(weights), _with_first_weights(online, None)
             twin = _with_first_weights(twin, gain * _first_weights(twin))
             prior = self._outputs(twin, jnp.arange(observations.size + 1))
         replay = self.new_replay({"direction": jnp.zeros(self.index_size)})

@@ -136,11 +136,30 @@ def _bsuite(env: str) -> Preset:
     return Preset(agent, {}, None, "" if env == "bsuite" else "the one for bsuite's tasks")
 
 
+def _tuned(env: str) -> Preset:
+    """The settings that steady learning, the same on every task."""
+    agent = {
+        "n_step": 3,
+        "normalise_observations": True,
+        "normalise_rewards": True,
+        "layer_norm": True,
+        "weight_init": "lecun",
+        "double_q": True,
+        "target_rate": 0.02,
+        "final_rate_share": 0.02,
+        "max_gradient_norm": 10.0,
+        "epsilon_end": 0.005,
+        "epsilon_fraction": 0.1,
+    }
+    return Preset(agent, {}, None)
+
+
 PRESETS: dict[str, Callable[[str], Preset]] = {
     "scaling-study": _scaling_study,
     "scaling-paper": _scaling_paper,
     "bayesian-study": _bayesian_study,
     "bsuite": _bsuite,
+    "tuned": _tuned,
 }
 
 

@@ -21,9 +21,8 @@ from leadline.core.environment import Environment, HostEnvironment, Problem
 from leadline.core.graded import Graded
 from leadline.core.settings import parse_settings, settings_of
 from leadline.core.task import Task
-from leadline.engines.dispatch import choose_engine
+from leadline.engines.dispatch import choose_engine, declined
 from leadline.engines.job import Setup
-from leadline.engines.kernel.adapters import declined_because
 from leadline.engines.metrics import MAX_STEPS
 from leadline.envs import masking
 from leadline.errors import InputError, unknown
@@ -146,8 +145,8 @@ def _recorded(owner: str, built: Agent | Problem) -> dict[str, Any]:
 class Builder:
     """Builds the setups of one study. Each environment, with its data, is loaded only once."""
 
-    def __init__(self, out: Path | None = None, keep_agents: bool = False) -> None:
-        self._out, self._keep_agents = out, keep_agents
+    def __init__(self, out: Path | None = None) -> None:
+        self._out = out
         self._envs: dict[Any, Problem] = {}
         self._checksums = Checksums(out)
         self._known: dict[Any, Known] = {}
@@ -193,7 +192,7 @@ class Builder:
                 stacklevel=2,
             )
         hardness = getattr(env, env.hardness_setting, None)
-        engine = choose_engine(request.engine, agent, env, self._keep_agents)
+        engine = choose_engine(request.engine, agent, env)
         config = Config(
             agent=registry.name_of(agent_class),
             env=_env_name(request.env, env),
@@ -248,7 +247,7 @@ class Builder:
 def _with_other_engine(setup: Setup) -> Setup:
     """Adds what `auto` passed over: the general engine, or the reason against a kernel."""
     if not setup.on_a_kernel:
-        return dataclasses.replace(setup, declined=declined_because(setup.agent, setup.env))
+        return dataclasses.replace(setup, declined=declined(setup.agent, setup.env))
     engine = "host" if setup.has_simulator else "jax"
     behaviour = behaviour_of(type(setup.agent), type(setup.env), engine)
     general = dataclasses.replace(setup.config, engine=engine, behaviour=behaviour)

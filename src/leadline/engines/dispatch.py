@@ -22,12 +22,12 @@ def declined(agent: Agent, env: Problem) -> str | None:
     return declined_because(agent, env) and dense.declined_because(agent, env)
 
 
-def choose_engine(asked: str, agent: Agent, env: Problem, keep_agents: bool) -> str:
+def choose_engine(asked: str, agent: Agent, env: Problem) -> str:
     """The engine asked for. For `auto` the fastest that applies, and for `kernel` the faster kernel."""
     if asked not in ENGINES:
         raise unknown("engine", asked, ENGINES)
     general = "host" if isinstance(env, HostEnvironment) else "jax"
-    if asked in ("auto", "kernel") and not (keep_agents or declined_because(agent, env)):
+    if asked in ("auto", "kernel") and not declined_because(agent, env):
         return "kernel"
     if asked in ("auto", "kernel", "dense"):
         reason = dense.declined_because(agent, env)

@@ -180,7 +180,7 @@ class Cells(NamedTuple):
             jax.vmap(lambda obs: observations.features(obs).ravel())(side[slots]) - shift[None]
             for side in (items.obs, items.next_obs)
         )
-        if not isinstance(observations, Codes):
+        if not isinstance(observations, Codes | OneHot):
             spread, moved = (
                 jnp.sum(x, axis=0, where=real) for x in (now**2 + later**2, (later - now) ** 2)
             )

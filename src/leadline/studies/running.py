@@ -45,7 +45,7 @@ def _open(
     parts, store = parse_study(study), Store(options.out)
     revisions = Revisions(store, options.fresh, options.device == "gpu")
     try:
-        branches = plan(parts, Builder(store.path, options.keep_agents))
+        branches = plan(parts, Builder(store.path))
         if remembered:
             remembered.keep(branches)
         yield store, Agenda(branches, store, revisions, options.keep_agents, dry_run=not remembered)

@@ -121,7 +121,7 @@ def keep(store: Store, run: Run, update: Update) -> None:
     if update.outcome is None or update.agent is None or update.outcome.status == Status.DIVERGED:
         return
     setup, steps = run.setup, update.outcome.env_steps
-    per_actor = ("actors", "learner/returns/running")
+    per_actor = ("actors", "learner/returns/running", "learner/search/earned")
     arrays = {name: x[:1] if name.startswith(per_actor) else x for name, x in update.agent.items()}
     normalisers = json.loads(str(arrays.pop("normalisers", "{}")))
     arrays["counters"] = np.array([steps, steps])

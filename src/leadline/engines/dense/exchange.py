@@ -108,10 +108,14 @@ class Exchange:
             views |= {"table/tries": novelty.tries, "table/explored": novelty.explored}
             views |= {
                 "replay/items/extras/states": novelty.states,
-                "rewarded": novelty.view("rewarded"),
+                "table/ending": novelty.view("ending"),
+                "search/earned": novelty.earned,
             }
+            views |= {f"search/{x}": novelty.view(x) for x in ("free", "paid")}
+        if len(learner.novelty.tags):
+            views["table/tags"] = learner.novelty.tags
         if self._kind == state.SCOUT and learner.members > 1:
-            views |= {"table/tags": novelty.tags, "replay/items/extras/cells": novelty.cells}
+            views |= {"replay/items/extras/cells": novelty.cells}
             views |= {
                 "cells/projection": novelty.projection.array,
                 "cells/next_rebuild": novelty.view("next_rebuild"),
@@ -178,6 +182,8 @@ class Exchange:
         agent, learner = self._agent, self._learner
         if self._kind != state.ENSEMBLE or not isinstance(self._observations, OneHot):
             return {}
+        if agent.soft_target:
+            return {}
         states = np.arange(self._observations.size + 1)
         tables = {"target": self._values(states, TARGET)} if agent.tabulates_target else {}
         if learner.priors:
@@ -204,7 +210,7 @@ class Exchange:
             held = np.rint(255 * flat) if self._pixels else flat
             saved[name] = held.astype(self._blank.dtype).reshape(-1, *self._blank.shape)
         if self._kind == state.SCOUT:
-            saved["rewarded"] = saved["rewarded"] > 0
+            saved |= {name: saved[name] > 0 for name in ("search/free", "search/paid")}
         own = {
             "dense/rng": learner.rng.copy(),
             "dense/evidence": learner.regression.evidence.copy(),
@@ -247,6 +253,8 @@ class Exchange:
             learner.regression.sampled[...] = arrays["actors"].reshape(
                 learner.regression.sampled.shape
             )
+            for actor, weights in enumerate(arrays["actors"]):
+                layout.write_sampled_head(nets, actor, weights.T)
             for column, mean in ((ONLINE, "posterior/mean"), (TARGET, "target/mean")):
                 layout.write(nets, {"head/weight": saved[mean].T}, 0, 1, column)
         elif self._kind != state.DQN:

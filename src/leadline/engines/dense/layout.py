@@ -36,10 +36,16 @@ def _stack(nets: Networks, first: int, count: int, column: int) -> np.ndarray:
 
 def write(nets: Networks, leaves: Arrays, first: int, count: int, column: int) -> None:
     """Sets `count` networks, from the `first` on, from a JAX network's or ensemble's leaves."""
-    stack = _stack(nets, first, count, column)
     for name, leaf in leaves.items():
         if places := _places(nets, name):
-            stack[:, *places] = leaf
+            _stack(nets, first, count, column)[:, *places] = leaf
+
+
+def write_sampled_head(nets: Networks, actor: int, weights: np.ndarray) -> None:
+    """Bayesian DQN's, which follow its one network. `weights` is [feature, action]."""
+    places = _places(nets, "head/weight")
+    assert places is not None
+    nets.weights.array[places[0] + (actor + 1) * (nets.size - nets.head), places[1]] = weights
 
 
 def read(nets: Networks, name: str, first: int, count: int, column: int) -> np.ndarray | None:

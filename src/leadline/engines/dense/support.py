@@ -10,19 +10,13 @@ from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
 from leadline.core.settings import settings_of
 from leadline.core.task import Dense, OneHot
-from leadline.envs.bandits.mnist import Mnist
-from leadline.envs.bandits.table import TableBandit
-from leadline.envs.jax.bsuite_swingup import BsuiteSwingup
-from leadline.envs.jax.cartpole import CartPole
-from leadline.envs.jax.deep_sea import DeepSea
-from leadline.envs.jax.swingup import CartPoleSwingup
 
 # By exact class, since a subclass may have changed anything.
 AGENTS = (ScoutDQN, DQN, BootstrappedDQN, PriorDQN, BayesianDQN)
-# Each with the name of its kind in `kernel.dense.worlds`.
-WORLDS: dict[type, str] = {
-    **{DeepSea: "FINITE", Mnist: "BANDIT", TableBandit: "BANDIT"},
-    **{CartPole: "CARTPOLE", CartPoleSwingup: "SWINGUP", BsuiteSwingup: "BSUITE_SWINGUP"},
+# Each built-in environment's class, with the name of its kind in `kernel.dense.worlds`.
+_WORLDS = {
+    **{"DeepSea": "FINITE", "Mnist": "BANDIT", "TableBandit": "BANDIT", "CartPole": "CARTPOLE"},
+    **{"CartPoleSwingup": "SWINGUP", "BsuiteSwingup": "BSUITE_SWINGUP"},
 }
 
 _NOT_IMPLEMENTED = (
@@ -32,6 +26,11 @@ _NOT_IMPLEMENTED = (
     "shared_trunk",
     "freeze_episodes",
 )
+
+
+def world_of(env: Problem) -> str | None:
+    cls = type(env)
+    return _WORLDS.get(cls.__name__) if cls.__module__.startswith("leadline.envs.") else None
 
 
 def agent_declined_because(agent: Any) -> str | None:
@@ -52,6 +51,6 @@ def agent_declined_because(agent: Any) -> str | None:
 
 def declined_because(agent: Agent, env: Problem) -> str | None:
     """Why the dense kernel cannot do a run, or None if it can."""
-    if not isinstance(env, HostEnvironment) and type(env) not in WORLDS:
+    if not isinstance(env, HostEnvironment) and not world_of(env):
         return "it cannot step an environment written in JAX, other than the built-in ones"
     return agent_declined_because(agent)

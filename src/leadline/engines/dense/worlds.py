@@ -8,7 +8,7 @@ import numpy as np
 
 from leadline.core.environment import FiniteModel
 from leadline.core.keys import host_stream, stream
-from leadline.engines.dense.support import WORLDS
+from leadline.engines.dense.support import world_of
 from leadline.engines.job import Setup
 from leadline.kernel.dense import worlds
 from leadline.kernel.dense.worlds import World
@@ -62,7 +62,7 @@ def _bandit_model(env: Any) -> FiniteModel:
 def new_world(setup: Setup, seed: int) -> tuple[World, list[str]]:
     """The world, and the names of its metrics."""
     env: Any = setup.env
-    kind, budget = getattr(worlds, WORLDS[type(env)]), setup.config.budget
+    kind, budget = getattr(worlds, world_of(env) or ""), setup.config.budget
     model = _NO_TABLES
     if kind == worlds.FINITE:
         model = jax.device_get(_finite_model(env, np.asarray(seed, np.uint32)))

@@ -73,10 +73,10 @@ def _project(nets: Networks, novelty: Novelty, obs: np.ndarray) -> None:
     projection, centre, features = novelty.projection, novelty.centre, features_of(nets, obs)
     summed = filled(load(projection, 0, 0), 0.0)
     for j in range(len(features)):
-        if len(nets.offsets):
-            summed += load(projection, nets.offsets[j] + int(features[j]), 0)
-        else:
+        if not len(nets.offsets):
             summed += (features[j] - centre[j]) * load(projection, j, 0)
+        elif nets.offsets[j] + features[j] < len(centre):
+            summed += load(projection, nets.offsets[j] + int(features[j]), 0)
     store(nets.spare, 0, 0, summed)
 
 
