@@ -29,6 +29,7 @@ _SECONDS = {
     "host": (5.0, 1.5),
 }
 _ENSEMBLE_FACTOR = 1.7  # Drawing and training several networks makes for a longer program.
+_BY_NUMBA = ("kernel", "dense")
 _KERNEL = Path(__file__).parents[1] / "kernel"
 
 
@@ -38,8 +39,12 @@ class Program(NamedTuple):
     factor: float = 1.0
 
     @property
+    def is_cached(self) -> bool:
+        return _marker(self).exists()
+
+    @property
     def seconds(self) -> float:
-        return self.factor * _SECONDS[self.kind][_marker(self).exists()]
+        return self.factor * _SECONDS[self.kind][self.is_cached]
 
 
 def programs(setup: Setup) -> list[Program]:
@@ -83,8 +88,8 @@ class Outlook:
 
     def expect(self, runs: Mapping[Setup, int], workers: int) -> None:
         for program, cost in core_seconds(runs, workers).items():
-            # The scaling kernel is ready by now, and the clock did not run meanwhile.
-            self._costs.setdefault(program, 0.0 if program.kind == "kernel" else cost)
+            # A kernel is ready by now, and the clock did not run meanwhile.
+            self._costs.setdefault(program, 0.0 if program.kind in _BY_NUMBA else cost)
 
     def started(self, setup: Setup) -> None:
         for program in self._programs(setup):
@@ -117,7 +122,7 @@ def mark_compiled(setup: Setup) -> None:
 
 def _marker(program: Program) -> Path:
     folder, software = compilation_cache()["JAX_COMPILATION_CACHE_DIR"], _jax()
-    if program.kind in ("kernel", "dense"):
+    if program.kind in _BY_NUMBA:
         beside = str(_KERNEL / "__pycache__") if os.access(_KERNEL, os.W_OK) else folder
         folder, software = os.environ.get("NUMBA_CACHE_DIR") or beside, _numba()
     return Path(folder, "compiled", digest(program.kind, program.shape, software))

@@ -2,9 +2,10 @@
 
 import abc
 import concurrent.futures
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -68,6 +69,7 @@ class LocalPool(Pool):
         self._threads = concurrent.futures.ThreadPoolExecutor(self._slots + _MOST_GPUS)
         self._busy: set[Worker] = set()
         self._homes: dict[str, Worker] = {}  # Of resident runs, between their slices.
+        self._dense_is_ready = False
         self._stopping = threading.Event()
         self._lock = threading.Lock()
 
@@ -90,14 +92,15 @@ class LocalPool(Pool):
         return len(busy) < self._slots and sum(map(footprint, [setup, *busy])) < 0.8 * self.memory
 
     def prepare(self, setup: Setup, announce: Callable[[str], None]) -> None:
+        """Kernels compile here, so that Ctrl-C can interrupt them and no worker repeats it."""
         if setup.config.engine == "kernel":
-            # Here, and not in a thread, so that Ctrl-C can interrupt it.
-            notice = threading.Timer(4, announce, ["Compiling the kernel for these widths, once."])
-            notice.start()
-            try:
+            with _said_if_slow(announce, "Compiling the kernel for these widths, once."):
                 self._compile_kernel(setup)
-            finally:
-                notice.cancel()
+        elif setup.config.engine == "dense" and not self._dense_is_ready:
+            if not compiling.programs(setup)[0].is_cached:
+                with _said_if_slow(announce, "Compiling the dense kernel, once."):
+                    _compile_dense_kernel(setup)
+            self._dense_is_ready = True
 
     def _compile_kernel(self, setup: Setup) -> None:
         with collection_paused():
@@ -153,6 +156,25 @@ class LocalPool(Pool):
             for worker in (*self._busy, *self._homes.values()):
                 worker.kill()
         self._threads.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _said_if_slow(announce: Callable[[str], None], message: str) -> Iterator[None]:
+    notice = threading.Timer(4, announce, [message])
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()
+
+
+def _compile_dense_kernel(setup: Setup) -> None:
+    with collection_paused(), devices.computing_on(None):
+        from leadline.engines.dense.allocation import new_learner
+        from leadline.engines.dense.worlds import empty_world
+        from leadline.kernel.dense.entry import compile_kernel
+
+        compile_kernel(new_learner(setup.agent), empty_world())
 
 
 def succeeded(job: Future[Done]) -> bool:
