@@ -56,7 +56,8 @@ def gpu(_: argparse.Namespace) -> None:
     """The JAX engine as its batch grows, beside the dense baseline on the same device."""
     print(f"dense: {_script(sys.executable, 'dense_baseline.py').strip()} µs per member-update")
     for seeds in (8, 512):
-        time = measure.microseconds_per_member_update(f"{STANDARD} --seeds {seeds} --engine jax")
+        command = f"{STANDARD} --seeds {seeds} --engine jax --device gpu"
+        time = measure.microseconds_per_member_update(command)
         print(f"jax, {seeds} seeds: {time:.3f} µs per member-update")
 
 

@@ -144,7 +144,8 @@ def compile_program(shape: Agent, task: Task, structure: Any, leaves: tuple) -> 
 
     def values(bundle: Bundle, obs: Array) -> tuple[Array, Array]:
         state = bundling.unpack(bundle)
-        return rounds.action_values(agent_of(state.numbers), state.learner, obs)
+        with jax.default_matmul_precision("float32"):
+            return rounds.action_values(agent_of(state.numbers), state.learner, obs)
 
     def diagnose(bundle: Bundle, actors: Actors) -> tuple[Array, Stats]:
         state, agent_state = opened(bundle, actors)

@@ -28,7 +28,9 @@ class Stepper:
         self._numbers, shape = rounds.split_settings(agent)
         self._seed, self._count, self._periods = seed, agent.actors, agent.learning_periods
         self._actions = agent.task.actions
-        self._program = program.compile_program(shape, agent.task, *rounds.shapes_of(self._numbers))
+        shapes = rounds.shapes_of(self._numbers)
+        with jax.default_matmul_precision("float32"):  # A GPU would otherwise keep ten bits.
+            self._program = program.compile_program(shape, agent.task, *shapes)
         self._observations, self._scalars = program.new_queue(shape, agent.task)
         self._header = program.new_header(shape, agent.task)
         self._header_layout = f"iif{agent.actors}i"

@@ -28,23 +28,38 @@ def _inputs(run: Run) -> RunInputs:
     )
 
 
+@functools.lru_cache(maxsize=64)
+def _compiled_widths(*program: Any) -> set[int]:
+    return set()
+
+
+def _width(runs: int, compiled: set[int]) -> int:
+    """A batch repeats its last run up to a power of two, or to a width that needs no compiling."""
+    if runs == 1:
+        return 1
+    usable = (width for width in compiled if runs <= width <= 16 * runs)
+    compiled.add(width := min(usable, default=1 << (runs - 1).bit_length()))
+    return width
+
+
 class JaxTrainer(Trainer):
     name = "jax"
 
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
         setup = runs[0].setup
-        self.device = jax.devices()[0].device_kind
-        # Repeating the last run up to a power of two bounds how often a shrinking batch compiles.
-        width = 1 << (len(runs) - 1).bit_length()
-        self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
+        device = jax.device_put(np.int32(0)).device  # This thread's default.
+        self.device = device.device_kind
         data, rules = eqx.partition(setup.env, eqx.is_array)
-        self._inputs = jax.device_put((data, self._stack([_inputs(run) for run in runs])))
         shape, task = rounds.split_settings(setup.agent)[1], setup.agent.task
-        self._program = compile_program(shape, rules, task.masked, *rounds.shapes_of(self._inputs))
+        fixed = shape, rules, task.masked, device
+        width = _width(len(runs), _compiled_widths(*fixed))
+        self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
+        self._inputs = jax.device_put((data, self._stack([_inputs(run) for run in runs])))
+        self._program = compile_program(*fixed, *rounds.shapes_of(self._inputs))
         if setup.config.budget.milestones:
             shapes = rounds.shapes_of((self._inputs[1], self._program.carry_shape))
-            self._path_values = compile_path_values(shape, setup.env, task, *shapes)
+            self._path_values = compile_path_values(shape, setup.env, task, device, *shapes)
 
     def _stack(self, trees: list[Any]) -> Any:
         if len(trees) == 1:

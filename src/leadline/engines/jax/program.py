@@ -22,6 +22,10 @@ from leadline.engines.rounds import AgentState
 from leadline.errors import InputError
 
 _RESERVED = ("step", "return", "goal", "coverage")
+# Loops and conditions join XLA's CUDA graphs. Otherwise each asks the host at every iteration.
+_LOOPS_ON_THE_GPU = {
+    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE"
+}
 
 
 class RunInputs(NamedTuple):
@@ -172,9 +176,12 @@ class Program(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def compile_program(
-    shape: Agent, rules: Environment, masked: bool, structure: Any, leaves: tuple
+    shape: Agent, rules: Environment, masked: bool, device: Any, structure: Any, leaves: tuple
 ) -> Program:
-    """`structure` and `leaves` give the shapes of the environment's arrays and of the runs."""
+    """`structure` and `leaves` give the shapes of the environment's arrays and of the runs.
+
+    `device` must be this thread's default, for which JAX compiles.
+    """
     data_shape, run_shape = jax.tree.unflatten(structure, leaves)
     # A lone run has no batch axis. With one of length 1, XLA copies replay in every round.
     over_runs: Any = jax.vmap if run_shape.seed.ndim else lambda function: function
@@ -210,25 +217,29 @@ def compile_program(
         return for_each(lambda agent, _, __, c: rounds.diagnose(agent, c.agent), data, runs, carry)
 
     with jax.default_matmul_precision("float32"):  # A GPU would otherwise keep ten bits.
-        return _compile(functools.partial(for_each, begin), play, diagnose, data_shape, run_shape)
+        functions = functools.partial(for_each, begin), play, diagnose
+        options = _LOOPS_ON_THE_GPU if device.platform == "gpu" else None
+        return _compile(*functions, data_shape, run_shape, options)
 
 
 def _compile(
-    begin: Any, play: Any, diagnose: Any, data_shape: Any, run_shape: RunInputs
+    begin: Any, play: Any, diagnose: Any, data_shape: Any, run_shape: RunInputs, options: Any
 ) -> Program:
     beginning = jax.jit(begin).trace(data_shape, run_shape)
     fixed = data_shape, run_shape, beginning.out_info
     index = jax.ShapeDtypeStruct((), jnp.int32)
     return Program(
         begin=beginning.lower().compile(),
-        play=jax.jit(play, donate_argnums=2).lower(*fixed, index, index).compile(),
+        play=jax.jit(play, donate_argnums=2).lower(*fixed, index, index).compile(options),
         diagnose=jax.jit(diagnose).lower(*fixed).compile(),
         carry_shape=beginning.out_info,
     )
 
 
 @functools.lru_cache(maxsize=64)
-def compile_path_values(shape: Agent, env: Any, task: Task, structure: Any, leaves: tuple) -> Any:
+def compile_path_values(
+    shape: Agent, env: Any, task: Task, device: Any, structure: Any, leaves: tuple
+) -> Any:
     """A function of runs and carries: each run's mean values along the optimal path."""
 
     def for_one(run: RunInputs, carry: Carry) -> Array:
