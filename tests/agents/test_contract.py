@@ -44,9 +44,8 @@ def test_its_defaults_learn_an_easy_bandit_and_keep_bounded_curves(agent):
 
     assert outcome.final_return > 0.9
     expected = {"return", "exploration", "q_chosen", "q_difference", "q_replay", "loss"}
-    assert (
-        expected | {"random_action" if agent == "dqn" else "uncertainty"} <= outcome.curves.keys()
-    )
+    own = {"dqn": "random_action", "scout-dqn": "novelty"}.get(agent, "uncertainty")
+    assert expected | {own} <= outcome.curves.keys()
     assert {len(curve) for curve in outcome.curves.values()} == {100}
 
 

@@ -24,7 +24,7 @@ def tiny(engine, settings=None, **budget):
 
 
 def on_host(env="gymnasium:CartPole-v1", settings=None, **budget):
-    return setup_for("dqn", env, None, EAGER | (settings or {}), **budget)
+    return setup_for("dqn", env, None, EAGER | (settings or {}), **{"engine": "host"} | budget)
 
 
 @pytest.mark.parametrize(
@@ -33,12 +33,14 @@ def on_host(env="gymnasium:CartPole-v1", settings=None, **budget):
         lambda: tiny("kernel"),
         lambda: tiny("jax"),
         pytest.param(
-            lambda: setup_for("bayesian-dqn", "cartpole", None, EAGER, episodes=40),
+            lambda: setup_for("bayesian-dqn", "cartpole", None, EAGER, episodes=40, engine="jax"),
             marks=pytest.mark.slow,
         ),
         lambda: on_host(steps=1000),
+        lambda: on_host(steps=1000, engine="dense"),
+        lambda: setup_for("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}, episodes=40),
     ],
-    ids=["kernel", "jax", "jax by episodes", "host"],
+    ids=["kernel", "jax", "jax by episodes", "host", "dense", "dense, compiled"],
 )
 def test_resuming_after_every_chunk_changes_nothing(make):
     (whole,), (resumed,) = outcomes(make()), outcomes(make(), seconds=0)
@@ -48,7 +50,7 @@ def test_resuming_after_every_chunk_changes_nothing(make):
     assert whole.curves["step"][-1] == whole.env_steps
 
 
-@pytest.mark.parametrize("engine", ["kernel", "jax"])
+@pytest.mark.parametrize("engine", ["kernel", "dense", "jax"])
 def test_the_budget_is_counted_as_in_the_scaling_study(engine):
     (outcome,) = outcomes(tiny(engine))
 
@@ -57,7 +59,7 @@ def test_the_budget_is_counted_as_in_the_scaling_study(engine):
     assert outcome.metrics["last_cell_visits"] == outcome.curves["coverage"][-1]
 
 
-@pytest.mark.parametrize("engine", slow_except(["kernel", "jax"], "kernel"))
+@pytest.mark.parametrize("engine", slow_except(["kernel", "dense", "jax"], "kernel"))
 def test_stopping_at_discovery_finds_it_at_the_same_step_and_gives_no_score(engine):
     pairs = [
         [outcomes(tiny(engine, until_discovery=until), [seed])[0] for until in (False, True)]
@@ -123,7 +125,7 @@ def test_a_sweep_over_numbers_compiles_once():
     assert len(losses) == 32
 
 
-@pytest.mark.parametrize("engine", ["kernel", "jax"])
+@pytest.mark.parametrize("engine", ["kernel", "dense", "jax"])
 def test_memory_does_not_grow_with_the_budget(engine):
     def state_bytes(steps):
         setup = tiny(engine, episodes=None, steps=steps)
@@ -153,7 +155,7 @@ def test_only_termination_stops_the_bootstrap(also_terminates, value):
     assert (outcome.score, outcome.episodes_done) == (5, 4000)
 
 
-@pytest.mark.parametrize("engine", ["kernel", "jax"])
+@pytest.mark.parametrize("engine", ["kernel", "dense", "jax"])
 def test_a_run_that_blows_up_is_marked_diverged(engine):
     (outcome,) = outcomes(tiny(engine, {"agent.learning_rate": 1e30}))
 
@@ -196,10 +198,11 @@ class Counter(gymnasium.Env):
 
 
 @pytest.mark.parametrize("mode", list(gymnasium.vector.AutoresetMode))
-def test_replay_holds_only_true_successors_under_each_autoreset_mode(mode):
+@pytest.mark.parametrize("engine", ["host", "dense"])
+def test_replay_holds_only_true_successors_under_each_autoreset_mode(mode, engine):
     envs = gymnasium.vector.SyncVectorEnv([Counter] * 3, autoreset_mode=mode)
 
-    (update,) = train(on_host(envs, steps=300), keep_agent=True)
+    (update,) = train(on_host(envs, steps=300, engine=engine), keep_agent=True)
 
     obs, after, ended = (
         update.agent[f"learner/replay/items/{x}"][:300] for x in ("obs", "next_obs", "terminated")

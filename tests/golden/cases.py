@@ -67,6 +67,7 @@ CASES = {
     **{f"{a}/kernel": _short(a, "deep-sea", "kernel", _SEA) for a in AGENTS[:4]},
     **{f"{a}/jax": _short(a, "deep-sea", "jax", _SEA) for a in AGENTS},
     **{f"{a}/host": _short(a, "gymnasium:CartPole-v1", "host", {}) for a in AGENTS},
+    "scout-dqn/dense": _short("scout-dqn", "cartpole", "dense", {}),
     "scaling-study/kernel": _preset("scaling-study") | {"episodes": 300},
 }
 # Options and environments that the cases above leave out.
@@ -78,6 +79,10 @@ MORE_CASES = {
     "table": _short("prior-dqn", _ROWS, "jax", {"env.label": "label"}),
     "gymnax": _short("dqn", "gymnax:Breakout-MinAtar", "jax", {}),
     "bsuite": _short("dqn", "bsuite:catch/0", "host", {}),
+    **{f"{a}/dense": _short(a, "cartpole", "dense", {}) for a in AGENTS[2:4]},
+    "dqn/dense": _short("dqn", "gymnasium:CartPole-v1", "dense", {}) | {"preset": "tuned"},
+    "scout-dqn/jax": _short("scout-dqn", "bsuite-swingup", "jax", {}),
+    "scout-dqn/masked": _short("scout-dqn", "gymnasium:Taxi-v4", "dense", {}),
 }
 
 

@@ -135,7 +135,7 @@ class ScoutDQN(ReplayAgent):
         return actor, action, decision_stats(action, values, values, allowed) | stats
 
     def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
-        """The table knows the novelty wherever an action has been tried, and the network elsewhere."""
+        """The table knows the novelty where an action has been tried, and a network elsewhere."""
         outputs = learner.online.all_values(self.task.observations, obs)
         _, row = learner.table.row_of(self.task.observations, obs)
         known = self.novelty_table & ((self.members == 1) | learner.table.tries[row].any())

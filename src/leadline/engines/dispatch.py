@@ -23,7 +23,7 @@ def declined(agent: Agent, env: Problem) -> str | None:
 
 
 def choose_engine(asked: str, agent: Agent, env: Problem) -> str:
-    """The engine asked for. For `auto` the fastest that applies, and for `kernel` the faster kernel."""
+    """The engine asked for. `auto` is the fastest that applies, and `kernel` either kernel."""
     if asked not in ENGINES:
         raise unknown("engine", asked, ENGINES)
     general = "host" if isinstance(env, HostEnvironment) else "jax"

@@ -38,7 +38,7 @@ def feature_count(posterior: Posterior) -> int:
 
 
 @inlined
-def settling_factor(regression: Regression, posterior: Posterior) -> float:
+def settling_factor(regression: Any, posterior: Posterior) -> float:
     """See `BayesianDQN.settling_factor`."""
     last, squares = feature_count(posterior), 0.0
     for a in range(len(posterior.evidence)):
@@ -75,9 +75,7 @@ def _subtract(row: np.ndarray, factor: float, other: np.ndarray, start: int, sto
 
 
 @inlined
-def solve(
-    regression: Regression, posterior: Posterior, a: int, head: Mat, work: np.ndarray
-) -> None:
+def solve(regression: Any, posterior: Posterior, a: int, head: Mat, work: np.ndarray) -> None:
     """Sets action a's mean and root from its evidence. `work` is [feature, 2 × feature + 1].
 
     Elimination turns [precision | Φy / noise_std² | I] into [R | R⁻ᵀΦy / noise_std² | R⁻ᵀ], where

@@ -25,7 +25,7 @@ class Struct:
     """A subclass declares its fields by annotation. Only numbers may be assigned afterwards."""
 
     def __init__(self, **values: Any) -> None:
-        words: list[int] = []
+        words: list[Any] = []
         fields = {}
         for name, declared in inspect.get_annotations(type(self)).items():
             value = values.pop(name)
@@ -86,7 +86,7 @@ def _unbox(kind: _StructType, struct: Any, c: Any) -> NativeValue:
 class _Fields(AttributeTemplate):
     key = _StructType
 
-    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
         return struct.fields[name][0] if name in struct.fields else None
 
 

@@ -11,7 +11,7 @@ _LEAST, _MOST = 0.03, 10.0
 
 
 def appetite(place: Float[Array, ""], spent: Float[Array, ""]) -> Float[Array, ""]:
-    """Log-uniform if `place` is uniform, times the square of the share of exploring that is left."""
+    """Log-uniform if `place` is uniform, times the square of the share not yet `spent`."""
     return _LEAST * (_MOST / _LEAST) ** place * jnp.maximum(1 - spent, 0) ** 2
 
 

@@ -90,7 +90,7 @@ class Table(NamedTuple):
         return self._replace(explored=self.explored.at[row, seen.action].set(explored))
 
     def after_round(self, replay: Replay, actors: int, discount: float) -> "Table":
-        """Counts each actor's newest transition. Where an episode ended, goes back through all of it."""
+        """Counts each actor's newest transition. Goes back through any episode that ended."""
 
         def at(age: Array) -> Transition:
             return replay[(replay.added - 1 - age) % replay.capacity]

@@ -241,8 +241,9 @@ class Explorer:
 
     @property
     def _present_origin(self) -> Origin:
-        present = {"outstanding": self._outstanding, "one_step": self._one_step}
-        return dataclasses.replace(self._origin, first=self._first, **present)
+        return dataclasses.replace(
+            self._origin, first=self._first, outstanding=self._outstanding, one_step=self._one_step
+        )
 
     def q_values(self, obs: Any) -> QValues:
         values = QValues(*self._stepper.values(self._encode(obs)))

@@ -135,7 +135,7 @@ def _new_novelty(agent: Any) -> state.Novelty:
 def _new_regression(agent: Any) -> state.Regression:
     bayesian, actions = isinstance(agent, BayesianDQN), agent.task.actions
     n = agent.hidden_sizes[-1] * bayesian
-    names = ("prior_std", "noise_std", "forgetting", "settling")
+    names: tuple[str, ...] = ("prior_std", "noise_std", "forgetting", "settling")
     names += ("posterior_period", "posterior_batch", "sample_period")
     return state.Regression(
         **{name: getattr(agent, name, 1) for name in names},
@@ -171,7 +171,7 @@ def new_learner(agent: Any) -> state.Learner:
     lazy_rows = observations.size if scout and isinstance(observations, OneHot) else 0
     trained = _trained_rows(agent, nets, lazy_rows)
     epsilon = getattr(agent, "epsilon", 0.0) if scout else 0.0
-    copied = (
+    copied: tuple[str, ...] = (
         "members",
         "discount",
         "n_step",
@@ -234,5 +234,5 @@ def new_learner(agent: Any) -> state.Learner:
         seen_allowed=np.ones((actors, actions), bool),
         asked=_floats(nets.rows, entries),
         values=_floats(agent.members, nets.rows, actions),
-        variances=_floats(nets.rows, actions),
+        uncertainties=_floats(nets.rows, actions),
     )

@@ -1,4 +1,4 @@
-"""The `dense` engine: the dense kernel, around a Python environment or with its whole loop compiled."""
+"""The `dense` engine: its kernel around a Python environment, or with the whole loop compiled."""
 
 from collections.abc import Sequence
 
@@ -36,10 +36,12 @@ class DenseTrainer(Trainer):
         return own | {"obs": learner.obs, "first": learner.first}
 
     def begin(self, saved: list[Arrays] | None) -> None:
-        self._stepper.begin(saved and under("agent", saved[0]))
         if saved is None:
+            self._stepper.begin()
             self._stepper.reset(self._world)
-        for name, view in self._world_state().items() if saved else ():
+            return
+        self._stepper.begin(under("agent", saved[0]))
+        for name, view in self._world_state().items():
             view[...] = saved[0][f"world/{name}"]
 
     def play(self, start: int, stop: int) -> list[Chunk]:

@@ -1,18 +1,14 @@
-"""The dense kernel's state as the JAX engines lay it out, so that either can carry on from the other."""
+"""The dense kernel's state as the JAX engines lay it out: one format for every use."""
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
-from leadline.core.keys import stream
-from leadline.core.task import Codes, Dense, Observations, OneHot, Rows, Task
-from leadline.engines import rounds
+from leadline.core.task import Codes, Dense, Observations, OneHot
 from leadline.engines.dense import allocation, layout
 from leadline.engines.job import Arrays
-from leadline.engines.trees import flatten, nest, under
+from leadline.engines.trees import nest, under
 from leadline.kernel.dense import state
 from leadline.kernel.dense.network import MEAN, ONLINE, SQUARE, TARGET
 from leadline.parts.scales import LARGEST_VALUE
@@ -25,30 +21,6 @@ def blank_of(observations: Observations) -> np.ndarray:
     if isinstance(observations, Codes):
         return np.zeros(len(observations.sizes), observations.dtype)
     return np.zeros((), np.int32)
-
-
-def first_networks(agent: Any, seed: int) -> Arrays:
-    """What the JAX engines would draw: `online`, `target`, and any priors and directions."""
-    task = agent.task
-    if isinstance(task.observations, Rows):  # Only its shape matters, and a cache can key on that.
-        task = Task(Dense(task.observations.shape), task.actions)
-    numbers, shape = rounds.split_settings(agent)
-    return flatten(_drawing(shape, task)(numbers, np.uint32(seed)))
-
-
-@functools.lru_cache(maxsize=64)
-def _drawing(shape: Any, task: Task) -> Callable[..., Any]:
-    def draw(numbers: Any, seed: jax.Array) -> dict[str, Any]:
-        agent: Any = rounds.join_settings(numbers, shape, task)
-        key, kind = stream(seed, "learner"), allocation.kind_of(agent)
-        if kind == state.ENSEMBLE:
-            (online, prior), (target, other) = agent.first_networks(key, np.arange(agent.members))
-            return {"online": online, "prior": prior, "target": target, "target_prior": other}
-        learner = agent.init(key)
-        drawn = {"online": learner.online, "target": learner.online}
-        return drawn | {name: getattr(learner, name, None) for name in ("posterior", "cells")}
-
-    return jax.jit(draw)
 
 
 class Exchange:
@@ -178,7 +150,7 @@ class Exchange:
         return saved
 
     def _tables(self) -> Arrays:
-        """On one-hot observations, JAX holds an ensemble's frozen values in place of their networks."""
+        """On one-hot observations, JAX holds an ensemble's frozen values as tables."""
         agent, learner = self._agent, self._learner
         if self._kind != state.ENSEMBLE or not isinstance(self._observations, OneHot):
             return {}

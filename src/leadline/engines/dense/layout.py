@@ -11,7 +11,7 @@ _LEAF = re.compile(r"(?:layers|norms)/(\d+)/(weight|bias|gain|offset)$|head/(wei
 
 
 def _places(nets: Networks, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """The rows and columns, within a network, of the leaf whose path ends so. None if it has none."""
+    """The rows and columns, within a network, of the leaf with this path, if it has any."""
     if (found := _LEAF.search(name)) is None:
         return None
     layer = nets.layers[int(found[1] or -1)]

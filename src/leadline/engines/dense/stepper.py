@@ -6,8 +6,7 @@ import numpy as np
 
 from leadline.core.keys import host_stream
 from leadline.core.task import Dense
-from leadline.core.transition import Transition
-from leadline.engines.dense import allocation, exchange, worlds
+from leadline.engines.dense import allocation, exchange, initial, worlds
 from leadline.engines.job import Arrays
 from leadline.kernel.dense import loop, state
 from leadline.kernel.dense.entry import compile_kernel
@@ -31,7 +30,7 @@ class DenseStepper:
         self._nowhere = worlds.empty_world()
         self._enter = compile_kernel(learner, self._nowhere)
         self._exchange = exchange.Exchange(agent, learner, self._values)
-        self._first_networks = exchange.first_networks(agent, seed)
+        self._first_networks = initial.first_networks(agent, seed)
         observations = agent.task.observations
         self._pixels = isinstance(observations, Dense) and observations.dtype == "uint8"
         # Views in the caller's shape, since at these sizes each call into NumPy counts.
@@ -66,8 +65,8 @@ class DenseStepper:
         self._enter(learner, self._nowhere, loop.ACT, self.round, 1, progress)
         return learner.actions.copy()
 
-    def observe(self, seen: Transition, progress: float) -> None:
-        """Takes one transition per actor."""
+    def observe(self, seen: Any, progress: float) -> None:
+        """Takes one `Transition` per actor."""
         obs, action, reward, next_obs, terminated = seen
         if self._pixels:
             obs, next_obs = allocation.as_features(obs), allocation.as_features(next_obs)
@@ -125,7 +124,7 @@ class DenseStepper:
         if kind == state.ENSEMBLE:
             return unit * values.mean(axis=0), unit * values.std(axis=0)
         return unit * values[0], unit * np.sqrt(
-            self.learner.variances[0] * (kind == state.BAYESIAN)
+            self.learner.uncertainties[0] * (kind == state.BAYESIAN)
         )
 
     def diagnose(self) -> tuple[bool, dict[str, float]]:

@@ -36,7 +36,7 @@ def world_of(env: Problem) -> str | None:
 def agent_declined_because(agent: Any) -> str | None:
     if type(agent) not in AGENTS:
         return "it implements only scout-dqn, dqn, bootstrapped-dqn, prior-dqn and bayesian-dqn"
-    settings, observations = settings_of(type(agent)), agent.task.observations
+    settings, observations = settings_of(agent.__class__), agent.task.observations
     for name in _NOT_IMPLEMENTED:
         if name in settings and getattr(agent, name) != settings[name].default:
             return f"it needs agent.{name} at its default, {settings[name].default}"

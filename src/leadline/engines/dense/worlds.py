@@ -13,7 +13,7 @@ from leadline.engines.job import Setup
 from leadline.kernel.dense import worlds
 from leadline.kernel.dense.worlds import World
 
-_NO_TABLES = FiniteModel(0, *np.zeros((3, 0, 0)), {})
+_NO_TABLES = FiniteModel(0, np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((0, 0)), {})
 
 
 def _world(model: FiniteModel, actors: int, **fields: Any) -> World:

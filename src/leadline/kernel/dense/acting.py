@@ -36,7 +36,7 @@ def _random_action(rng: np.ndarray, allowed: np.ndarray) -> int:
 
 @inlined
 def _add_novelty(learner: Learner, actor: int, progress: float, followed: np.ndarray) -> None:
-    """Adds the appetite for novelty times each action's novelty, which it leaves in `variances`."""
+    """Adds each action's novelty, times the appetite. See `ScoutDQN.act`."""
     novelty = learner.novelty
     if learner.first[actor] or uniform(learner.rng) < REDRAW_CHANCE:
         learner.hypotheses[actor] = uniform(learner.rng)
@@ -50,7 +50,7 @@ def _add_novelty(learner: Learner, actor: int, progress: float, followed: np.nda
         novel = (
             1 - novelty.explored[state, a] if known else learner.values[1, actor, a] / LARGEST_VALUE
         )
-        learner.variances[actor, a] = novel
+        learner.uncertainties[actor, a] = novel
         followed[a] += weight * LARGEST_VALUE * novel
 
 
@@ -97,7 +97,7 @@ def act(learner: Learner, before: int, progress: float) -> None:
         sums.q_chosen += unit * mean[action]
         sums.decisions += 1
         if kind == SCOUT:
-            sums.novelty += learner.variances[actor, action]
+            sums.novelty += learner.uncertainties[actor, action]
         if kind == BAYESIAN:
             sums.uncertainty += unit**2 * thompson.variance(learner, actor, action)
         for k in range(averaged):

@@ -37,7 +37,7 @@ def clear(values: np.ndarray, count: int) -> None:
 def evaluate(
     learner: Learner, member: int, column: int, side: int, count: int, values: np.ndarray
 ) -> None:
-    """A member's values, its prior included. The buffers are left with its trained network's pass."""
+    """A member's values, its prior included. Its trained network's pass stays in the buffers."""
     nets = learner.nets
     clear(values, count)
     for index in range(member + learner.priors * learner.members, -1, -learner.members):
@@ -108,7 +108,7 @@ def _follow(weights: Mat, row: int, rate: float) -> None:
 
 @compiled
 def sync(learner: Learner, rate: float) -> None:
-    """Moves the target networks this share of the way. One-hot rows that train alone have no lag."""
+    """Moves the target networks this share of the way. Lazy one-hot rows have no lag."""
     nets, skipped = learner.nets, len(learner.listed)
     stride, end = nets.layers[0].stride, blocks(nets.layers[0].units) * nets.layers[0].stride
     for index in range(learner.members * (1 + learner.priors)):

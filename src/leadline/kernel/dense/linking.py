@@ -1,4 +1,4 @@
-"""Decorators for functions that only compiled code calls, which are optimised once, in their caller.
+"""Decorators for functions that only compiled code calls, so that they are optimised once.
 
 Numba would optimise each function together with all that it calls, and make machine code of that,
 at every level on the way up. That took most of the time to compile the dense kernel.

@@ -55,7 +55,7 @@ def enter(
         value_all(learner, learner.asked, count, now)
         for i in range(count * (learner.kind == BAYESIAN)):
             for a in range(learner.nets.actions):
-                learner.variances[i, a] = thompson.variance(learner, i, a)
+                learner.uncertainties[i, a] = thompson.variance(learner, i, a)
         return 0
     if command == REDRAW:
         thompson.draw(learner)

@@ -13,7 +13,7 @@ import numpy as np
 from leadline.kernel.activations import Layer, activate
 from leadline.kernel.dense.linking import compiled, inlined
 from leadline.kernel.linalg import multiply, multiply_flipped, transpose
-from leadline.kernel.matrix import Mat, Matrix, from_entry, from_row, load, store
+from leadline.kernel.matrix import Mat, from_entry, from_row, load, store
 from leadline.kernel.struct import Struct
 from leadline.kernel.vector import Vec, filled, spliced, total
 
@@ -31,7 +31,7 @@ LAYER = np.dtype([(name, np.int64) for name in ("start", "stride", "inputs", "un
 class Networks(Struct):
     """Networks of one shape, `size` rows apart, with buffers for a pass over `rows` samples."""
 
-    weights: Matrix
+    weights: Mat
     size: int
     layers: np.ndarray
     head: int
@@ -45,17 +45,17 @@ class Networks(Struct):
     shift: np.ndarray
     scale: np.ndarray
     rows: int
-    inputs: Matrix  # [block, side, sample]
+    inputs: Mat  # [block, side, sample]
     active: np.ndarray  # [side, sample, code]: the input that is 1, or −1 for none.
-    lanes: Matrix  # [block of any layer]: 1 for a unit, and 0 for padding.
-    linear: Matrix  # [block of any layer, sample], like the next four.
-    normalised: Matrix
-    slope: Matrix
-    output: Matrix
-    delta: Matrix
+    lanes: Mat  # [block of any layer]: 1 for a unit, and 0 for padding.
+    linear: Mat  # [block of any layer, sample], like the next four.
+    normalised: Mat
+    slope: Mat
+    output: Mat
+    delta: Mat
     inverse_std: np.ndarray  # [layer, sample]
-    spare: Matrix
-    flipped: Matrix
+    spare: Mat
+    flipped: Mat
 
 
 @inlined

@@ -1,6 +1,7 @@
 """`scout-dqn`'s counts, and its table of novelty. `parts.novelty` explains them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _MULTIPLIER = 0x9E3779B1
 
 
 @inlined
-def _mixed(digest: int, word: int) -> int:
+def _mixed(digest: Any, word: Any) -> Any:
     product = ((digest ^ word) & 0xFFFFFFFF) * np.uint32(_MULTIPLIER) & 0xFFFFFFFF
     return product ^ (product >> 15)
 
@@ -63,7 +64,7 @@ def replay_table(learner: Learner, slots: np.ndarray) -> None:
     novelty, transitions, bonuses = learner.novelty, learner.replay.transitions, 0.0
     for slot in slots:
         bonuses += 1 / (1 + novelty.tries[novelty.states[slot, NOW], transitions[slot].action])
-    novelty.ending = np.float32(bonuses / len(slots))
+    novelty.ending = float(np.float32(bonuses / len(slots)))
     for slot in slots:
         back_up(learner, slot)
 

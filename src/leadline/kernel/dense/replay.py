@@ -82,7 +82,7 @@ def record(learner: Learner, actor: int) -> None:
     if scales.of_rewards:
         running = np.float32(np.float32(learner.discount) * scales.running[actor] + seen.reward)
         scales.running[actor] = 0 if seen.terminated or seen.truncated else running
-        scales.largest = max(scales.largest, abs(running))
+        scales.largest = max(scales.largest, float(abs(running)))
         scales.unit = scales.largest / LARGEST_VALUE if scales.largest > 0 else 1.0
 
 

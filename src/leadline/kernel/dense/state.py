@@ -3,7 +3,7 @@
 import numpy as np
 
 from leadline.kernel.dense.network import Networks
-from leadline.kernel.matrix import Matrix
+from leadline.kernel.matrix import Mat
 from leadline.kernel.struct import Struct
 
 DQN, ENSEMBLE, BAYESIAN, SCOUT = range(4)
@@ -69,7 +69,7 @@ class Novelty(Struct):
     states: np.ndarray  # [slot, side]
     directions: np.ndarray  # [feature, projection]
     phases: np.ndarray
-    projection: Matrix
+    projection: Mat
     centre: np.ndarray
     offset: np.ndarray
     counts: np.ndarray  # [table, cell]
@@ -87,7 +87,7 @@ class Novelty(Struct):
 
 
 class Regression(Struct):
-    """See `kernel.posterior`. Each actor's sampled head follows the networks in their matrix."""
+    """As `posterior.Regression`, with arrays. Sampled heads also follow the network in its matrix."""
 
     prior_std: float
     noise_std: float
@@ -153,4 +153,4 @@ class Learner(Struct):
     seen_allowed: np.ndarray
     asked: np.ndarray  # [sample, entry]: observations to value.
     values: np.ndarray  # [member, sample, action]
-    variances: np.ndarray  # [sample, action]
+    uncertainties: np.ndarray  # [sample, action]: a posterior variance, or a novelty.

@@ -9,6 +9,7 @@ from leadline.kernel.dense.network import NEXT, NOW
 from leadline.kernel.dense.replay import copy
 from leadline.kernel.dense.rng import below, normal, uniform
 from leadline.kernel.dense.state import Learner
+from leadline.kernel.state import Record
 from leadline.kernel.struct import Struct
 
 FINITE, BANDIT, CARTPOLE, SWINGUP, BSUITE_SWINGUP = range(5)
@@ -43,7 +44,7 @@ class World(Struct):
 
 
 @inlined
-def _accelerations(cart: CART, force: float) -> tuple[float, float]:
+def _accelerations(cart: Record, force: float) -> tuple[float, float]:
     """Of the cart and of the pole. See `envs.jax.cartpole.rates`."""
     sin, cos = math.sin(cart.angle), math.cos(cart.angle)
     push = (force + 0.05 * cart.spin**2 * sin) / 1.1
@@ -52,7 +53,7 @@ def _accelerations(cart: CART, force: float) -> tuple[float, float]:
 
 
 @compiled
-def _tick(cart: CART, force: float, seconds: float, by_new_velocities: bool) -> None:
+def _tick(cart: Record, force: float, seconds: float, by_new_velocities: bool) -> None:
     linear, angular = _accelerations(cart, force)
     ahead = seconds * by_new_velocities
     cart.x += seconds * (cart.velocity + ahead * linear)
@@ -62,7 +63,7 @@ def _tick(cart: CART, force: float, seconds: float, by_new_velocities: bool) -> 
 
 
 @compiled
-def _observe(world: World, cart: CART, obs: np.ndarray) -> None:
+def _observe(world: World, cart: Record, obs: np.ndarray) -> None:
     if world.kind == CARTPOLE:
         obs[0], obs[1], obs[2], obs[3] = cart.x, cart.velocity, cart.angle, cart.spin
         return
@@ -90,7 +91,7 @@ def reset(world: World, learner: Learner, actor: int) -> None:
 
 
 @inlined
-def _push(world: World, cart: CART, action: int) -> tuple[float, bool, bool, bool]:
+def _push(world: World, cart: Record, action: int) -> tuple[float, bool, bool, bool]:
     """The reward, and whether the step terminated, was truncated and was a success."""
     cart.steps += 1
     if world.kind == CARTPOLE:
@@ -128,7 +129,7 @@ def step(world: World, learner: Learner, before: int) -> None:
         copy(pair[NOW], learner.obs[actor])
         if world.kind <= BANDIT:
             state, truncated = int(pair[NOW, 0]), False
-            reward, success = np.float64(world.reward[state, action]), world.success[state, action]
+            reward, success = 1.0 * world.reward[state, action], world.success[state, action]
             successor = state if world.kind == BANDIT else world.successor[state, action]
             if world.slip > 0:
                 successor = (

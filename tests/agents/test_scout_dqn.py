@@ -1,0 +1,110 @@
+"""What is particular to scout-dqn, and the steadying settings that it shares."""
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import outcomes, setup_for
+
+import leadline
+from leadline.config.registry import AGENTS
+from leadline.core.transition import Transition
+from leadline.errors import InputError
+from leadline.parts.appetite import Search
+from leadline.parts.scales import Moments
+
+SMALL = {"agent.replay_capacity": 5000, "agent.learning_starts": 100}
+
+
+def test_it_finds_a_reward_that_dithering_would_take_a_billion_episodes_to_and_then_learns_it():
+    (outcome,) = outcomes(setup_for("scout-dqn", "deep-sea", None, {"env.size": 30}, episodes=1500))
+
+    assert outcome.discovery_episode < 400 and outcome.final_return > 0.9
+
+
+def test_its_values_hold_no_optimism_however_great_its_appetite():
+    spaces = gymnasium.spaces.Box(-1, 1, (2,)), gymnasium.spaces.Discrete(2)
+    rng, learnt = np.random.default_rng(0), []
+    walk, rewards = rng.uniform(-1, 1, (601, 2)), rng.normal(size=600)
+    for appetite in (0, 1000):
+        explorer = leadline.Explorer(
+            "scout-dqn", *spaces, settings=SMALL | {"agent.appetite": appetite}
+        )
+        for now in range(600):
+            explorer.observe(walk[now], now % 2, rewards[now], walk[now + 1], now % 50 == 49)
+        learnt.append(explorer.q_values(walk[0]).mean)
+
+    np.testing.assert_array_equal(*learnt)
+
+
+def test_rewards_and_observations_in_other_units_give_the_same_run():
+    def cartpole(paid, shown):
+        env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda r: paid * r)
+        space = gymnasium.spaces.Box(-np.inf, np.inf, (4,))
+        return gymnasium.wrappers.TransformObservation(env, lambda obs: shown * obs, space)
+
+    def actions(paid, shown):
+        env, taken = cartpole(paid, shown), []
+        explorer = leadline.Explorer(
+            "scout-dqn", env.observation_space, env.action_space, settings=SMALL
+        )
+        obs, _ = env.reset(seed=0)
+        for now in range(1000):
+            # Its very first observations have no spread yet, from which to find a scale.
+            taken.append(explorer.act(obs) if now > 5 else now % 2)
+            after, reward, terminated, truncated, _ = env.step(taken[-1])
+            explorer.observe(obs, taken[-1], reward, after, terminated, truncated)
+            obs = env.reset()[0] if terminated or truncated else after
+        return taken, explorer.q_values(obs).mean / paid
+
+    # Powers of two, so that not even the rounding differs.
+    np.testing.assert_equal(actions(2.0**10, 2.0**-7), actions(1.0, 1.0))
+
+
+def test_the_running_scale_is_numpys():
+    samples = (
+        np.random.default_rng(0).normal([5, -300, 0], [2, 0.01, 0], (40, 5, 3)).astype(np.float32)
+    )
+
+    moments, _ = jax.lax.scan(lambda m, x: (m.add(x), None), Moments.empty((3,)), samples)
+
+    shift, scale = moments.shift_and_scale()
+    spread = np.maximum(samples.std(axis=(0, 1), dtype=float), np.ptp(samples, axis=(0, 1)) / 6)
+    np.testing.assert_allclose(shift, samples.mean(axis=(0, 1), dtype=float), rtol=1e-5)
+    np.testing.assert_allclose(scale, [*spread[:2], 1], rtol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminates", "paid"),
+    [
+        ([0, -0.1, 0], True, False),  # Doing nothing would have been better.
+        ([0, -0.1, 1], False, True),
+        ([-1, -1, -1], False, False),
+        ([-1, -1, 0], True, True),  # Where every step costs, the end is the prize.
+    ],
+)
+def test_when_an_episode_has_paid(rewards, terminates, paid):
+    search = Search.begin(1)
+    for now, reward in enumerate(rewards):
+        ending = jnp.array([[terminates], [not terminates]]) & (now == 2)
+        search = search.add(Transition(None, None, jnp.array([reward], float), None, *ending))
+
+    assert search.paid == paid
+
+
+@pytest.mark.parametrize("setting", ["agent.discount=1", "agent.target_rate=0"])
+def test_settings_that_would_silently_stop_it_are_refused(setting):
+    with pytest.raises(InputError, match=setting):
+        setup_for("scout-dqn", "cartpole", None, dict([setting.split("=")]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", [name for name in AGENTS if name != "neural-linear"])
+def test_every_replay_agent_keeps_the_contract_when_tuned(agent):
+    tuned = leadline.describe("tuned")["values"]["elsewhere"]
+    own = {setting["name"] for setting in leadline.describe(agent)["settings"]}
+
+    # Random play is off the policy, so returns of several steps would teach other lessons.
+    settings = {name: x for name, x in tuned.items() if name in own} | {"agent.n_step": 1}
+    leadline.testing.check_agent(agent, settings | {"agent.replay_capacity": 5000})

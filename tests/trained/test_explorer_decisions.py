@@ -1,0 +1,92 @@
+"""An Explorer that serves: late rewards, masks, and rewards of any scale."""
+
+import warnings
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from support import slow_except
+
+import leadline
+
+AGENTS = ["bayesian-dqn", "prior-dqn", "bootstrapped-dqn", "hyper-agent"]
+SMALL = {"agent.replay_capacity": 1000}
+CONTEXT = np.float32([0.5, -1])
+
+
+def explorer_for(agent, **settings):
+    return leadline.Explorer(
+        agent, spaces.Box(-1, 1, (2,)), spaces.Discrete(5), settings=SMALL | settings
+    )
+
+
+@pytest.mark.parametrize("agent", slow_except(AGENTS, "bayesian-dqn", "prior-dqn"))
+@pytest.mark.parametrize("one_step", [True, False])
+def test_each_decision_that_awaits_its_reward_is_a_fresh_draw_unless_episodes_go_on(
+    agent, one_step
+):
+    explorer = explorer_for(agent)
+    for _ in range(101):
+        explorer.observe(CONTEXT, explorer.act(CONTEXT), 0.0, CONTEXT, terminated=one_step)
+
+    chosen = {explorer.act(CONTEXT) for _ in range(300)}
+
+    assert len(chosen) > 1 if one_step else len(chosen) == 1
+
+
+def test_fresh_draws_go_on_exactly_after_saving(tmp_path):
+    explorer = explorer_for("bayesian-dqn")
+    explorer.observe(CONTEXT, explorer.act(CONTEXT), 1.0, None, True)
+    explorer.act(CONTEXT)
+    explorer.save(tmp_path / "agent.npz")
+    loaded = leadline.Explorer.load(tmp_path / "agent.npz")
+
+    assert [loaded.act(CONTEXT) for _ in range(30)] == [explorer.act(CONTEXT) for _ in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("agent", "rewards", "warns"),
+    [
+        ("dqn", (0, 0.01), 1),
+        ("dqn", (100, 150), 1),
+        ("dqn", (0, 1), 0),
+        ("scout-dqn", (100, 150), 0),
+    ],
+)
+def test_rewards_far_from_the_assumed_scale_get_one_warning(agent, rewards, warns):
+    explorer = explorer_for(agent)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for now in range(300):
+            explorer.observe(CONTEXT, 0, np.array([rewards[now % 2]]), None, True)
+
+    assert sum("assume rewards of about 1" in str(w.message) for w in caught) == warns
+
+
+@pytest.mark.parametrize("agent", slow_except(["scout-dqn", "dqn", *AGENTS], "scout-dqn"))
+def test_it_keeps_to_masks_and_takes_a_successors_from_the_next_act(agent, tmp_path):
+    explorer, rng = explorer_for(agent), np.random.default_rng(0)
+    explorer.observe(CONTEXT, 0, 0.0, CONTEXT, False)
+    masks = (rng.random((40, 5)) < 0.3) | np.eye(5, dtype=bool)[rng.integers(5, size=40)]
+    for mask in masks:
+        action = explorer.act(CONTEXT, allowed=mask)
+        assert mask[action] and mask[explorer.act(CONTEXT, explore=False, allowed=mask)]
+        explorer.observe(CONTEXT, action, 1.0, CONTEXT, False)
+
+    with pytest.warns(UserWarning, match="next_allowed"):
+        explorer.save(tmp_path / "agent.npz")
+
+    stored = np.load(tmp_path / "agent.npz")["learner/replay/items/next_allowed"]
+    np.testing.assert_array_equal(stored[:41], [[True] * 5, *masks[1:], [True] * 5])
+    loaded = leadline.Explorer.load(tmp_path / "agent.npz")
+    assert (loaded.steps, loaded.act(CONTEXT, allowed=[0, 0, 0, 1, 0])) == (41, 3)
+
+
+@pytest.mark.parametrize("mask", [[0] * 5, [1, 0], "all", [2, 0, 0, 0, 0]])
+def test_a_bad_mask_is_refused_and_changes_nothing(mask):
+    explorer, twin = explorer_for("dqn"), explorer_for("dqn")
+
+    with pytest.raises(leadline.InputError, match="action mask"):
+        explorer.act(CONTEXT, allowed=mask)
+
+    assert [explorer.act(CONTEXT) for _ in range(9)] == [twin.act(CONTEXT) for _ in range(9)]
