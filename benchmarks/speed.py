@@ -29,12 +29,12 @@ def ensemble(size: int, members: int) -> str:
 STANDARD = ensemble(20, 10)
 
 
-def _script(python: str, name: str, *arguments: object) -> str:
+def script(python: str, name: str, *arguments: object) -> str:
     words = [python, str(HERE / name), *map(str, arguments)]
     return subprocess.run(words, capture_output=True, text=True, check=True).stdout
 
 
-def _spread(values: list[float], digits: int = 1) -> str:
+def spread(values: list[float], digits: int = 1) -> str:
     low, middle, high = min(values), statistics.median(values), max(values)
     return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
@@ -43,18 +43,18 @@ def ratio(_: argparse.Namespace) -> None:
     """The dense baseline's time per member-update over each engine's."""
     times: dict[str, list[float]] = {"dense": [], "kernel": [], "jax": []}
     for _repeat in range(REPEATS):
-        times["dense"].append(float(_script(sys.executable, "dense_baseline.py")))
+        times["dense"].append(float(script(sys.executable, "dense_baseline.py")))
         for engine in ("kernel", "jax"):
             command = f"{STANDARD} --seeds 8 --engine {engine}"
             times[engine].append(measure.microseconds_per_member_update(command))
     for name, values in times.items():
         ratios = [dense / ours for dense, ours in zip(times["dense"], values, strict=True)]
-        print(f"{name}: {_spread(values, 2)} µs per member-update, ratio {_spread(ratios)}")
+        print(f"{name}: {spread(values, 2)} µs per member-update, ratio {spread(ratios)}")
 
 
 def gpu(_: argparse.Namespace) -> None:
     """The JAX engine as its batch grows, beside the dense baseline on the same device."""
-    print(f"dense: {_script(sys.executable, 'dense_baseline.py').strip()} µs per member-update")
+    print(f"dense: {script(sys.executable, 'dense_baseline.py').strip()} µs per member-update")
     for seeds in (8, 512):
         command = f"{STANDARD} --seeds {seeds} --engine jax --device gpu"
         time = measure.microseconds_per_member_update(command)
@@ -79,15 +79,16 @@ def growth(_: argparse.Namespace) -> None:
 
 
 def arithmetic(_: argparse.Namespace) -> None:
-    """The kernel's matrix products against NumPy's on large matrices, on one core."""
+    """Each kernel's matrix products against NumPy's on large matrices, on one core."""
     with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
-        peak, ours = map(float, _script(sys.executable, "arithmetic.py").split())
-    print(f"NumPy: {peak:.0f} GFLOP/s; the kernel: {ours:.0f}, or {ours / peak:.0%} of that")
+        peak, *both = map(float, script(sys.executable, "arithmetic.py").split())
+    for name, ours in zip(("kernel", "dense"), both, strict=True):
+        print(f"{name}: {ours:.0f} GFLOP/s, or {ours / peak:.0%} of NumPy's {peak:.0f}")
 
 
 def bsuite(options: argparse.Namespace) -> None:
     """The `bsuite` preset beside bsuite's own `boot_dqn`, on DeepSea 20."""
-    theirs = float(_script(options.peer_python, "bsuite_boot_dqn.py"))
+    theirs = float(script(options.peer_python, "bsuite_boot_dqn.py"))
     print(f"bsuite: {theirs:.1f} steps/s")
     for seeds in (1, 4):
         command = f"run prior-dqn deep-sea --preset bsuite --set env.size=20 --seeds {seeds}"
@@ -103,7 +104,7 @@ def cores(_: argparse.Namespace) -> None:
             measure.steps_per_second(f"{STANDARD} --seeds 16 --workers {n}") for n in (1, 2)
         )
         gains.append(two / one)
-    print(f"two cores over one: {_spread(gains, 2)}")
+    print(f"two cores over one: {spread(gains, 2)}")
 
 
 def memory(options: argparse.Namespace) -> None:
@@ -126,22 +127,7 @@ def startup(_: argparse.Namespace) -> None:
     def ask() -> None:
         subprocess.run([*measure.LEADLINE, "--help"], capture_output=True, check=True)
 
-    print(f"--help: {_spread(timeit.repeat(ask, number=1, repeat=5), 2)} s")
-
-
-def peers(options: argparse.Namespace) -> None:
-    """Steps per second of `dqn` on CartPole, over those of Stable-Baselines3's DQN."""
-    steps = 100_000
-    theirs = float(_script(options.peer_python, "sb3_dqn.py", steps))
-    print(f"Stable-Baselines3: {theirs:,.0f} steps/s")
-    for env, seeds in [
-        ("cartpole", 1),
-        ("cartpole", 8),
-        *(("gymnasium:CartPole-v1", n) for n in (1, 2)),
-    ]:
-        command = f"run dqn {env} --preset bayesian-study --steps {steps} --seeds {seeds}"
-        ours = measure.steps_per_second(command)
-        print(f"{env}, {seeds} seeds: {ours:,.0f} steps/s, {ours / theirs:.1f} times as many")
+    print(f"--help: {spread(timeit.repeat(ask, number=1, repeat=5), 2)} s")
 
 
 def bayesian(_: argparse.Namespace) -> None:
@@ -159,7 +145,7 @@ def store(_: argparse.Namespace) -> None:
     for runs in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as scratch:
             folder = f"{scratch}/store"
-            _script(sys.executable, "large_store.py", folder, runs)
+            script(sys.executable, "large_store.py", folder, runs)
             for words in (["sweep", f"{folder}/study.toml", "--out", folder], ["fit", folder]):
                 _output, seconds, peak = measure.watch([*measure.LEADLINE, *words])
                 print(f"{runs:,} runs, {words[0]}: {seconds:.1f} s, {peak / 1e9:.2f} GB")
@@ -168,7 +154,7 @@ def store(_: argparse.Namespace) -> None:
 if __name__ == "__main__":
     on_a_cpu = {
         f.__name__: f
-        for f in (ratio, growth, arithmetic, cores, memory, startup, bsuite, peers, bayesian, store)
+        for f in (ratio, growth, arithmetic, cores, memory, startup, bsuite, bayesian, store)
     }
     benchmarks = on_a_cpu | {"gpu": gpu}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -179,7 +165,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--peer-python",
         default=sys.executable,
-        help="has stable-baselines3, bsuite, dm-haiku, optax and rlax",
+        help="has bsuite, dm-haiku, optax and rlax",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - benchmarks.keys():
