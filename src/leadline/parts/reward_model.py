@@ -1,0 +1,236 @@
+"""A Bayesian linear head for each action, on the features and on what networks make of them.
+
+Rewards are standardised throughout, so that neither their scale nor their offset matters.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+from jax.ops import segment_max, segment_min, segment_sum
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from leadline.parts.namespaces import namespaces
+from leadline.parts.posterior import Gaussian, LinearGaussian
+from leadline.parts.reward_networks import Examples, RewardNetworks, holder
+
+# The head's cost is the square of its width, so wider features are projected down to this.
+LINEAR_FEATURES = 128
+_LEARNT_FEATURES = 3
+_PROJECTION_ROWS = 2048
+# Prior variances, in units of the noise: of the linear part's output, and of a learnt feature's
+# weight. The intercept's is 1. Features are scaled by them, so the regression itself is standard.
+_LINEAR_PRIOR, _LEARNT_PRIOR = 3.0, 0.1
+_REGRESSION = LinearGaussian(prior_std=1.0, noise_std=1.0, forgetting=0.0)
+_IMAGINED_ROWS = 5
+
+
+class Rewards(NamedTuple):
+    """The rewards that a model was fitted to. Their standard deviation is 0 if all were equal."""
+
+    mean: Float[Array, ""]
+    std: Float[Array, ""]
+    low: Float[Array, ""]
+    high: Float[Array, ""]
+
+    @staticmethod
+    def of(rewards: Float[Array, " row"], filled: Array) -> "Rewards":
+        xp, _ = namespaces(rewards)
+        low, high = xp.where(filled, rewards, xp.inf), xp.where(filled, rewards, -xp.inf)
+        low, high, count = low.min(), high.max(), filled.sum()
+        # As shares of the range, which can neither overflow nor differ from 0 by rounding alone.
+        shares = xp.where(filled, rewards - low, 0) / xp.where(high > low, high - low, 1)
+        mean = shares.sum() / count
+        std = xp.sqrt(xp.where(filled, (shares - mean) ** 2, 0).sum() / count)
+        return Rewards(low + mean * (high - low), std * (high - low), low, high)
+
+    @property
+    def unit(self) -> Float[Array, ""]:
+        """The standard deviation, or 1 while there is none."""
+        return self.std + (self.std == 0)
+
+    def standardised(self, rewards: Array) -> Array:
+        return (rewards - self.mean) / self.unit
+
+    def restored(self, mean: Array, std: Array) -> tuple[Array, Array]:
+        """A standardised prediction in the rewards' own units."""
+        return self.mean + self.unit * mean, self.unit * std
+
+    def rule_out(self, rewards: Float[Array, " row"]) -> Array:
+        """Whether any reward is further outside the range than the range is wide."""
+        width = self.high - self.low
+        return ((rewards > self.high + width) | (rewards < self.low - width)).any()
+
+
+class Link(NamedTuple):
+    """For each action, a logistic curve from its lowest reward to its highest."""
+
+    low: Float[Array, " action"]
+    width: Float[Array, " action"]
+    offset: Float[Array, " action"]
+
+    def __call__(self, logits: Float[Array, "member row action"]) -> Array:
+        _, special = namespaces(logits)
+        low, width, offset = (part[None, None] for part in self)
+        return low + width * special.expit(logits + offset)
+
+
+class RewardModel(NamedTuple):
+    """`heads` is a posterior for a noise of 1, and `noise` is each action's actual variance.
+
+    `projection` scales the features, and reduces them if they are many. `unexplained` is the share
+    of the rewards' variance that is left over.
+    """
+
+    networks: RewardNetworks
+    link: Link
+    projection: Float[Array, "feature linear"]
+    heads: Gaussian
+    noise: Float[Array, " action"]
+    unexplained: Float[Array, ""]
+    counts: Float[Array, " action"]
+
+    @staticmethod
+    def new(
+        features: int, hidden: tuple[int, ...], actions: int, key: PRNGKeyArray
+    ) -> "RewardModel":
+        linear, zeros = min(features, LINEAR_FEATURES), jnp.zeros(actions)
+        width = 1 + _LEARNT_FEATURES + linear
+        return RewardModel(
+            RewardNetworks.new(features, hidden, actions, key),
+            Link(zeros, zeros, zeros),
+            jnp.zeros((features, linear)),
+            Gaussian(jnp.zeros((actions, width)), jnp.tile(jnp.eye(width), (actions, 1, 1))),
+            noise=jnp.ones(actions),
+            unexplained=jnp.ones(()),
+            counts=zeros,
+        )
+
+    def predict(
+        self, features: Float[Array, "row feature"]
+    ) -> tuple[Float[Array, "row action"], Float[Array, "row action"]]:
+        """Each action's expected reward, and that estimate's standard deviation."""
+        xp, _ = namespaces(features)
+        members = self.link(self.networks.logits(features))
+        guess = members.mean(axis=0)
+        linear = features @ self.projection
+        phi = xp.concatenate(
+            [_learnt_features(guess), xp.broadcast_to(linear, (len(self.noise), *linear.shape))], -1
+        )
+        mean = guess + (phi @ self.heads.mean[:, :, None])[..., 0].T
+        leverage = ((phi @ self.heads.scale.mT) ** 2).sum(axis=-1).T
+        trust = 1 + _LEARNT_PRIOR**0.5 * self.heads.mean[None, :, 1]
+        disagreement = ((members - guess[None]) ** 2).mean(axis=0) * trust**2
+        return mean, xp.sqrt(leverage * self.noise[None] + disagreement)
+
+    def updated(self, examples: Examples) -> "RewardModel":
+        """With a few new rows in its heads, and all else as it was."""
+        features = examples.features_at(jnp.arange(len(examples.actions)))
+        guess = self.link(self.networks.logits(features)).mean(axis=0)
+        samples = self._samples(features, guess, examples.actions, examples.rewards)
+
+        def add(row: Array, model: RewardModel) -> RewardModel:
+            action, sample = examples.actions[row], samples[row]
+            head = jax.tree.map(lambda x: x[action], model.heads).given(sample[:-1], sample[-1])
+            heads = jax.tree.map(lambda old, new: old.at[action].set(new), model.heads, head)
+            return model._replace(heads=heads, counts=model.counts.at[action].add(1))
+
+        return jax.lax.fori_loop(0, examples.count, add, self)
+
+    def refitted(
+        self, examples: Examples, steps: Int[Array, ""], learning_rate: float, key: PRNGKeyArray
+    ) -> "RewardModel":
+        """With its networks trained further, and all else fitted anew."""
+        actions, filled = len(self.noise), jnp.arange(len(examples.actions)) < examples.count
+        # Empty rows get an action that does not exist, which the sums pass over.
+        taken = jnp.where(filled, examples.actions, actions)
+        counts = segment_sum(filled.astype(float), taken, actions)
+        link, shares, dispersions = _fit_link(examples.rewards, taken, counts)
+        networks = self.networks.trained(
+            examples._replace(rewards=shares),
+            link.offset,
+            dispersions,
+            jnp.minimum(self.unexplained, 1),
+            steps,
+            learning_rate,
+            key,
+        )
+        projection = _fit_projection(examples, jr.fold_in(key, 2**32 - 1))
+        model = self._replace(networks=networks, link=link, projection=projection, counts=counts)
+        heads, misfits = model._fit_heads(examples, taken)
+
+        # A variance takes more rows to estimate the heavier the tails are, as with rare clicks.
+        kurtosis = jnp.where(filled, examples.rewards**4, 0).sum() / examples.count
+        borrowed = _IMAGINED_ROWS * jnp.maximum(kurtosis, 1)
+        unexplained = (misfits.sum() + _IMAGINED_ROWS) / (examples.count + _IMAGINED_ROWS)
+        noise = (misfits + borrowed * unexplained + 1) / (counts + borrowed)
+        return model._replace(heads=heads, noise=noise, unexplained=unexplained)
+
+    def _fit_heads(self, examples: Examples, taken: Array) -> tuple[Gaussian, Array]:
+        def samples_at(rows: Array) -> Array:
+            features = examples.features_at(rows)
+            held_out = self.link(self.networks.logits(features))[
+                holder(rows), jnp.arange(len(rows))
+            ]
+            return self._samples(features, held_out, examples.actions[rows], examples.rewards[rows])
+
+        def fit(action: Array) -> tuple[Gaussian, Array]:
+            evidence = _REGRESSION.no_evidence(self.heads.mean.shape[1])
+            evidence = _REGRESSION.update_lazily(evidence, samples_at, taken == action)
+            head = _REGRESSION.posterior(evidence)
+            return head, _REGRESSION.misfit(evidence, head.mean)
+
+        return jax.lax.map(fit, jnp.arange(len(self.noise)))
+
+    def _samples(self, features: Array, guess: Array, actions: Array, rewards: Array) -> Array:
+        """Each row's features for its action's head, and the error of the networks' `guess`."""
+        rows = jnp.arange(len(actions))
+        learnt, error = _learnt_features(guess)[actions, rows], rewards - guess[rows, actions]
+        return jnp.column_stack([learnt, features @ self.projection, error])
+
+
+def _learnt_features(guess: Float[Array, "row action"]) -> Float[Array, "action row 4"]:
+    """A constant, and the networks' guess for this action, its best rival and its mean rival.
+
+    The rivals carry what other actions' rewards taught: that a row suits another action, or that
+    it pays well whatever is done.
+    """
+    xp, _ = namespaces(guess)
+    own, ranked = guess.T, xp.sort(guess.T, axis=0)
+    first, second = ranked[-1:], ranked[-min(2, len(own))][None]
+    best = xp.where(own >= first, second, first)
+    mean = (own.sum(axis=0, keepdims=True) - own) / max(len(own) - 1, 1)
+    scale = _LEARNT_PRIOR**0.5
+    return xp.stack([xp.ones_like(own), scale * own, scale * best, scale * mean], axis=-1)
+
+
+def _fit_link(rewards: Array, taken: Array, counts: Array) -> tuple[Link, Array, Array]:
+    """The link, each reward as a share of its action's range, and those shares' dispersions.
+
+    A dispersion is a variance over that of a coin with the same mean, as in a quasi-likelihood.
+    """
+    actions = len(counts)
+    low = jnp.where(counts > 0, segment_min(rewards, taken, actions), 0)
+    width = jnp.where(counts > 0, segment_max(rewards, taken, actions) - low, 0)
+    shares = (rewards - low[taken]) / jnp.where(width > 0, width, 1)[taken]
+    # With one imagined row at each end of the range.
+    mean, square = (
+        (segment_sum(x, taken, actions) + 1) / (counts + 2) for x in (shares, shares**2)
+    )
+    dispersions = jnp.maximum((square - mean**2) / (mean - mean**2), 1e-3)
+    return Link(low, width, jax.scipy.special.logit(mean)), shares, dispersions
+
+
+def _fit_projection(examples: Examples, key: PRNGKeyArray) -> Float[Array, "feature linear"]:
+    """The identity or the leading principal directions, scaled to the linear part's prior."""
+    spaced = jnp.arange(_PROJECTION_ROWS) / _PROJECTION_ROWS * examples.count
+    sample = examples.features_at(spaced.astype(int))
+    if (features := sample.shape[1]) <= LINEAR_FEATURES:
+        basis = jnp.eye(features)
+    else:
+        basis = jr.normal(key, (features, LINEAR_FEATURES))
+        for _ in range(2):
+            basis, _ = jnp.linalg.qr(sample.T @ (sample @ basis))
+    size = (sample**2).sum(axis=1).mean()
+    return basis * jnp.sqrt(_LINEAR_PRIOR / jnp.where(size > 0, size, 1))
