@@ -10,6 +10,7 @@ import pandas as pd
 from leadline.core.settings import internal, setting
 from leadline.envs.bandits.base import Bandit
 from leadline.envs.bandits.encoder import Encoder
+from leadline.envs.bandits.logs import log_pointer
 from leadline.errors import InputError
 from leadline.identity.checksums import digest
 from leadline.tables.cells import name_key, positions
@@ -48,6 +49,17 @@ class TableBandit(Bandit):
         else:
             table = read_table(os.fspath(self.source), self.columns, _NAMING)
         self.source = table.source
+        pointer = log_pointer(table)
+        try:
+            self._fill_in(table)
+        except InputError as error:
+            raise InputError(f"{error} {pointer}".rstrip()) from None
+        if table.doubt:
+            log.warning("%s was read as having a header. %s", table.source, table.doubt)
+        if pointer and self.label:
+            log.warning("%s was read as having the right answers. %s", table.source, pointer)
+
+    def _fill_in(self, table: Table) -> None:
         answers = self._answer_columns(table)
         if self.encoder is None:
             hidden = {*answers, *(_find(table, "ignore", name) for name in self.ignore)}
@@ -71,8 +83,6 @@ class TableBandit(Bandit):
         # A kept agent carries the encoder, which rescaling or renaming changes and features hide.
         columns = (column.checksum for column in self.encoder.columns)
         self._checksum = digest(self.features, outcomes, *columns, *actions)
-        if table.doubt:
-            log.warning("%s was read as having a header. %s", table.source, table.doubt)
 
     def _answer_columns(self, table: Table) -> list[str]:
         if bool(self.label) == bool(self.rewards):
