@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 TEXT = "string[pyarrow]"
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
-_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 # These may be real words, such as the name of a class, so they are gaps only among numbers.
-_NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "?", ".")
+NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "?", ".")
 # Not Unicode's compatibility form, which would also turn 10² into 102.
-_PLAIN = {
+PLAIN = {
     **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},
     **str.maketrans("\u00a0\u202f\u2009\u3000‘’“”−–—", "    ''\"\"---", "\u200b\ufeff"),
 }
@@ -41,13 +42,13 @@ def tidy(cells: pd.Series) -> pd.Series:
     cells = cells.fillna("")
     exotic = cells.str.contains(r"[^\x00-\x7f]")
     if exotic.any():
-        cells[exotic] = cells[exotic].str.translate(_PLAIN).str.normalize("NFC")
+        cells[exotic] = cells[exotic].str.translate(PLAIN).str.normalize("NFC")
     return cells.str.strip()
 
 
 def words(cells: pd.Series) -> pd.Series:
     """Text with gaps missing. Words that differ in case or a full stop get their commonest form."""
-    gaps = cells.isin(_MISSING)
+    gaps = cells.isin(MISSING)
     if (cells == "NA").any() and cells[~gaps].str.fullmatch("[A-Z]{2}").any():
         # Among codes such as EU and US, NA is a place.
         gaps &= cells != "NA"
@@ -78,7 +79,7 @@ def _word_keys(forms: pd.Index) -> pd.Index:
 
 def holds_no_number(cells: pd.Series) -> np.ndarray:
     """Which cells say that there is no number, as opposed to holding a bad one."""
-    return (cells.isin(_MISSING) | cells.str.lower().isin(_NO_NUMBER)).to_numpy(bool)
+    return (cells.isin(MISSING) | cells.str.lower().isin(NO_NUMBER)).to_numpy(bool)
 
 
 def read_numbers(

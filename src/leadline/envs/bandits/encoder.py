@@ -36,7 +36,10 @@ class NumberColumn:
 
     @classmethod
     def fit(cls, table: Table, name: str) -> Self:
-        values = table.numbers(name, allow_empty=True)
+        return cls.of(name, table.numbers(name, allow_empty=True))
+
+    @classmethod
+    def of(cls, name: str, values: Float[np.ndarray, " row"]) -> Self:
         known = np.sort(values[~np.isnan(values)])
         knots = np.unique(known[(_LEVELS * len(known)).astype(int)])
         ranks = (known.searchsorted(knots, "left") + known.searchsorted(knots, "right")) / 2
@@ -70,10 +73,14 @@ class TextColumn:
 
     @classmethod
     def fit(cls, table: Table, name: str) -> Self:
-        counts = pd.Series(table.texts(name, allow_empty=True)).value_counts().sort_index()
-        if len(counts) > MAX_CATEGORIES:
+        return cls.of(name, table.texts(name, allow_empty=True))
+
+    @classmethod
+    def of(cls, name: str, texts: np.ndarray, most: int = MAX_CATEGORIES) -> Self:
+        counts = pd.Series(texts).value_counts().sort_index()
+        if len(counts) > most:
             # A value seen once among so many is an identifier, which could only be memorised.
-            counts = counts[counts > 1].nlargest(MAX_CATEGORIES)
+            counts = counts[counts > 1].nlargest(most)
         return cls(name, tuple(sorted(counts.index)))
 
     @property
