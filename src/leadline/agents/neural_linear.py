@@ -35,7 +35,7 @@ class NeuralLinear(Agent):
 
     one_step: ClassVar[bool] = True
 
-    optimism: float = setting(0.85, "Standard deviations added to each action's value.", ge=0)
+    optimism: float = setting(1.0, "Standard deviations added to each action's value.", ge=0)
     sample_scale: float = setting(0.3, "Width of each draw, in standard deviations.", ge=0.01)
     epsilon: float = setting(0.0, "Share of decisions made uniformly at random.", ge=0, le=1)
     hidden_sizes: tuple[int, ...] = setting((32, 32), "Widths of the hidden layers.", static=True)
@@ -74,7 +74,9 @@ class NeuralLinear(Agent):
         # This grows without bound for an action that is passed over, so none is dropped for good.
         neglect = xp.log(xp.maximum(model.counts.mean() / (model.counts + 1), 1))
         spread = std * xp.sqrt(doubt * (1 + neglect / 2))[None]
-        centre = xp.where(allowed, mean + self.optimism * spread, -xp.inf)
+        # An action that has been tried n times may yet pay the top reward about once in n.
+        luck = model.unexplained * (model.link.low + model.link.width).max() / (3 + model.counts)
+        centre = xp.where(allowed, mean + self.optimism * (spread + luck[None]), -xp.inf)
         chances = chance_of_being_highest(centre, self.sample_scale * spread)
         uniform = allowed / allowed.sum(axis=-1, keepdims=True)
         return (1 - self.epsilon) * chances + self.epsilon * uniform

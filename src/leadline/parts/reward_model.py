@@ -21,7 +21,7 @@ _LEARNT_FEATURES = 3
 _PROJECTION_ROWS = 2048
 # Prior variances, in units of the noise: of the linear part's output, and of a learnt feature's
 # weight. The intercept's is 1. Features are scaled by them, so the regression itself is standard.
-_LINEAR_PRIOR, _LEARNT_PRIOR = 3.0, 0.1
+_LINEAR_PRIOR, _LEARNT_PRIOR = 5.0, 0.03
 _REGRESSION = LinearGaussian(prior_std=1.0, noise_std=1.0, forgetting=0.0)
 _IMAGINED_ROWS = 5
 
@@ -75,6 +75,17 @@ class Link(NamedTuple):
         low, width, offset = (part[None, None] for part in self)
         return low + width * special.expit(logits + offset)
 
+    def relative_noise(self, guess: Float[Array, "row action"]) -> Float[Array, "row action"]:
+        """The variance here over the action's usual one: halfway from 1 to what a coin's would be.
+
+        A coin's variance is p (1 − p), so rare rewards are noisiest where they are likeliest.
+        """
+        xp, special = namespaces(guess)
+        low, width, offset = (part[None] for part in self)
+        usual = special.expit(offset) * special.expit(-offset)
+        share = (guess - low) / xp.where(width > 0, width, 1)
+        return xp.where(width > 0, (1 + xp.clip(share * (1 - share) / usual, 0, 4)) / 2, 1)
+
 
 class RewardModel(NamedTuple):
     """`heads` is a posterior for a noise of 1, and `noise` is each action's actual variance.
@@ -118,11 +129,12 @@ class RewardModel(NamedTuple):
         phi = xp.concatenate(
             [_learnt_features(guess), xp.broadcast_to(linear, (len(self.noise), *linear.shape))], -1
         )
-        mean = guess + (phi @ self.heads.mean[:, :, None])[..., 0].T
+        mean = (phi @ self.heads.mean[:, :, None])[..., 0].T
         leverage = ((phi @ self.heads.scale.mT) ** 2).sum(axis=-1).T
-        trust = 1 + _LEARNT_PRIOR**0.5 * self.heads.mean[None, :, 1]
+        trust = _LEARNT_PRIOR**0.5 * self.heads.mean[None, :, 1]
         disagreement = ((members - guess[None]) ** 2).mean(axis=0) * trust**2
-        return mean, xp.sqrt(leverage * self.noise[None] + disagreement)
+        variance = leverage * self.noise[None] * self.link.relative_noise(guess)
+        return mean, xp.sqrt(variance + disagreement)
 
     def updated(self, examples: Examples) -> "RewardModel":
         """With a few new rows in its heads, and all else as it was."""
@@ -151,7 +163,7 @@ class RewardModel(NamedTuple):
             examples._replace(rewards=shares),
             link.offset,
             dispersions,
-            jnp.minimum(self.unexplained, 1),
+            3 * jnp.minimum(self.unexplained, 1) ** 2,  # Noisy rewards get simpler networks.
             steps,
             learning_rate,
             key,
@@ -181,13 +193,29 @@ class RewardModel(NamedTuple):
             head = _REGRESSION.posterior(evidence)
             return head, _REGRESSION.misfit(evidence, head.mean)
 
-        return jax.lax.map(fit, jnp.arange(len(self.noise)))
+        return _with_shared_trust(*jax.lax.map(fit, jnp.arange(len(self.noise))), self.unexplained)
 
     def _samples(self, features: Array, guess: Array, actions: Array, rewards: Array) -> Array:
-        """Each row's features for its action's head, and the error of the networks' `guess`."""
-        rows = jnp.arange(len(actions))
-        learnt, error = _learnt_features(guess)[actions, rows], rewards - guess[rows, actions]
-        return jnp.column_stack([learnt, features @ self.projection, error])
+        """Each row's features for its action's head, and then its reward."""
+        learnt = _learnt_features(guess)[actions, jnp.arange(len(actions))]
+        return jnp.column_stack([learnt, features @ self.projection, rewards])
+
+
+def _with_shared_trust(
+    heads: Gaussian, misfits: Float[Array, " action"], noise: Float[Array, ""]
+) -> tuple[Gaussian, Float[Array, " action"]]:
+    """Moves the prior mean of the weight on the networks' guess from 0 to what fits all heads best.
+
+    A move of δ adds δ times that weight's covariances to the mean, and δ² (1 − variance) − 2 δ mean
+    to the misfit. The trust, which is δ in the guess's own units, has a prior of N(½, ½).
+    """
+    scale = _LEARNT_PRIOR**0.5
+    covariances = jnp.einsum("aij,ai->aj", heads.scale, heads.scale[:, :, 1])
+    mean, learnt = heads.mean[:, 1], 1 - covariances[:, 1]
+    move = (mean.sum() + noise * scale) / (learnt.sum() + 2 * noise * scale**2)
+    move = jnp.clip(move, 0, 1 / scale)
+    misfits = jnp.maximum(misfits + move**2 * learnt - 2 * move * mean, 0)
+    return heads._replace(mean=heads.mean + move * covariances), misfits
 
 
 def _learnt_features(guess: Float[Array, "row action"]) -> Float[Array, "action row 4"]:
