@@ -61,11 +61,11 @@ def clicks(seed: int, rates: tuple = (0.02, 0.03, 0.04, 0.06)) -> Problem:
     return Problem(customers(rng, DECISIONS), 1.0 * (rng.random(chances.shape) < chances), chances)
 
 
-def linear(seed: int) -> Problem:
+def linear(seed: int, rows: int = DECISIONS) -> Problem:
     """LinUCB's own model: rewards that are linear in the customer, with normal noise."""
     rng = np.random.default_rng(seed)
     slopes = rng.normal(0, 0.3, (10, 5))
-    contexts = customers(rng, DECISIONS)
+    contexts = customers(rng, rows)
     means = standardised(contexts) @ slopes
     return Problem(contexts, rng.normal(means), means)
 

@@ -15,6 +15,8 @@ import pandas as pd
 from leadline.tables import cells
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+# The apostrophe that stops a spreadsheet from running a cell, which our own CSV files have.
+_DEFUSED = re.compile(r"^'(?=[=+\-@])")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
@@ -95,7 +97,7 @@ def spelling(value: Any) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _spelling_of(text: str) -> str:
-    text = _tidy(text)
+    text = _DEFUSED.sub("", _tidy(text))
     # A float holds 15 digits, and a longer number is a code.
     if len(text) <= 15 and cells.PLAIN_NUMBER.fullmatch(text):
         return cells.spell(float(text))

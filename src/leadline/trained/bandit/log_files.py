@@ -17,7 +17,7 @@ def frame_of(table: Table, names: Iterable[str], text: Iterable[str] = ()) -> pd
     """
     words = {table.find(name) for name in text if table.has(name)}
     columns = {
-        name: table.numbers(name, allow_empty=True)
+        name: table.column(name).array
         if name not in words and table.is_numeric(name)
         else table.verbatim(name).array
         for name in map(table.find, names)
@@ -26,11 +26,11 @@ def frame_of(table: Table, names: Iterable[str], text: Iterable[str] = ()) -> pd
 
 
 def plain_copy(table: Table) -> pd.DataFrame:
-    """Every cell as it was typed, but numbers with a decimal comma, which a CSV would misread."""
+    """Every cell as it was typed, but for decimal commas and dashes among numbers."""
     columns = {}
     for name in table.columns:
         cells = table.verbatim(name)
-        if cells.str.contains(",", regex=False).any() and table.is_numeric(name):
+        if cells.str.contains(",|^-+$").any() and table.is_numeric(name):
             with contextlib.suppress(InputError):
                 cells = table.column(name)
         columns[name] = cells.array

@@ -113,6 +113,12 @@ def _knowledge(facts: _Facts, arrays: dict[str, np.ndarray]) -> Knowledge:
     shapes["rewards"] = (rows,)
     like = jax.eval_shape(known.program.new, np.uint32(0)) if rows else None
     shapes |= {f"model/{name}": shape for name, shape in trees.shapes_by_name(like).items()}
-    if any(arrays[name].shape != shape for name, shape in shapes.items()):
+    encoded = (
+        [c.ranks.name for c in known.features.numeric],
+        [c.name for c in known.features.verbal],
+    )
+    if encoded != (columns.numeric, columns.verbal) or any(
+        arrays[name].shape != shape for name, shape in shapes.items()
+    ):
         raise ValueError(shapes)
     return dataclasses.replace(known, model=trees.unflatten(like, trees.under("model", arrays)))

@@ -1,0 +1,103 @@
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from shops import customers, log_of, taught
+from support import outcomes, setup_for
+
+import leadline
+from leadline.agents.neural_linear import Learner
+from leadline.core.transition import Transition
+from leadline.parts.reward_model import Rewards
+from leadline.trained.bandit.inputs import Inputs
+
+
+def as_agent(bandit, contexts):
+    """The agent and learner that hold what a bandit knows, and the contexts as its observations."""
+    known = bandit._known
+    learner = Learner(known.model, Rewards(*np.float32(known.rewards)), None, None)
+    cells = known.columns.read(Inputs.of(contexts), print)
+    return known.program.agent, learner, known.features.encode(cells)
+
+
+def test_the_bandit_s_numpy_computes_what_the_compiled_agent_does():
+    bandit, rows = taught(log_of(12)), customers(50, seed=1)
+    agent, learner, obs = as_agent(bandit, rows)
+    allowed = np.random.default_rng(0).permuted(np.tile([True, True, False], (50, 1)), axis=1)
+
+    @jax.jit
+    def compiled(learner, obs):
+        chances = agent.probabilities(learner.model, *learner.model.predict(obs), allowed)
+        return jax.vmap(agent.values, (None, 0))(learner, obs), chances
+
+    values, chances = compiled(learner, obs)
+    np.testing.assert_allclose(values, bandit.predict(rows), rtol=1e-4)
+    np.testing.assert_allclose(chances, bandit.probabilities(rows, allowed=allowed), atol=1e-4)
+    assert ((0.05 < np.asarray(chances)) & (np.asarray(chances) < 0.95)).any()
+
+
+@pytest.mark.slow
+def test_the_agent_draws_from_those_probabilities_and_never_a_forbidden_action():
+    bandit, rows, allowed = taught(log_of(3)), customers(1), np.array([True, False, True])
+    agent, learner, (obs,) = as_agent(bandit, rows)
+
+    def act(key):
+        return agent.act(learner, None, jnp.asarray(obs), True, None, key, allowed)[1]
+
+    counts = np.bincount(jax.jit(jax.vmap(act))(jr.split(jr.key(0), 5000)), minlength=3)
+    chance = bandit.probabilities(rows, allowed=allowed).iloc[0, 0]
+    assert counts[1] == 0 and 0.01 < chance < 0.99
+    assert stats.binomtest(counts[0], 5000, chance).pvalue > 0.001
+
+
+@pytest.mark.slow
+def test_the_agent_and_the_bandit_learn_alike_from_one_stream(monkeypatch):
+    # With fixed features and one key for all refits, nothing is left to tell the two apart.
+    log, key = log_of(40), jr.key(3)
+    bandit = taught(log)
+    agent, _, obs = as_agent(bandit, log[["age", "region"]])
+    features, refitted = bandit._known.features, leadline.parts.reward_model.RewardModel.refitted
+    monkeypatch.setattr(type(features), "of", lambda *_: features)
+    monkeypatch.setattr(
+        "leadline.parts.reward_model.RewardModel.refitted",
+        lambda *given: refitted(*given[:-1], key),
+    )
+    bandit = leadline.Bandit(bandit.actions, settings={"agent.replay_capacity": 25})
+    bandit._known = bandit._known.__class__(**vars(bandit._known) | {"features": features})
+    agent = bandit._known.program.agent
+    learner = agent.init(key)._replace(model=bandit._known.program.new(np.uint32(0)))
+
+    @jax.jit
+    def step(learner, *row):
+        obs, action, reward = (x[None] for x in row)
+        learner = agent.record(learner, Transition(obs, action, reward, obs, np.ones(1, bool)), key)
+        return agent.learn(learner, None, None, key)[0]
+
+    for row, (age, region, action, reward, _) in enumerate(log.itertuples(index=False)):
+        bandit.learn({"age": age, "region": region}, action, reward)
+        learner = step(learner, obs[row], bandit.actions.index(action), reward)
+        assert learner.fitted == bandit._known.fitted
+
+    values = jax.vmap(agent.values, (None, 0))(learner, obs)
+    np.testing.assert_allclose(values, bandit.predict(log[["age", "region"]]), rtol=0.02)
+
+
+@pytest.mark.slow
+def test_it_learns_a_table_whose_rewards_are_far_from_unit_size():
+    x = np.random.default_rng(0).normal(size=300)
+    table = pd.DataFrame({"x": x, "near": 5000 + 200 * (abs(x) < 0.7), "far": 5100})
+    settings = {"env.rewards": "near,far", "agent.actors": 2, "agent.replay_capacity": 400}
+
+    for outcome in outcomes(setup_for("neural-linear", table, None, settings, steps=1000), (0, 1)):
+        assert np.mean(outcome.curves["regret"][-20:]) < 8  # The best line loses 25.
+        assert {"uncertainty", "exploration", "loss"} <= outcome.curves.keys()
+
+
+def test_a_run_with_longer_episodes_says_what_the_agent_assumes():
+    (note,) = setup_for("neural-linear", "cartpole").notes
+
+    assert "assumes one-step episodes" in note
+    assert not setup_for("neural-linear", log_of(9), None, {"env.label": "region"}).notes
