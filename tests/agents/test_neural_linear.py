@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import jax.random as jr
@@ -11,7 +13,7 @@ from support import outcomes, setup_for
 import leadline
 from leadline.agents.neural_linear import Learner
 from leadline.core.transition import Transition
-from leadline.parts.reward_model import Rewards
+from leadline.parts.reward_model import RewardModel, Rewards
 from leadline.trained.bandit.inputs import Inputs
 
 
@@ -36,7 +38,7 @@ def test_the_bandit_s_numpy_computes_what_the_compiled_agent_does():
     values, chances = compiled(learner, obs)
     np.testing.assert_allclose(values, bandit.predict(rows), rtol=1e-4)
     np.testing.assert_allclose(chances, bandit.probabilities(rows, allowed=allowed), atol=1e-4)
-    assert ((0.05 < np.asarray(chances)) & (np.asarray(chances) < 0.95)).any()
+    assert ((np.asarray(chances) > 0.05) & (np.asarray(chances) < 0.95)).any()
 
 
 @pytest.mark.slow
@@ -59,14 +61,15 @@ def test_the_agent_and_the_bandit_learn_alike_from_one_stream(monkeypatch):
     log, key = log_of(40), jr.key(3)
     bandit = taught(log)
     agent, _, obs = as_agent(bandit, log[["age", "region"]])
-    features, refitted = bandit._known.features, leadline.parts.reward_model.RewardModel.refitted
+    features, refitted = bandit._known.features, RewardModel.refitted
     monkeypatch.setattr(type(features), "of", lambda *_: features)
     monkeypatch.setattr(
-        "leadline.parts.reward_model.RewardModel.refitted",
+        RewardModel,
+        "refitted",
         lambda *given: refitted(*given[:-1], key),
     )
     bandit = leadline.Bandit(bandit.actions, settings={"agent.replay_capacity": 25})
-    bandit._known = bandit._known.__class__(**vars(bandit._known) | {"features": features})
+    bandit._known = dataclasses.replace(bandit._known, features=features)
     agent = bandit._known.program.agent
     learner = agent.init(key)._replace(model=bandit._known.program.new(np.uint32(0)))
 
@@ -94,6 +97,14 @@ def test_it_learns_a_table_whose_rewards_are_far_from_unit_size():
     for outcome in outcomes(setup_for("neural-linear", table, None, settings, steps=1000), (0, 1)):
         assert np.mean(outcome.curves["regret"][-20:]) < 8  # The best line loses 25.
         assert {"uncertainty", "exploration", "loss"} <= outcome.curves.keys()
+
+
+@pytest.mark.slow
+def test_it_keeps_the_contract_of_an_agent_but_for_valuing_the_future():
+    settings = {"agent.replay_capacity": 64}
+    leadline.testing.check_agent(
+        "neural-linear", settings, observations="one-hot", steps=100, learns=False
+    )
 
 
 def test_a_run_with_longer_episodes_says_what_the_agent_assumes():

@@ -159,16 +159,17 @@ class RewardModel(NamedTuple):
         taken = jnp.where(filled, examples.actions, actions)
         counts = segment_sum(filled.astype(float), taken, actions)
         link, shares, dispersions = _fit_link(examples.rewards, taken, counts)
-        networks = self.networks.trained(
+        revival_key, training_key, projection_key = jr.split(key, 3)
+        networks = self.networks.revived(revival_key).trained(
             examples._replace(rewards=shares),
             link.offset,
             dispersions,
             3 * jnp.minimum(self.unexplained, 1) ** 2,  # Noisy rewards get simpler networks.
             steps,
             learning_rate,
-            key,
+            training_key,
         )
-        projection = _fit_projection(examples, jr.fold_in(key, 2**32 - 1))
+        projection = _fit_projection(examples, projection_key)
         model = self._replace(networks=networks, link=link, projection=projection, counts=counts)
         heads, misfits = model._fit_heads(examples, taken)
 

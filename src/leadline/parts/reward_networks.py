@@ -71,6 +71,19 @@ class RewardNetworks(NamedTuple):
             hidden = xp.maximum(hidden @ weight + bias, 0)
         return hidden @ self.weights[-1] + self.biases[-1] + features @ self.shortcut
 
+    def revived(self, key: PRNGKeyArray) -> "RewardNetworks":
+        """With fresh draws for the weights that have decayed away.
+
+        The penalty empties a network while its rows are few, and no gradient leads out of zero.
+        """
+        features, *hidden = (weight.shape[1] for weight in self.weights)
+        fresh = self.new(features, tuple(hidden), self.shortcut.shape[-1], key)
+
+        def revive(old: Array, new: Array) -> Array:
+            return jnp.where(jnp.abs(old) < 0.1 * jnp.abs(new), new, old)
+
+        return self._replace(weights=tuple(map(revive, self.weights, fresh.weights)))
+
     def trained(
         self,
         examples: Examples,

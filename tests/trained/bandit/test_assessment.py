@@ -8,6 +8,7 @@ import leadline
 LOG = log_of(300, seed=5)
 
 
+@pytest.mark.slow
 def test_it_estimates_what_the_best_policy_earns():
     found, best = leadline.assess(LOG), expected(customers(10_000)).max(axis=1).mean()
 
@@ -18,6 +19,7 @@ def test_it_estimates_what_the_best_policy_earns():
     assert "Context: age (number), region (text)." in str(found)
 
 
+@pytest.mark.slow
 def test_a_rule_is_weighed_as_by_hand():
     def rule(contexts):
         assert list(contexts) == ["age", "region"]

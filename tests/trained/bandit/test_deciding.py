@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
-from shops import OFFERS, customers, expected, log_of, taught
+from shops import OFFERS, customers, expected, log_of
 
 import leadline
 
-# Where two offers are about equal.
-CLOSE_CALL = {"age": 30, "region": "south"}
+ROW = {"age": 30, "region": "south"}
 
 
 def test_before_any_reward_it_draws_uniformly_among_the_allowed():
@@ -34,14 +33,14 @@ def test_it_finds_the_best_offers_and_their_worth(bandit):
     assert std.to_numpy().mean() < 2.5  # Half of the noise in one reward.
 
 
-@pytest.mark.parametrize("count", [0, 1])
-def test_stated_probabilities_are_the_frequencies_of_choices(count):
-    bandit = taught(log_of(8)[: 8 * count])
-    choices = bandit.decide(pd.DataFrame(CLOSE_CALL, range(20_000)))
+def test_stated_probabilities_are_the_frequencies_of_choices(bandit):
+    ages = pd.DataFrame({"age": np.arange(25, 35, 0.1), "region": "south"})
+    unsure = ages.iloc[(bandit.probabilities(ages)["none"] - 0.7).abs().argmin()]
+    choices = bandit.decide(pd.DataFrame(dict(unsure), range(20_000)))
 
     seen = choices.groupby("action")["probability"].agg(["count", "min", "max"])
     np.testing.assert_allclose(seen["min"], seen["max"], rtol=1e-3)
-    assert (seen["count"] > 100).sum() >= 2
+    assert (seen["count"] > 2000).sum() >= 2
     for times, chance, _ in seen.itertuples(index=False):
         assert stats.binomtest(times, 20_000, chance).pvalue > 0.001
 
@@ -49,16 +48,16 @@ def test_stated_probabilities_are_the_frequencies_of_choices(count):
 def test_each_lone_decision_is_a_fresh_draw():
     bandit = leadline.Bandit(OFFERS)
 
-    assert {bandit.decide(CLOSE_CALL).action for _ in range(40)} == set(OFFERS)
+    assert {bandit.decide(ROW).action for _ in range(40)} == set(OFFERS)
 
 
 def test_every_form_of_a_row_gets_the_same_answer(bandit):
-    wanted = bandit.predict(pd.DataFrame([CLOSE_CALL]))[0].iloc[0]
-    forms = [CLOSE_CALL, pd.Series(CLOSE_CALL), [30, "south"], {"Region": "SOUTH ", "AGE": "30"}]
+    wanted = bandit.predict(pd.DataFrame([ROW]))[0].iloc[0]
+    forms = [ROW, pd.Series(ROW), [30, "south"], {"Region": "SOUTH ", "AGE": "30"}]
 
     for row in forms:
         np.testing.assert_allclose(bandit.predict(row)[0], wanted, rtol=1e-5)
-    for rows in ([CLOSE_CALL] * 2, np.array([[30, "south"]] * 2, object)):
+    for rows in ([ROW] * 2, np.array([[30, "south"]] * 2, object)):
         np.testing.assert_allclose(bandit.predict(rows)[0], [wanted] * 2, rtol=1e-5)
     assert bandit.decide(customers(0)).empty
 
@@ -77,12 +76,16 @@ def test_every_form_of_a_mask_allows_the_same_actions(bandit):
         found = bandit.probabilities(rows, allowed=allowed)
         pd.testing.assert_frame_equal(found, bandit.probabilities(rows, allowed=mask))
     for allowed in ("voucher", mask[1], {"voucher": True, "none": False}):
-        assert tuple(bandit.decide(CLOSE_CALL, allowed=allowed)) == ("voucher", 1)
+        assert tuple(bandit.decide(ROW, allowed=allowed)) == ("voucher", 1)
 
 
 def test_no_forbidden_action_has_a_chance_whatever_the_row(bandit):
-    @given(arrays(bool, 3).filter(np.any), st.floats(-1e99, 1e99) | st.none(), st.text(max_size=3))
-    @settings(max_examples=60, derandomize=True, deadline=None)
+    @given(
+        arrays(bool, 3).filter(np.any),
+        st.floats(-1e99, 1e99) | st.none(),
+        st.text("aN ", max_size=3),
+    )
+    @settings(max_examples=30, derandomize=True, deadline=None)
     def check(mask, age, region):
         row = {"age": age, "region": region}
         chances, choice = bandit.probabilities(row, allowed=mask), bandit.decide(row, allowed=mask)

@@ -84,7 +84,7 @@ def test_a_save_that_fails_leaves_the_last_one(bandit, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(leadline.StoreError, match="No space left on device. No file was changed"):
+    with pytest.raises(leadline.StoreError, match=r"No space left on device\. No file was changed"):
         bandit.save(tmp_path / "shop.npz")
     assert leadline.Bandit.load(tmp_path / "shop.npz").actions == ("old",)
     assert len(list(tmp_path.iterdir())) == 1

@@ -119,7 +119,7 @@ def assess(
         given = None
         notes.append(f"The policy is a bandit that learnt from {FOLDS - 1}/{FOLDS} of the log.")
     else:
-        given = _given_chances(policy, rows.without(roles), actions, mask)
+        given = _given_chances(policy, rows.without(roles), actions, mask, allowed is not None)
         notes.append("This assumes that the policy did not learn from these rows.")
     columns = known.columns.including(contexts, notes.append)
     outcomes = Outcomes(columns.read(contexts, notes.append), taken, paid)
@@ -162,7 +162,11 @@ def _logged_chances(rows: Inputs, name: str) -> Float[np.ndarray, " row"]:
 
 
 def _given_chances(
-    policy: Any, contexts: Inputs, actions: Actions, mask: Bool[np.ndarray, "row action"]
+    policy: Any,
+    contexts: Inputs,
+    actions: Actions,
+    mask: Bool[np.ndarray, "row action"],
+    masked: bool,
 ) -> Chances:
     frame = contexts.frame()
     if isinstance(policy, Bandit):
@@ -172,7 +176,7 @@ def _given_chances(
         open_to_it = pd.DataFrame(mask[:, names], contexts.index, actions.index[names])
         used = [name for name in policy.columns if contexts.match(name)]
         policy = policy.probabilities(
-            frame[list(map(contexts.find, used))], allowed=None if mask.all() else open_to_it
+            frame[list(map(contexts.find, used))], allowed=open_to_it if masked else None
         )
     elif callable(policy):
         policy = policy(frame)
