@@ -55,7 +55,7 @@ class LinUCB:
 
 
 class VowpalWabbit:
-    """Its costs run from -1 to 0, by the rewards' known range, as its documentation advises."""
+    """Its costs run from -1 to 0, by the rewards' known range."""
 
     def __init__(self, problem: Problem, seed: int, explorer: str) -> None:
         import vowpalwabbit

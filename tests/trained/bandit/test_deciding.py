@@ -75,7 +75,7 @@ def test_every_form_of_a_mask_allows_the_same_actions(bandit):
     for allowed in forms:
         found = bandit.probabilities(rows, allowed=allowed)
         pd.testing.assert_frame_equal(found, bandit.probabilities(rows, allowed=mask))
-    for allowed in ("voucher", mask[1], {"voucher": True, "none": False}):
+    for allowed in ("voucher", mask[1], [0, 1, 0], {"voucher": True, "none": False}):
         assert tuple(bandit.decide(ROW, allowed=allowed)) == ("voucher", 1)
 
 

@@ -111,13 +111,15 @@ class Actions:
         elif not pd.api.types.is_list_like(allowed):
             allowed = [] if values.is_gap(allowed) else [allowed]
         names = list(allowed)
-        if names and all(isinstance(name, bool | np.bool_) for name in names):
+        truths = bool(names) and all(isinstance(name, bool | np.bool_) for name in names)
+        bits = len(names) == len(self) and all(_is_bit(name) for name in names)
+        if truths or (bits and not all(name in self for name in names)):
             if len(names) != len(self):
                 raise InputError(
                     f"{place}, allowed: {len(names)} truth values for {len(self)} actions. Give "
                     "one for each, or give names."
                 )
-            return np.array(names)
+            return np.array(names, bool)
         mask = np.zeros(len(self), bool)
         for name in names:
             try:
@@ -126,7 +128,7 @@ class Actions:
                 raise InputError(
                     f"{place}, allowed: {str(name)[:60]!r} {self._stranger}."
                 ) from None
-        if mask.sum() < len(names) == len(self) and set(names) <= {0, 1}:
+        if bits and mask.sum() < len(names):
             raise InputError(f"{place}, allowed: {names} could be names or a mask. Use booleans.")
         return mask
 
@@ -152,6 +154,10 @@ def _checked(name: Any) -> Name:
     ):
         return name
     raise InputError(f"An action's name is text or a finite number, not {name!r}.")
+
+
+def _is_bit(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and value in (0, 1)
 
 
 def _is_per_row(allowed: Any) -> bool:

@@ -126,8 +126,7 @@ def _kind(column: Column, name: str, note: Note) -> Kind | None:
     filled = filled[~filled.map(values.says_nothing).astype(bool)]
     sample = filled.iloc[:: len(filled) // _ROWS_JUDGED + 1].tolist()
     if not sample:
-        # None and ? are gaps among numbers, but by themselves they are words.
-        return "text" if any(map(values.word, column.dropna().unique())) else None
+        return None
     if 2 * _count_read(sample, values.seconds) > len(sample):
         return "date"
     texts = [value for value in sample if isinstance(value, str)]
