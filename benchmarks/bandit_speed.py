@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 import psutil
 from bandit_peers import PEERS, Leadline
@@ -45,7 +46,7 @@ def speeds(name: str, player: Any, problem: Problem) -> None:
 def long_run(problem: Problem, decisions: int) -> None:
     """Decides and learns in batches, going round the problem's rows."""
     player = Leadline(problem, 0)
-    print(f"\n{'Decisions':>12} {'One decision, ms':>18} {'Memory, MB':>12}")
+    print(f"{'Decisions':>12} {'One decision, ms':>18} {'Memory, MB':>12}")
     for made in range(_BATCH, decisions + 1, _BATCH):
         start = (made - _BATCH) % ROWS
         rows = slice(start, start + _BATCH)
@@ -64,10 +65,11 @@ def main() -> None:
     os.environ.setdefault("PJRT_NPROC", "1")
     logging.getLogger("leadline").setLevel(logging.ERROR)
     problem = offers(0, ROWS)
-    heads = "One decision, ms", "Decide 100,000, s", "Learn 100,000, s"
-    print(f"{'':20}", *(f"{head:>18}" for head in heads))
-    speeds("Leadline", Leadline(problem, 0), problem)  # It includes compiling.
     long_run(problem, given.decisions)
+    jax.clear_caches()
+    heads = "One decision, ms", "Decide 100,000, s", "Learn 100,000, s"
+    print(f"\n{'':20}", *(f"{head:>18}" for head in heads))
+    speeds("Leadline", Leadline(problem, 0), problem)  # It includes compiling.
     for name in ("VW SquareCB", "MABWiser LinUCB") if given.peers else ():
         speeds(name, PEERS[name](problem, 0), problem)
 

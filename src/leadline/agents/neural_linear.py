@@ -13,7 +13,7 @@ from leadline.core.settings import setting
 from leadline.core.transition import Transition
 from leadline.errors import InputError
 from leadline.parts.control import when
-from leadline.parts.namespaces import namespaces
+from leadline.parts.namespaces import AnyArray, namespaces
 from leadline.parts.replay import Replay
 from leadline.parts.reward_model import RewardModel, Rewards
 from leadline.parts.reward_networks import MEMBERS, Examples
@@ -63,10 +63,10 @@ class NeuralLinear(Agent):
     def probabilities(
         self,
         model: RewardModel,
-        mean: Float[Array, "row action"],
-        std: Float[Array, "row action"],
-        allowed: Bool[Array, "row action"],
-    ) -> Float[Array, "row action"]:
+        mean: Float[AnyArray, "row action"],
+        std: Float[AnyArray, "row action"],
+        allowed: Bool[AnyArray, "row action"],
+    ) -> Float[AnyArray, "row action"]:
         """The chance that each allowed action has the highest draw, from what `model` predicts."""
         xp, _ = namespaces(mean)
         # Predictable rewards need little exploring, except of an action that is hardly known.
@@ -81,13 +81,15 @@ class NeuralLinear(Agent):
         uniform = allowed / allowed.sum(axis=-1, keepdims=True)
         return (1 - self.epsilon) * chances + self.epsilon * uniform
 
-    def refit_is_due(self, added: Array, fitted: Array, rewards: Rewards, new: Array) -> Array:
+    def refit_is_due(
+        self, added: AnyArray, fitted: AnyArray, rewards: Rewards, new: AnyArray
+    ) -> AnyArray:
         """Whether the data has grown enough, or `new` rewards show that their scale was wrong."""
         xp, _ = namespaces(new)
         grown = added - fitted >= self.refit_growth * xp.minimum(fitted, self.replay_capacity)
         return grown | rewards.rule_out(new)
 
-    def refit_steps(self, added: Array, fitted: Array) -> Array:
+    def refit_steps(self, added: AnyArray, fitted: AnyArray) -> AnyArray:
         """Gradient steps: 40 for each refit that this one stands for, and one per 4 new rows."""
         xp, _ = namespaces(added)
         refits = xp.clip(xp.log(added / xp.maximum(fitted, 1)) / xp.log1p(self.refit_growth), 1, 5)

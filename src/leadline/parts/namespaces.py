@@ -3,14 +3,16 @@
 A service that makes one decision at a time then waits for no compiler and no dispatch.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 import scipy.special
 
+AnyArray: TypeAlias = Any  # JAX's or NumPy's.
 
-def namespaces(array: Any) -> tuple[Any, Any]:
+
+def namespaces(array: AnyArray) -> tuple[Any, Any]:
     """The `numpy` and the `scipy.special` of the library that an array belongs to."""
     return (np, scipy.special) if isinstance(array, np.ndarray) else (jnp, jax.scipy.special)

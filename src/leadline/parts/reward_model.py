@@ -11,7 +11,7 @@ import jax.random as jr
 from jax.ops import segment_max, segment_min, segment_sum
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from leadline.parts.namespaces import namespaces
+from leadline.parts.namespaces import AnyArray, namespaces
 from leadline.parts.posterior import Gaussian, LinearGaussian
 from leadline.parts.reward_networks import Examples, RewardNetworks, holder
 
@@ -35,7 +35,7 @@ class Rewards(NamedTuple):
     high: Float[Array, ""]
 
     @staticmethod
-    def of(rewards: Float[Array, " row"], filled: Array) -> "Rewards":
+    def of(rewards: Float[AnyArray, " row"], filled: AnyArray) -> "Rewards":
         xp, _ = namespaces(rewards)
         low, high = xp.where(filled, rewards, xp.inf), xp.where(filled, rewards, -xp.inf)
         low, high, count = low.min(), high.max(), filled.sum()
@@ -50,14 +50,14 @@ class Rewards(NamedTuple):
         """The standard deviation, or 1 while there is none."""
         return self.std + (self.std == 0)
 
-    def standardised(self, rewards: Array) -> Array:
+    def standardised(self, rewards: AnyArray) -> AnyArray:
         return (rewards - self.mean) / self.unit
 
-    def restored(self, mean: Array, std: Array) -> tuple[Array, Array]:
+    def restored(self, mean: AnyArray, std: AnyArray) -> tuple[AnyArray, AnyArray]:
         """A standardised prediction in the rewards' own units."""
         return self.mean + self.unit * mean, self.unit * std
 
-    def rule_out(self, rewards: Float[Array, " row"]) -> Array:
+    def rule_out(self, rewards: Float[AnyArray, " row"]) -> AnyArray:
         """Whether any reward is further outside the range than the range is wide."""
         width = self.high - self.low
         return ((rewards > self.high + width) | (rewards < self.low - width)).any()
@@ -70,12 +70,12 @@ class Link(NamedTuple):
     width: Float[Array, " action"]
     offset: Float[Array, " action"]
 
-    def __call__(self, logits: Float[Array, "member row action"]) -> Array:
+    def __call__(self, logits: Float[AnyArray, "member row action"]) -> AnyArray:
         _, special = namespaces(logits)
         low, width, offset = (part[None, None] for part in self)
         return low + width * special.expit(logits + offset)
 
-    def relative_noise(self, guess: Float[Array, "row action"]) -> Float[Array, "row action"]:
+    def relative_noise(self, guess: Float[AnyArray, "row action"]) -> Float[AnyArray, "row action"]:
         """The variance here over the action's usual one: halfway from 1 to what a coin's would be.
 
         A coin's variance is p (1 − p), so rare rewards are noisiest where they are likeliest.
@@ -119,8 +119,8 @@ class RewardModel(NamedTuple):
         )
 
     def predict(
-        self, features: Float[Array, "row feature"]
-    ) -> tuple[Float[Array, "row action"], Float[Array, "row action"]]:
+        self, features: Float[AnyArray, "row feature"]
+    ) -> tuple[Float[AnyArray, "row action"], Float[AnyArray, "row action"]]:
         """Each action's expected reward, and that estimate's standard deviation."""
         xp, _ = namespaces(features)
         members = self.link(self.networks.logits(features))
@@ -148,13 +148,13 @@ class RewardModel(NamedTuple):
             heads = jax.tree.map(lambda old, new: old.at[action].set(new), model.heads, head)
             return model._replace(heads=heads, counts=model.counts.at[action].add(1))
 
-        return jax.lax.fori_loop(0, examples.count, add, self)
+        return jax.lax.fori_loop(0, examples.size, add, self)
 
     def refitted(
         self, examples: Examples, steps: Int[Array, ""], learning_rate: float, key: PRNGKeyArray
     ) -> "RewardModel":
         """With its networks trained further, and all else fitted anew."""
-        actions, filled = len(self.noise), jnp.arange(len(examples.actions)) < examples.count
+        actions, filled = len(self.noise), jnp.arange(len(examples.actions)) < examples.size
         # Empty rows get an action that does not exist, which the sums pass over.
         taken = jnp.where(filled, examples.actions, actions)
         counts = segment_sum(filled.astype(float), taken, actions)
@@ -174,9 +174,9 @@ class RewardModel(NamedTuple):
         heads, misfits = model._fit_heads(examples, taken)
 
         # A variance takes more rows to estimate the heavier the tails are, as with rare clicks.
-        kurtosis = jnp.where(filled, examples.rewards**4, 0).sum() / examples.count
+        kurtosis = jnp.where(filled, examples.rewards**4, 0).sum() / examples.size
         borrowed = _IMAGINED_ROWS * jnp.maximum(kurtosis, 1)
-        unexplained = (misfits.sum() + _IMAGINED_ROWS) / (examples.count + _IMAGINED_ROWS)
+        unexplained = (misfits.sum() + _IMAGINED_ROWS) / (examples.size + _IMAGINED_ROWS)
         noise = (misfits + borrowed * unexplained + 1) / (counts + borrowed)
         return model._replace(heads=heads, noise=noise, unexplained=unexplained)
 
@@ -194,7 +194,8 @@ class RewardModel(NamedTuple):
             head = _REGRESSION.posterior(evidence)
             return head, _REGRESSION.misfit(evidence, head.mean)
 
-        return _with_shared_trust(*jax.lax.map(fit, jnp.arange(len(self.noise))), self.unexplained)
+        heads, misfits = jax.lax.map(fit, jnp.arange(len(self.noise)))
+        return _with_shared_trust(heads, misfits, self.unexplained)
 
     def _samples(self, features: Array, guess: Array, actions: Array, rewards: Array) -> Array:
         """Each row's features for its action's head, and then its reward."""
@@ -219,7 +220,7 @@ def _with_shared_trust(
     return heads._replace(mean=heads.mean + move * covariances), misfits
 
 
-def _learnt_features(guess: Float[Array, "row action"]) -> Float[Array, "action row 4"]:
+def _learnt_features(guess: Float[AnyArray, "row action"]) -> Float[AnyArray, "action row 4"]:
     """A constant, and the networks' guess for this action, its best rival and its mean rival.
 
     The rivals carry what other actions' rewards taught: that a row suits another action, or that
@@ -253,7 +254,7 @@ def _fit_link(rewards: Array, taken: Array, counts: Array) -> tuple[Link, Array,
 
 def _fit_projection(examples: Examples, key: PRNGKeyArray) -> Float[Array, "feature linear"]:
     """The identity or the leading principal directions, scaled to the linear part's prior."""
-    spaced = jnp.arange(_PROJECTION_ROWS) / _PROJECTION_ROWS * examples.count
+    spaced = jnp.arange(_PROJECTION_ROWS) / _PROJECTION_ROWS * examples.size
     sample = examples.features_at(spaced.astype(int))
     if (features := sample.shape[1]) <= LINEAR_FEATURES:
         basis = jnp.eye(features)

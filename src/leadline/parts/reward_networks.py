@@ -14,7 +14,7 @@ import jax.random as jr
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from leadline.parts.namespaces import namespaces
+from leadline.parts.namespaces import AnyArray, namespaces
 from leadline.parts.td import value_of
 
 MEMBERS = 4
@@ -25,12 +25,12 @@ _NEGLIGIBLE = 1e-8
 
 
 class Examples(NamedTuple):
-    """The first `count` rows are filled. `features_at` gives the features of any of them."""
+    """The first `size` rows are filled. `features_at` gives the features of any of them."""
 
     features_at: Callable[[Int[Array, " some"]], Float[Array, "some feature"]]
     actions: Int[Array, " row"]
     rewards: Float[Array, " row"]
-    count: Int[Array, ""]
+    size: Int[Array, ""]
 
 
 def holder(rows: Int[Array, " row"]) -> Int[Array, " row"]:
@@ -64,7 +64,9 @@ class RewardNetworks(NamedTuple):
         biases = tuple(jnp.zeros((MEMBERS, 1, b)) for _, b in shapes)
         return RewardNetworks(tuple(weights), biases, jnp.zeros((MEMBERS, features, actions)))
 
-    def logits(self, features: Float[Array, "row feature"]) -> Float[Array, "member row action"]:
+    def logits(
+        self, features: Float[AnyArray, "row feature"]
+    ) -> Float[AnyArray, "member row action"]:
         xp, _ = namespaces(features)
         hidden = features
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
@@ -107,14 +109,14 @@ class RewardNetworks(NamedTuple):
             seen = holder(rows)[None] != jnp.arange(MEMBERS)[:, None]
             deviance = 2 * jnp.where(seen, losses / dispersions[actions][None], 0).sum() / _BATCH
             penalty = decay * sum((weight**2).sum() for weight in networks.weights)
-            return deviance + (penalty + (networks.shortcut**2).sum()) / examples.count
+            return deviance + (penalty + (networks.shortcut**2).sum()) / examples.size
 
         adam = optax.scale_by_adam(b2=0.99)
 
         def step(index: Array, state: tuple) -> tuple:
             networks, opt_state = state
-            rows = (jr.uniform(jr.fold_in(key, index), (_BATCH,)) * examples.count).astype(int)
-            gradient = jax.grad(loss)(networks, jnp.minimum(rows, examples.count - 1))
+            rows = (jr.uniform(jr.fold_in(key, index), (_BATCH,)) * examples.size).astype(int)
+            gradient = jax.grad(loss)(networks, jnp.minimum(rows, examples.size - 1))
             moves, opt_state = adam.update(gradient, opt_state)
             rate = learning_rate * jnp.minimum((index + 1) / _WARMUP_STEPS, 1) * (1 - index / steps)
             return jax.tree.map(lambda w, move: w - rate * move, networks, moves), opt_state

@@ -1,9 +1,9 @@
 """Thompson sampling's choice as a distribution, so that each draw has a known probability."""
 
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from leadline.parts.namespaces import namespaces
+from leadline.parts.namespaces import AnyArray, namespaces
 
 _REACH = 5.0
 # Dense near 0, since the narrower a contender is, the nearer to the grid's start it must lie.
@@ -11,8 +11,8 @@ _GRID = np.linspace(0, 1, 33, dtype=np.float32) ** 3
 
 
 def chance_of_being_highest(
-    mean: Float[Array, "row action"], std: Float[Array, "row action"]
-) -> Float[Array, "row action"]:
+    mean: Float[AnyArray, "row action"], std: Float[AnyArray, "row action"]
+) -> Float[AnyArray, "row action"]:
     """For independent normal draws, by quadrature. A mean of minus infinity never wins.
 
     The highest draw has the distribution function ∏ Fₐ. Its mass in each cell of a grid is shared

@@ -82,7 +82,7 @@ class Columns:
                 numbers[:, position] = _seconds(rows, column, what)
             else:
                 numbers[:, position] = rows.numbers(column, what, _NOT_A_NUMBER)
-        for position in np.flatnonzero((np.abs(numbers) > MAX_NUMBER).any(axis=0)):
+        for position in np.flatnonzero((np.abs(numbers) > MAX_NUMBER).any(axis=0)).tolist():
             name = self.numeric[position]
             rows.refuse_huge(numbers[:, position], found[name], f"column {name!r}")
         words = np.empty((len(rows), len(self.verbal)), object)

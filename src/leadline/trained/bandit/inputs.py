@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from leadline.tables.cells import name_key
 MAX_NUMBER = 1e100
 _SOURCE = "leadline_source"
 
-Column = list | pd.Series
+Column: TypeAlias = list | pd.Series
 
 
 @dataclasses.dataclass(frozen=True)

@@ -54,7 +54,7 @@ def program_for(settings: Settings, features: int, actions: int) -> Program:
         with jax.default_matmul_precision("float32"):
             return model.refitted(examples, steps, agent.learning_rate, jr.fold_in(key, at))
 
-    return Program(agent, *map(jax.jit, (new, update, refit)))
+    return Program(agent, jax.jit(new), jax.jit(update), jax.jit(refit))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +88,8 @@ class Knowledge:
         self, cells: Cells, allowed: Bool[np.ndarray, "row action"]
     ) -> Float[np.ndarray, "row action"]:
         chances = allowed / allowed.sum(axis=1, keepdims=True)
+        if self.model is None:
+            return chances
         # Through the class, since Equinox takes a sixth of a decision's time to bind a method.
         policy = functools.partial(NeuralLinear.probabilities, self.program.agent, self.model)
         for rows, mean, std in self._predictions(cells):

@@ -109,7 +109,10 @@ def _knowledge(facts: _Facts, arrays: dict[str, np.ndarray]) -> Knowledge:
         Rewards(*np.array(facts.rewards)),
     )
     rows, columns = history.rows, facts.columns
-    shapes = {"numbers": (rows, len(columns.numeric)), "words": (rows, len(columns.verbal))}
+    shapes: dict[str, tuple] = {
+        "numbers": (rows, len(columns.numeric)),
+        "words": (rows, len(columns.verbal)),
+    }
     shapes["rewards"] = (rows,)
     like = jax.eval_shape(known.program.new, np.uint32(0)) if rows else None
     shapes |= {f"model/{name}": shape for name, shape in trees.shapes_by_name(like).items()}
