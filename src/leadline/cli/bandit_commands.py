@@ -1,5 +1,6 @@
 """`leadline bandit`: learning from a log, deciding for a table, and assessing a policy."""
 
+import io
 import os
 import secrets
 import sys
@@ -117,8 +118,6 @@ def decide(
     columns: opt.Columns = None,
 ) -> None:
     """Add an action and its probability to each row of TABLE, as CSV."""
-    import io
-
     from leadline.reports.export import write_csv
     from leadline.store.files import write_atomically
     from leadline.trained.bandit.log_files import frame_of, plain_copy
@@ -160,7 +159,7 @@ def assess(
     columns: opt.Columns = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Estimate what a policy would earn: by default, a bandit that learns from LOG."""
+    """Estimate from LOG what a policy would earn. By default, it is a bandit taught by LOG."""
     from leadline.trained.bandit.log_files import frame_of
 
     if policy and bandit:

@@ -99,9 +99,9 @@ def test_no_forbidden_action_has_a_chance_whatever_the_row(bandit):
 
 def test_what_it_passes_over_or_assumes_is_said_once(bandit, caplog):
     for _ in range(2):
-        bandit.decide({"agee": 30, "region": "south"})
+        bandit.decide({"agee": 30, "region": "sooth"})
 
-    assert len(caplog.messages) == 2
+    assert len(caplog.messages) == 3 and "'region' has new or rare values" in caplog.messages[2]
     assert "no 'age'" in caplog.messages[0] and "'agee' is passed over" in caplog.messages[1]
 
 

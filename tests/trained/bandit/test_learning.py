@@ -62,10 +62,10 @@ def test_dates_gaps_and_coded_categories_carry_their_meaning():
 
 def test_columns_that_it_can_hardly_use_are_named(caplog):
     log = log_of(100)
-    taught(log.assign(id=[f"c{i}" for i in range(100)], day="01/02/2024"))
+    taught(log.assign(id=[f"c{i}" for i in range(100)], day="01/02/2024", end="1 Feb 2024"))
 
     assert "'id' has over 64 different values" in caplog.text
-    assert "'day' is read as text" in caplog.text
+    assert "'day' is read as text" in caplog.text and "'end' is read as text" in caplog.text
 
 
 GOOD = log_of(5).set_axis(list("abcde"))

@@ -17,7 +17,7 @@ def log_pointer(table: Table) -> str:
     if not propensity and len(action + reward + probability) < 2:
         return ""
     return (
-        f"With {' and '.join(action + reward + (propensity or probability))} among its columns, it "
+        f"With the columns {', '.join(action + reward + (propensity or probability))}, it "
         "looks like a log of past decisions, which shows what one action paid and not which was "
         "right. For a log, use `leadline bandit learn` and `leadline bandit assess`."
     )

@@ -141,7 +141,9 @@ class Bandit:
     def _read(self, contexts: Any) -> tuple[Knowledge, Inputs, Cells]:
         known = self._known
         rows = Inputs.of(contexts, list(known.columns.kinds))
-        return known, rows, known.columns.read(rows, self._note)
+        cells = known.columns.read(rows, self._note)
+        known.features.note_strangers(cells, self._note)
+        return known, rows, cells
 
     def _chances(self, contexts: Any, allowed: Any) -> tuple[Knowledge, Inputs, np.ndarray]:
         known, rows, cells = self._read(contexts)

@@ -21,7 +21,10 @@ Kind = Literal["number", "date", "text"]
 Note = Callable[[str], None]
 
 _ROWS_JUDGED = 2000
-_OTHER_DATE = re.compile(r"(\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}[/.]\d\d?[/.]\d\d?)\b.*")
+_OTHER_DATE = re.compile(
+    r"(\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}[/.]\d\d?[/.]\d\d?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})\b.*"
+)
 _NOT_A_NUMBER = "is not a number. If the column holds categories, name it in a new bandit's `text`"
 
 

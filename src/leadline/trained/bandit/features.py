@@ -116,6 +116,13 @@ class Features:
             ],
         )
 
+    def note_strangers(self, cells: Cells, note: Note) -> None:
+        for column, words, (known, _) in zip(
+            self.verbal, cells.words.T.tolist(), self._layout.places, strict=True
+        ):
+            if not known.keys() >= set(words):
+                note(f"Column {column.name!r} has new or rare values, which count as one category.")
+
     def encode(self, cells: Cells) -> Float[np.ndarray, "row feature"]:
         layout, numbers = self._layout, cells.numbers
         ranks = [np.interp(x, *curve) for x, curve in zip(numbers.T, layout.curves, strict=True)]
