@@ -32,6 +32,7 @@ def test_a_rule_is_weighed_as_by_hand():
     assert found.effective_sample_size == pytest.approx(len(agreeing))
 
 
+@pytest.mark.slow
 def test_the_logging_policy_earns_the_log_s_own_mean():
     found = leadline.assess(LOG[:40], policy=leadline.Bandit(OFFERS[::-1]))
 

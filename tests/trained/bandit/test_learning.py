@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from shops import OFFERS, customers, log_of, taught
+from support import slow_except
 
 import leadline
 
@@ -15,9 +16,9 @@ def test_it_learns_from_the_first_rewards_of_any_shape():
     assert bandit.predict({})[0].idxmax() == "voucher"
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(0.001, 0), (1000, 0), (1, 1e9)])
-def test_the_scale_and_offset_of_rewards_change_no_probability(bandit, scale, shift):
-    log, fresh = log_of(300), customers(100, seed=1)
+@pytest.mark.parametrize("change", slow_except([(0.001, 0), (1000, 0), (1, 1e9)], (1, 1e9)))
+def test_the_scale_and_offset_of_rewards_change_no_probability(bandit, change):
+    (scale, shift), log, fresh = change, log_of(300), customers(100, seed=1)
     other = taught(log.assign(reward=scale * log.reward + shift))
 
     np.testing.assert_allclose(other.probabilities(fresh), bandit.probabilities(fresh), atol=0.01)
