@@ -36,4 +36,6 @@ from .parts.td import (
     td_target as td_target,
     value_of as value_of,
 )
+from .trained.bandit.assessment import assess as assess
+from .trained.bandit.bandit import Bandit as Bandit
 from .trained.explorer import Explorer as Explorer

@@ -10,7 +10,7 @@ import leadline
 from leadline.config.registry import AGENTS
 from leadline.core.settings import settings_of
 
-pytestmark = pytest.mark.parametrize("agent", AGENTS)
+pytestmark = pytest.mark.parametrize("agent", [x for x in AGENTS if x != "neural-linear"])
 
 SUCCESSOR = np.array([[1, 2], [0, 2], [0, 3]])  # State 3 is the end.
 REWARD = np.array([[0.0, -0.5], [0.3, 0.0], [-0.2, 1.0]])

@@ -41,7 +41,8 @@ def test_every_deep_sea_gets_deep_seas_recipe(env):
     ],
 )
 def test_a_recipe_for_another_task_is_named(preset, env, borrowed, tmp_path):
-    notes = leadline.estimate({"agent": "dqn", "env": env, "preset": preset}, out=tmp_path).notes
+    study = {"agent": "dqn", "env": env, "preset": preset, "set": {"agent.activation": "relu"}}
+    notes = leadline.estimate(study, out=tmp_path).notes
 
     said = f"The preset {preset} has no recipe for {env}, so {borrowed} was used."
     assert notes == ((said,) if borrowed else ())

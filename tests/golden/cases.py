@@ -77,6 +77,8 @@ MORE_CASES = {
     "ensemble options": _short("prior-dqn", "cartpole", "jax", _OPTIONS),
     "double dqn": _short("dqn", "cartpole-swingup", "jax", {"agent.double_q": True}),
     "table": _short("prior-dqn", _ROWS, "jax", {"env.label": "label"}),
+    "neural-linear": {"agent": "neural-linear", "env": _ROWS, "steps": 20}
+    | {"settings": {"env.label": "label", "agent.replay_capacity": 16}},
     "gymnax": _short("dqn", "gymnax:Breakout-MinAtar", "jax", {}),
     "bsuite": _short("dqn", "bsuite:catch/0", "host", {}),
     **{f"{a}/dense": _short(a, "cartpole", "dense", {}) for a in AGENTS[2:4]},

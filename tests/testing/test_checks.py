@@ -17,7 +17,7 @@ from leadline.testing import check_agent, check_environment
 
 @pytest.mark.parametrize("n_step", [1, pytest.param(3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", ["one-hot", pytest.param("dense", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("agent", slow_except(AGENTS, "dqn"))
+@pytest.mark.parametrize("agent", slow_except([x for x in AGENTS if x != "neural-linear"], "dqn"))
 def test_a_built_in_agent_passes(agent, kind, n_step):
     check_agent(agent, {"agent.n_step": n_step}, observations=kind)
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from leadline.cli import analysis_commands, run_commands
+from leadline.cli import analysis_commands, bandit_commands, run_commands
 
 app = typer.Typer(
     help="Deep exploration in reinforcement learning.",
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.add_typer(run_commands.app)
 app.add_typer(analysis_commands.app)
+app.add_typer(bandit_commands.app, name="bandit")
 
 
 def _print_version(asked: bool) -> None:

@@ -10,6 +10,7 @@ BEHAVIOUR = {
     **{"jax": 1, "host": 1, "kernel": 1, "dense": 1},
     **{"scout-dqn": 1},
     **{"dqn": 1, "bootstrapped-dqn": 1, "prior-dqn": 1, "bayesian-dqn": 1, "hyper-agent": 1},
+    "neural-linear": 1,
     **{"deep-sea": 1, "cartpole": 1, "cartpole-swingup": 1, "bsuite-swingup": 1, "mnist": 1},
     **{"table:FILE": 1, "gymnasium:ID": 2, "gymnax:ID": 1, "bsuite:ID": 1},
 }

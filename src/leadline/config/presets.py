@@ -139,6 +139,7 @@ def _bsuite(env: str) -> Preset:
 def _tuned(env: str) -> Preset:
     """The settings that steady learning, the same on every task."""
     agent = {
+        "batch_size": 64,
         "n_step": 3,
         "normalise_observations": True,
         "normalise_rewards": True,

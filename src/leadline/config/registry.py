@@ -17,6 +17,7 @@ AGENTS = {
     "prior-dqn": "leadline.agents.ensembles:PriorDQN",
     "bayesian-dqn": "leadline.agents.bayesian_dqn:BayesianDQN",
     "hyper-agent": "leadline.agents.hyper_agent:HyperAgent",
+    "neural-linear": "leadline.agents.neural_linear:NeuralLinear",
 }
 ENVS = {
     "deep-sea": "leadline.envs.jax.deep_sea:DeepSea",

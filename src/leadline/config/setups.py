@@ -213,6 +213,8 @@ class Builder:
             self._check_name(config, source)
         notes = [*env.notes, *env_known.notes, *agent_known.notes]
         notes += masking.notes(env, agent.task, agent_class)
+        if getattr(agent, "one_step", False) and getattr(env, "episode_length", None) != 1:
+            notes.append(f"{config.agent} assumes one-step episodes, and values no later reward.")
         if preset.borrowed:
             notes.append(
                 f"The preset {request.preset} has no recipe for {config.env}, so {preset.borrowed} "

@@ -120,8 +120,8 @@ class ReplayAgent(Agent):
             value, off = getattr(self, name), getattr(ReplayAgent, name)
             if value != off and self._replaces(method) and not self._replaces(name):
                 raise InputError(
-                    f"agent.{name}={value} may do nothing, since {type(self).__name__} has its own "
-                    f"`{method}`. If that uses it, or calls the base's, declare "
+                    f"agent.{name}={value} may do nothing, since {type(self).__name__} has the "
+                    f"method {method} of its own. If that uses it or calls the base's, declare "
                     f"`{name}: {type(off).__name__} = {off}` in the class."
                 )
 

@@ -131,16 +131,15 @@ def test_an_adapter_claims_only_settings_that_exist(adapter):
 
 
 @pytest.mark.parametrize(
-    "setting",
-    [
-        {"agent.n_step": 3},
-        {"agent.double_q": True},
-        {"agent.reward_noise": 0.1},
-        {"agent.shared_trunk": True},
-        {"agent.hidden_sizes": 8},
-    ],
+    "setting", [{"agent.n_step": 3}, {"agent.double_q": True}, {"agent.hidden_sizes": 8}]
 )
-def test_what_the_kernel_declines_goes_to_the_jax_engine(setting):
+@pytest.mark.parametrize("asked", ["auto", "kernel"])
+def test_what_only_this_kernel_declines_goes_to_the_dense_one(setting, asked):
+    assert setup_for("prior-dqn", "deep-sea", None, setting, engine=asked).config.engine == "dense"
+
+
+@pytest.mark.parametrize("setting", [{"agent.reward_noise": 0.1}, {"agent.shared_trunk": True}])
+def test_what_both_kernels_decline_goes_to_the_jax_engine(setting):
     assert setup_for("prior-dqn", "deep-sea", None, setting).config.engine == "jax"
     with pytest.raises(ValueError, match=r"kernel cannot.*Use --engine jax"):
         setup_for("prior-dqn", "deep-sea", None, setting, engine="kernel")

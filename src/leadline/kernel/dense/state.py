@@ -87,7 +87,7 @@ class Novelty(Struct):
 
 
 class Regression(Struct):
-    """As `posterior.Regression`, with arrays. Sampled heads also follow the network in its matrix."""
+    """As `posterior.Regression`, with arrays. Sampled heads follow the network in its matrix."""
 
     prior_std: float
     noise_std: float
