@@ -52,7 +52,9 @@ def ensemble(*_: str) -> None:
 def explorer(_: str, release: str) -> None:
     """One call of `Explorer.act`."""
     pythons = {"0.1": release, "now": sys.executable}
-    _side_by_side("µs", {k: lambda p=p: float(script(p, "explorer_act.py")) for k, p in pythons.items()})
+    _side_by_side(
+        "µs", {k: lambda p=p: float(script(p, "explorer_act.py")) for k, p in pythons.items()}
+    )
 
 
 def _ours(name: str, steps: int) -> tuple[float, float]:
@@ -76,12 +78,16 @@ def solving(peer: str, _: str) -> None:
             ours, score = _ours(name, steps)
             if score >= wanted:
                 break
-        print(f"{name}: scout-dqn has {score:.0f} after {steps:,} steps and {ours:.1f} s", flush=True)
+        print(
+            f"{name}: scout-dqn has {score:.0f} after {steps:,} steps and {ours:.1f} s", flush=True
+        )
         words = [peer, str(Path(__file__).with_name("sb3_dqn.py")), name, str(wanted)]
         output, seconds, _ = measure.watch(words)
         taken, solved, evaluating = map(float, output.split())
         theirs, verdict = seconds - evaluating, "got there" if solved else "had not got there"
-        print(f"Stable-Baselines3 {verdict} at {taken:,.0f} and {theirs:.1f} s: {ours / theirs:.2f}")
+        print(
+            f"Stable-Baselines3 {verdict} at {taken:,.0f} and {theirs:.1f} s: {ours / theirs:.2f}"
+        )
 
 
 if __name__ == "__main__":

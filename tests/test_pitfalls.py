@@ -70,7 +70,10 @@ def test_400_steps_and_then_600_keep_the_schedules_of_1000():
     assert_same_outcome(second.outcome, *outcomes(setup))
 
 
-def test_ten_million_steps_need_no_more_memory_than_ten_thousand():
+def test_ten_million_steps_need_no_more_memory_than_ten_thousand(monkeypatch):
+    # A call's draws are a bounded buffer, whose size follows the CPU's speed and would hide a leak.
+    monkeypatch.setattr("leadline.engines.kernel.engine._MOST_CHUNKS_PER_CALL", 1)
+
     def peak(steps):
         settings = TINY | {"agent.update_period": 2400}
         setup = setup_for("prior-dqn", "deep-sea", "scaling-study", settings, steps=steps)

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 from support import slow_except
@@ -32,6 +33,15 @@ def test_each_decision_that_awaits_its_reward_is_a_fresh_draw_unless_episodes_go
     chosen = {explorer.act(CONTEXT) for _ in range(300)}
 
     assert len(chosen) > 1 if one_step else len(chosen) == 1
+
+
+def test_an_agent_from_a_table_without_context_takes_an_empty_row(tmp_path):
+    table, settings = pd.DataFrame({"a": [0.0] * 9, "b": 1.0}), SMALL | {"env.rewards": "a,b"}
+    results = leadline.run(
+        "dqn", table, settings=settings, steps=1000, keep_agents=True, out=tmp_path
+    )
+
+    assert leadline.Explorer.load(results.agents[0]).act({}, explore=False) == "b"
 
 
 def test_fresh_draws_go_on_exactly_after_saving(tmp_path):

@@ -8,9 +8,11 @@ from support import slow_except
 
 from leadline.config.presets import find_preset
 from leadline.config.setups import Builder, build_agent
+from leadline.core.settings import settings_of
 from leadline.core.task import Codes, Dense, OneHot, Rows, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
+from leadline.engines.dense import support
 from leadline.engines.dense.stepper import DenseStepper
 from leadline.engines.trees import flatten, unflatten
 from leadline.parts.replay import Replay
@@ -154,3 +156,17 @@ def test_a_copy_from_its_saved_state_carries_on_bit_for_bit(case):
             stepper.observe(seen, now / ROUNDS)
 
     np.testing.assert_equal(reloaded.save(), kept.save())
+
+
+def test_no_setting_is_silently_passed_over():
+    """A new one must be implemented and tested above, or else declined."""
+    implemented = {*SHORT, *TUNED, *GREEDY, *BAYES, *PAIR}
+    implemented |= {"discount", "learning_rate", "activation", "prefill_replay"}
+    implemented |= {"appetite", "search_boost", "exploration_fraction", "novelty_table"}
+    implemented |= {"row_learning_rate", "forgetting", "prior_std", "noise_std"}
+    implemented |= {"scale_learning_rate", "shared_batch", "first_target", "diversity_probes"}
+    implemented |= {"prior_scale", "prior_fan_in"}
+
+    settings = {name for agent in support.AGENTS for name in settings_of(agent)}
+
+    assert settings - implemented == set(support.NOT_IMPLEMENTED)

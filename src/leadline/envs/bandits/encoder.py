@@ -124,6 +124,11 @@ class Encoder:
 
     def encode(self, row: Mapping[str, Any]) -> Float[np.ndarray, " feature"]:
         """The features of one row. None and NaN are empty cells; other columns are passed over."""
+        if not self.columns:
+            return np.ones(self.width, np.float32)
+        if not row:
+            names = ", ".join(repr(column.name) for column in self.columns)
+            raise InputError(f"The row is empty. It needs the columns {names}.")
         return self.encode_table(Table.from_row(row))[0]
 
     def encode_table(self, table: Table) -> Float[np.ndarray, "row feature"]:

@@ -36,6 +36,7 @@ class BsuiteSwingup(Environment):
 
     hardness_setting: ClassVar[str] = "hardness"
     default_episodes: ClassVar[int] = 1000
+    usual_episode_length: ClassVar[int] = STEPS
 
     hardness: int = setting(10, "The n of bsuite's cartpole_swingup/n.", ge=0, lt=LEVELS)
 
