@@ -1,4 +1,4 @@
-"""GFLOP/s on one core: of a large matrix product, of the kernel on the standard run, and of `dense`.
+"""GFLOP/s on one core: of a large matrix product, of `kernel` on the standard run, and of `dense`.
 
 The kernel is credited only with the products of its gradient steps, on distinct states. Its
 activations, optimiser, acting and target syncs count for nothing.

@@ -36,20 +36,19 @@ class Table(NamedTuple):
     """A row for each observation, found by its hash. The last stands for all that found no room.
 
     `explored` is 1 minus the novelty. One-hot observations are their own rows, and need no `tags`.
-    A termination is as novel as `ending`, the mean bonus, or else a known goal would be shunned.
+    A termination pays its bonus for ever, so a rare ending is tried until its reward is known.
     """
 
     tags: UInt32[Array, "bucket way"] | None
     tries: Int[Array, "state action"]
     explored: Float[Array, "state action"]
-    ending: Float[Array, ""]
 
     @staticmethod
     def empty(task: Task) -> "Table":
         one_hot = isinstance(task.observations, OneHot)
         shape = (task.observations.shape[0] + 1 if one_hot else BUCKETS * WAYS) + 1, task.actions
         tags = None if one_hot else jnp.zeros((BUCKETS, WAYS), jnp.uint32)
-        return Table(tags, jnp.zeros(shape, jnp.int32), jnp.zeros(shape), jnp.zeros(()))
+        return Table(tags, jnp.zeros(shape, jnp.int32), jnp.zeros(shape))
 
     def row_of(
         self, observations: Observations, obs: Array, insert: bool = False
@@ -84,7 +83,7 @@ class Table(NamedTuple):
         row, successor = seen.extras["states"]
         allowed = True if seen.next_allowed is None else seen.next_allowed
         later = jnp.where(allowed, self.explored[successor], 1).min()
-        later = jnp.where(seen.terminated, 1 - self.ending, later)
+        later = jnp.where(seen.terminated, 1 - self._bonus(seen), later)
         explored = (1 - discount) * (1 - self._bonus(seen)) + discount * later
         explored = jnp.where(row < len(self.tries) - 1, explored, 0)
         return self._replace(explored=self.explored.at[row, seen.action].set(explored))
@@ -115,10 +114,8 @@ class Table(NamedTuple):
         return jax.lax.fori_loop(0, actors, for_actor, self)
 
     def replayed(self, batch: Transition, discount: float) -> "Table":
-        table = self._replace(ending=self._bonus(batch).mean())
-        return jax.lax.scan(lambda old, seen: (old._backed_up(seen, discount), None), table, batch)[
-            0
-        ]
+        table, _ = jax.lax.scan(lambda old, one: (old._backed_up(one, discount), None), self, batch)
+        return table
 
 
 class Cells(NamedTuple):

@@ -204,6 +204,14 @@ class Explorer:
         self._stepper.observe(seen, self._progress)
         if self.steps % 1000 == 0 and not self._stepper.diagnose()[0]:
             raise _diverged()
+        if self._stepper.round == self._origin.planned_steps + 1 and hasattr(
+            self._agent, "appetite"
+        ):
+            log.warning(
+                "The explorer is past its planned_steps=%d, so it seeks no more novelty and learns "
+                "slowly.",
+                self._origin.planned_steps,
+            )
         if next_allowed is None and self._agent.task.masked:
             warnings.warn(
                 "No mask came for a next_obs, so every action counts as allowed there. Give it to "

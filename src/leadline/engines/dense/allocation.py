@@ -121,7 +121,6 @@ def _new_novelty(agent: Any) -> state.Novelty:
         cells=_integers(agent.replay_capacity * cells, novelty.TABLES),
         next_rebuild=min(agent.first_learning_step, agent.replay_capacity),
         moments=np.zeros((2, BLOCK)),
-        ending=0.0,
         earned=_floats(agent.actors),
         free=False,
         paid=False,

@@ -80,7 +80,6 @@ class Exchange:
             views |= {"table/tries": novelty.tries, "table/explored": novelty.explored}
             views |= {
                 "replay/items/extras/states": novelty.states,
-                "table/ending": novelty.view("ending"),
                 "search/earned": novelty.earned,
             }
             views |= {f"search/{x}": novelty.view(x) for x in ("free", "paid")}

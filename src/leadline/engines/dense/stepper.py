@@ -46,6 +46,8 @@ class DenseStepper:
         """Starts afresh, or from what `save` returned."""
         if saved is None:
             self._exchange.start(self._first_networks, host_stream(self._seed, "dense"))
+            if self.round < 0:  # No period of Thompson sampling need begin with a warm-up.
+                self.redraw()
         else:
             self._exchange.load(saved)
             self.round = int(saved["counters"][0])

@@ -174,7 +174,8 @@ def update(learner: Learner, progress: float) -> None:
                 sums.q_replay += value * learner.scales.unit / count
         backward(learner.nets, network(learner.nets, member, ONLINE), batch.actions, batch.errors)
     if learner.kind == SCOUT:
-        novelties.replay_table(learner, batch.slots[0])
+        for slot in batch.slots[0]:
+            novelties.back_up(learner, slot)
     _apply_gradients(learner, progress)
     if learner.target_rate > 0:
         sync(learner, learner.target_rate)

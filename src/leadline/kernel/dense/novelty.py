@@ -49,24 +49,11 @@ def back_up(learner: Learner, slot: int) -> None:
     novelty, seen = learner.novelty, learner.replay.transitions[slot]
     state, successor = novelty.states[slot, NOW], novelty.states[slot, NEXT]
     if state < len(novelty.tries) - 1:
-        later, allowed = (
-            np.float32(1 - seen.terminated * novelty.ending),
-            allowed_after(learner.replay, slot),
-        )
+        spent, gamma = 1 - 1 / (1 + novelty.tries[state, seen.action]), learner.discount
+        later, allowed = spent if seen.terminated else 1.0, allowed_after(learner.replay, slot)
         for a in range(len(allowed) * (not seen.terminated)):
             later = min(later, novelty.explored[successor, a]) if allowed[a] else later
-        bonus, gamma = 1 / (1 + novelty.tries[state, seen.action]), learner.discount
-        novelty.explored[state, seen.action] = (1 - gamma) * (1 - bonus) + gamma * later
-
-
-@inlined
-def replay_table(learner: Learner, slots: np.ndarray) -> None:
-    novelty, transitions, bonuses = learner.novelty, learner.replay.transitions, 0.0
-    for slot in slots:
-        bonuses += 1 / (1 + novelty.tries[novelty.states[slot, NOW], transitions[slot].action])
-    novelty.ending = float(np.float32(bonuses / len(slots)))
-    for slot in slots:
-        back_up(learner, slot)
+        novelty.explored[state, seen.action] = (1 - gamma) * spent + gamma * later
 
 
 @compiled

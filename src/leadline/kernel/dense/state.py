@@ -76,7 +76,6 @@ class Novelty(Struct):
     cells: np.ndarray  # [slot, table]
     next_rebuild: int
     moments: np.ndarray  # [mean or squares, projection]
-    ending: float
     earned: np.ndarray  # [actor]
     free: bool
     paid: bool
