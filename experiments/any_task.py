@@ -77,10 +77,11 @@ def cases(part: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
             settings = {f"agent.{key}": value for key, value in changes.items()}
             for task in ("MountainCar", "DeepSea 50", "Swing-up 5"):
                 own = TASKS[task].get("settings", {}) | settings
-                yield task, f"without {name}", TASKS[task] | {"settings": own, "seeds": 3}
+                yield task, f"without {name}", TASKS[task] | {"settings": own, "seeds": 2}
         return
     tasks, agents = {
-        "classic": (_NAMES[:6], AGENTS),
+        "classic": (_NAMES[:6], ["scout-dqn"]),
+        "baselines": (_NAMES[:6], ["dqn", "dqn, tuned"]),
         "invariance": (_NAMES[6:10], ["scout-dqn"]),
         "doorkey": (["DoorKey 8x8"], ["scout-dqn"]),
         "sparse": (["DeepSea 50", "Swing-up 5", "Dense DeepSea 50"], ["scout-dqn", "dqn, tuned"]),

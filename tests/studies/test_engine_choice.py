@@ -38,6 +38,15 @@ def test_runs_that_the_general_engine_made_are_reused_and_the_output_says_so(tmp
     assert place(tmp_path, sea("kernel")).config.engine == "kernel"
 
 
+def test_new_cells_of_a_stored_grid_join_its_engine(tmp_path):
+    finish(tmp_path, sea("jax"), 3)
+    revisions = Revisions(Store(tmp_path), fresh=False)
+
+    revisions.keep_together([sea(size=3), sea()])
+
+    assert revisions.place(sea(size=3)).config.engine == "jax"
+
+
 def test_a_checkpoint_alone_keeps_its_engine(tmp_path):
     (tmp_path / "checkpoints").mkdir()
     released = ROOT / "tests/fixtures/format-1/checkpoints/jax.npz"

@@ -44,6 +44,49 @@ def test_an_agent_from_a_table_without_context_takes_an_empty_row(tmp_path):
     assert leadline.Explorer.load(results.agents[0]).act({}, explore=False) == "b"
 
 
+class Cycling(leadline.DQN):
+    def init_actor(self, learner, key):
+        return np.int32(0)
+
+    def act(self, learner, actor, obs, first, clock, key):
+        return actor + 1, actor % 3, {}
+
+
+@pytest.mark.slow
+def test_a_users_own_actor_is_never_drawn_again():
+    explorer = explorer_for(Cycling)
+    explorer.observe(CONTEXT, 0, 0.0, None, True)
+
+    assert [explorer.act(CONTEXT) for _ in range(6)] == [0, 1, 2, 0, 1, 2]
+
+
+def test_an_observations_mask_is_kept_to_unless_it_is_no_mask():
+    def explorer(flags):
+        space = spaces.Dict(
+            {"x": spaces.Box(-1, 1, (2,)), "action_mask": spaces.MultiBinary(flags)}
+        )
+        return leadline.Explorer("dqn", space, spaces.Discrete(3), settings=SMALL)
+
+    masked = explorer(3)
+    assert {masked.act({"x": CONTEXT, "action_mask": np.int8([0, 1, 0])}) for _ in range(20)} == {1}
+    with pytest.warns(UserWarning, match="only a feature"):
+        explorer(2).act({"x": CONTEXT, "action_mask": np.int8([0, 1])})
+
+
+def test_a_loaded_agent_can_be_given_a_longer_plan(tmp_path, caplog):
+    explorer = leadline.Explorer(
+        "scout-dqn", spaces.Discrete(2), spaces.Discrete(2), settings=SMALL, planned_steps=1
+    )
+    explorer.observe(0, 0, 0.0, None, True)
+    explorer.save(tmp_path / "agent.npz")
+
+    for planned, warns in ((9, False), (None, True)):
+        leadline.Explorer.load(tmp_path / "agent.npz", planned_steps=planned).observe(
+            0, 0, 0, None, True
+        )
+        assert ("past its planned_steps" in caplog.text) == warns
+
+
 def test_fresh_draws_go_on_exactly_after_saving(tmp_path):
     explorer = explorer_for("bayesian-dqn")
     explorer.observe(CONTEXT, explorer.act(CONTEXT), 1.0, None, True)

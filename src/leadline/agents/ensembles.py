@@ -209,7 +209,7 @@ class BootstrappedDQN(ReplayAgent):
     def _tabulated(self, prior: Ensemble | None) -> Ensemble | Table | None:
         observations = self.task.observations
         # A soft target averages weights, and the average of two tables is something else.
-        if prior is not None and isinstance(observations, OneHot) and not self.soft_target:
+        if prior is not None and isinstance(observations, OneHot) and not self.has_soft_target:
             return Table.of(prior, observations)
         return prior
 
@@ -221,7 +221,7 @@ class BootstrappedDQN(ReplayAgent):
         return (
             isinstance(observations, OneHot)
             and observations.size < lookups
-            and not self.soft_target
+            and not self.has_soft_target
         )
 
     def _frozen(self, network: Ensemble, prior: Ensemble | Table | None) -> Values:

@@ -84,7 +84,7 @@ class HyperAgent(ReplayAgent):
             gain = math.sqrt(observations.size)
             weights = _ROW_STD * gain * _first_weights(online)
             # These settings move or measure every row at every step.
-            if self.soft_target or self.final_rate_share != 1 or self.max_gradient_norm:
+            if any(map(self._is_on, ("target_rate", "final_rate_share", "max_gradient_norm"))):
                 online = _with_first_weights(online, weights)
             else:
                 rows, online = SparseLayer.of(weights), _with_first_weights(online, None)

@@ -70,7 +70,7 @@ class ScoutDQN(ReplayAgent):
     )
 
     def __check_init__(self) -> None:
-        if not self.soft_target:
+        if not self.has_soft_target:
             raise InputError("agent.target_rate=0 cannot be used: scout-dqn's target is soft.")
         if self.discount == 1:
             raise InputError(
@@ -171,7 +171,7 @@ class ScoutDQN(ReplayAgent):
             return learner
         observations, replay = self.task.observations, learner.replay
         plain = jnp.zeros(observations.shape), jnp.ones(observations.shape)
-        scale = learner.moments.shift_and_scale() if self.standardises else plain
+        scale = learner.moments.shift_and_scale() if self.scales_observations else plain
 
         def rebuild(old: tuple[Cells, Array]) -> tuple[Cells, Array]:
             fitted = old[0].fitted(observations, replay.items, replay.size, *scale)
@@ -221,9 +221,9 @@ class ScoutDQN(ReplayAgent):
             value,
         )
 
-    def follow(self, learner: LearnerState) -> LearnerState:
+    def move_target(self, learner: LearnerState) -> LearnerState:
         """A row that moves so rarely needs no lag."""
-        learner = super().follow(learner)
+        learner = super().move_target(learner)
         if not self.has_lazy_rows:
             return learner
         return learner._replace(target=eqx.tree_at(_rows, learner.target, _rows(learner.online)))

@@ -144,12 +144,13 @@ def _tuned(env: str) -> Preset:
         "normalise_observations": True,
         "normalise_rewards": True,
         "layer_norm": True,
-        "weight_init": "lecun",
+        "learning_rate": 2e-3,
         "double_q": True,
         "target_rate": 0.02,
         "final_rate_share": 0.02,
         "max_gradient_norm": 10.0,
-        "epsilon_end": 0.005,
+        "epsilon_start": 0.05,
+        "epsilon_end": 0.002,
         "epsilon_fraction": 0.1,
     }
     return Preset(agent, {}, None)

@@ -46,11 +46,6 @@ def _part_way(start: Any, end: Any, share: Any) -> Any:
     return jax.tree.map(lambda a, b: a + share * (b - a), start, end)
 
 
-def _is(number: Any, value: float) -> bool:
-    """A subclass may have declared a static setting anew, and so made it traced."""
-    return isinstance(number, int | float) and number == value
-
-
 class ReplayAgent(Agent):
     """Q-learning from replay. Every period is in environment steps.
 
@@ -116,34 +111,58 @@ class ReplayAgent(Agent):
                 f"agent.hidden_sizes={list(self.hidden_sizes)} cannot be used: it needs one or "
                 "more positive widths, such as 64,64."
             )
+        built_in = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("leadline."))
         for name, method in _APPLIED_IN:
-            value, off = getattr(self, name), getattr(ReplayAgent, name)
-            if value != off and self._replaces(method) and not self._replaces(name):
+            value, usual = getattr(self, name), getattr(built_in, name)
+            if value != usual and self._replaces(method) and not self._replaces(name):
                 raise InputError(
                     f"agent.{name}={value} may do nothing, since {type(self).__name__} has the "
                     f"method {method} of its own. If that uses it or calls the base's, declare "
-                    f"`{name}: {type(off).__name__} = {off}` in the class."
+                    f"`{name}: {type(usual).__name__} = {usual}` in the class."
                 )
+
+    def _users_classes(self) -> list[type]:
+        return [cls for cls in type(self).__mro__ if not cls.__module__.startswith("leadline.")]
 
     def _replaces(self, *names: str) -> bool:
         """Whether a class of the user's defines any of these."""
-        own = (cls for cls in type(self).__mro__ if not cls.__module__.startswith("leadline."))
-        return any(name in vars(cls) for cls in own for name in names)
+        return any(name in vars(cls) for cls in self._users_classes() for name in names)
+
+    def _is_on(self, name: str) -> bool:
+        """Whether this class is to apply a steadying setting.
+
+        The first release had none of them, so a subclass may have one of that name with a meaning
+        of its own. One that only changes a static setting's default has made it traced.
+        """
+        for cls in self._users_classes():
+            declared = vars(cls).get("__dataclass_fields__", {}).get(name)
+            if name in vars(cls) and declared and "meaning" in declared.metadata:
+                return False
+        if name == "target_rate" and self._replaces(name) and self._replaces("sync"):
+            return False
+        value = getattr(self, name)
+        return not (isinstance(value, int | float) and value == getattr(ReplayAgent, name))
 
     @property
     def learning_periods(self) -> tuple[int, ...]:
         # A user's own methods may act on what was recorded a moment ago, such as a count.
         own = self._replaces("act", "values", "record", "learn")
-        return (1,) if own or self.standardises or self.normalise_rewards else (self.update_period,)
+        return (
+            (1,)
+            if own or self.scales_observations or self._is_on("normalise_rewards")
+            else (self.update_period,)
+        )
 
     @property
-    def soft_target(self) -> bool:
-        return not _is(self.target_rate, 0)
+    def has_soft_target(self) -> bool:
+        return self._is_on("target_rate")
 
     @property
-    def standardises(self) -> bool:
+    def scales_observations(self) -> bool:
         """Categories have no scale to find."""
-        return self.normalise_observations and isinstance(self.task.observations, Dense | Rows)
+        return self._is_on("normalise_observations") and isinstance(
+            self.task.observations, Dense | Rows
+        )
 
     @property
     def warmup_rounds(self) -> int:
@@ -155,13 +174,21 @@ class ReplayAgent(Agent):
 
     def new_torso(self, key: PRNGKeyArray) -> Torso:
         shape = self.task.observations.shape
-        layers = (self.hidden_sizes, self.activation, self.weight_init, key, self.layer_norm)
+        layers = (
+            self.hidden_sizes,
+            self.activation,
+            self.weight_init,
+            key,
+            self._is_on("layer_norm"),
+        )
         if self.network is not None:
             torso = self.network(shape, key)
         else:
             torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
         return (
-            Standardised(torso, jnp.zeros(shape), jnp.ones(shape)) if self.standardises else torso
+            Standardised(torso, jnp.zeros(shape), jnp.ones(shape))
+            if self.scales_observations
+            else torso
         )
 
     def new_network(self, key: PRNGKeyArray, outputs: int | None = None) -> QNetwork:
@@ -183,9 +210,9 @@ class ReplayAgent(Agent):
     def new_learner(self, online: Any, **fields: Any) -> LearnerState:
         """`fields` add to the usual ones, or take the place of `target` or `replay`."""
         usual = {"target": online, "opt_state": self.optimiser().init(online)}
-        if self.standardises:
+        if self.scales_observations:
             usual["moments"] = Moments.empty(self.task.observations.shape)
-        if self.normalise_rewards:
+        if self._is_on("normalise_rewards"):
             usual["returns"] = Returns(jnp.zeros(self.actors), jnp.zeros(()))
         return LearnerState(online=online, **usual | {"replay": self.new_replay()} | fields)
 
@@ -273,7 +300,7 @@ class ReplayAgent(Agent):
 
     def apply_gradients(self, weights: Any, opt_state: Any, gradient: Any) -> tuple[Any, Any]:
         """One step of the optimiser. Returns the new weights and state."""
-        if not _is(self.max_gradient_norm, 0):
+        if self._is_on("max_gradient_norm"):
             norm, limit = optax.tree.norm(gradient), self.max_gradient_norm
             factor = jnp.where((norm > limit) & (limit > 0), limit / norm, 1)
             gradient = jax.tree.map(lambda g: factor * g, gradient)
@@ -299,7 +326,7 @@ class ReplayAgent(Agent):
         """Copies the online weights to the target."""
         return learner._replace(target=learner.online)
 
-    def follow(self, learner: Any) -> Any:
+    def move_target(self, learner: Any) -> Any:
         """Moves the target `target_rate` of the way to where `sync` would put it."""
         return learner._replace(
             target=_part_way(learner.target, self.sync(learner).target, self.target_rate)
@@ -315,15 +342,15 @@ class ReplayAgent(Agent):
         def step(index: Array, carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
             old, losses, values = carry
             learner, loss, value = self.update(old, actors, jr.fold_in(key, index))
-            if not _is(self.final_rate_share, 1):
+            if self._is_on("final_rate_share"):
                 share = 1 - (1 - self.final_rate_share) * clock.progress
                 learner = learner._replace(online=_part_way(old.online, learner.online, share))
-            if self.soft_target:
-                learner = self.follow(learner)
+            if self.has_soft_target:
+                learner = self.move_target(learner)
             return self._rescaled(learner), losses + loss, values + value
 
         updates, zero = self.due(clock, self.update_period), jnp.zeros(())
         learner, losses, values = jax.lax.fori_loop(0, updates, step, (learner, zero, zero))
-        if not self.soft_target:
+        if not self.has_soft_target:
             learner = when(self.due(clock, self.target_period) > 0, self.sync, learner)
         return learner, {"updates": updates, "loss": losses, "q_replay": values}

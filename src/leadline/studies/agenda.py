@@ -31,6 +31,8 @@ class Agenda:
         self.asked: dict[str, Setup] = {}
         self.reused = self.reused_own = 0
         self.notes: list[str] = []
+        listed = (search for search, _ in branches if isinstance(search, Listed))
+        revisions.keep_together(setup for search in listed for setup in search.setups)
 
     def examples(self) -> list[Setup]:
         return [setup for branch in self._branches for setup in branch.search.examples()]

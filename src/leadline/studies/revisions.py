@@ -11,7 +11,7 @@ import collections
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
 from typing import Any
 
@@ -43,6 +43,7 @@ class Revisions:
         self._families: dict[Family, dict[int, _Revision]] = collections.defaultdict(dict)
         self._stored: set[str] = set()
         self._begun = store.runs_begun()
+        self._staying: set[tuple[str, str]] = set()  # Agents on environments, in this study.
         self._suspect: set[str] = set()
         self._caveats: dict[tuple[str, str], str] = {}
         self._first_new: dict[Family, int] = {}
@@ -88,6 +89,14 @@ class Revisions:
         used = Imports(loaded, scope, setup.imports.files)
         return dataclasses.replace(setup, config=at(number), notes=tuple(notes), imports=used)
 
+    def keep_together(self, setups: Iterable[Setup]) -> None:
+        """New cells of a grid will join those that stay on an engine, to be analysed with them."""
+        if self._stored or self._begun:
+            moved = [
+                x for x in setups if self._on_its_engine(x, None).config.engine != x.config.engine
+            ]
+            self._staying |= {(x.config.agent, x.config.env) for x in moved if not self._for_gpu}
+
     def _on_its_engine(self, setup: Setup, near: Setup | None) -> Setup:
         """Leaves a kernel for the general engine, where more of the runs are stored from that."""
         fast, general = setup.config, setup.general
@@ -101,6 +110,7 @@ class Revisions:
             # Runs that were only asked for count too, or they would show as missing for good.
             known = config_id in self._stored or config_id in self._begun
             follows = near is not None and near.config.engine == config.engine
+            follows |= config.engine != fast.engine and (fast.agent, fast.env) in self._staying
             return number if known else -1, self._begun[config_id], follows
 
         if claim(general) == claim(fast) and self._for_gpu and general.engine == "jax":

@@ -87,14 +87,20 @@ class Explorer:
         *,
         network: str | type | None = None,
         trust_code: bool = True,
+        planned_steps: int | None = None,
     ) -> Self:
         """Opens a file from `save` or `--keep-agents`. Give `agent` or `network` if it has moved.
 
         Without `trust_code`, a file that names any code which you have not overridden is refused.
+        `planned_steps` replaces the file's, and includes the steps that it has taken.
         """
         explorer = cls.__new__(cls)
         overrides = {} if network is None else {"network": network}
-        explorer._start(*saved_agents.read(path, agent, overrides, trust_code))
+        if planned_steps is not None and planned_steps < 1:
+            raise InputError("planned_steps must be at least 1.")
+        built, arrays, origin = saved_agents.read(path, agent, overrides, trust_code)
+        planned = int(planned_steps or origin.planned_steps)
+        explorer._start(built, arrays, dataclasses.replace(origin, planned_steps=planned))
         if "obs_rms" in explorer._origin.normalisers:
             warnings.warn(
                 f"{path} learnt from observations that NormalizeObservation had scaled. Give it "
@@ -114,6 +120,8 @@ class Explorer:
         self._unmasked: Transition | None = (
             None  # It waits for `act` to bring its successor's mask.
         )
+        self._built_in = agent.act.__module__.startswith("leadline.")
+        self._reads_key = self._codec.observes_masks and reads_masks(agent.act)
         self._rewards = RewardWatch(agent)
         self._stepper = stepper_for(agent, origin.seed, arrays)
         self._stepper.begin(arrays)
@@ -152,8 +160,9 @@ class Explorer:
             follows = np.array_equal(self._unmasked.next_obs, shown)
             self._settle(self._or_all(mask) if follows else None)
         # One hypothesis for many decisions would not explore while their rewards are awaited.
-        afresh = self._one_step and self._outstanding > 0
-        if afresh:
+        # A user's own actor may hold anything, so it is only told that an episode begins.
+        afresh = self._outstanding > 0 and self._one_step and (self._built_in or self.steps > 0)
+        if afresh and self._built_in:
             self._stepper.redraw()
         first = _FLAGS[bool(self._first or afresh)]
         index = self._stepper.act(shown, first, self._progress, self._or_all(mask)).item()
@@ -204,12 +213,11 @@ class Explorer:
         self._stepper.observe(seen, self._progress)
         if self.steps % 1000 == 0 and not self._stepper.diagnose()[0]:
             raise _diverged()
-        if self._stepper.round == self._origin.planned_steps + 1 and hasattr(
-            self._agent, "appetite"
-        ):
+        falls = getattr(self._agent, "final_rate_share", 1) != 1
+        if falls and self._stepper.round == self._origin.planned_steps + 1:
             log.warning(
-                "The explorer is past its planned_steps=%d, so it seeks no more novelty and learns "
-                "slowly.",
+                "The explorer is past its planned_steps=%d, so it hardly explores or learns. "
+                "Give more, to Explorer or to its load.",
                 self._origin.planned_steps,
             )
         if next_allowed is None and self._agent.task.masked:
@@ -221,8 +229,15 @@ class Explorer:
 
     def _mask(self, obs: Any, given: Any, ended: bool = False) -> np.ndarray | None:
         """The mask that was given, or else the observation's own, with an axis over one actor."""
-        if given is None and self._codec.observes_masks and reads_masks(self._agent.act):
-            given = masks.mask_in(obs, None)
+        if given is None and self._reads_key:
+            try:
+                return (
+                    self._mask(None, masks.mask_in(obs, None), ended) if obs is not None else None
+                )
+            except InputError as error:
+                # The first release took this key for a feature like any other.
+                self._reads_key = False
+                warnings.warn(f"{error} From now on that key is only a feature.", stacklevel=3)
         if given is None:
             return None
         return masks.allowed_by(given, self._codec.action_space, ended, "Correct it.")[None]

@@ -81,6 +81,20 @@ def test_deep_sea_slips_and_adds_noise_as_its_rules_say():
     assert noise[noisy].std() == pytest.approx(1, abs=0.13) and not noise[~noisy].any()
 
 
+def test_bayesian_dqn_fills_replay_under_a_drawn_head():
+    settings = {
+        "agent.prefill_replay": True,
+        "agent.replay_capacity": 99,
+        "agent.sample_period": 100,
+    }
+    setup = setup_for("bayesian-dqn", "cartpole", None, settings | {"agent.actors": 1})
+    trainer = DenseTrainer([Run(setup, 0)])
+
+    trainer.begin(None)
+
+    assert trainer.agent_state(0)["actors"].std() == pytest.approx(1, abs=0.25)
+
+
 def test_a_table_pays_for_the_right_label_of_the_row_that_it_showed():
     rows = pd.DataFrame({"x": np.arange(9.0), "label": np.arange(9) % 3})
     _, trainer, replay = at_random(rows, {"env.label": "label"}, 900)

@@ -81,7 +81,7 @@ def _new_networks(agent: Any) -> Networks:
         if isinstance(observations, Rows)
         else _floats(0, 0),
         offsets=offsets,
-        standardised=agent.standardises,
+        standardised=agent.scales_observations,
         shift=_floats(dense),
         scale=np.ones(dense, np.float32),
         rows=rows,

@@ -61,7 +61,7 @@ class Exchange:
         views |= {f"replay/items/{name}": replay.transitions[name] for name in names}
         if agent.task.masked:
             views["replay/items/next_allowed"] = replay.next_allowed
-        if agent.standardises:
+        if agent.scales_observations:
             shape = self._observations.shape
             views["moments/count"] = scales.view("count")
             views |= {
@@ -126,7 +126,7 @@ class Exchange:
             "norms/{}/offset",
         ] * agent.layer_norm
         names = [part.format(index) for index in range(len(agent.hidden_sizes)) for part in parts]
-        if agent.standardises:
+        if agent.scales_observations:
             names = ["shift", "scale", *(f"inner/{name}" for name in names)]
         return [torso + name for name in names] + ["head/weight", "head/bias"] * (not bayesian)
 
@@ -153,7 +153,7 @@ class Exchange:
         agent, learner = self._agent, self._learner
         if self._kind != state.ENSEMBLE or not isinstance(self._observations, OneHot):
             return {}
-        if agent.soft_target:
+        if agent.has_soft_target:
             return {}
         states = np.arange(self._observations.size + 1)
         tables = {"target": self._values(states, TARGET)} if agent.tabulates_target else {}
