@@ -134,7 +134,10 @@ class ScoutDQN(ReplayAgent):
         followed = jnp.argmax(restricted(values + weight * LARGEST_VALUE * novel, allowed))
         at_random = explore < self.epsilon
         action = jnp.where(at_random, random_action(pick, len(values), allowed), followed)
-        stats = {"random_action": at_random, "novelty": value_of(novel, action)}
+        # Unless the action waits for it, XLA reads this after `record`, from a copy of the table.
+        chosen = value_of(novel, action)
+        action = jnp.where(jnp.isnan(chosen), followed, action)
+        stats = {"random_action": at_random, "novelty": chosen}
         return actor, action, decision_stats(action, values, values, allowed) | stats
 
     def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
