@@ -5,6 +5,7 @@ Each part's runs are merged into results/any-task.csv. Needs the extras `minigri
 Usage: python experiments/any_task.py STORE PART...
 """
 
+import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,12 +45,13 @@ TASKS = {
     "Four noise features": _variant("noisy"),
     "DoorKey 8x8": _gymnasium("minigrid:MiniGrid-DoorKey-8x8-v0", 500_000, seeds=3),
     "DeepSea 50": _sea(50, 2000),
-    "DeepSea 250": _sea(250, 20_000, seeds=10, milestones=True),
+    "DeepSea 250": _sea(250, 20_000, seeds=10, until_discovery=True),
+    "DeepSea 250, whole budget": _sea(250, 20_000, seeds=2, milestones=True),
     "DeepSea 500": _sea(500, 100_000, seeds=1, until_discovery=True),
-    "Dense DeepSea 50": {"env": f"{VARIANTS}:dense_sea", "episodes": 4000},
+    "Dense DeepSea 50": {"env": f"{VARIANTS}:dense_sea", "episodes": 3000},
     "Swing-up 5": {"env": "bsuite-swingup", "settings": {"env.hardness": 5}, "episodes": 300},
-    "Freeway": {"env": "gymnax:Freeway-MinAtar", "steps": 100_000, "seeds": 1},
-    "Breakout": {"env": "gymnax:Breakout-MinAtar", "steps": 100_000, "seeds": 1},
+    "Freeway": {"env": "gymnax:Freeway-MinAtar", "steps": 50_000, "seeds": 1},
+    "Breakout": {"env": "gymnax:Breakout-MinAtar", "steps": 50_000, "seeds": 1},
 }
 AGENTS = {
     "scout-dqn": {},
@@ -73,9 +75,10 @@ _NAMES = list(TASKS)
 def cases(part: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Each task's name, the agent's, and what to run."""
     if part == "ablation":
-        for name, changes in WITHOUT.items():
+        for index, (name, changes) in enumerate(WITHOUT.items()):
             settings = {f"agent.{key}": value for key, value in changes.items()}
-            for task in ("MountainCar", "DeepSea 50", "Swing-up 5"):
+            # The first three are parts of exploring, and the rest of learning.
+            for task in ("DeepSea 50", "Swing-up 5" if index < 3 else "MountainCar"):
                 own = TASKS[task].get("settings", {}) | settings
                 yield task, f"without {name}", TASKS[task] | {"settings": own, "seeds": 2}
         return
@@ -86,15 +89,17 @@ def cases(part: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
         "doorkey": (["DoorKey 8x8"], ["scout-dqn"]),
         "sparse": (["DeepSea 50", "Swing-up 5", "Dense DeepSea 50"], ["scout-dqn", "dqn, tuned"]),
         "deep": (["DeepSea 250"], ["scout-dqn"]),
-        "deepest": (["DeepSea 500"], ["scout-dqn"]),
+        "deepest": (["DeepSea 250, whole budget", "DeepSea 500"], ["scout-dqn"]),
         "minatar": (["Freeway", "Breakout"], ["scout-dqn", "dqn"]),
     }[part]
-    yield from ((task, agent, TASKS[task] | AGENTS[agent]) for task in tasks for agent in agents)
+    for task, agent in itertools.product(tasks, agents):
+        fewer = part == "sparse" or (part == "baselines" and task not in _NAMES[:2])
+        yield task, agent, {"seeds": 2 if fewer else 5} | TASKS[task] | AGENTS[agent]
 
 
 def main(store: str, *parts: str) -> None:
     for task, agent, request in (case for part in parts for case in cases(part)):
-        request = {"agent": "scout-dqn", "seeds": 5} | request
+        request = {"agent": "scout-dqn"} | request
         runs = leadline.run(**request, out=store, progress=False).table().reindex(columns=KEPT)
         runs = runs.assign(task=task, agent=agent)[["task", "agent", *KEPT]]
         table = pd.concat([pd.read_csv(TABLE), runs]) if TABLE.exists() else runs

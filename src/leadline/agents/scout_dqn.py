@@ -126,11 +126,11 @@ class ScoutDQN(ReplayAgent):
         redraw, drawn, explore, pick = jr.uniform(key, (4,))
         actor = jnp.where(first | (redraw < _REDRAW_CHANCE), drawn, actor)
         values, novel = self.values_and_novelty(learner, obs)
-        # A table of every state is covered sooner, which leaves longer for the values to settle.
-        paid_boost, haste = (10, 2) if self.members == 1 else (1, 1)
+        # A table of every state can be followed harder, which leaves longer for values to settle.
+        zeal, haste = (10, 2) if self.members == 1 else (1, 1)
         paid, spent = learner.search.paid, clock.progress / self.exploration_fraction
-        boost = jnp.where(paid, paid_boost, self.search_boost)
-        weight = self.appetite * boost * appetite(actor, jnp.where(paid, haste, 1) * spent)
+        weight = self.appetite * zeal * jnp.where(paid, 1, self.search_boost)
+        weight *= appetite(actor, jnp.where(paid, haste, 1) * spent)
         followed = jnp.argmax(restricted(values + weight * LARGEST_VALUE * novel, allowed))
         at_random = explore < self.epsilon
         action = jnp.where(at_random, random_action(pick, len(values), allowed), followed)

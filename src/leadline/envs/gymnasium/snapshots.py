@@ -137,7 +137,10 @@ def apart() -> Iterator[None]:
 
 def restore(saved: bytes, seed: int = 0) -> tuple[Recipe, list[tuple[Any, bool]]]:
     """The recipe, and each random generator in it with whether that now follows the seed."""
-    _, recipe, generators = pickle.loads(saved)
+    with warnings.catch_warnings():
+        # A package that this imports registers again the IDs that travelled ahead of it.
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        _, recipe, generators = pickle.loads(saved)
     # Every copy would otherwise draw the same numbers. Where the user chose those, they stay.
     marked = [(generator, seeded_by_the_system(generator)) for generator in generators]
     for position, bits in enumerate(x.bit_generator for x, unchosen in marked if unchosen):
