@@ -173,6 +173,10 @@ class Advance(NamedTuple):
     first: np.ndarray
 
 
+# What a lone actor's step led to: the successor, the reward in float32's precision, `terminated`,
+# `truncated`, `success`, the successor's mask if the task has any, and what to act on next.
+LoneStep = tuple[np.ndarray, float, bool, bool, bool, np.ndarray | None, np.ndarray]
+
 Normalisers = dict[str, dict[str, Any]]  # The `mean` and `var` under each attribute's name.
 
 
@@ -186,6 +190,11 @@ class Simulator(abc.ABC):
     @abc.abstractmethod
     def step(self, actions: np.ndarray) -> Advance:
         """Takes one action per actor, and begins new episodes where the old ones end."""
+
+    @property
+    def step_alone(self) -> Callable[[int], LoneStep] | None:
+        """A quicker `step`, if there is one actor and it never spends a call on a reset."""
+        return None
 
     def allowed(self) -> np.ndarray | None:
         """If the task is masked, the actions that each actor may take next: [actor, action]."""

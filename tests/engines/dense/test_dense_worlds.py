@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import outcomes, setup_for, slow_except
+from support import assert_same_outcome, outcomes, setup_for, slow_except
 
 from leadline.core.keys import stream
-from leadline.engines.dense.engine import DenseTrainer
+from leadline.engines.dense import allocation
+from leadline.engines.dense.engine import DenseHostTrainer, DenseTrainer
 from leadline.engines.job import Run
 from leadline.envs.jax.bsuite_swingup import Swing
 from leadline.envs.jax.cartpole import Cart
@@ -147,3 +148,28 @@ def test_what_it_cannot_do_goes_to_jax_and_says_why(agent, env, settings, reason
     assert setup.config.engine == "jax" and reason in setup.declined
     with pytest.raises(InputError, match=reason):
         setup_for(agent, env, None, settings, engine="kernel")
+
+
+def test_remembering_a_priors_values_changes_nothing(monkeypatch):
+    settings = {"agent.ensemble_size": 3, "agent.replay_capacity": 90, "agent.n_step": 2}
+    settings |= {"agent.learning_starts": 70, "agent.target_period": 100}
+    setup = setup_for("prior-dqn", "cartpole", None, settings, steps=400, engine="dense")
+    (remembered,) = outcomes(setup)
+    monkeypatch.setattr(allocation, "_MOST_PRIOR_VALUES", 0)
+    assert_same_outcome(remembered, *outcomes(setup))
+
+
+@pytest.mark.parametrize(
+    ("env", "budget"),
+    [
+        ("CartPole-v1", {"episodes": 30}),
+        ("Taxi-v4", {"steps": 900}),
+        ("FrozenLake-v1", {"steps": 5000, "until_discovery": True}),
+    ],
+)
+def test_the_loop_for_one_actor_gives_the_general_loops_run(env, budget, monkeypatch):
+    settings = {"agent.learning_starts": 100, "env.success_return": 1}
+    setup = setup_for("dqn", f"gymnasium:{env}", None, settings, engine="dense", **budget)
+    (alone,) = outcomes(setup)
+    monkeypatch.delattr(DenseHostTrainer, "_play_rounds")
+    assert_same_outcome(alone, *outcomes(setup))

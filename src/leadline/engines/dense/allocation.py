@@ -17,6 +17,8 @@ from leadline.kernel.matrix import Matrix
 from leadline.kernel.state import aligned_zeros
 from leadline.parts import novelty
 
+_MOST_PRIOR_VALUES = 2**25  # 128 MB.
+
 
 def _floats(*shape: int) -> np.ndarray:
     return np.zeros(shape, np.float32)
@@ -149,6 +151,14 @@ def _new_regression(agent: Any) -> state.Regression:
     )
 
 
+def _new_priors(agent: Any) -> state.Priors:
+    shape = agent.members, agent.replay_capacity, 2, agent.task.actions
+    # Standardising changes what a prior is shown.
+    kept = isinstance(agent, PriorDQN) and not agent.scales_observations
+    kept = kept and math.prod(shape) <= _MOST_PRIOR_VALUES
+    return state.Priors(values=_floats(shape[0] * kept, *shape[1:]), known=0, synced=False)
+
+
 def _trained_rows(agent: Any, nets: Networks, lazy_rows: int) -> np.ndarray:
     """Those of one network that every gradient step trains."""
     rows = np.arange(nets.head if isinstance(agent, BayesianDQN) else nets.size)
@@ -209,6 +219,7 @@ def new_learner(agent: Any) -> state.Learner:
         regression=_new_regression(agent),
         **{name: getattr(agent, name) for name in copied},
         priors=isinstance(agent, PriorDQN),
+        frozen=_new_priors(agent),
         shared_batch=getattr(agent, "shared_batch", True),
         double_q=getattr(agent, "double_q", True),
         learning_rate=getattr(agent, "step_size", agent.learning_rate),

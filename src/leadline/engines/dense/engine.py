@@ -18,6 +18,46 @@ class DenseHostTrainer(HostTrainer):
     name = "dense"
     stepper_class = DenseStepper
 
+    def _play_rounds(self, stop: int) -> None:
+        """One actor's rounds in Python's own numbers, since NumPy's would take half of the time."""
+        simulation, stepper, env_state = self._running, self._stepper, self._env_state
+        if simulation.simulator.step_alone is None or stepper.round < 0:
+            return super()._play_rounds(stop)
+        budget, rounds = self._setup.config.budget, self._setup.rounds
+        before, visits = self.metrics[0].episodes, env_state["visits"]
+        obs, first, earned = (
+            env_state["obs"][0],
+            env_state["first"].item(),
+            env_state["earned"].item(),
+        )
+        allowed, one_hot, start = simulation.simulator.allowed(), len(visits) > 0, stepper.round
+        for now in range(start, stop):
+            episodes = before + self._episodes
+            progress = now / rounds if rounds else episodes / (budget.episodes or 1)
+            if progress >= 1 or (self._discovery and budget.until_discovery):
+                break
+            action = stepper.act_alone(obs, first, progress, allowed)
+            step = simulation.step_alone(action)
+            stepper.observe_alone(action, step, progress)
+            self._beat()
+            if one_hot:
+                visits[obs] += 1
+            _, reward, terminated, truncated, success, allowed, obs = step
+            earned, first = earned + reward, terminated or truncated
+            if success:
+                self._totals["goal"] += 1
+                self._discovery = self._discovery or (now + 1, episodes + 1)
+            if first:
+                self._returns, self._episodes, earned = (
+                    self._returns + earned,
+                    self._episodes + 1,
+                    0.0,
+                )
+                allowed = simulation.simulator.allowed()
+        self._steps = stepper.round - start
+        env_state |= {"obs": obs[None], "first": np.array([first]), "earned": np.array([earned])}
+        return None
+
 
 class DenseTrainer(Trainer):
     name = "dense"

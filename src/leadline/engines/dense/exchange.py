@@ -10,7 +10,7 @@ from leadline.engines.dense import allocation, layout
 from leadline.engines.job import Arrays
 from leadline.engines.trees import nest, under
 from leadline.kernel.dense import state
-from leadline.kernel.dense.network import MEAN, ONLINE, SQUARE, TARGET
+from leadline.kernel.dense.network import BLOCK, MEAN, ONLINE, SQUARE, TARGET
 from leadline.parts.scales import LARGEST_VALUE
 
 
@@ -44,9 +44,16 @@ class Exchange:
                 layout.write(nets, {"head/weight": learner.regression.mean.T}, 0, 1, column)
         for name in ("directions", "phases") if "cells/phases" in drawn else ():
             getattr(learner.novelty, name)[...] = drawn[f"cells/{name}"]
+        self._compare_priors()
         generator = np.random.default_rng(seeds)
         learner.rng[0] = generator.integers(2**64, dtype=np.uint64)
         learner.hypotheses[...] = generator.integers(members, size=len(learner.obs))
+
+    def _compare_priors(self) -> None:
+        learner, nets = self._learner, self._learner.nets
+        rows = nets.weights.array[learner.members * nets.size :]
+        online, target = (rows[:, column : column + BLOCK] for column in (ONLINE, TARGET))
+        learner.frozen.known, learner.frozen.synced = 0, np.array_equal(online, target)
 
     def _shared(self) -> Arrays:
         """Views of all that is held in the same form, if not in the same type, as in JAX."""
@@ -230,6 +237,7 @@ class Exchange:
                 layout.write(nets, {"head/weight": saved[mean].T}, 0, 1, column)
         elif self._kind != state.DQN:
             learner.hypotheses[...] = arrays["actors"]
+        self._compare_priors()
         _join(learner.replay, len(learner.obs))
 
 

@@ -1,9 +1,12 @@
 """One agent on the dense kernel, driven as `engines.host.stepper` drives one in JAX."""
 
+import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from leadline.core.environment import LoneStep
 from leadline.core.keys import host_stream
 from leadline.core.task import Dense
 from leadline.engines.dense import allocation, exchange, initial, worlds
@@ -13,6 +16,7 @@ from leadline.kernel.dense.entry import compile_kernel
 from leadline.kernel.dense.network import ONLINE
 from leadline.kernel.dense.worlds import World
 
+_pack_transition = struct.Struct("if??").pack_into  # The first fields of `state.TRANSITION`.
 _PER_STEP = {
     state.DQN: ("random_action",),
     state.ENSEMBLE: ("uncertainty",),
@@ -40,6 +44,19 @@ class DenseStepper:
         self._seen = [
             learner.seen[name] for name in ("action", "reward", "terminated", "truncated")
         ]
+        self._first, self._actions = learner.first.data, learner.actions.data
+        self._obs_bytes, self._both_bytes, self._seen_bytes = (
+            array.reshape(-1).view(np.uint8).data
+            for array in (learner.obs, learner.seen_observations, learner.seen)
+        )
+        kind = exchange.blank_of(observations).dtype
+        self._as_bytes: Callable[[np.ndarray], bytes] = (
+            np.ndarray.tobytes
+            if kind == np.float32
+            else (lambda obs: allocation.as_features(obs).tobytes())
+            if self._pixels
+            else (lambda obs: obs.astype(np.float32).tobytes())
+        )
         self.round = -agent.warmup_rounds
 
     def begin(self, saved: Arrays | None = None) -> None:
@@ -82,6 +99,27 @@ class DenseStepper:
         )
         if seen.next_allowed is not None:
             self.learner.seen_allowed[...] = seen.next_allowed
+        self._enter(self.learner, self._nowhere, loop.OBSERVE, self.round, 1, progress)
+        self.round += 1
+
+    def act_alone(
+        self, obs: np.ndarray, first: bool, progress: float, allowed: np.ndarray | None
+    ) -> int:
+        """`act`, for one actor."""
+        self._shown = self._obs_bytes[:] = self._as_bytes(obs)
+        self._first[0] = first
+        if allowed is not None:
+            self.learner.allowed[...] = allowed
+        self._enter(self.learner, self._nowhere, loop.ACT, self.round, 1, progress)
+        return self._actions[0]
+
+    def observe_alone(self, action: int, step: LoneStep, progress: float) -> None:
+        """`observe`, for the step that followed `act_alone`."""
+        successor, reward, terminated, truncated, _, allowed, _ = step
+        self._both_bytes[:] = self._shown + self._as_bytes(successor)
+        _pack_transition(self._seen_bytes, 0, action, reward, terminated, truncated)
+        if allowed is not None:
+            self.learner.seen_allowed[...] = allowed
         self._enter(self.learner, self._nowhere, loop.OBSERVE, self.round, 1, progress)
         self.round += 1
 

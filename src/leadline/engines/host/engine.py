@@ -96,11 +96,19 @@ class HostTrainer(Trainer):
                 self._waiting = Transition(**waiting)
 
     def play(self, start: int, stop: int) -> list[Chunk]:
-        stepper, env_state, metrics = self._stepper, self._env_state, self.metrics[0]
-        budget, rounds = self._setup.config.budget, self._setup.rounds
         self._totals: dict[str, float] = collections.defaultdict(float, {"goal": 0.0})
         self._returns, self._episodes, self._steps = 0.0, 0, 0
-        self._discovery = metrics.discovery
+        self._discovery = self.metrics[0].discovery
+        self._play_rounds(stop)
+        updates, sums = self._stepper.drain()
+        sums |= {name: (total, self._steps) for name, total in self._totals.items()}
+        sums["return"] = self._returns, self._episodes
+        sums |= self._running.simulator.drain()
+        return [Chunk(self._stepper.round - start, self._episodes, updates, sums, self._discovery)]
+
+    def _play_rounds(self, stop: int) -> None:
+        stepper, env_state, metrics = self._stepper, self._env_state, self.metrics[0]
+        budget, rounds = self._setup.config.budget, self._setup.rounds
         while stepper.round < stop and not (budget.until_discovery and self._discovery):
             episodes = metrics.episodes + self._episodes
             progress = stepper.round / rounds if rounds else episodes / (budget.episodes or 1)
@@ -125,12 +133,6 @@ class HostTrainer(Trainer):
             if (full := self._full_round(seen, advance.real)) is not None:
                 stepper.observe(full, progress)
             env_state["obs"], env_state["first"] = advance.obs, advance.first
-
-        updates, sums = stepper.drain()
-        sums |= {name: (total, self._steps) for name, total in self._totals.items()}
-        sums["return"] = self._returns, self._episodes
-        sums |= self._running.simulator.drain()
-        return [Chunk(stepper.round - start, self._episodes, updates, sums, self._discovery)]
 
     def _count(self, advance: Advance, episodes_before: int) -> None:
         """Adds up the metrics of one call to the simulator."""

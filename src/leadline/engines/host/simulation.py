@@ -3,6 +3,7 @@
 import array
 import contextlib
 import logging
+import struct
 import threading
 import zlib
 from collections.abc import Callable
@@ -10,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from leadline.core.environment import Advance, HostEnvironment
+from leadline.core.environment import Advance, HostEnvironment, LoneStep
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.engines.job import Arrays
 
 log = logging.getLogger("leadline")
 
+_pack_outcome = struct.Struct("=f???").pack
 _CALLS_PER_DIGEST = 1024
 _ABANDONED_SECONDS = 600  # A paused run's next slice comes at once, unless its study has died.
 
@@ -30,6 +32,7 @@ class Simulation:
         self.own_random, self._actors = OwnGlobalRandom(), actors
         with self.own_random:
             self.simulator = env.open(seed, actors)
+        self._alone: Any = self.simulator.step_alone
         self._actions = array.array(np.min_scalar_type(env.task.actions).char)
         self._calls, self._digests = 0, [0]  # The last is still being added to.
 
@@ -41,15 +44,23 @@ class Simulation:
     def step(self, actions: np.ndarray) -> Advance:
         advance = self.simulator.step(actions)
         self._actions.extend(actions.tolist())
-        self._calls += 1
         step: Any = advance.step
-        digest = self._digests[-1]
-        for answer in (advance.obs, *step[:5]):
-            digest = zlib.crc32(answer.tobytes(), digest)
-        self._digests[-1] = digest
+        self._digest(b"".join([answer.tobytes() for answer in (advance.obs, *step[:5])]))
+        return advance
+
+    def step_alone(self, action: int) -> LoneStep:
+        """Leaves the same record as `step`. The simulator must have a `step_alone`."""
+        answer = successor, reward, terminated, truncated, success, _, obs = self._alone(action)
+        self._actions.append(action)
+        rest = _pack_outcome(reward, terminated, truncated, success)
+        self._digest(obs.tobytes() + successor.tobytes() + rest)
+        return answer
+
+    def _digest(self, answer: bytes) -> None:
+        self._calls += 1
+        digest = self._digests[-1] = zlib.crc32(answer, self._digests[-1])
         if self._calls % _CALLS_PER_DIGEST == 0:
             self._digests.append(digest)
-        return advance
 
     def save(self) -> Arrays:
         actions = np.array(self._actions).reshape(-1, self._actors)

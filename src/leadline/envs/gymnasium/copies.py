@@ -1,11 +1,11 @@
 """Running single Gymnasium environments, one per actor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from leadline.core.environment import Advance, Step
+from leadline.core.environment import Advance, LoneStep, Step
 from leadline.envs.gymnasium.masks import KEY as MASK_KEY
 from leadline.envs.gymnasium.observations import MISFITS
 from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward
@@ -38,7 +38,7 @@ class Copies(GymnasiumSimulator):
         # What `step` needs of the codec, looked up once.
         self._encode, self._first_action = self._codec.translation.encode, self._codec.first_action
         self._combination = self._codec.action if self._codec.action_parts else None
-        self._reward, self._rewards = 0.0, _read_only(0.0)  # The last one.
+        self._reward, self._rounded, self._rewards = 0.0, 0.0, _read_only(0.0)  # The last one.
         self._plain_steps = 0 if self._masked else self._rules.limit - 1
         pairs = zip(self._envs, seeds, strict=True)
         self._episodes = [self._begin(env.reset(seed=seed)) for env, seed in pairs]
@@ -54,35 +54,41 @@ class Copies(GymnasiumSimulator):
             return None
         return np.array([episode.allowed for episode in self._episodes])
 
+    @property
+    def step_alone(self) -> Callable[[int], LoneStep] | None:
+        return self._step_alone if len(self._envs) == 1 else None
+
     def step(self, actions: np.ndarray) -> Advance:
         if len(self._envs) > 1:
             return self._step_several(actions)
+        successor, _, terminated, truncated, success, mask, obs = self._step_alone(actions.item())
+        flags = _FLAG[terminated], _FLAG[truncated], _FLAG[success]
+        masks = None if mask is None else mask[None]
+        step = _new(Step, (successor[None], self._rewards, *flags, {}, masks))
+        return _new(Advance, (step, _YES, obs[None], _FLAG[terminated or truncated]))
+
+    def _step_alone(self, action: int) -> LoneStep:
         episode, combination = self._episodes[0], self._combination
-        action = combination(actions.item()) if combination else actions.item() + self._first_action
-        answer = self._envs[0].step(action)
-        # In most steps only the observation is new, and all else that was built can be shared.
+        answer = self._envs[0].step(
+            combination(action) if combination else action + self._first_action
+        )
+        # In most steps only the observation is new, and there is nothing else to check.
         if type(answer) is tuple and len(answer) == 5 and episode.steps < self._plain_steps:
             obs, reward, terminated, truncated, info = answer
             same = type(reward) in _NUMBERS and reward == self._reward
             if same and not (terminated or truncated or info):
                 try:
-                    shown = self._encode(obs)[None]
+                    shown = self._encode(obs)
                 except MISFITS as error:
                     raise self._codec.misfit(obs, error) from None
                 episode.steps += 1
                 episode.total += reward
-                step = _new(Step, (shown, self._rewards, _NO, _NO, _NO, {}, None))
-                return _new(Advance, (step, _YES, shown, _NO))
-        return self._step_alone(answer)
-
-    def _step_alone(self, answer: Any) -> Advance:
-        obs, reward, terminated, truncated, success, over, mask = self._read(0, answer)
+                return shown, self._rounded, False, False, False, None, shown
+        shown, reward, terminated, truncated, success, _, mask = self._read(0, answer)
         if reward != self._reward:
             self._reward, self._rewards = reward, _read_only(reward)
-        flags = _FLAG[terminated], _FLAG[truncated], _FLAG[success]
-        masks = None if mask is None else mask[None]
-        step = _new(Step, (obs[None], self._rewards, *flags, {}, masks))
-        return _new(Advance, (step, _YES, self._episodes[0].obs[None], _FLAG[over]))
+            self._rounded = self._rewards.item()
+        return shown, self._rounded, terminated, truncated, success, mask, self._episodes[0].obs
 
     def _step_several(self, actions: np.ndarray) -> Advance:
         rows = [

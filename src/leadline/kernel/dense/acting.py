@@ -3,9 +3,9 @@
 import numpy as np
 
 from leadline.kernel.dense import novelty as novelties, thompson
-from leadline.kernel.dense.learning import clear, evaluate
+from leadline.kernel.dense.learning import evaluate
 from leadline.kernel.dense.linking import inlined
-from leadline.kernel.dense.network import NOW, ONLINE, add_head, present
+from leadline.kernel.dense.network import NOW, ONLINE, add_head, clear, present
 from leadline.kernel.dense.replay import LARGEST_VALUE, best
 from leadline.kernel.dense.rng import below, uniform
 from leadline.kernel.dense.state import BAYESIAN, ENSEMBLE, SCOUT, Learner

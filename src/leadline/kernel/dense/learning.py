@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from leadline.kernel import adam
-from leadline.kernel.dense import novelty as novelties, thompson
+from leadline.kernel.dense import novelty as novelties, priors, thompson
 from leadline.kernel.dense.linking import compiled, inlined
 from leadline.kernel.dense.network import (
     GRADIENT,
@@ -16,6 +16,7 @@ from leadline.kernel.dense.network import (
     add_head,
     backward,
     blocks,
+    clear,
     network,
     torso,
 )
@@ -24,13 +25,6 @@ from leadline.kernel.dense.rng import below
 from leadline.kernel.dense.state import BAYESIAN, SCOUT, Learner
 from leadline.kernel.matrix import Mat, from_row, load, store
 from leadline.kernel.vector import filled, total
-
-
-@inlined
-def clear(values: np.ndarray, count: int) -> None:
-    for i in range(count):
-        for a in range(values.shape[1]):
-            values[i, a] = 0
 
 
 @compiled
@@ -46,6 +40,21 @@ def evaluate(
         add_head(nets, from_row(weights, nets.head), count, values)
 
 
+@compiled
+def _evaluate_batch(
+    learner: Learner, member: int, column: int, side: int, slots: np.ndarray, values: np.ndarray
+) -> None:
+    """`evaluate`, on a batch whose observations come from these slots."""
+    nets, frozen = learner.nets, learner.frozen
+    if len(frozen.values) == 0 or (column == TARGET and not frozen.synced):
+        evaluate(learner, member, column, side, len(slots), values)
+        return
+    priors.recall(learner, member, side, slots, values)
+    weights = network(nets, member, column)
+    torso(nets, weights, side, len(slots))
+    add_head(nets, from_row(weights, nets.head), len(slots), values)
+
+
 @inlined
 def set_targets(learner: Learner, member: int, slots: np.ndarray) -> None:
     batch, replay, count = learner.batch, learner.replay, len(slots)
@@ -55,11 +64,11 @@ def set_targets(learner: Learner, member: int, slots: np.ndarray) -> None:
         goes_on |= not replay.transitions[batch.last[i]].terminated
     if goes_on:  # A bandit is spared these passes.
         if learner.double_q:
-            evaluate(learner, member, ONLINE, NEXT, count, selector)
+            _evaluate_batch(learner, member, ONLINE, NEXT, batch.last[:count], selector)
         if learner.kind == BAYESIAN:
             clear(selector, count)
             add_head(learner.nets, thompson.sampled_head(learner.nets, 0), count, selector)
-        evaluate(learner, member, TARGET, NEXT, count, values)
+        _evaluate_batch(learner, member, TARGET, NEXT, batch.last[:count], values)
     of_novelty = learner.kind == SCOUT and member == 1
     if of_novelty:
         novelties.set_bonuses(learner.novelty, slots, batch.rewards)
@@ -111,13 +120,14 @@ def sync(learner: Learner, rate: float) -> None:
     """Moves the target networks this share of the way. Lazy one-hot rows have no lag."""
     nets, skipped = learner.nets, len(learner.listed)
     stride, end = nets.layers[0].stride, blocks(nets.layers[0].units) * nets.layers[0].stride
-    for index in range(learner.members * (1 + learner.priors)):
+    for index in range(learner.members * (1 + (learner.priors and not learner.frozen.synced))):
         weights = network(nets, index, ONLINE)
         for start in range(0, end, stride):
             for row in range(start + skipped, start + stride):
                 _follow(weights, row, rate)
         for row in range(end, nets.size):
             _follow(weights, row, rate)
+    learner.frozen.synced = learner.frozen.synced or rate == 1
 
 
 @compiled
@@ -156,13 +166,15 @@ def update(learner: Learner, progress: float) -> None:
     """One gradient step of every member."""
     batch, sums, count = learner.batch, learner.sums[0], len(learner.batch.errors)
     share = 1 / (count * learner.members)
+    if len(learner.frozen.values):
+        priors.catch_up(learner)
     for member in range(learner.members):
         slots = batch.slots[0 if learner.shared_batch else member]
         if member == 0 or not learner.shared_batch:
             _draw_slots(learner, slots)
             gather(learner, slots)
         set_targets(learner, member, slots)
-        evaluate(learner, member, ONLINE, NOW, count, batch.values)
+        _evaluate_batch(learner, member, ONLINE, NOW, slots, batch.values)
         for i in range(count):
             value = batch.values[i, batch.actions[i]]
             error = value - batch.targets[i]

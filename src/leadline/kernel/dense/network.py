@@ -73,6 +73,13 @@ def add_to(matrix: Mat, row: int, column: int, vector: Vec) -> None:
     store(matrix, row, column, load(matrix, row, column) + vector)
 
 
+@inlined
+def clear(values: np.ndarray, count: int) -> None:
+    for i in range(count):
+        for a in range(values.shape[1]):
+            values[i, a] = 0
+
+
 @spliced
 def features_of(nets: Networks, obs: np.ndarray) -> np.ndarray:
     return nets.table[int(obs[0])] if len(nets.table) else obs
@@ -125,9 +132,14 @@ def product(nets: Networks, out: Mat, weights: Mat, layer: int, side: int, count
     inputs = nets.layers[layer].inputs
     for block in range(blocks(inputs)):
         left, right = _inputs(nets, layer, side, block), from_row(weights, block * BLOCK)
-        multiply(
-            nets.spare if block else out, left, right, count, min(BLOCK, inputs - block * BLOCK)
-        )
+        to, inner = nets.spare if block else out, min(BLOCK, inputs - block * BLOCK)
+        if count == 1:  # As in acting, where a tile of rows would be mostly waste.
+            summed = filled(load(to, 0, 0), 0.0)
+            for k in range(inner):
+                summed += left[0, k] * load(right, k, 0)
+            store(to, 0, 0, summed)
+        else:
+            multiply(to, left, right, count, inner)
         if block:
             _add_spare(nets, out, count)
 

@@ -105,6 +105,14 @@ class Regression(Struct):
     elimination: np.ndarray
 
 
+class Priors(Struct):
+    """See `priors`."""
+
+    values: np.ndarray  # [member, slot, side, action], or empty if they are not kept.
+    known: int  # Of the transitions ever added, so many have been valued.
+    synced: bool  # Whether the target networks have the same priors.
+
+
 class Learner(Struct):
     """Networks 0 to `members` − 1 are trained. With `priors`, as many frozen ones follow."""
 
@@ -117,6 +125,7 @@ class Learner(Struct):
     regression: Regression
     members: int
     priors: bool
+    frozen: Priors
     shared_batch: bool
     double_q: bool
     discount: float
