@@ -21,7 +21,7 @@ ROUNDS, ACTIONS = 60, 3
 # Replay wraps around, and every period comes up several times.
 SHORT = {"hidden_sizes": (24, 16), "batch_size": 10, "replay_capacity": 50, "learning_starts": 8}
 SHORT |= {"actors": 2, "update_period": 4, "target_period": 14, "weight_decay": 0.01}
-TUNED = find_preset("tuned", "").agent
+TUNED = find_preset("tuned", "").agent | {"batch_size": 10}
 GREEDY = {"epsilon_start": 0.0, "epsilon_end": 0.0, "epsilon": 0.0}
 BAYES = {"posterior_period": 12, "posterior_batch": 25, "sample_period": 9, "settling": 0.01}
 PAIR = {"ensemble_size": 2}
@@ -165,7 +165,7 @@ def test_no_setting_is_silently_passed_over():
     implemented |= {"appetite", "search_boost", "exploration_fraction", "novelty_table"}
     implemented |= {"row_learning_rate", "forgetting", "prior_std", "noise_std"}
     implemented |= {"scale_learning_rate", "shared_batch", "first_target", "diversity_probes"}
-    implemented |= {"prior_scale", "prior_fan_in"}
+    implemented |= {"prior_scale", "prior_fan_in", "weight_init"}
 
     settings = {name for agent in support.AGENTS for name in settings_of(agent)}
 
