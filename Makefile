@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m $(INSTALLER) --quiet --constraint constraints.txt
 LOWEST := .venv-lowest
 UV := $(BIN)/python -m uv --quiet
 
-.PHONY: quick test test-full test-lowest lint
+.PHONY: quick test test-full test-lowest lint site
 
 quick: .venv/installed
 	$(BIN)/leadline reproduce scaling-law --quick
@@ -30,6 +30,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site. A broken link or an unknown name is an error.
+test-full: site
+site: .venv/installed
+	$(PIP) --editable ".[site]"
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

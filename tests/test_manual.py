@@ -12,7 +12,7 @@ from support import ROOT
 import leadline
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TUTORIALS = ["getting-started", "studies", "your-own-problem", "your-own-agent"]
+WITH_EXAMPLES = ["getting-started", "studies", "your-own-problem", "your-own-agent"]
 
 
 def blocks(name):
@@ -45,9 +45,32 @@ def run_examples(examples, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", TUTORIALS)
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_run(name, tmp_path):
     assert run_examples(blocks(name), tmp_path)
+
+
+@pytest.mark.slow
+def test_the_tutorial_docks_the_ferry_where_plain_dqn_drifts(tmp_path):
+    run_examples(blocks("tutorials/solve"), tmp_path)
+
+    runs = leadline.load(tmp_path / "leadline-results")
+    returns = runs.groupby("agent")["final_greedy_return"].mean()
+    assert returns["scout-dqn"] > 350 > returns["dqn"]  # Docking pays 500, less about 90 of fuel.
+
+
+@pytest.mark.slow
+def test_the_tutorial_compares_three_agents_and_draws_them(tmp_path):
+    run_examples(blocks("tutorials/compare"), tmp_path)
+
+    assert leadline.load(tmp_path / "mountain-car")["agent"].nunique() == 3
+    assert (tmp_path / "greedy.pdf").exists()
+
+
+def test_the_reference_has_every_public_name_and_no_other():
+    named = re.findall(r":: leadline\.(\w+)", (ROOT / "docs" / "reference.md").read_text())
+
+    assert set(named) == {name for name in leadline.__all__ if not name.startswith("_")}
 
 
 def test_the_subclass_with_a_count_bonus_passes_its_check_and_finds_the_reward(tmp_path):

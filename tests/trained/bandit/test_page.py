@@ -7,7 +7,7 @@ import leadline
 
 @pytest.mark.slow
 def test_the_page_leads_from_a_log_to_a_bandit_that_serves_and_learns(tmp_path):
-    run_examples(blocks("decisions"), tmp_path)
+    run_examples(blocks("tutorials/decide"), tmp_path)
 
     bandit = leadline.Bandit.load(tmp_path / "offers.npz")
     assert "4,501 rewards" in repr(bandit)
