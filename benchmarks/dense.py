@@ -5,7 +5,7 @@ Usage: python benchmarks/dense.py PEER_PYTHON RELEASE_PYTHON NAME...
 The first Python has stable-baselines3, rl_zoo3 and rejax, and the second has Leadline 0.1.
 """
 
-import json
+import math
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,6 +13,8 @@ from pathlib import Path
 
 import measure
 from speed import REPEATS, script, spread
+
+import leadline
 
 THRESHOLDS = {"CartPole-v1": 490, "MountainCar-v0": -110, "Acrobot-v1": -85}
 BUDGETS = (10_000, 15_000, 20_000, 30_000, 40_000, 60_000, 80_000, 120_000)
@@ -57,37 +59,48 @@ def explorer(_: str, release: str) -> None:
     )
 
 
-def _ours(name: str, steps: int) -> tuple[float, float]:
-    """The training command's wall time, and the greedy mean return of the agent that it kept."""
-    with tempfile.TemporaryDirectory() as store:
-        train = f"run scout-dqn gymnasium:{name} --steps {steps} --keep-agents --json".split()
-        _, seconds, _ = measure.watch([*measure.LEADLINE, *train, "--out", store])
-        (agent,) = Path(store, "agents").iterdir()
-        play = ["evaluate", str(agent), "--episodes", "20", "--json"]
-        return seconds, json.loads(measure.watch([*measure.LEADLINE, *play])[0])["score"]
+def _train(name: str, steps: int, seeds: int, store: str) -> float:
+    train = f"run scout-dqn gymnasium:{name} --steps {steps} --seeds {seeds} --keep-agents"
+    return measure.watch([*measure.LEADLINE, *train.split(), "--out", store])[1]
+
+
+def _least_budgets(name: str, wanted: float) -> dict[int, int]:
+    """For each seed, the least of `BUDGETS` after which its greedy mean return is enough."""
+    found: dict[int, int] = {}
+    for steps in BUDGETS:
+        with tempfile.TemporaryDirectory() as store:
+            _train(name, steps, REPEATS, store)
+            for run in leadline.load(store).itertuples():
+                agent = Path(store, "agents", f"{run.run_id}.npz")
+                if leadline.evaluate(agent, episodes=20, progress=False).score >= wanted:
+                    found.setdefault(run.seed, steps)
+        if len(found) == REPEATS:
+            break
+    return found
 
 
 def solving(peer: str, _: str) -> None:
-    """Wall time to a greedy policy that meets each threshold, evaluation aside. One seed.
+    """Wall time to a greedy policy that meets each threshold, evaluation aside, for three seeds.
 
-    Stable-Baselines3 is stopped at its first good check. `scout-dqn` gets the least of `BUDGETS`
-    that is enough, and the shorter tries are not counted.
+    Stable-Baselines3 is stopped at its first good check, or else at the end of RL Zoo's budget.
+    `scout-dqn` is timed on the least budget that was enough, and the shorter tries are not counted.
     """
     for name, wanted in THRESHOLDS.items():
-        for steps in BUDGETS:
-            ours, score = _ours(name, steps)
-            if score >= wanted:
-                break
-        print(
-            f"{name}: scout-dqn has {score:.0f} after {steps:,} steps and {ours:.1f} s", flush=True
-        )
-        words = [peer, str(Path(__file__).with_name("sb3_dqn.py")), name, str(wanted)]
-        output, seconds, _ = measure.watch(words)
-        taken, solved, evaluating = map(float, output.split())
-        theirs, verdict = seconds - evaluating, "got there" if solved else "had not got there"
-        print(
-            f"Stable-Baselines3 {verdict} at {taken:,.0f} and {theirs:.1f} s: {ours / theirs:.2f}"
-        )
+        budgets, ratios = _least_budgets(name, wanted), []
+        for seed in range(REPEATS):
+            with tempfile.TemporaryDirectory() as store:
+                ours = _train(name, budgets[seed], 1, store) if seed in budgets else math.inf
+            words = [peer, str(Path(__file__).with_name("sb3_dqn.py")), name, wanted, seed]
+            output, seconds, _ = measure.watch(list(map(str, words)))
+            taken, solved, evaluating = map(float, output.split())
+            ratios.append(ours / (seconds - evaluating))
+            print(
+                f"{name}, seed {seed}: scout-dqn {ours:.1f} s for {budgets.get(seed)} steps; "
+                f"Stable-Baselines3 {seconds - evaluating:.1f} s for {taken:.0f}"
+                + ", and not there yet" * (not solved),
+                flush=True,
+            )
+        print(f"{name}: ratio {spread(ratios, 2)}", flush=True)
 
 
 if __name__ == "__main__":

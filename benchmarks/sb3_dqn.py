@@ -1,7 +1,8 @@
 """Stable-Baselines3's DQN, on one thread. Needs stable-baselines3, and for a task rl_zoo3's files.
 
 Usage: python sb3_dqn.py STEPS       Steps per second on CartPole, with `dqn`'s default sizes.
-       python sb3_dqn.py ID RETURN   Trains with RL Zoo's settings until its greedy mean return is
+       python sb3_dqn.py ID RETURN SEED
+                                     Trains with RL Zoo's settings until its greedy mean return is
                                      that. Prints the steps, whether it got there, and the seconds
                                      that evaluating took.
 """
@@ -57,4 +58,4 @@ if __name__ == "__main__":
     if len(sys.argv) == 2:
         speed(int(sys.argv[1]))
     else:
-        solve(sys.argv[1], float(sys.argv[2]), seed=0)
+        solve(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]))
