@@ -17,7 +17,7 @@ from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import stream
 from leadline.core.task import Dense, Observations, OneHot
 from leadline.engines import rounds
-from leadline.engines.jax import checks
+from leadline.engines import checks
 from leadline.envs import masking
 from leadline.errors import InputError
 from leadline.parts.td import random_action

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from leadline.engines import rounds
-from leadline.engines.jax import checks
+from leadline.engines import checks
 from leadline.engines.jax.program import Carry, RunInputs, compile_path_values, compile_program
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk

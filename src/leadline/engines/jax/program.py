@@ -17,7 +17,7 @@ from leadline.core.keys import stream
 from leadline.core.task import OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
-from leadline.engines.jax import checks
+from leadline.engines import checks
 from leadline.engines.rounds import AgentState
 from leadline.errors import InputError
 

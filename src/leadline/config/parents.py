@@ -1,0 +1,209 @@
+"""Starting from a saved agent: whether it fits a configuration, and what is carried over."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from leadline.config import registry
+from leadline.config.agent_file import open_agent_file
+from leadline.config.carried_replay import ADDED, REPLAY, carried_replay
+from leadline.core.agent import Agent
+from leadline.core.environment import Environment, Problem
+from leadline.core.settings import left_unrecorded, settings_of
+from leadline.core.task import Codes, OneHot, Rows, Task
+from leadline.engines import rounds
+from leadline.engines.job import Arrays, Parent
+from leadline.errors import InputError
+from leadline.identity.checksums import digest
+from leadline.parts.replay_agent import ReplayAgent
+from leadline.records.revision import split_revision
+from leadline.records.run import Config, canonical
+
+SETTING = "agent.start_from"
+# These are built into the weights, or say what the weights mean.
+_FIXED = (
+    *("network", "hidden_sizes", "activation", "layer_norm", "weight_init", "first_target"),
+    *("ensemble_size", "shared_trunk", "prior_scale", "prior_fan_in", "index_size"),
+    *("normalise_observations", "normalise_rewards"),
+)
+# These belong to an episode in progress, or are drawn again from replay.
+_NOT_CARRIED = ("learner/returns/running", "learner/search/earned", "learner/probes")
+
+
+def task_checksum(config: Config) -> str:
+    """Two runs that agree in this saw the same environment."""
+    settings = {k: x for k, x in json.loads(config.settings_json).items() if k.startswith("env.")}
+    return digest(config.env, json.dumps(settings), split_revision(config.env_checksum)[0])
+
+
+class ParentFile:
+    """A saved agent, read once for all the configurations of a study that start from it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path, self._file = path, open_agent_file(path)
+        file, origin = self._file, self._file.origin
+        self._learner = {
+            name: array
+            for name, array in sorted(file.arrays.items())
+            if name.startswith(("learner/", "dense/evidence")) and name not in _NOT_CARRIED
+        }
+        self.from_dense = "dense/rng" in file.arrays
+        facts = json.dumps([origin.seed, origin.spaces, origin.normalisers, *self._learner])
+        self.checksum = digest(facts, *self._learner.values())[:16]
+        self._carried: dict[Any, tuple[Arrays, list[str]]] = {}
+
+    def translators(self, env: type) -> dict[str, Any]:
+        """What makes an environment show its observations in the form that the agent learnt."""
+        origin = self._file.origin
+        if origin.encoder and env is registry.family("table"):
+            from leadline.envs.bandits.encoder import Encoder  # It imports pandas.
+
+            return {"encoder": Encoder.from_json(origin.encoder)}
+        if origin.spaces and env is registry.family("gymnasium"):
+            from leadline.envs.gymnasium.spaces import Codec
+
+            return {"codec": Codec.from_json(origin.spaces)}
+        return {}
+
+    def settings(self, cls: type, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Its settings, beneath those that were `given`. No code that it names is imported."""
+        self._check_class(cls)
+        if SETTING.removeprefix("agent.") in settings_of(cls):
+            raise InputError(f"{cls.__name__} has a setting {SETTING} of its own. Rename it.")
+        network = self._file.settings.get("network")
+        if isinstance(network, str) and ":" in network and "network" not in given:
+            raise InputError(
+                f"{self._path} has a network of your own. Name it: --set agent.network={network}."
+            )
+        return self._settings_for(cls) | dict(given)
+
+    def _settings_for(self, cls: type) -> dict[str, Any]:
+        file = self._file
+        known = left_unrecorded(cls) | file.settings | {"actors": file.run.actors if file.run else 1}
+        return {name: x for name, x in known.items() if name in settings_of(cls)}
+
+    def _check_class(self, cls: type) -> None:
+        """Its own class will do, wherever that is now, and so will a subclass of the user's."""
+        saved = self._file.agent
+        names = [x for base in cls.__mro__ for x in (registry.name_of(base), base.__name__)]
+        built_in = registry.name_of(cls) in registry.AGENTS
+        if saved.rpartition(":")[2] not in (names[:1] if built_in else names):
+            raise InputError(
+                f"{self._path} holds {saved}, so {registry.name_of(cls)} cannot start from it. "
+                f"Train {saved} instead."
+            )
+
+    def parent_of(
+        self, agent: Agent, settings: Mapping[str, Any], env: Problem, config: Config
+    ) -> tuple[Parent, list[str]]:
+        """What the runs of this agent, which has these settings, start from. Also their notes."""
+        self._check_spaces(agent.task, config)
+        changes, origin = self._changes(type(agent), settings), self._file.origin
+        key = rounds.split_settings(agent)[1], id(env), agent.task.masked
+        if key not in self._carried:
+            self._carried[key] = self._carry(agent, self._is_same_task(config), changes)
+        learner, about_replay = self._carried[key]
+        steps = max(int(self._file.arrays.get("counters", [0])[0]), 0)
+        name = f"run {self._file.run.id}" if self._file.run else Path(self._path).name
+        lineage = f"Started from the agent of {name}, which had trained for {steps:,} steps."
+        notes = [lineage, *about_replay, *_schedules(agent)]
+        if changes:
+            notes.append(f"These differ from the parent's settings: {', '.join(changes)}.")
+        if isinstance(env, Environment) and type(env).layout is not Environment.layout:
+            notes.append("Every seed plays the parent's layout, such as DeepSea's action map.")
+        parent = Parent(self.checksum, learner, origin.seed, steps, origin.normalisers, lineage)
+        return parent, notes
+
+    def _check_spaces(self, task: Task, config: Config) -> None:
+        if (trained := _described(self._file.task)) != (offered := _described(task)):
+            differ = ", ".join(self._other_env_settings(config))
+            remedy = f"It trained with {differ}" if differ else "Give an environment like its own"
+            raise InputError(
+                f"{self._path} was trained with {trained}, but {config.env} has {offered}. {remedy}."
+            )
+
+    def _other_env_settings(self, config: Config) -> list[str]:
+        return [
+            f"env.{name}={_typed(value)}"
+            for name, value in self._file.origin.env_settings.items()
+            if canonical(config.settings.get(f"env.{name}", value)) != canonical(value)
+        ]
+
+    def _is_same_task(self, config: Config) -> bool | None:
+        """None if the file does not tell."""
+        if self._file.run:
+            return self._file.run.task == task_checksum(config)
+        return False if self._other_env_settings(config) else None
+
+    def _changes(self, cls: type, settings: Mapping[str, Any]) -> list[str]:
+        changes = []
+        for name, then in self._settings_for(cls).items():
+            now = settings[name]
+            if name == "network":  # It may have moved.
+                now, then = (x and str(x).rpartition(":")[2] for x in (now, then))
+            if canonical(now) == canonical(then):
+                continue
+            if name in _FIXED:
+                raise InputError(
+                    f"agent.{name}={_typed(now)}, but the weights in {self._path} were made with "
+                    f"{_typed(then)}, which cannot change. Set it to that, or train from the start."
+                )
+            changes.append(f"agent.{name}={_typed(now)} (was {_typed(then)})")
+        return changes
+
+    def _carry(
+        self, agent: Agent, same_task: bool | None, changes: list[str]
+    ) -> tuple[Arrays, list[str]]:
+        shapes = rounds.state_shapes(agent)
+        learner, notes = dict(self._learner), ["Its weights and all that it had learnt were kept."]
+        if ADDED in shapes:
+            replay, notes = carried_replay(self._learner, agent, shapes, same_task)
+            learner = {k: x for k, x in learner.items() if not k.startswith(REPLAY)} | replay
+        emptied = isinstance(agent, ReplayAgent) and ADDED not in learner
+        for name, shape in shapes.items():
+            fresh = name in _NOT_CARRIED or (emptied and name.startswith(REPLAY))
+            if name.startswith("learner/") and not fresh:  # noqa: SIM102
+                if name not in learner or learner[name].shape != shape:
+                    cause = f"Undo one of: {', '.join(changes)}" if changes else ""
+                    raise InputError(
+                        f"{self._path} does not fit {type(agent).__name__} as it is now: {name} "
+                        f"differs. {cause or 'Use the class that it was trained with'}."
+                    )
+        return learner, notes
+
+
+def _schedules(agent: Any) -> Iterator[str]:
+    again = []
+    if getattr(agent, "epsilon_start", 0) != getattr(agent, "epsilon_end", 0):
+        again.append(f"ε, from agent.epsilon_start={_typed(agent.epsilon_start)}")
+    if getattr(agent, "appetite", 0):
+        again.append(f"the appetite for novelty, from agent.appetite={_typed(agent.appetite)}")
+    if getattr(agent, "final_rate_share", 1) != 1:
+        again.append("the learning rate's fall")
+    if getattr(agent, "learning_starts", 0):
+        again.append(f"the wait of agent.learning_starts={agent.learning_starts} steps")
+    such = f": {'; '.join(again)}" if again else ""
+    yield f"Steps count from 0, so schedules start again{such}."
+    if agent.warmup_rounds:
+        yield "agent.prefill_replay fills replay anew before the budget. Set it to false to keep it."
+
+
+def _described(task: Task) -> str:
+    seen = task.observations
+    if isinstance(seen, OneHot):
+        return f"{seen.size:,} one-hot states and {task.actions} actions"
+    if isinstance(seen, Codes):
+        return f"categories of sizes {seen.sizes} and {task.actions} actions"
+    dtype = np.dtype(seen.table.dtype if isinstance(seen, Rows) else seen.dtype)
+    return f"{dtype} observations of shape {seen.shape} and {task.actions} actions"
+
+
+def _typed(value: Any) -> str:
+    """As it would be given to --set."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool | None) else str(canonical(value))
