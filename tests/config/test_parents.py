@@ -178,7 +178,9 @@ def test_a_tables_rows_keep_their_encoding_and_their_place_in_replay(agent, tmp_
         np.testing.assert_array_equal(array, update.agent[name])
     assert outcomes(same)[0].status == "finished"
     if agent == "dqn":
-        np.testing.assert_array_equal(child(file, label, table[:30], agent).env.features, first.env.features[:30])
+        np.testing.assert_array_equal(
+            child(file, label, table[:30], agent).env.features, first.env.features[:30]
+        )
     else:
         with pytest.raises(leadline.InputError, match="rows that it saw"):
             child(file, label, table[:30], agent)

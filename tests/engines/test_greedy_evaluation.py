@@ -32,7 +32,10 @@ CASES = {
         {"engine": "kernel", "steps": 3000},
     ),
     "dense, ensemble": (SEA, {"engine": "dense", "episodes": 1500, "milestones": True}),
-    "jax, by episodes": (("bayesian-dqn", "cartpole", None, EAGER), {"engine": "jax", "episodes": 40}),
+    "jax, by episodes": (
+        ("bayesian-dqn", "cartpole", None, EAGER),
+        {"engine": "jax", "episodes": 40},
+    ),
 }
 
 
@@ -50,7 +53,9 @@ def without_greedy(outcome):
     def others(named):
         return {name: x for name, x in named.items() if "greedy" not in name}
 
-    return dataclasses.replace(outcome, curves=others(outcome.curves), metrics=others(outcome.metrics))
+    return dataclasses.replace(
+        outcome, curves=others(outcome.curves), metrics=others(outcome.metrics)
+    )
 
 
 def evaluated(outcome):
@@ -87,9 +92,6 @@ def test_the_last_evaluation_is_what_the_kept_agent_scores(case, tmp_path):
 
     metrics = update.outcome.metrics
     assert metrics["final_greedy_return"] == pytest.approx(scored.score, abs=1e-6)
-    if words[1] == "deep-sea":
-        best = leadline.Explorer.load(file).q_values(0).mean.max()
-        assert metrics["final_greedy_value"] == pytest.approx(best, abs=1e-4)
 
 
 @pytest.mark.slow
@@ -98,8 +100,7 @@ def test_runs_in_a_batch_are_each_evaluated_as_they_are_alone():
 
     for batched, seed in zip(outcomes(setup, [0, 1, 2]), range(3), strict=True):
         (alone,) = outcomes(setup, [seed])
-        for name in ("greedy_return", "greedy_value"):
-            np.testing.assert_allclose(batched.curves[name], alone.curves[name], atol=1e-3)
+        np.testing.assert_allclose(batched.curves["greedy_return"], alone.curves["greedy_return"])
 
 
 @pytest.mark.parametrize(
@@ -165,7 +166,6 @@ def test_the_greedy_action_is_the_best_one_allowed(env, masked, best):
 
     assert outcome.score == 0
     assert outcome.metrics["final_greedy_return"] == best
-    assert outcome.metrics["final_greedy_value"] == best + 1
 
 
 class Endless(Treadmill):
@@ -198,7 +198,9 @@ def test_an_endless_episode_is_cut_and_the_run_says_so(agent, env, earned):
     ],
 )
 def test_the_copy_shares_no_variable_and_no_generator_with_training(env):
-    plain, watched = (outcomes(setup_for("dqn", env, steps=40, eval_every=x))[0] for x in (None, 10))
+    plain, watched = (
+        outcomes(setup_for("dqn", env, steps=40, eval_every=x))[0] for x in (None, 10)
+    )
 
     assert_same_outcome(without_greedy(watched), plain)
 

@@ -92,9 +92,7 @@ def test_a_diver_that_has_learnt_goes_down_the_diagonal(env, settings, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("env", "per_second"), [("cartpole", 50), ("gymnasium:CartPole-v1", 50)]
-)
+@pytest.mark.parametrize(("env", "per_second"), [("cartpole", 50), ("gymnasium:CartPole-v1", 50)])
 def test_the_video_is_as_long_as_the_first_episode_that_is_scored(env, per_second, tmp_path):
     file = kept(env, tmp_path)
 

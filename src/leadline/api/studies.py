@@ -29,6 +29,9 @@ def run(
     until_discovery: bool = False,
     milestones: bool = False,
     until: str | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int | None = None,
+    start_from: PathLike | None = None,
     engine: str = "auto",
     out: PathLike = DEFAULT_STORE,
     workers: int | None = None,
@@ -43,6 +46,8 @@ def run(
     `agent` is a name or a class. `env` is a name, a class, a Gymnasium instance or a DataFrame.
     `settings` has keys such as "agent.learning_rate" and "env.size". On DeepSea, `milestones`
     measures when each run is "learnt" and "solved", and `until` also stops it at one of the two.
+    `eval_every` plays `eval_episodes` greedy episodes after so many steps, and at the end.
+    `start_from` is a saved agent to train further.
     `fresh` trains again, and keeps the stored runs apart from the new. `device` is "auto", "cpu" or
     "gpu", and stored runs are reused whichever it is.
     """
@@ -57,6 +62,9 @@ def run(
         "until_discovery": until_discovery,
         "milestones": milestones,
         "until": until,
+        "eval_every": eval_every,
+        "eval_episodes": eval_episodes,
+        "start_from": start_from,
         "engine": engine,
     }
     options = Options(
@@ -159,12 +167,14 @@ def evaluate(
     episodes: int = 100,
     seed: int = 0,
     trust_code: bool = True,
+    video: PathLike | None = None,
     progress: bool = True,
 ) -> "Evaluation":
     """Scores a saved agent's greedy policy, by default on the environment it trained on.
 
     Give `agent` if it is of your own class, and that has moved. Without `trust_code`, a file that
-    names any code which you have not overridden is refused.
+    names any code which you have not overridden is refused. `video` is an .mp4, .webm or .gif file
+    in which to show the first episode.
     """
     from leadline.config.study_file import flattened
     from leadline.execution import devices
@@ -174,7 +184,9 @@ def evaluate(
     devices.leave_gpu_memory_free()
     with Progress(quiet=not progress) as bar, devices.computing_on(None):
         changes = flattened(settings or {})
-        return evaluation.evaluate(path, env, agent, changes, episodes, seed, bar, trust_code)
+        return evaluation.evaluate(
+            path, env, agent, changes, episodes, seed, bar, trust_code, video
+        )
 
 
 def describe(name: str | None = None) -> dict[str, Any]:

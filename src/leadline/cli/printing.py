@@ -54,6 +54,8 @@ def results(done: Any) -> None:
     if done.score is not None:
         echo(f"Mean return {done.score:.4g}; over the last tenth, {number(done.final_return)}.")
     _raw_return(done)
+    if done.final_greedy_return is not None:
+        echo(f"Mean greedy return at the end {done.final_greedy_return:.4g}.")
     if done.learnt is not None:
         after = f", after a mean of {done.episodes_to_learn:,.0f} episodes" if done.learnt else ""
         echo(f"{done.learnt:,} learnt{after}.")
@@ -149,6 +151,8 @@ def evaluation(result: Any) -> None:
         echo(f"It found the goal in {result.success_rate:.0%} of them.")
     for note in result.notes:
         echo(f"Note: {note}")
+    if result.video:
+        echo(f"Video: {result.video}")
 
 
 def _typed(value: Any) -> str:

@@ -68,6 +68,15 @@ def run(
     until: Annotated[
         str | None, Option(metavar="learnt|solved", help="Stop each run at this milestone.")
     ] = None,
+    eval_every: Annotated[
+        int | None, Option(metavar="STEPS", help="Evaluate the greedy policy this often.")
+    ] = None,
+    eval_episodes: Annotated[
+        int | None, Option(metavar="N", help="Episodes in each evaluation: 10, or a bandit's 1000.")
+    ] = None,
+    start_from: Annotated[
+        Path | None, Option(metavar="AGENT.npz", help="Train this saved agent further.")
+    ] = None,
     engine: Annotated[
         str, Option(metavar="auto|kernel|dense|jax|host", help="What to run on.")
     ] = "auto",
@@ -92,6 +101,9 @@ def run(
             until_discovery=until_discovery,
             milestones=milestones,
             until=until,
+            eval_every=eval_every,
+            eval_episodes=eval_episodes,
+            start_from=start_from,
             engine=engine,
             workers=workers,
             device=device,
@@ -217,6 +229,9 @@ def evaluate(
     assignments: opt.Set = None,
     episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Seeds the episodes.")] = 0,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="Film the first episode: .mp4, .webm or .gif.")
+    ] = None,
     trust_code: Annotated[
         bool, Option(help="Whether to import any code that the file names, or to refuse it.")
     ] = True,
@@ -233,6 +248,7 @@ def evaluate(
             episodes=episodes,
             seed=seed,
             trust_code=trust_code,
+            video=video,
         )
     printing.as_json(printing.fields(result)) if as_json else printing.evaluation(result)
 

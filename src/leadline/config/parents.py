@@ -37,7 +37,8 @@ _NOT_CARRIED = ("learner/returns/running", "learner/search/earned", "learner/pro
 def task_checksum(config: Config) -> str:
     """Two runs that agree in this saw the same environment."""
     settings = {k: x for k, x in json.loads(config.settings_json).items() if k.startswith("env.")}
-    return digest(config.env, json.dumps(settings), split_revision(config.env_checksum)[0])
+    held = sorted(x for name, x in config.held.items() if name.startswith("env."))
+    return digest(config.env, json.dumps([settings, held]), split_revision(config.env_checksum)[0])
 
 
 class ParentFile:
@@ -51,7 +52,7 @@ class ParentFile:
             for name, array in sorted(file.arrays.items())
             if name.startswith(("learner/", "dense/evidence")) and name not in _NOT_CARRIED
         }
-        self.from_dense = "dense/rng" in file.arrays
+        self.arrays = file.arrays
         facts = json.dumps([origin.seed, origin.spaces, origin.normalisers, *self._learner])
         self.checksum = digest(facts, *self._learner.values())[:16]
         self._carried: dict[Any, tuple[Arrays, list[str]]] = {}
@@ -83,7 +84,9 @@ class ParentFile:
 
     def _settings_for(self, cls: type) -> dict[str, Any]:
         file = self._file
-        known = left_unrecorded(cls) | file.settings | {"actors": file.run.actors if file.run else 1}
+        known = (
+            left_unrecorded(cls) | file.settings | {"actors": file.run.actors if file.run else 1}
+        )
         return {name: x for name, x in known.items() if name in settings_of(cls)}
 
     def _check_class(self, cls: type) -> None:
@@ -115,7 +118,7 @@ class ParentFile:
             notes.append(f"These differ from the parent's settings: {', '.join(changes)}.")
         if isinstance(env, Environment) and type(env).layout is not Environment.layout:
             notes.append("Every seed plays the parent's layout, such as DeepSea's action map.")
-        parent = Parent(self.checksum, learner, origin.seed, steps, origin.normalisers, lineage)
+        parent = Parent(learner, origin.seed, steps, origin.normalisers, lineage)
         return parent, notes
 
     def _check_spaces(self, task: Task, config: Config) -> None:

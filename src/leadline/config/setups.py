@@ -1,6 +1,7 @@
 """From names and settings to a checked agent, environment and configuration."""
 
 import dataclasses
+import functools
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import jax.random as jr
 
-from leadline.config import registry
+from leadline.config import parents, registry
 from leadline.config.behaviour import behaviour_of
 from leadline.config.checksums import Checksums, with_checksums
 from leadline.config.presets import find_preset, task_of
@@ -22,8 +23,9 @@ from leadline.core.graded import Graded
 from leadline.core.settings import parse_settings, settings_of
 from leadline.core.task import Task
 from leadline.engines.dispatch import choose_engine, declined
-from leadline.engines.job import Setup
-from leadline.engines.metrics import MAX_STEPS
+from leadline.engines.greedy import schedule
+from leadline.engines.job import Arrays, Setup
+from leadline.engines.metrics import MAX_STEPS, stretch_ends
 from leadline.envs import masking
 from leadline.errors import InputError, unknown
 from leadline.identity.imports import Imports
@@ -31,6 +33,7 @@ from leadline.identity.known import Known
 from leadline.records.run import Budget, Config
 
 DEFAULT_STEPS = 100_000
+_EVAL_EPISODES, _EVAL_DECISIONS = 10, 1000  # The second is for a bandit.
 _KINDS = (Environment, HostEnvironment)
 
 
@@ -48,6 +51,9 @@ class Request:
     engine: str = "auto"
     milestones: bool = False
     until: str | None = None
+    eval_every: int | None = None
+    eval_episodes: int | None = None
+    start_from: Path | None = None
 
     def having(self, settings: Mapping[str, Any]) -> "Request":
         return dataclasses.replace(self, settings={**self.settings, **settings})
@@ -152,6 +158,7 @@ class Builder:
         self._known: dict[Any, Known] = {}
         self._has_success: dict[Any, bool] = {}
         self._named: dict[tuple[str, str], Any] = {}
+        self._parent_file = functools.cache(parents.ParentFile)
 
     @staticmethod
     def agent_class(given: Any) -> type:
@@ -164,9 +171,11 @@ class Builder:
         agent_values, env_values = split_by_owner(settings, agent_class, env_class)
         # Another library's DeepSea has none of the settings of Leadline's.
         env_values = (preset.env if source is None else {}) | env_values
-        key = env_class, source if isinstance(source, str) else id(source), repr(env_values)
+        file = self._parent_file(request.start_from) if request.start_from else None
+        key = env_class, source if isinstance(source, str) else id(source), repr(env_values), file
         if key not in self._envs:
-            self._envs[key] = build_env(env_class, source, env_values)
+            translators = file.translators(env_class) if file else {}
+            self._envs[key] = build_env(env_class, source, env_values, **translators)
             self._has_success[key] = self._envs[key].has_success
             self._known[key] = self._checksums.of(self._envs[key])
         env, env_known = self._envs[key], self._known[key]
@@ -178,9 +187,10 @@ class Builder:
         dictated = env.actors if isinstance(env, HostEnvironment) else None
         if dictated:
             defaults["actors"] = dictated
-        agent = build_agent(
-            agent_class, defaults | agent_values, masking.task_for(env, masks_wanted)
-        )
+        agent_values = defaults | agent_values
+        if file:
+            agent_values = file.settings(agent_class, agent_values)
+        agent = build_agent(agent_class, agent_values, masking.task_for(env, masks_wanted))
         if dictated and agent.actors != dictated:
             raise InputError(
                 f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
@@ -192,14 +202,16 @@ class Builder:
                 stacklevel=2,
             )
         hardness = getattr(env, env.hardness_setting, None)
-        engine = choose_engine(request.engine, agent, env)
+        saved = file.arrays if file else None
+        engine = choose_engine(request.engine, agent, env, saved)
         config = Config(
             agent=registry.name_of(agent_class),
             env=_env_name(request.env, env),
             settings=masking.recorded(agent.task)
             | _recorded("agent", agent)
-            | _recorded("env", env),
-            budget=_budget(request, preset.budget, env),
+            | _recorded("env", env)
+            | ({parents.SETTING: file.checksum} if file else {}),
+            budget=_with_evaluation(_budget(request, preset.budget, env), request, env),
             engine=engine,
             behaviour=behaviour_of(agent_class, env_class, engine),
             preset=request.preset or "",
@@ -220,6 +232,11 @@ class Builder:
                 f"The preset {request.preset} has no recipe for {config.env}, so {preset.borrowed} "
                 "was used."
             )
+        parent = None
+        if file:
+            own = plain_settings(agent, registry.path_of)
+            parent, carried = file.parent_of(agent, own, env, config)
+            notes += carried
         if self._out and config.env.startswith("bsuite:") and hasattr(env, "log_dir"):
             folder = Path(env.log_dir or self._out / "bsuite").resolve()
             logs = str(folder / _log_name(config, request))
@@ -227,13 +244,15 @@ class Builder:
         # Unlike the name in `config`, this one keeps the path to any file.
         name = request.env if source is not None else registry.path_of(env_class)
         imports = Imports(files=[f for k in (env_known, agent_known) if k.own for f in k.files])
-        setup = Setup(
-            config, agent, env, name if isinstance(name, str) else None, tuple(notes), imports
-        )
+        env_name = name if isinstance(name, str) else None
+        setup = Setup(config, agent, env, env_name, tuple(notes), imports, parent=parent)
         if request.until_discovery:
             require_success(setup, "until_discovery")
         _check_length(setup)
-        return _with_other_engine(setup) if request.engine == "auto" else setup
+        if config.budget.eval_every:
+            notes += schedule.notes(setup, stretch_ends(setup.rounds, agent.actors))
+            setup = dataclasses.replace(setup, notes=tuple(notes))
+        return _with_other_engine(setup, saved) if request.engine == "auto" else setup
 
     def _check_name(self, config: Config, source: Any) -> None:
         """A name stands for all that an instance holds, so it cannot stand for two."""
@@ -246,10 +265,10 @@ class Builder:
             )
 
 
-def _with_other_engine(setup: Setup) -> Setup:
+def _with_other_engine(setup: Setup, saved: Arrays | None) -> Setup:
     """Adds what `auto` passed over: the general engine, or the reason against a kernel."""
     if not setup.on_a_kernel:
-        return dataclasses.replace(setup, declined=declined(setup.agent, setup.env))
+        return dataclasses.replace(setup, declined=declined(setup.agent, setup.env, saved))
     engine = "host" if setup.has_simulator else "jax"
     behaviour = behaviour_of(type(setup.agent), type(setup.env), engine)
     general = dataclasses.replace(setup.config, engine=engine, behaviour=behaviour)
@@ -313,6 +332,21 @@ def _budget(request: Request, preset: Budget | None, env: Problem) -> Budget:
         )
     rules = request.until_discovery, milestones, request.until or ""
     return Budget(budget.episodes, budget.steps, *rules)
+
+
+def _with_evaluation(budget: Budget, request: Request, env: Problem) -> Budget:
+    if not request.eval_every:
+        if request.eval_episodes:
+            raise InputError("eval_episodes needs eval_every, which says when to play them.")
+        return budget
+    if isinstance(env, HostEnvironment) and not env.portable:
+        raise InputError(
+            "eval_every needs a separate copy of the environment, but this one cannot be copied. "
+            "Give a function that opens whatever the environment needs, and then makes it."
+        )
+    usual = _EVAL_DECISIONS if env.episode_length == 1 else _EVAL_EPISODES
+    episodes = request.eval_episodes or usual
+    return dataclasses.replace(budget, eval_every=request.eval_every, eval_episodes=episodes)
 
 
 def _check_length(setup: Setup) -> None:

@@ -16,6 +16,7 @@ from leadline.errors import InputError, unknown
 
 MAX_RUNS = 1_000_000
 _MAX_FILE_BYTES = 2**20
+_MOST_EVAL_EPISODES = 10_000
 # One that never closes still matches, which keeps the search linear.
 _STRING_OR_COMMENT = re.compile(
     r'"""(\\.?|[^\\])*?("{3,5}|\Z)|"(\\.?|[^"\\\n])*"?|'
@@ -108,6 +109,9 @@ class Part(_Table):
     until_discovery: bool = False
     milestones: bool = False
     until: Literal["learnt", "solved"] | None = None
+    eval_every: Annotated[Count, Field(lt=2**31)] | None = None
+    eval_episodes: Annotated[Count, Field(le=_MOST_EVAL_EPISODES)] | None = None
+    start_from: Path | None = None
     engine: str = "auto"
     set: Settings = {}
     grid: Axes = {}

@@ -1,7 +1,8 @@
 """What environments offer: pure functions for the compiled engines, or a Python simulator."""
 
 import abc
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -11,6 +12,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
+from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import stream
 from leadline.core.task import Task
 
@@ -238,6 +240,17 @@ class HostEnvironment(Problem):
         """Whether each run can have a simulator of its own, in any process."""
         return True
 
+    @property
+    def fallback_limit(self) -> int | None:
+        """Where Leadline cuts its episodes, if neither it nor the user has set a limit."""
+        return None
+
     @abc.abstractmethod
     def open(self, seed: int, actors: int) -> Simulator:
         """It may seed the global random generators, so call it inside an `OwnGlobalRandom`."""
+
+    @contextlib.contextmanager
+    def open_apart(self, seed: int) -> Iterator[Simulator]:
+        """A simulator that one in training cannot notice. The environment must be `portable`."""
+        with OwnGlobalRandom(), contextlib.closing(self.open(seed, self.actors or 1)) as simulator:
+            yield simulator

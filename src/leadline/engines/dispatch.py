@@ -17,20 +17,28 @@ from leadline.errors import InputError, unknown
 ENGINES = ("auto", "kernel", "dense", "jax", "host")
 
 
-def declined(agent: Agent, env: Problem) -> str | None:
-    """Why neither CPU kernel can do a run, or None if one can."""
-    return declined_because(agent, env) and dense.declined_because(agent, env)
+def _dense_declined(agent: Agent, env: Problem, saved: Arrays | None) -> str | None:
+    if saved is None or "dense/rng" in saved:
+        return dense.declined_because(agent, env)
+    return "it can start only from an agent that the dense engine trained"
 
 
-def choose_engine(asked: str, agent: Agent, env: Problem) -> str:
+def declined(agent: Agent, env: Problem, saved: Arrays | None = None) -> str | None:
+    """Why neither CPU kernel can do a run, which may start from a `saved` agent. None if one can."""
+    if saved is None and not declined_because(agent, env):
+        return None
+    return _dense_declined(agent, env, saved)
+
+
+def choose_engine(asked: str, agent: Agent, env: Problem, saved: Arrays | None = None) -> str:
     """The engine asked for. `auto` is the fastest that applies, and `kernel` either kernel."""
     if asked not in ENGINES:
         raise unknown("engine", asked, ENGINES)
     general = "host" if isinstance(env, HostEnvironment) else "jax"
-    if asked in ("auto", "kernel") and not declined_because(agent, env):
+    if asked in ("auto", "kernel") and saved is None and not declined_because(agent, env):
         return "kernel"
     if asked in ("auto", "kernel", "dense"):
-        reason = dense.declined_because(agent, env)
+        reason = _dense_declined(agent, env, saved)
         if reason and asked != "auto":
             raise InputError(
                 f"The CPU kernel cannot do this run: {reason}. Use --engine {general}."

@@ -11,9 +11,27 @@ from leadline.records.run import Config
 
 if TYPE_CHECKING:  # A study whose runs are all stored never imports JAX.
     from leadline.core.agent import Agent
-    from leadline.core.environment import Problem
+    from leadline.core.environment import Normalisers, Problem
 
 Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Parent:
+    """A saved agent from which runs start. `learner` holds the arrays that they take over.
+
+    `seed` drew its layout, `steps` counts all its training, and `lineage` names it in a sentence.
+    """
+
+    learner: Arrays
+    seed: int
+    steps: int
+    normalisers: "Normalisers"
+    lineage: str
+
+    def over(self, fresh: Arrays) -> Arrays:
+        """A new agent's state, with all that is taken over in its place."""
+        return {name: np.array(self.learner.get(name, x), x.dtype) for name, x in fresh.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +53,11 @@ class Setup:
     imports: Imports = field(default_factory=Imports)
     general: Config | None = None
     declined: str | None = None
+    parent: Parent | None = None
+
+    def layout_seed(self, seed: int) -> int:
+        """What a parent has learnt holds only for its own layout, such as DeepSea's action map."""
+        return self.parent.seed if self.parent else seed
 
     @property
     def has_simulator(self) -> bool:

@@ -2,14 +2,17 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from leadline.core.graded import WRONG_TURN
+from leadline.engines.greedy import schedule
+from leadline.engines.greedy.episodes import Episode, curve_values
 from leadline.engines.job import Arrays, Setup
 from leadline.engines.milestones import Milestones
+from leadline.engines.trees import under
 from leadline.records.outcome import CURVE_POINTS, TOTALS, Outcome, Status
 
 MAX_STEPS = 2_000_000_000  # Compiled code counts steps in 32 bits.
@@ -44,13 +47,15 @@ class RunMetrics:
         self._setup, self._rounds = setup, setup.rounds
         self._ends = stretch_ends(setup.rounds, setup.agent.actors)
         self._sums: Arrays = {}  # [stretch, (total, count)]
+        self._greedy: Arrays = {}  # [stretch], and NaN where there was no evaluation.
+        self._evaluated = schedule.evaluated_rounds(setup, self._ends)
         self._milestones = Milestones(setup) if setup.config.budget.milestones else None
         self.round = -setup.agent.warmup_rounds
         self.episodes = self.updates = 0
         self.discovery: tuple[int, int] | None = None
         self.seconds = 0.0
         self.diverged = False
-        self.notes: tuple[str, ...] = ()
+        self.notes: tuple[str, ...] = (setup.parent.lineage,) if setup.parent else ()
 
     def note(self, *sentences: str) -> None:
         self.notes = tuple(dict.fromkeys([*self.notes, *sentences]))
@@ -109,6 +114,23 @@ class RunMetrics:
         assert self._milestones is not None
         self._milestones.reached["learnt"] = self.episodes
 
+    def is_evaluated_at(self, now: int) -> bool:
+        return now in self._evaluated
+
+    @property
+    def wants_episodes(self) -> bool:
+        """Whether greedy episodes are to be played now."""
+        if self.status is None:
+            return self.is_evaluated_at(self.round)
+        return self.status == Status.FINISHED and bool(self._setup.config.budget.eval_every)
+
+    def add_episodes(self, episodes: Sequence[Episode]) -> None:
+        for name, value in curve_values(episodes).items():
+            curve = self._greedy.setdefault(name, np.full(len(self._ends), np.nan))
+            curve[self._ends.searchsorted(self.round)] = value
+        if any(episode.endless for episode in episodes):
+            self.note(schedule.cut_note(self._setup))
+
     def add(self, chunk: Chunk) -> None:
         """Adds a chunk, which must not go past `next_check`."""
         self.round += chunk.rounds
@@ -149,6 +171,10 @@ class RunMetrics:
         with np.errstate(all="ignore"):
             for name, sums in sorted(self._sums.items()):
                 curves[name] = np.divide(*np.add.reduceat(sums[: len(ends)], starts).T)
+        for name, values in sorted(self._greedy.items()):
+            known = np.where(np.isnan(values[: len(ends)]), -1, np.arange(len(ends)))
+            last = np.maximum.reduceat(known, starts)
+            curves[name] = np.where(last < 0, np.nan, values[last])
         return curves
 
     def outcome(self, coverage: np.ndarray | None) -> Outcome:
@@ -165,6 +191,8 @@ class RunMetrics:
                     metrics[f"final_{name}"] = np.divide(*sums[late].sum(axis=0))
                 if name in TOTALS:
                     metrics[TOTALS[name]] = round(metrics[f"mean_{name}"] * self.env_steps, 6)
+        if status == Status.FINISHED:
+            metrics |= {f"final_{name}": x[len(ends) - 1] for name, x in self._greedy.items()}
         if coverage is not None:
             curves["coverage"] = coverage.astype(float)
             metrics["states_visited"] = np.count_nonzero(coverage)
@@ -197,6 +225,7 @@ class RunMetrics:
             "seconds": np.array(self.seconds),
             **({"notes": np.array(self.notes)} if self.notes else {}),
             **{f"sums/{name}": sums for name, sums in self._sums.items()},
+            **{f"greedy/{name}": values for name, values in self._greedy.items()},
             **(self._milestones.save() if self._milestones else {}),
         }
 
@@ -207,5 +236,7 @@ class RunMetrics:
         self.note(*map(str, saved.get("notes", ())))
         if self._milestones:
             self._milestones.restore(saved)
-        sums = (name for name in saved if name.startswith("sums/"))
-        self._sums = {name.removeprefix("sums/"): saved[name].copy() for name in sums}
+        self._sums, self._greedy = (
+            {name: x.copy() for name, x in under(kind, saved).items()}
+            for kind in ("sums", "greedy")
+        )

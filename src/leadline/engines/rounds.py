@@ -14,6 +14,7 @@ from leadline.core.agent import Agent, Clock, Stats, mask_for
 from leadline.core.keys import stream
 from leadline.core.task import Task
 from leadline.core.transition import Transition
+from leadline.engines.trees import shapes_by_name
 from leadline.errors import InputError
 
 _POWERS_OF_VALUE = {
@@ -56,6 +57,11 @@ def round_key(seed: ArrayLike, name: str, round_index: ArrayLike) -> Array:
 def new_agent_state(agent: Agent, seed: ArrayLike) -> AgentState:
     learner = agent.init(stream(seed, "learner"))
     return AgentState(strongly_typed(learner), new_actors(agent, learner, stream(seed, "actors")))
+
+
+def state_shapes(agent: Agent) -> dict[str, tuple[int, ...]]:
+    """The name and shape of each array in an agent's saved state."""
+    return shapes_by_name(jax.eval_shape(lambda: new_agent_state(agent, np.uint32(0))))
 
 
 def new_actors(agent: Agent, learner: Any, key: Array) -> Any:

@@ -12,9 +12,15 @@ import numpy as np
 
 from leadline.core.graded import Path
 from leadline.core.keys import stream
+from leadline.engines.greedy.episodes import Episode
 from leadline.engines.job import Arrays, Done, Run, Update
 from leadline.engines.metrics import Chunk, RunMetrics
 from leadline.engines.trees import nest, under
+
+_EVALUATED_LATE = (
+    "A run that ended before others in its batch trained on for up to 1,024 rounds before its last "
+    "evaluation. A budget in steps avoids that."
+)
 
 
 class Diagnosis(NamedTuple):
@@ -29,7 +35,8 @@ def _versions() -> str:
 
 def _optimal_path(run: Run) -> Path:
     env: Any = run.setup.env
-    return jax.device_get(env.optimal_path(env.layout(stream(np.uint32(run.seed), "layout"))))
+    key = stream(np.uint32(run.setup.layout_seed(run.seed)), "layout")
+    return jax.device_get(env.optimal_path(env.layout(key)))
 
 
 class Trainer(abc.ABC):
@@ -57,6 +64,10 @@ class Trainer(abc.ABC):
 
     @abc.abstractmethod
     def diagnose(self) -> list[Diagnosis]: ...
+
+    @abc.abstractmethod
+    def greedy_episodes(self, index: int) -> list[Episode]:
+        """Evaluates a run on a copy of its environment, and leaves its training as it was."""
 
     @abc.abstractmethod
     def coverage(self, index: int) -> np.ndarray | None:
@@ -136,6 +147,14 @@ class Trainer(abc.ABC):
             for metrics, live, diagnosis in zip(self.metrics, going, self.diagnose(), strict=True):
                 if live and metrics.round == pause:
                     metrics.add_diagnosis(*diagnosis)
+        self._evaluate([index for index, live in enumerate(going) if live])
+
+    def _evaluate(self, indices: list[int]) -> None:
+        for index in indices:
+            if (metrics := self.metrics[index]).wants_episodes:
+                metrics.add_episodes(self.greedy_episodes(index))
+                if metrics.round < max(other.round for other in self.metrics):
+                    metrics.note(_EVALUATED_LATE)
 
     def _evaluate_policies(self, now: int) -> None:
         due = [i for i, run in enumerate(self.metrics) if run.round == now and run.wants_policy]

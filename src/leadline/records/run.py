@@ -24,6 +24,7 @@ class Budget:
     """How long a run lasts. Exactly one of `episodes` and `steps` is set.
 
     A run that measures `milestones` may go `until` one of them, instead of `until_discovery`.
+    Unless `eval_every` is 0, it plays `eval_episodes` greedy episodes after so many steps.
     """
 
     episodes: int | None = None
@@ -31,6 +32,8 @@ class Budget:
     until_discovery: bool = False
     milestones: bool = False
     until: str = ""
+    eval_every: int = 0
+    eval_episodes: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Config:
         values = {name: canonical(value) for name, value in self.settings.items()}
         if self.budget.milestones:
             values |= {"milestones": True, "until": self.budget.until}
+        if self.budget.eval_every:
+            values |= {name: getattr(self.budget, name) for name in ("eval_every", "eval_episodes")}
         return json.dumps(values, sort_keys=True)
 
     @cached_property

@@ -108,6 +108,9 @@ def _grid(part: Part) -> Iterator[Request]:
             engine=part.engine,
             milestones=part.milestones,
             until=part.until,
+            eval_every=part.eval_every,
+            eval_episodes=part.eval_episodes,
+            start_from=part.start_from,
         )
         for values in itertools.product(*part.grid.values()):
             yield request.having(dict(zip(part.grid, values, strict=True)))

@@ -86,7 +86,7 @@ class Remembered:
 
 def _follows_from_words(setup: Setup) -> bool:
     config, env = setup.config, setup.env
-    if config.own or config.agent_checksum:
+    if config.own or config.agent_checksum or setup.parent:
         return False
     if config.env.startswith("gymnasium:") and config.env.count(":") == 1:
         # An option may name a file, even one that does not exist yet.

@@ -23,6 +23,7 @@ class Results:
 
     Without `success_defined`, no environment signals success, and `discovered` means nothing.
     `raw_return` is the mean that `RecordEpisodeStatistics` reports, beneath any reward wrappers.
+    `final_greedy_return` is the mean of the runs' last evaluations, if `eval_every` asked for any.
 
     `notes` say what was reused, cut short or assumed, a sentence each.
     """
@@ -48,6 +49,7 @@ class Results:
     success_defined: bool = True
     raw_return: float | None = None
     notes: tuple[str, ...] = ()
+    final_greedy_return: float | None = None
 
     def table(self) -> "pd.DataFrame":
         """These runs, one per row, with their settings and metrics."""
@@ -60,6 +62,12 @@ class Results:
         from leadline.store.folder import Store
 
         return Store(self.store).curves(self._run_ids)
+
+    def curve_table(self) -> "pd.DataFrame":
+        """These runs' curves with one value to a row, as `leadline.load_curves` gives a store's."""
+        from leadline.store.curve_table import curve_table
+
+        return curve_table(self.table(), self.curves())
 
 
 @dataclasses.dataclass(frozen=True)

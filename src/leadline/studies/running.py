@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from leadline.config.setups import Builder
-from leadline.config.study_file import parse_study
+from leadline.config.study_file import Part, parse_study
 from leadline.engines.job import Setup
 from leadline.execution import compiling, costs, devices
 from leadline.execution.scheduler import Listener, Scheduler
-from leadline.execution.tensorboard import TensorBoard
+from leadline.execution.tensorboard import TensorBoard, varying
 from leadline.execution.waiting import for_a_gpu
 from leadline.execution.workers import LocalPool, Pool, footprint
 from leadline.identity import modules
+from leadline.records.run import ENSEMBLE_SIZE
 from leadline.reports.progress import Progress
 from leadline.store.folder import Store
 from leadline.studies import summary
@@ -56,17 +57,29 @@ def _open(
 
 def execute(study: Mapping[str, Any], options: Options, remembered: Remembered) -> Results:
     with _open(study, options, remembered) as (store, agenda):
-        return _execute(store, agenda, options)
+        return _execute(study, store, agenda, options)
 
 
-def _execute(store: Store, agenda: Agenda, options: Options) -> Results:
+def _telling_apart(parts: list[Part], agenda: Agenda) -> set[str]:
+    """The settings that a study varies. For a lone configuration, those that were given."""
+    configs = [setup.config for setup in agenda.examples()]
+    names = varying(configs)
+    for part in parts:
+        names.update(part.optimise.space if part.optimise else ())
+        if part.frontier:
+            names.update([ENSEMBLE_SIZE, *(config.hardness_setting for config in configs)])
+    return names or set(parts[0].set if len(configs) == 1 else ())
+
+
+def _execute(study: Mapping[str, Any], store: Store, agenda: Agenda, options: Options) -> Results:
     listeners: list[Listener] = []
     if options.keep_agents:
         from leadline.trained import saved_agents
 
         listeners.append(functools.partial(saved_agents.keep, store))
     if options.tensorboard:
-        listeners.append(TensorBoard(store.path / "tensorboard").log)
+        shown = _telling_apart(parse_study(study), agenda)
+        listeners.append(TensorBoard(store.path / "tensorboard", shown).log)
     with Progress(quiet=not options.progress) as progress:
         scheduler = Scheduler(
             agenda,

@@ -21,6 +21,10 @@ def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Resu
     has_success = any(setup.config.has_success for setup in agenda.asked.values())
     kept = map(store.agent_path, agenda.asked if keep_agents else ())
     synced = keep_agents and any(s.config.engine == "kernel" for s in agenda.asked.values())
+    greedy = store.metric("final_greedy_return", agenda.asked) if scored else []
+    partly = [_partly_evaluated(len(greedy), len(agenda.asked))] * (
+        0 < len(greedy) < len(agenda.asked)
+    )
     return Results(
         store=store.path,
         runs=len(agenda.asked),
@@ -36,12 +40,17 @@ def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Resu
         score=_mean(verdict.score for verdict in scored),
         final_return=_mean(verdict.final_return for verdict in scored),
         raw_return=_mean(store.metric("mean_raw_return", agenda.asked)) if scored else None,
+        final_greedy_return=_mean(greedy),
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
-        notes=tuple(dict.fromkeys([*notes(agenda, store), *[_SYNCED] * synced])),
+        notes=tuple(dict.fromkeys([*notes(agenda, store), *[_SYNCED] * synced, *partly])),
         **_milestones(store, agenda.asked),
     )
+
+
+def _partly_evaluated(evaluated: int, runs: int) -> str:
+    return f"final_greedy_return is the mean of only {evaluated:,} of the {runs:,} runs."
 
 
 def notes(agenda: Agenda, store: Store) -> Iterator[str]:

@@ -16,8 +16,7 @@ from leadline.core.environment import Environment, HostEnvironment, Problem, Ste
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import stream
 from leadline.core.task import Dense, Observations, OneHot
-from leadline.engines import rounds
-from leadline.engines import checks
+from leadline.engines import checks, rounds
 from leadline.envs import masking
 from leadline.errors import InputError
 from leadline.parts.td import random_action

@@ -8,6 +8,7 @@ import os
 import re
 import statistics
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -16,11 +17,13 @@ import numpy as np
 
 from leadline.analysis.stats.intervals import Interval, mean_interval
 from leadline.config import registry
+from leadline.config.agent_file import Origin
 from leadline.config.setups import build_env, find_env, split_by_owner
 from leadline.core.environment import Environment, HostEnvironment
 from leadline.core.settings import left_unrecorded, settings_of
 from leadline.core.task import OneHot, Task
 from leadline.engines import rounds
+from leadline.engines.greedy.episodes import SEED_OFFSET, Episode
 from leadline.engines.trees import unflatten
 from leadline.envs import gymnasium_deep_sea, masking
 from leadline.envs.bandits.encoder import Encoder
@@ -30,18 +33,18 @@ from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
 from leadline.reports.progress import Progress
-from leadline.trained import greedy, saved_agents
+from leadline.trained import greedy, saved_agents, videos
+from leadline.trained.video_file import VideoFile
 
 _MOST_EPISODES = 1_000_000
-# Training uses small seeds, so these draws are never those that an agent learnt from.
-_SEED_OFFSET = 2**31
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     """`score` is the mean return, and `score_interval` its 95% interval over episodes.
 
-    `success_rate` means nothing without `success_defined`. See `Results` for the rest.
+    `success_rate` means nothing without `success_defined`. `video` shows the first episode, if
+    that was asked for. See `Results` for the rest.
     """
 
     episodes: int
@@ -51,6 +54,7 @@ class Evaluation:
     success_defined: bool = True
     raw_return: float | None = None
     notes: tuple[str, ...] = ()
+    video: Path | None = None
 
 
 def evaluate(
@@ -62,11 +66,13 @@ def evaluate(
     seed: int,
     progress: Progress,
     trust_code: bool = True,
+    video_path: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    if not (1 <= episodes <= _MOST_EPISODES and 0 <= seed < _SEED_OFFSET):
+    if not (1 <= episodes <= _MOST_EPISODES and 0 <= seed < SEED_OFFSET):
         raise InputError(
             f"episodes must be from 1 to {_MOST_EPISODES:,}, and seed from 0 to 2³¹ − 1."
         )
+    video = None if video_path is None else VideoFile(video_path)
     overrides = {"network": settings["agent.network"]} if "agent.network" in settings else {}
     settings = {name: value for name, value in settings.items() if name != "agent.network"}
     env_code = functools.partial(_code_named, env, settings)
@@ -105,25 +111,35 @@ def evaluate(
     _check_fit(agent.task, problem.task)
 
     state = unflatten(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))), arrays)
-    learner, draws = jax.device_put(state.learner), _SEED_OFFSET + seed
+    learner, draws = jax.device_put(state.learner), SEED_OFFSET + seed
     notes += problem.notes
     if isinstance(problem, GymnasiumEnvironment) and origin.spaces:
         notes += _other_spaces(Codec.from_json(origin.spaces), problem.codec)
     if isinstance(problem, HostEnvironment):
-        played = greedy.on_host(agent, learner, problem, draws, origin.normalisers, notes)
+        if video and not isinstance(problem, GymnasiumEnvironment):
+            raise videos.cannot_render(str(source))
+        camera = videos.camera(video) if video else None
+        played = greedy.on_host(agent, learner, problem, draws, origin.normalisers, notes, camera)
     else:
         assert isinstance(problem, Environment)
         task = masking.task_for(problem, masks_wanted)
         notes += masking.notes(problem, task)
         played = greedy.in_jax(agent, learner, problem, origin.seed, draws, task.masked)
     copied = isinstance(problem, GymnasiumEnvironment) and problem.portable
-    with snapshots.apart() if copied else contextlib.nullcontext():
-        return _score(played, episodes, problem.has_success, notes, progress)
+    with (
+        video or contextlib.nullcontext(),
+        snapshots.apart() if copied else contextlib.nullcontext(),
+    ):
+        if video and isinstance(problem, Environment):
+            videos.film_in_jax(video, agent, learner, problem, origin.seed, draws, task.masked)
+        scored = _score(played, episodes, problem.has_success, notes, progress)
+    if video:
+        scored = dataclasses.replace(scored, notes=(*notes, *video.notes), video=video.path)
+    progress.note(scored.notes)
+    return scored
 
 
-def _code_named(
-    env: Any, settings: Mapping[str, Any], origin: saved_agents.Origin
-) -> Iterator[str]:
+def _code_named(env: Any, settings: Mapping[str, Any], origin: Origin) -> Iterator[str]:
     """What a saved agent's environment would import, less whatever the caller has overridden."""
     if env is None and origin.env:
         prefix, _, source = origin.env.partition(":")
@@ -142,7 +158,7 @@ def _code_named(
 def _score(
     played: greedy.Episodes, count: int, has_success: bool, notes: list[str], progress: Progress
 ) -> Evaluation:
-    episodes: list[greedy.Episode] = []
+    episodes: list[Episode] = []
     try:
         for episode in itertools.islice(played, count):
             episodes.append(episode)
@@ -157,7 +173,6 @@ def _score(
         raise InputError(f"The environment called sys.exit({error.code!r}).") from error
     finally:
         played.close()
-    progress.note(notes)
     returns, successes = np.array([episode[:2] for episode in episodes], float).T
     raw = [episode.raw_return for episode in episodes if episode.raw_return is not None]
     return Evaluation(

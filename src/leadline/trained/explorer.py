@@ -15,12 +15,14 @@ import pandas as pd
 from gymnasium import spaces
 
 from leadline.config import registry
+from leadline.config.agent_file import Origin
 from leadline.config.presets import find_preset
 from leadline.config.setups import DEFAULT_STEPS, build_agent, split_by_owner
 from leadline.config.study_file import flattened
 from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
+from leadline.engines import rounds
 from leadline.engines.dispatch import stepper_for
 from leadline.engines.job import Arrays
 from leadline.engines.trees import under
@@ -31,7 +33,6 @@ from leadline.errors import InputError, unknown
 from leadline.execution import costs
 from leadline.trained import saved_agents
 from leadline.trained.reward_watch import RewardWatch
-from leadline.trained.saved_agents import Origin
 
 log = logging.getLogger("leadline")
 
@@ -257,7 +258,7 @@ class Explorer:
         agent, arrays = eqx.tree_at(lambda a: a.task, self._agent, task), self._stepper.save()
         room = {
             name: np.ones(shape, bool)
-            for name, shape in saved_agents.shapes_of(agent).items()
+            for name, shape in rounds.state_shapes(agent).items()
             if name not in arrays
         }
         self._start(agent, arrays | room, self._present_origin)

@@ -1,5 +1,6 @@
 """Playing a trained agent's greedy policy, one episode after another."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Generator
 from typing import Any
@@ -12,11 +13,12 @@ from jaxtyping import Array
 
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment, Normalisers
+from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import stream
 from leadline.core.task import Rows
-from leadline.engines import rounds
 from leadline.engines.greedy import compiled, simulated
 from leadline.engines.greedy.episodes import LONGEST_EPISODE, Episode
+from leadline.envs.gymnasium.filming import Camera
 from leadline.envs.gymnasium.normalisers import WRAPPERS
 
 Episodes = Generator[Episode, None, None]
@@ -29,9 +31,12 @@ def on_host(
     seed: int,
     normalisers: Normalisers,
     notes: list[str],
+    camera: Camera | None = None,
 ) -> Episodes:
-    values = jax.jit(jax.vmap(lambda *x: rounds.action_values(agent, *x)[0], (None, 0)))
-    with env.open_apart(seed) as simulator:
+    """Only a Gymnasium environment takes a `camera`."""
+    values = jax.jit(jax.vmap(lambda *x: agent.values(*x)[0], (None, 0)))
+    arguments: Any = seed, env.actors or 1, *([camera] if camera else [])
+    with OwnGlobalRandom(), contextlib.closing(env.open(*arguments)) as simulator:
         notes += _unmatched(normalisers, simulator.normalisers())
         simulator.freeze(normalisers)
         for episode in simulated.episodes(
@@ -58,7 +63,7 @@ def values_in(env: Environment, agent: Agent, learner: Any) -> Callable[[Array],
     def values_of(obs: Array) -> Array:
         observations = env.task.observations
         shown = jnp.asarray(observations.table)[obs] if isinstance(observations, Rows) else obs
-        return rounds.action_values(agent, learner, shown)[0]
+        return agent.values(learner, shown)[0]
 
     return values_of
 

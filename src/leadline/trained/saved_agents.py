@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
 
 from leadline.config import registry
+from leadline.config.agent_file import KeptRun, Origin, open_agent_file
+from leadline.config.parents import task_checksum
 from leadline.config.setups import build_agent, plain_settings
 from leadline.core.agent import Agent
-from leadline.core.environment import Normalisers
 from leadline.core.settings import left_unrecorded
-from leadline.core.task import Codes, Dense, OneHot, Rows, Task
+from leadline.core.task import Dense, Rows
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Run, Update
-from leadline.engines.trees import shapes_by_name
 from leadline.errors import InputError
 from leadline.records.outcome import Status
 from leadline.store import files
@@ -29,23 +28,9 @@ from leadline.store.folder import Store
 log = logging.getLogger("leadline")
 
 
-@dataclasses.dataclass(frozen=True)
-class Origin:
-    """Where an agent comes from. `spaces` and `encoder` are JSON, and translate observations."""
-
-    seed: int
-    planned_steps: int
-    spaces: str | None = None
-    encoder: str | None = None
-    env: str | None = None
-    env_settings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    first: bool = True  # Whether its next observation begins an episode.
-    outstanding: int = 0  # Decisions whose outcomes it has yet to observe.
-    one_step: bool | None = None  # Whether every transition so far has ended its episode.
-    normalisers: Normalisers = dataclasses.field(default_factory=dict)
-
-
-def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
+def write(
+    path: Path, agent: Agent, arrays: Arrays, origin: Origin, run: KeptRun | None = None
+) -> None:
     observations = agent.task.observations
     facts = {
         "agent": registry.path_of(type(agent)),
@@ -54,6 +39,7 @@ def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin) -> None:
         "actions": agent.task.actions,
         "masked": agent.task.masked,
         "origin": dataclasses.asdict(origin),
+        **({"run": run._asdict()} if run else {}),
     }
     files.write_arrays(path, arrays, facts, compress=True)
 
@@ -69,32 +55,19 @@ def read(
 
     `env_code` lists what the caller will go on to import for its environment.
     """
-    try:
-        arrays, facts = files.read_arrays(Path(path).expanduser())
-    except OSError as error:
-        raise InputError(f"Cannot read the agent {path}: {error.strerror}.") from None
-    if "agent" not in facts:
-        raise InputError(f"{path} is not a saved agent. Those are in a store's folder `agents`.")
-    try:
-        origin, settings = Origin(**facts["origin"]), {**facts["settings"], **(overrides or {})}
-        space = dict(facts["observations"])
-        observations = {"Dense": Dense, "OneHot": OneHot, "Codes": Codes}[space.pop("kind")](
-            **space
-        )
-        task = Task(observations, facts["actions"], facts.get("masked", False))
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: its facts are not an agent's ({error}).") from None
-    named = [facts["agent"]] if cls is None else []
+    saved, settings, task, arrays, origin, _ = open_agent_file(path)
+    settings |= overrides or {}
+    named = [saved] if cls is None else []
     if "network" not in (overrides or {}) and isinstance(settings.get("network"), str):
         named.append(settings["network"])
     classes = (name for name in named if not registry.is_built_in(name))
     _announce(path, [*classes, *env_code(origin)], trust_code)
     try:
-        found = registry.find_class(cls or facts["agent"], "agent", Agent, registry.AGENTS)
+        found = registry.find_class(cls or saved, "agent", Agent, registry.AGENTS)
     except InputError as error:
         raise InputError(f"{error} To open {path}, say where its class is now: --agent.") from None
     agent = build_agent(found, left_unrecorded(found) | settings, task)
-    for name, shape in shapes_of(agent).items():
+    for name, shape in rounds.state_shapes(agent).items():
         if name not in arrays or arrays[name].shape != shape:
             raise InputError(f"{path} does not fit {found.__name__} as it is now: {name} differs.")
     return agent, arrays, origin
@@ -112,15 +85,12 @@ def _announce(path: str | os.PathLike[str], names: list[str], trust_code: bool) 
         log.warning("%s is about to run %s.", path, registry.file_of(module) or module)
 
 
-def shapes_of(agent: Agent) -> dict[str, tuple[int, ...]]:
-    return shapes_by_name(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))))
-
-
 def keep(store: Store, run: Run, update: Update) -> None:
     """Saves a finished run's agent, as one that has a single actor and needs no table."""
     if update.outcome is None or update.agent is None or update.outcome.status == Status.DIVERGED:
         return
-    setup, steps = run.setup, update.outcome.env_steps
+    setup = run.setup
+    steps = update.outcome.env_steps + (setup.parent.steps if setup.parent else 0)
     per_actor = ("actors", "learner/returns/running", "learner/search/earned")
     arrays = {name: x[:1] if name.startswith(per_actor) else x for name, x in update.agent.items()}
     normalisers = json.loads(str(arrays.pop("normalisers", "{}")))
@@ -130,12 +100,12 @@ def keep(store: Store, run: Run, update: Update) -> None:
         dense = Dense(rows.shape, str(rows.table.dtype))
         agent = eqx.tree_at(lambda agent: agent.task.observations, agent, dense)
         # Wherever the state holds observations, row numbers become the rows themselves.
-        for name, shape in shapes_of(agent).items():
+        for name, shape in rounds.state_shapes(agent).items():
             if shape == (*arrays[name].shape, *rows.shape):
                 arrays[name] = np.asarray(rows.table)[arrays[name]]
     codec, encoder = (getattr(setup.env, name, None) for name in ("codec", "encoder"))
     origin = Origin(
-        seed=run.seed,
+        seed=setup.layout_seed(run.seed),
         planned_steps=steps,
         spaces=codec and codec.to_json(),
         encoder=encoder and encoder.to_json(),
@@ -143,4 +113,5 @@ def keep(store: Store, run: Run, update: Update) -> None:
         normalisers=normalisers,
         env_settings=plain_settings(setup.env, registry.path_of),
     )
-    write(store.agent_path(run.id), agent, arrays, origin)
+    kept = KeptRun(run.id, task_checksum(setup.config), setup.agent.actors)
+    write(store.agent_path(run.id), agent, arrays, origin, kept)

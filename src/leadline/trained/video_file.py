@@ -40,10 +40,15 @@ class VideoFile:
         self._partial = self.path.absolute().with_name(f".{secrets.token_hex(8)}{self._suffix}")
         self._writer: Generator[None, Any, None] | None = None
         self.frames = 0
+        self.notes: tuple[str, ...] = ()
 
-    @property
-    def is_full(self) -> bool:
-        return self.frames >= MOST_FRAMES
+    def has_room(self) -> bool:
+        """Ask only when there is another picture, since a refusal is noted."""
+        if self.frames >= MOST_FRAMES:
+            self.notes = (
+                f"The video stops after {MOST_FRAMES:,} frames, before the episode does.",
+            )
+        return not self.notes
 
     def add(self, picture: Any, per_second: float) -> None:
         frame = _as_rgb(picture)
@@ -105,7 +110,9 @@ class VideoFile:
 
 def _as_rgb(picture: Any) -> np.ndarray:
     frame = np.asarray(picture)
-    if not (frame.ndim == 3 and frame.shape[2] in (3, 4) and frame.dtype == np.uint8 and frame.size):
+    if not (
+        frame.ndim == 3 and frame.shape[2] in (3, 4) and frame.dtype == np.uint8 and frame.size
+    ):
         given = "None" if picture is None else f"{frame.dtype} values of shape {frame.shape}"
         raise InputError(
             f"render gave {given}, but a video needs uint8 values of shape (height, width, 3)."

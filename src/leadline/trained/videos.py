@@ -11,13 +11,14 @@ import numpy as np
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment
 from leadline.engines.greedy.compiled import Game, Play
+from leadline.engines.greedy.episodes import LONGEST_EPISODE
 from leadline.envs.gymnasium.filming import MODE
 from leadline.envs.gymnasium_deep_sea import GymnasiumDeepSea
 from leadline.envs.jax import bsuite_swingup, cartpole, drawing, swingup
 from leadline.envs.jax.deep_sea import DeepSea
 from leadline.errors import InputError
 from leadline.trained import greedy
-from leadline.trained.video_file import MOST_FRAMES, VideoFile
+from leadline.trained.video_file import VideoFile
 
 _USUAL_RATE = 30
 _STEP_SECONDS = {
@@ -34,10 +35,6 @@ def cannot_render(name: str) -> InputError:
     )
 
 
-def note(video: VideoFile) -> list[str]:
-    return [f"The video stops after {MOST_FRAMES:,} frames."] * video.is_full
-
-
 def _sea_rate(size: int) -> float:
     return max(4, size / 5)
 
@@ -48,7 +45,7 @@ def camera(video: VideoFile) -> Callable[[gymnasium.Env], None]:
 
     def shoot(env: gymnasium.Env) -> None:
         core = env.unwrapped
-        if video.is_full:
+        if not video.has_room():
             return
         if isinstance(core, GymnasiumDeepSea) and env.render_mode != MODE:
             cells.append(core._row * core.size + core._column)
@@ -109,6 +106,6 @@ def film_in_jax(
 
     play = game.begin()
     video.add(paint(jax.device_get(play)), per_second)
-    while play.is_going(MOST_FRAMES - 1):
+    while play.is_going(LONGEST_EPISODE) and video.has_room():
         play = step(game, learner, play)
         video.add(paint(jax.device_get(play)), per_second)

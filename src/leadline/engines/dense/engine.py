@@ -6,6 +6,8 @@ import numpy as np
 
 from leadline.engines.dense.stepper import DenseStepper
 from leadline.engines.dense.worlds import new_world
+from leadline.engines.greedy.compiled import SideBySide
+from leadline.engines.greedy.episodes import Episode
 from leadline.engines.host.engine import HostTrainer
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk
@@ -68,6 +70,8 @@ class DenseTrainer(Trainer):
         (run,) = runs
         self._stepper = DenseStepper(run.setup.agent, run.seed)
         self._world, self._metric_names = new_world(run.setup, run.seed)
+        if run.setup.config.budget.eval_every:
+            self._greedy = SideBySide(run)
 
     def _world_state(self) -> Arrays:
         world, learner = self._world, self._stepper.learner
@@ -78,6 +82,9 @@ class DenseTrainer(Trainer):
     def begin(self, saved: list[Arrays] | None) -> None:
         if saved is None:
             self._stepper.begin()
+            if parent := self.runs[0].setup.parent:
+                self._stepper.begin(parent.over(self._stepper.save()))
+                self._stepper.redraw()
             self._stepper.reset(self._world)
             return
         self._stepper.begin(under("agent", saved[0]))
@@ -100,6 +107,9 @@ class DenseTrainer(Trainer):
 
     def diagnose(self) -> list[Diagnosis]:
         return [Diagnosis(*self._stepper.diagnose())]
+
+    def greedy_episodes(self, index: int) -> list[Episode]:
+        return self._greedy.play(self._stepper.mean_values)
 
     def path_values(self) -> np.ndarray:
         return self._stepper.mean_values(np.asarray(self.paths[0].observations))[None]

@@ -65,7 +65,7 @@ def new_world(setup: Setup, seed: int) -> tuple[World, list[str]]:
     kind, budget = getattr(worlds, world_of(env) or ""), setup.config.budget
     model = _NO_TABLES
     if kind == worlds.FINITE:
-        model = jax.device_get(_finite_model(env, np.asarray(seed, np.uint32)))
+        model = jax.device_get(_finite_model(env, np.asarray(setup.layout_seed(seed), np.uint32)))
     elif kind == worlds.BANDIT:
         model = _bandit_model(env)
     world = _world(

@@ -1,6 +1,7 @@
 """Greedy episodes of an environment written in JAX."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,12 +16,17 @@ from jaxtyping import Array, Float
 from leadline.core.environment import Environment
 from leadline.core.keys import stream
 from leadline.engines import checks, rounds
-from leadline.engines.greedy.episodes import Episode
+from leadline.engines.greedy import schedule
+from leadline.engines.greedy.episodes import SEED_OFFSET, Episode
+from leadline.engines.job import Run
 from leadline.parts.td import Allowed, restricted
+
+# Threads that start together would otherwise each compile the same functions.
+_COMPILING = threading.Lock()
 
 
 class Play(NamedTuple):
-    """An episode so far. `stray` is as in `checks.beyond`, and `value` as in `Episode`."""
+    """An episode so far. `stray` is as in `checks.beyond`."""
 
     time: Any
     state: Any
@@ -30,7 +36,6 @@ class Play(NamedTuple):
     found: Any
     over: Any
     stray: Any
-    value: Any
 
     def is_going(self, limit: ArrayLike) -> Array:
         sound = (self.stray == 0) & ~checks.is_stuck(self.allowed)
@@ -54,7 +59,7 @@ class Game(NamedTuple):
         shown = rounds.strongly_typed(checks.checked_reset(self.env, first, self.masked))
         state, obs, allowed = shown
         no, zero = jnp.array(False), jnp.zeros(())
-        return Play(jnp.int32(0), state, obs, allowed, zero, no, no, jnp.uint32(0), zero)
+        return Play(jnp.int32(0), state, obs, allowed, zero, no, no, jnp.uint32(0))
 
     def step(self, play: Play, values: Float[Array, " action"]) -> Play:
         """Takes the allowed action that has the highest value."""
@@ -68,7 +73,6 @@ class Game(NamedTuple):
             found=play.found | step.success,
             over=step.terminated | step.truncated,
             stray=checks.stray_observation(self.env, play.obs, step),
-            value=jnp.where(play.time == 0, values.max(), play.value),
         )
 
     def play(self, values_of: Callable[[Array], Array], limit: ArrayLike) -> Play:
@@ -87,18 +91,21 @@ def results(env: Any, ends: Play) -> list[Episode]:
         raise checks.observation_error(env, int(stray.view(np.int32)))
     if ends.allowed is not None and (~ends.over & ~ends.allowed.any(axis=1)).any():
         raise checks.mask_error(env)
-    columns = ends.earned, ends.found, ~ends.over, ends.value
+    columns = ends.earned, ends.found, ~ends.over
     return [Episode(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 
 class SideBySide:
     """Episodes that step together, for a kernel, whose values can only be had from Python."""
 
-    def __init__(self, env: Any, layout_seed: int, seed: int, count: int, limit: int) -> None:
-        data, rules = eqx.partition(env, eqx.is_array)
-        self._env, self._data = env, jax.device_put(data)
-        self._seeds = np.uint32(layout_seed), np.uint32(seed)
-        self._begin, self._step = _compile(rules, count, limit, *rounds.shapes_of(self._data))
+    def __init__(self, run: Run) -> None:
+        setup = run.setup
+        data, rules = eqx.partition(setup.env, eqx.is_array)
+        self._env, self._data = setup.env, jax.device_put(data)
+        self._seeds = np.uint32(setup.layout_seed(run.seed)), np.uint32(SEED_OFFSET + run.seed)
+        sizes = setup.config.budget.eval_episodes, schedule.episode_limit(setup)
+        with _COMPILING:
+            self._begin, self._step = _compile(rules, *sizes, *rounds.shapes_of(self._data))
 
     def play(self, values_of: Callable[[np.ndarray], np.ndarray]) -> list[Episode]:
         """`values_of` takes an observation of each episode."""

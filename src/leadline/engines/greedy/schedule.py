@@ -1,13 +1,9 @@
-"""When a run's greedy policy is evaluated, and what its episodes add to the run's curves."""
-
-from collections.abc import Sequence
+"""When a run's greedy policy is evaluated, and for how long."""
 
 import numpy as np
 
-from leadline.engines.greedy.episodes import Episode
 from leadline.engines.job import Setup
 
-CURVES = {"greedy_return": "score", "greedy_value": "value", "greedy_raw_return": "raw_return"}
 _LEAST_LIMIT = 10_000
 
 
@@ -24,20 +20,35 @@ def evaluated_rounds(setup: Setup, stretch_ends: np.ndarray) -> frozenset[int]:
 
 def episode_limit(setup: Setup) -> int:
     """For an environment that declares none, in which a greedy policy may well go in circles."""
-    return max(setup.config.budget.eval_every, setup.env.episode_length or 0, _LEAST_LIMIT)
+    limit = max(setup.config.budget.eval_every, setup.env.episode_length or 0, _LEAST_LIMIT)
+    return min(limit, getattr(setup.env, "fallback_limit", None) or 2**31 - 1)
 
 
-def cut_note(limit: int) -> str:
+def cut_note(setup: Setup) -> str:
     return (
-        f"Some greedy episodes had not ended after {limit:,} steps, and greedy_return counts them "
-        "as cut there. Give the environment a time limit, or raise eval_every."
+        f"Some greedy episodes had not ended after {episode_limit(setup):,} steps, and "
+        "greedy_return counts them as cut there. Give the environment a time limit."
     )
 
 
-def means(episodes: Sequence[Episode]) -> dict[str, float]:
-    """Each curve's value at one evaluation."""
-    known = {
-        name: [x for episode in episodes if (x := getattr(episode, field)) is not None]
-        for name, field in CURVES.items()
-    }
-    return {name: sum(values) / len(values) for name, values in known.items() if values}
+def notes(setup: Setup, stretch_ends: np.ndarray) -> list[str]:
+    """Where the evaluations will not be as they were asked for."""
+    budget, steps = setup.config.budget, stretch_ends * setup.agent.actors
+    if not (every := budget.eval_every):
+        return []
+    said = []
+    if setup.rounds is None:
+        said.append(
+            "With a budget in episodes of varying length, an evaluation may come up to 2% of the "
+            "steps so far after its time, and each point of the curve keeps only its last."
+        )
+    elif every > steps[-1]:
+        said.append(f"eval_every={every} exceeds the budget, so only the end is evaluated.")
+    elif np.count_nonzero(steps % every == 0) < steps[-1] // every:
+        said.append(
+            f"Curves have a point every {steps[0]:,} steps or so, and each evaluation waits for the "
+            f"next of those. For even gaps, make eval_every={every} a multiple of that."
+        )
+    if budget.until_discovery or budget.until:
+        said.append("A run that stops early has greedy_return up to there, and no final value.")
+    return said

@@ -1,6 +1,5 @@
 """Greedy episodes of a Python environment."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,7 +17,7 @@ def episodes(
     `values_of` takes every actor's observation. Only the first actor's episodes count: among many,
     the first to end are the short ones.
     """
-    obs, earned, found, steps, promised = simulator.start(), 0.0, False, 0, math.nan
+    obs, earned, found, steps = simulator.start(), 0.0, False, 0
     while True:
         values, allowed = values_of(obs), simulator.allowed()
         if allowed is not None:
@@ -28,14 +27,12 @@ def episodes(
         obs = advance.obs
         if not advance.real[0]:
             continue
-        if steps == 0:
-            promised = float(values[0].max())
         earned, found = earned + float(step.reward[0]), found or bool(step.success[0])
         steps += 1
         endless = steps == limit and not step.terminated[0]
         if step.terminated[0] or step.truncated[0] or endless:
             total, count = simulator.drain().get("raw_return", (0, 0))
-            yield Episode(earned, found, endless, promised, total / count if count else None)
+            yield Episode(earned, found, endless, total / count if count else None)
             if endless:
                 return
             earned, found, steps = 0.0, False, 0

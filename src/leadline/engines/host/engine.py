@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import json
 import time
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ import numpy as np
 from leadline.core.environment import Advance, HostEnvironment
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
+from leadline.engines.greedy import schedule, simulated
+from leadline.engines.greedy.episodes import SEED_OFFSET, Episode
 from leadline.engines.host import simulation
 from leadline.engines.host.simulation import Simulation
 from leadline.engines.host.stepper import Stepper
@@ -20,6 +23,9 @@ from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk, RunMetrics
 from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, nest, under
+
+_FROZEN = "The normalising wrappers keep the parent's statistics, which no longer change."
+_RESCALED = "The parent trained under other normalising wrappers, and so learnt on other scales."
 
 
 class HostTrainer(Trainer):
@@ -47,6 +53,8 @@ class HostTrainer(Trainer):
         actors = self._setup.agent.actors
         self._simulation = paused or Simulation(self._env, self._run.seed, actors)
         self._inside.enter_context(self._simulation.own_random)
+        if self._setup.parent and not paused:
+            self._simulation.simulator.freeze(self._setup.parent.normalisers)
         return self._simulation
 
     def _beat(self) -> None:
@@ -82,6 +90,9 @@ class HostTrainer(Trainer):
         self.simulator_seconds = time.perf_counter() - started
         if saved is None:
             self._stepper.begin()
+            if parent := self._setup.parent:
+                self._stepper.begin(parent.over(self._stepper.save()))
+                self._stepper.redraw()
             states = observations.size + 1 if isinstance(observations, OneHot) else 0
             self._env_state: dict[str, Any] = {
                 "obs": obs,
@@ -172,6 +183,22 @@ class HostTrainer(Trainer):
     def diagnose(self) -> list[Diagnosis]:
         return [Diagnosis(*self._stepper.diagnose())]
 
+    def greedy_episodes(self, index: int) -> list[Episode]:
+        """A new copy each time, so that a checkpoint need hold nothing of it."""
+
+        def values_of(observations: np.ndarray) -> np.ndarray:
+            self._beat()
+            return np.array([self._stepper.values(obs)[0] for obs in observations])
+
+        limit = self._env.fallback_limit and schedule.episode_limit(self._setup)
+        normalisers = self._running.simulator.normalisers()
+        with self._env.open_apart(SEED_OFFSET + self._run.seed) as simulator:
+            simulator.freeze(normalisers)
+            played = simulated.episodes(simulator, values_of, limit)
+            episodes = list(itertools.islice(played, self._setup.config.budget.eval_episodes))
+            self.metrics[0].note(*simulator.notes())
+        return episodes
+
     def coverage(self, index: int) -> np.ndarray | None:
         return self._env_state["visits"][:-1] if len(self._env_state["visits"]) else None
 
@@ -189,7 +216,11 @@ class HostTrainer(Trainer):
         return self._stepper.save() | {"normalisers": np.array(normalisers)}
 
     def notes(self) -> list[str]:
-        return self._running.simulator.notes()
+        simulator, parent = self._running.simulator, self._setup.parent
+        if parent is None:
+            return simulator.notes()
+        then, now = parent.normalisers.keys(), simulator.normalisers().keys()
+        return [*simulator.notes(), *[_FROZEN] * bool(then & now), *[_RESCALED] * (then != now)]
 
     def close(self) -> None:
         self._inside.close()

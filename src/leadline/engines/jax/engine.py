@@ -8,19 +8,23 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from leadline.engines import rounds
-from leadline.engines import checks
+from leadline.core.keys import stream
+from leadline.engines import checks, rounds
+from leadline.engines.greedy import compiled, schedule
+from leadline.engines.greedy.episodes import Episode
+from leadline.engines.jax.greedy import compile_episodes
 from leadline.engines.jax.program import Carry, RunInputs, compile_path_values, compile_program
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk
 from leadline.engines.trainer import Diagnosis, Trainer
-from leadline.engines.trees import flatten, under, unflatten
+from leadline.engines.trees import flatten, nest, under, unflatten
 
 
 def _inputs(run: Run) -> RunInputs:
     budget = run.setup.config.budget
     return RunInputs(
         seed=np.uint32(run.seed),
+        layout_seed=np.uint32(run.setup.layout_seed(run.seed)),
         numbers=rounds.split_settings(run.setup.agent)[0],
         rounds=np.int32(run.setup.rounds or 0),
         episodes=np.int32(budget.episodes or 1),
@@ -33,12 +37,12 @@ def _compiled_widths(*program: Any) -> set[int]:
     return set()
 
 
-def _width(runs: int, compiled: set[int]) -> int:
+def _width(runs: int, known: set[int]) -> int:
     """A batch repeats its last run up to a power of two, or to a width that needs no compiling."""
     if runs == 1:
         return 1
-    usable = (width for width in compiled if runs <= width <= 16 * runs)
-    compiled.add(width := min(usable, default=1 << (runs - 1).bit_length()))
+    usable = (width for width in known if runs <= width <= 16 * runs)
+    known.add(width := min(usable, default=1 << (runs - 1).bit_length()))
     return width
 
 
@@ -60,6 +64,10 @@ class JaxTrainer(Trainer):
         if setup.config.budget.milestones:
             shapes = rounds.shapes_of((self._inputs[1], self._program.carry_shape))
             self._path_values = compile_path_values(shape, setup.env, task, device, *shapes)
+        if count := setup.config.budget.eval_episodes:
+            shapes = rounds.shapes_of((*self._inputs, self._program.carry_shape))
+            limit = schedule.episode_limit(setup)
+            self._episodes = compile_episodes(*fixed, count, limit, *shapes)
 
     def _stack(self, trees: list[Any]) -> Any:
         if len(trees) == 1:
@@ -74,10 +82,25 @@ class JaxTrainer(Trainer):
     def begin(self, saved: list[Arrays] | None) -> None:
         if saved is None:
             self._carry: Carry = self._program.begin(*self._inputs)
-        else:
+            if any(run.setup.parent for run in self.runs):
+                fresh = self._fetch(flatten(self._carry))
+                saved = [
+                    self._inherited(run, {name: x[index, ...] for name, x in fresh.items()})
+                    for index, run in enumerate(self.runs)
+                ]
+        if saved is not None:
             carry = unflatten(self._program.carry_shape, self._stack(saved))
             self._carry = jax.device_put(carry)
         jax.block_until_ready(self._carry)
+
+    def _inherited(self, run: Run, fresh: Arrays) -> Arrays:
+        """A new run's state with any parent's learner, and with actors that follow that."""
+        if run.setup.parent is None:
+            return fresh
+        arrays = run.setup.parent.over(under("agent", fresh))
+        learner = jax.device_put(unflatten(self._program.carry_shape.agent, arrays).learner)
+        actors = rounds.new_actors(run.setup.agent, learner, stream(np.uint32(run.seed), "actors"))
+        return fresh | nest("agent", flatten(rounds.AgentState(learner, actors)))
 
     def play(self, start: int, stop: int) -> list[Chunk]:
         self._carry, totals = self._program.play(
@@ -115,6 +138,10 @@ class JaxTrainer(Trainer):
             Diagnosis(bool(finite[index]), {name: float(x[index]) for name, x in stats.items()})
             for index in range(len(self.runs))
         ]
+
+    def greedy_episodes(self, index: int) -> list[Episode]:
+        ends = self._episodes(*self._inputs, self._carry, np.int32(index))
+        return compiled.results(self.runs[0].setup.env, ends)
 
     def path_values(self) -> np.ndarray:
         return self._fetch(self._path_values(self._inputs[1], self._carry))

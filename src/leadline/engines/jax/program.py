@@ -16,8 +16,7 @@ from leadline.core.environment import Environment
 from leadline.core.keys import stream
 from leadline.core.task import OneHot, Task
 from leadline.core.transition import Transition
-from leadline.engines import rounds
-from leadline.engines import checks
+from leadline.engines import checks, rounds
 from leadline.engines.rounds import AgentState
 from leadline.errors import InputError
 
@@ -32,6 +31,7 @@ class RunInputs(NamedTuple):
     """What differs between the runs of a batch, and stays fixed through each."""
 
     seed: Any
+    layout_seed: Any
     numbers: Any
     rounds: Any  # The budget in rounds, or 0 if it is in episodes of unknown length.
     episodes: Any
@@ -71,7 +71,7 @@ class ChunkSums(NamedTuple):
 
 
 def begin(agent: Agent, env: Environment, run: RunInputs) -> Carry:
-    layout = env.layout(stream(run.seed, "layout"))
+    layout = env.layout(stream(run.layout_seed, "layout"))
     state, obs, allowed = _reset(agent, env, layout, stream(run.seed, "first reset"))
     observations = env.task.observations
     env_state = EnvState(

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 
 from leadline.core.task import OneHot
+from leadline.engines.greedy.compiled import SideBySide
+from leadline.engines.greedy.episodes import Episode
 from leadline.engines.job import Arrays, Run
 from leadline.engines.kernel import packing, unpacking
 from leadline.engines.kernel.adapters import adapter_for
@@ -47,6 +49,8 @@ class KernelTrainer(Trainer):
         # Probes come from replay as it stands after the first round, and when learning starts.
         self._probing = {1, -(-self._settings.first_learning_step // self._agent.actors)}
         compile_kernel(self._agent)
+        if run.setup.config.budget.eval_every:
+            self._greedy = SideBySide(run)
 
     def begin(self, saved: list[Arrays] | None) -> None:
         agent, adapter, seed = self._agent, self.adapter, self.runs[0].seed
@@ -107,12 +111,13 @@ class KernelTrainer(Trainer):
             metrics.add(chunk)
             if row["diagnosed"] and row["reached"] == row["stop"]:
                 metrics.add_diagnosis(*self._diagnosis(float(row["diversity"])))
+        self._evaluate([0])
         # How chunks are grouped changes no result, so it may follow the clock.
         fitting = int(len(stops) * _SECONDS_PER_CALL / (time.perf_counter() - started))
         self._chunks_at_once = max(min(fitting, 4 * len(stops), _MOST_CHUNKS_PER_CALL), 1)
 
     def _stops_ahead(self) -> list[tuple[int, bool]]:
-        """As `Trainer._advance` would find them, short of the next in which probes are chosen."""
+        """As `Trainer._advance` would find them, up to an evaluation or a choice of probes."""
         stops: list[tuple[int, bool]] = []
         now = self.metrics[0].round
         for pause in self.metrics[0].pauses_ahead():
@@ -122,6 +127,8 @@ class KernelTrainer(Trainer):
                 if probing or len(stops) == self._chunks_at_once:
                     return stops
                 stops.append((now, now == pause > 0))
+            if self.metrics[0].is_evaluated_at(pause):
+                break
         return stops
 
     def _new_chunks(self, stops: list[tuple[int, bool]]) -> state.Chunks:
@@ -216,9 +223,15 @@ class KernelTrainer(Trainer):
         )
         return Diagnosis(math.isfinite(diversity), diagnostics)
 
+    def _mean_values(self, observations: Any) -> np.ndarray:
+        return self._kernel.values(np.searchsorted(self.observations, observations)).mean(axis=0)
+
+    def greedy_episodes(self, index: int) -> list[Episode]:
+        # Valuing settles the lazy rows, which the diagnosis at this pause has just done anyway.
+        return self._greedy.play(self._mean_values)
+
     def path_values(self) -> np.ndarray:
-        states = np.searchsorted(self.observations, self.paths[0].observations)
-        return self._kernel.values(states).mean(axis=0)[None]
+        return self._mean_values(self.paths[0].observations)[None]
 
     def coverage(self, index: int) -> np.ndarray | None:
         if self._coverage is not None:

@@ -1,5 +1,7 @@
 """Environments from bsuite, logged as bsuite's own analysis expects."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +85,12 @@ class BsuiteEnvironment(HostEnvironment):
                 raise StoreError(f"Cannot write logs to {folder}: {error.strerror}.") from None
             env = csv_logging.wrap_environment(env, self.source, str(folder), overwrite=True)
         return Copies([_AsGymnasium(env, self._is_deep_sea)], self.codec, Rules(), seed, owned=True)
+
+    @contextlib.contextmanager
+    def open_apart(self, seed: int) -> Iterator[Simulator]:
+        """bsuite's logs are of training alone."""
+        with HostEnvironment.open_apart(BsuiteEnvironment(source=self.source), seed) as simulator:
+            yield simulator
 
     def _load(self) -> Any:
         from bsuite import bsuite, sweep

@@ -16,6 +16,7 @@ from leadline.core.task import Task
 from leadline.envs.adapting import Held, parse_options
 from leadline.envs.gymnasium import masks, minigrid, snapshots
 from leadline.envs.gymnasium.copies import Copies
+from leadline.envs.gymnasium.filming import Camera, filmed
 from leadline.envs.gymnasium.identity import identify
 from leadline.envs.gymnasium.info_keys import keys_in_code
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of, time_limits
@@ -230,7 +231,18 @@ class GymnasiumEnvironment(HostEnvironment):
     def in_lockstep(self) -> bool:
         return self._in_lockstep or self._actors == 1
 
-    def open(self, seed: int, actors: int) -> Simulator:
+    @property
+    def fallback_limit(self) -> int | None:
+        return FALLBACK_LIMIT if self.rules.limit < math.inf and not self.rules.asked else None
+
+    @contextlib.contextmanager
+    def open_apart(self, seed: int) -> Iterator[Simulator]:
+        """Even the user's modules that it imports on its way are its own."""
+        modules = snapshots.apart() if self.known.own else contextlib.nullcontext()
+        with modules, super().open_apart(seed) as simulator:
+            yield simulator
+
+    def open(self, seed: int, actors: int, camera: Camera | None = None) -> Simulator:
         if self.actors not in (None, actors):
             raise InputError(
                 f"agent.actors={actors}, but this instance of {self.title} runs {self.actors}. "
@@ -239,7 +251,10 @@ class GymnasiumEnvironment(HostEnvironment):
         seed_global_random(seed, "building")
         kept = self._recipe.value
         recipe, generators = snapshots.restore(kept, seed) if self.portable else (kept, [])
-        envs = [recipe.make() for _ in range(1 if self.actors else actors)]
+        envs = [
+            filmed(recipe, camera, self.portable) if camera else recipe.make()
+            for _ in range(1 if self.actors else actors)
+        ]
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise InputError(
                 f"The function returns the same {self.title} every time, but each of {actors} "

@@ -14,7 +14,7 @@ Camera = Callable[[gymnasium.Env], None]
 MODE = "rgb_array"
 
 
-class _Filmed(gymnasium.Wrapper):
+class Filmed(gymnasium.Wrapper):
     """A simulator resets as soon as an episode ends, so only a wrapper can see its last state."""
 
     def __init__(self, env: gymnasium.Env, camera: Camera) -> None:
@@ -47,4 +47,4 @@ def filmed(recipe: Recipe, camera: Camera, is_copy: bool) -> gymnasium.Env:
             env = dataclasses.replace(recipe, arguments=arguments).make()
         elif is_copy:
             env.unwrapped.render_mode = MODE
-    return _Filmed(env, camera)
+    return Filmed(env, camera)

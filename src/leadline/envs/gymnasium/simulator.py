@@ -15,6 +15,7 @@ from leadline.core.global_random import seed_global_random
 from leadline.core.keys import host_stream
 from leadline.envs import masking
 from leadline.envs.gymnasium import masks
+from leadline.envs.gymnasium.filming import Filmed
 from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.normalisers import freeze_normalisers, read_normalisers
 from leadline.envs.gymnasium.snapshots import GENERATORS
@@ -83,7 +84,8 @@ class GymnasiumSimulator(Simulator):
         # 31 bits, since some environments pass a seed on to generators that take no more.
         seeds = (host_stream(self._seed, "episodes").generate_state(len(self._envs)) >> 1).tolist()
         for env, seed in zip(self._envs, seeds, strict=True):
-            for position, layer in enumerate(layers_of(env)):
+            own = env.env if isinstance(env, Filmed) else env  # A camera must change no draw.
+            for position, layer in enumerate(layers_of(own)):
                 self._seed_beside_reset(layer, host_stream(seed, "layers", position))
         return self._first_observations(seeds)
 

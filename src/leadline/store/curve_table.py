@@ -1,0 +1,43 @@
+"""Runs' curves as one tidy table."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from leadline.records.columns import setting_columns
+
+_ALWAYS = ["run_id", "config_id", "agent", "env", "seed"]
+_CONDITIONS = ["episodes", "steps", "engine"]
+_NOT_OVER_TIME = ("step", "coverage")
+
+
+def curve_table(runs: pd.DataFrame, curves: Mapping[str, Mapping[str, np.ndarray]]) -> pd.DataFrame:
+    """A row for each value that was measured: its run's labels, `curve`, `step` and `value`."""
+    runs = runs.loc[:, ~runs.columns.duplicated()]  # A user's metric may share a column's name.
+    places, names, steps, values = [], [], [np.zeros(0)], [np.zeros(0)]
+    for place, run_id in enumerate(runs["run_id"]):
+        own = curves.get(run_id, {})
+        for name in sorted(own.keys() - _NOT_OVER_TIME):
+            measured = ~np.isnan(own[name])
+            places.append(place)
+            names.append(name)
+            steps.append(own["step"][measured])
+            values.append(own[name][measured])
+    lengths = [len(x) for x in steps[1:]]
+    labels = runs[[*_ALWAYS, *_varying(runs)]].take(np.repeat(np.array(places, int), lengths))
+    return labels.reset_index(drop=True).assign(
+        curve=np.repeat(np.array(names, object), lengths),
+        step=np.concatenate(steps).astype(np.int64),
+        value=np.concatenate(values),
+    )
+
+
+def _varying(runs: pd.DataFrame) -> list[str]:
+    """What differs between the runs of one agent, or of one environment."""
+
+    def varies(name: str) -> bool:
+        owner = "env" if name.startswith("env.") else "agent"
+        return bool((runs.groupby(owner)[name].nunique(dropna=False) > 1).any())
+
+    return list(filter(varies, [*setting_columns(runs), *_CONDITIONS]))
