@@ -23,7 +23,7 @@ SEA = "prior-dqn", "deep-sea", "scaling-study", TINY
 POLE = "dqn", "gymnasium:CartPole-v1", None, EAGER
 CASES = {
     "kernel": (SEA, {"engine": "kernel", "episodes": 1500}),
-    "dense": (("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}), {"episodes": 40}),
+    "dense": (("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}), {"episodes": 80}),
     "dense, simulator": (POLE, {"engine": "dense", "steps": 1000}),
     "jax": (SEA, {"engine": "jax", "episodes": 1500}),
     "host": (POLE, {"engine": "host", "steps": 1000}),
@@ -63,7 +63,7 @@ def evaluated(outcome):
     return curves["step"][np.isfinite(curves["greedy_return"])].tolist()
 
 
-@pytest.mark.parametrize("case", slow_except(CASES, "kernel", "dense", "dense, simulator"))
+@pytest.mark.parametrize("case", slow_except(CASES, "kernel", "dense, simulator"))
 def test_training_is_the_same_bit_for_bit_with_evaluation_and_across_interruptions(case):
     words, budget = CASES[case]
     watched = setup_for(*words, **budget, eval_every=250, eval_episodes=3)

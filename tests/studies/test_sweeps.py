@@ -144,6 +144,42 @@ def test_tensorboard_gets_each_point_once(tmp_path):
     assert [logged["loss", int(step)] for step in curves["step"]] == curves["loss"].tolist()
 
 
+def test_tensorboard_runs_are_named_by_what_varies_and_keep_their_names(tmp_path):
+    study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "set": TINY}
+    study |= {"episodes": 48}
+
+    def names(out, **more):
+        leadline.sweep(study | more, out=tmp_path / out, tensorboard=True)
+        return {x.name[len("prior-dqn_deep-sea_") : -9] for x in tmp_path.glob(f"{out}/tensorb*/*")}
+
+    rates = {"learning_rate=0.01", "learning_rate=0.001"}
+    assert names("grid", grid={"agent.learning_rate": [0.01, 0.001]}) == rates
+    assert names("grid", set=TINY | {"agent.learning_rate": 0.01}, seeds=2) == rates
+    assert len(list(tmp_path.glob("grid/tensorboard/*=0.01_*/seed-*"))) == 2
+    assert names("alone") == {"ensemble_size=3,replay_capacity=480,size=5"}
+
+
+def test_the_tidy_curves_hold_every_measured_value_with_the_settings_that_vary(tmp_path):
+    study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "set": TINY}
+    study |= {"episodes": 96, "seeds": 2, "grid": {"agent.learning_rate": [0.01, 0.001]}}
+    results = leadline.sweep(study | {"eval_every": 240}, out=tmp_path)
+
+    tidy, runs = results.curve_table(), results.table().set_index("run_id")
+
+    labels = ["config_id", "agent", "env", "seed", "agent.learning_rate"]
+    assert list(tidy) == ["run_id", *labels, "curve", "step", "value"]
+    assert tidy[labels].to_numpy().tolist() == runs.loc[tidy["run_id"], labels].to_numpy().tolist()
+    assert set(tidy.query("curve == 'greedy_return'")["step"]) == {240, 480}
+    assert {(x.run_id, x.curve, x.step): x.value for x in tidy.itertuples()} == {
+        (run_id, name, step): value
+        for run_id, curves in results.curves().items()
+        for name in curves.keys() - {"step", "coverage"}
+        for step, value in zip(curves["step"], curves[name], strict=True)
+        if value == value
+    }
+    assert len(leadline.load_curves(tmp_path).merge(tidy)) == len(tidy)
+
+
 def test_a_reproduction_with_fewer_seeds_says_so_and_never_adds_any():
     study, notes = study_for("bayesian-dqn", "", None, seeds=3)
     assert [part.get("seeds", study["seeds"]) for part in study["part"]] == [3, 2, 2]

@@ -31,7 +31,7 @@ def carried_replay(
     if replay is None and not optional:
         raise InputError(
             f"{type(agent).__name__} needs its parent's replay, which does not fit this run. Keep "
-            "the parent's agent.replay_capacity, and any table must still hold the rows that it saw."
+            "the parent's agent.replay_capacity, and in any table the rows that it saw."
         )
     if replay is None:
         return {}, [f"{_KEPT}. Its replay was not, since it does not fit this run's."]

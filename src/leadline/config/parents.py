@@ -126,7 +126,8 @@ class ParentFile:
             differ = ", ".join(self._other_env_settings(config))
             remedy = f"It trained with {differ}" if differ else "Give an environment like its own"
             raise InputError(
-                f"{self._path} was trained with {trained}, but {config.env} has {offered}. {remedy}."
+                f"{self._path} was trained with {trained}, but {config.env} has {offered}. "
+                f"{remedy}."
             )
 
     def _other_env_settings(self, config: Config) -> list[str]:
@@ -192,7 +193,7 @@ def _schedules(agent: Any) -> Iterator[str]:
     such = f": {'; '.join(again)}" if again else ""
     yield f"Steps count from 0, so schedules start again{such}."
     if agent.warmup_rounds:
-        yield "agent.prefill_replay fills replay anew before the budget. Set it to false to keep it."
+        yield "agent.prefill_replay fills replay anew before the budget. To keep it, set false."
 
 
 def _described(task: Task) -> str:

@@ -24,7 +24,7 @@ def _dense_declined(agent: Agent, env: Problem, saved: Arrays | None) -> str | N
 
 
 def declined(agent: Agent, env: Problem, saved: Arrays | None = None) -> str | None:
-    """Why neither CPU kernel can do a run, which may start from a `saved` agent. None if one can."""
+    """Why neither CPU kernel can do a run from any `saved` agent, or None if one can."""
     if saved is None and not declined_because(agent, env):
         return None
     return _dense_declined(agent, env, saved)

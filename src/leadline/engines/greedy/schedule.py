@@ -46,8 +46,8 @@ def notes(setup: Setup, stretch_ends: np.ndarray) -> list[str]:
         said.append(f"eval_every={every} exceeds the budget, so only the end is evaluated.")
     elif np.count_nonzero(steps % every == 0) < steps[-1] // every:
         said.append(
-            f"Curves have a point every {steps[0]:,} steps or so, and each evaluation waits for the "
-            f"next of those. For even gaps, make eval_every={every} a multiple of that."
+            f"Curves have a point every {steps[0]:,} steps or so, and each evaluation waits for "
+            f"the next of those. For even gaps, make eval_every={every} a multiple of that."
         )
     if budget.until_discovery or budget.until:
         said.append("A run that stops early has greedy_return up to there, and no final value.")

@@ -227,8 +227,12 @@ class KernelTrainer(Trainer):
         return self._kernel.values(np.searchsorted(self.observations, observations)).mean(axis=0)
 
     def greedy_episodes(self, index: int) -> list[Episode]:
-        # Valuing settles the lazy rows, which the diagnosis at this pause has just done anyway.
-        return self._greedy.play(self._mean_values)
+        # The diagnosis has just settled the lazy rows. Valuing settles them again, which leaves
+        # their weights alone but adds Adam's floor to their moments.
+        rows = self.learner.online.first.copy()
+        episodes = self._greedy.play(self._mean_values)
+        self.learner.online.first[...] = rows
+        return episodes
 
     def path_values(self) -> np.ndarray:
         return self._mean_values(self.paths[0].observations)[None]

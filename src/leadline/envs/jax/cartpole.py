@@ -16,9 +16,9 @@ CART_MASS = 1.0
 POLE_MASS = 0.1
 HALF_LENGTH = 0.5
 FORCE = 10.0
+STEP_SECONDS = 0.02
+MAX_POSITION = 2.4
 
-_STEP_SECONDS = 0.02
-_MAX_POSITION = 2.4
 _MAX_ANGLE = math.radians(12)
 _MAX_STEPS = 500
 
@@ -55,9 +55,9 @@ class CartPole(Environment):
         self, layout: None, state: Cart, action: Array, key: PRNGKeyArray
     ) -> tuple[Cart, Step]:
         force = jnp.where(action == 1, FORCE, -FORCE)
-        motion = state.motion + _STEP_SECONDS * rates(state.motion, force)
+        motion = state.motion + STEP_SECONDS * rates(state.motion, force)
         steps = state.steps + 1
-        fell = (jnp.abs(motion[0]) > _MAX_POSITION) | (jnp.abs(motion[2]) > _MAX_ANGLE)
+        fell = (jnp.abs(motion[0]) > MAX_POSITION) | (jnp.abs(motion[2]) > _MAX_ANGLE)
         lasted = steps >= _MAX_STEPS
         obs = motion.astype(jnp.float32)
         return Cart(motion, steps), Step(
