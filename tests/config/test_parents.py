@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from simulators import Quotes
-from support import ROOT, TINY, assert_same_outcome, outcomes, setup_for, slow_except, train
+from support import ROOT, TINY, assert_same_outcome, outcomes, setup_for, train
 
 import leadline
 from leadline.config.agent_file import open_agent_file
@@ -39,7 +39,8 @@ def parent(tmp_path_factory):
 
 
 def child(parent, settings=None, env="deep-sea", agent="scout-dqn", **more):
-    settings = {"env.size": 5} | (settings or {}) if env == "deep-sea" else settings
+    if isinstance(env, str) and env == "deep-sea":
+        settings = {"env.size": 5} | (settings or {})
     return setup_for(agent, env, None, settings, start_from=parent, **{"steps": 100} | more)
 
 
@@ -69,9 +70,10 @@ def test_a_parent_is_known_by_what_it_holds_and_not_by_its_path(parent, tmp_path
     assert first.settings.keys() - anew.settings.keys() == {"agent.start_from"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
-    slow_except(
+    (
         [
             *(f"{agent} deep-sea dense dense" for agent in AGENTS),
             *(f"{agent} gymnasium:CartPole-v1 dense dense" for agent in AGENTS),
@@ -80,8 +82,7 @@ def test_a_parent_is_known_by_what_it_holds_and_not_by_its_path(parent, tmp_path
             "hyper-agent deep-sea jax auto",
             "scout-dqn gymnasium:CartPole-v1 dense host",
             "dqn gymnasium:CartPole-v1 host auto",
-        ],
-        "scout-dqn deep-sea dense dense",
+        ]
     ),
 )
 def test_weights_optimiser_and_replay_arrive_whole_and_resuming_changes_nothing(case, tmp_path):
@@ -100,7 +101,8 @@ def test_weights_optimiser_and_replay_arrive_whole_and_resuming_changes_nothing(
             np.testing.assert_array_equal(array, saved[name], name)
     for name, array in named(update.agent, "learner/replay/items/obs").items():
         np.testing.assert_array_equal(array[:300], saved[name][:300])
-        assert not np.array_equal(array[300:310:2], saved[name][:5]) or env == "deep-sea"
+        # The same seed must not bring the parent's first episode again.
+        assert env == "deep-sea" or not np.array_equal(array[300], saved[name][0])
     assert update.agent["learner/replay/added"] == 400
     (whole,), (resumed,) = outcomes(awake), outcomes(awake, seconds=0)
     assert_same_outcome(whole, resumed)

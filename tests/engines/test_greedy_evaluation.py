@@ -34,13 +34,13 @@ CASES = {
     "dense, ensemble": (SEA, {"engine": "dense", "episodes": 1500, "milestones": True}),
     "jax, by episodes": (
         ("bayesian-dqn", "cartpole", None, EAGER),
-        {"engine": "jax", "episodes": 40},
+        {"engine": "jax", "episodes": 90},
     ),
 }
 
 
 class Opinionated(Drifter):
-    """Acts at random, but values action a at a + 1."""
+    """Always takes action 0, but values action a at a + 1."""
 
     def act(self, learner, actor, obs, first, clock, key, allowed=None):
         return None, jnp.int32(0), {}
@@ -177,7 +177,7 @@ class Endless(Treadmill):
     ("agent", "env", "earned"),
     [
         ("dqn", Long(length=-1), 10_000),
-        pytest.param(Drifter, Endless, 10_000, marks=pytest.mark.slow),
+        pytest.param(Opinionated, Endless, 10_000, marks=pytest.mark.slow),
         pytest.param(
             "dqn", gymnasium.wrappers.TimeLimit(Long(-1), 12_000), 12_000, marks=pytest.mark.slow
         ),

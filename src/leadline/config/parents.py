@@ -118,7 +118,7 @@ class ParentFile:
             notes.append(f"These differ from the parent's settings: {', '.join(changes)}.")
         if isinstance(env, Environment) and type(env).layout is not Environment.layout:
             notes.append("Every seed plays the parent's layout, such as DeepSea's action map.")
-        parent = Parent(learner, origin.seed, steps, origin.normalisers, lineage)
+        parent = Parent(self.checksum, learner, origin.seed, steps, origin.normalisers, lineage)
         return parent, notes
 
     def _check_spaces(self, task: Task, config: Config) -> None:

@@ -23,6 +23,7 @@ class Parent:
     `seed` drew its layout, `steps` counts all its training, and `lineage` names it in a sentence.
     """
 
+    checksum: str
     learner: Arrays
     seed: int
     steps: int
@@ -98,6 +99,12 @@ class Run:
     @property
     def id(self) -> str:
         return self.setup.config.run_id(self.seed)
+
+    @property
+    def training_seed(self) -> int:
+        """With its parent's seed, a run would meet the very episodes that its replay holds."""
+        parent = self.setup.parent
+        return (self.seed + int(parent.checksum, 16)) % 2**31 if parent else self.seed
 
 
 @dataclass(frozen=True)

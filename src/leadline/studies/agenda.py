@@ -31,11 +31,15 @@ class Agenda:
         self.asked: dict[str, Setup] = {}
         self.reused = self.reused_own = 0
         self.notes: list[str] = []
-        listed = (search for search, _ in branches if isinstance(search, Listed))
-        revisions.keep_together(setup for search in listed for setup in search.setups)
+        revisions.keep_together(self.listed())
 
     def examples(self) -> list[Setup]:
         return [setup for branch in self._branches for setup in branch.search.examples()]
+
+    def listed(self) -> list[Setup]:
+        """Those that no search has to choose."""
+        lists = (search for search, _ in self._branches if isinstance(search, Listed))
+        return [setup for search in lists for setup in search.setups]
 
     def new_runs(self) -> list[Run]:
         """Runs that are now called for, were not before, and are not in the store."""

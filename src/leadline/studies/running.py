@@ -15,7 +15,6 @@ from leadline.execution.tensorboard import TensorBoard, varying
 from leadline.execution.waiting import for_a_gpu
 from leadline.execution.workers import LocalPool, Pool, footprint
 from leadline.identity import modules
-from leadline.records.run import ENSEMBLE_SIZE
 from leadline.reports.progress import Progress
 from leadline.store.folder import Store
 from leadline.studies import summary
@@ -62,13 +61,8 @@ def execute(study: Mapping[str, Any], options: Options, remembered: Remembered) 
 
 def _telling_apart(parts: list[Part], agenda: Agenda) -> set[str]:
     """The settings that a study varies. For a lone configuration, those that were given."""
-    configs = [setup.config for setup in agenda.examples()]
-    names = varying(configs)
-    for part in parts:
-        names.update(part.optimise.space if part.optimise else ())
-        if part.frontier:
-            names.update([ENSEMBLE_SIZE, *(config.hardness_setting for config in configs)])
-    return names or set(parts[0].set if len(configs) == 1 else ())
+    configs = [setup.config for setup in (*agenda.listed(), *agenda.examples())]
+    return varying(configs) if len(configs) > 1 else set(parts[0].set)
 
 
 def _execute(study: Mapping[str, Any], store: Store, agenda: Agenda, options: Options) -> Results:

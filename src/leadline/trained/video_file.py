@@ -66,6 +66,8 @@ class VideoFile:
         codec, pixels, options = _FORMATS[self._suffix]
         if self._suffix == ".gif" and per_second > _FASTEST_GIF:
             options = [*options, "-r", str(_FASTEST_GIF)]
+        # Otherwise it runs Python in a fork of this process, which JAX's threads can deadlock.
+        os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
         writer = self._ffmpeg.write_frames(
             str(self._partial),
             frame.shape[1::-1],

@@ -68,8 +68,8 @@ class DenseTrainer(Trainer):
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
         (run,) = runs
-        self._stepper = DenseStepper(run.setup.agent, run.seed)
-        self._world, self._metric_names = new_world(run.setup, run.seed)
+        self._stepper = DenseStepper(run.setup.agent, run.training_seed)
+        self._world, self._metric_names = new_world(run.setup, run.training_seed)
         if run.setup.config.budget.eval_every:
             self._greedy = SideBySide(run)
 

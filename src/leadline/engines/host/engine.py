@@ -38,7 +38,7 @@ class HostTrainer(Trainer):
         self._setup = self._run.setup
         assert isinstance(self._setup.env, HostEnvironment)
         self._env = self._setup.env
-        self._stepper = self.stepper_class(self._setup.agent, self._run.seed)
+        self._stepper = self.stepper_class(self._setup.agent, self._run.training_seed)
         self._simulation: Simulation | None = None
         self._paused, self._next_beat = False, 0.0
         self._inside = contextlib.ExitStack()
@@ -51,7 +51,7 @@ class HostTrainer(Trainer):
         """Takes up a paused simulation, or else a new one."""
         self.close()
         actors = self._setup.agent.actors
-        self._simulation = paused or Simulation(self._env, self._run.seed, actors)
+        self._simulation = paused or Simulation(self._env, self._run.training_seed, actors)
         self._inside.enter_context(self._simulation.own_random)
         if self._setup.parent and not paused:
             self._simulation.simulator.freeze(self._setup.parent.normalisers)

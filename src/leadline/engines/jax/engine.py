@@ -11,7 +11,7 @@ import numpy as np
 from leadline.core.keys import stream
 from leadline.engines import checks, rounds
 from leadline.engines.greedy import compiled, schedule
-from leadline.engines.greedy.episodes import Episode
+from leadline.engines.greedy.episodes import SEED_OFFSET, Episode
 from leadline.engines.jax.greedy import compile_episodes
 from leadline.engines.jax.program import Carry, RunInputs, compile_path_values, compile_program
 from leadline.engines.job import Arrays, Run
@@ -23,7 +23,7 @@ from leadline.engines.trees import flatten, nest, under, unflatten
 def _inputs(run: Run) -> RunInputs:
     budget = run.setup.config.budget
     return RunInputs(
-        seed=np.uint32(run.seed),
+        seed=np.uint32(run.training_seed),
         layout_seed=np.uint32(run.setup.layout_seed(run.seed)),
         numbers=rounds.split_settings(run.setup.agent)[0],
         rounds=np.int32(run.setup.rounds or 0),
@@ -99,7 +99,8 @@ class JaxTrainer(Trainer):
             return fresh
         arrays = run.setup.parent.over(under("agent", fresh))
         learner = jax.device_put(unflatten(self._program.carry_shape.agent, arrays).learner)
-        actors = rounds.new_actors(run.setup.agent, learner, stream(np.uint32(run.seed), "actors"))
+        key = stream(np.uint32(run.training_seed), "actors")
+        actors = rounds.new_actors(run.setup.agent, learner, key)
         return fresh | nest("agent", flatten(rounds.AgentState(learner, actors)))
 
     def play(self, start: int, stop: int) -> list[Chunk]:
@@ -140,7 +141,8 @@ class JaxTrainer(Trainer):
         ]
 
     def greedy_episodes(self, index: int) -> list[Episode]:
-        ends = self._episodes(*self._inputs, self._carry, np.int32(index))
+        seed = np.uint32(SEED_OFFSET + self.runs[index].seed)
+        ends = self._episodes(*self._inputs, self._carry, np.int32(index), seed)
         return compiled.results(self.runs[0].setup.env, ends)
 
     def path_values(self) -> np.ndarray:

@@ -8,13 +8,13 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment
 from leadline.engines import rounds
 from leadline.engines.greedy.compiled import Game, Play
-from leadline.engines.greedy.episodes import SEED_OFFSET
 from leadline.engines.jax.program import Carry, RunInputs
 
 
@@ -29,11 +29,11 @@ def compile_episodes(
     structure: Any,
     leaves: tuple,
 ) -> Callable[..., Play]:
-    """A function of the environment's arrays, runs, carries, and the index of the run to play."""
+    """A function of the environment's arrays, runs, carries, one run's index, and a seed."""
 
-    def play(data: Any, runs: RunInputs, carries: Carry, index: Array) -> Play:
+    def play(data: Any, runs: RunInputs, carries: Carry, index: Array, seed: Array) -> Play:
         run, carry = jax.tree.map(lambda x: x[index] if runs.seed.ndim else x, (runs, carries))
-        env, seed = eqx.combine(data, rules), run.seed + jnp.uint32(SEED_OFFSET)
+        env = eqx.combine(data, rules)
         task = dataclasses.replace(env.task, masked=masked)
         agent = rounds.join_settings(run.numbers, shape, task)
 
@@ -43,5 +43,6 @@ def compile_episodes(
 
         return jax.vmap(episode)(jnp.arange(count))
 
+    shapes = *jax.tree.unflatten(structure, leaves), np.int32(0), np.uint32(0)
     with jax.default_matmul_precision("float32"):
-        return jax.jit(play).lower(*jax.tree.unflatten(structure, leaves), jnp.int32(0)).compile()
+        return jax.jit(play).lower(*shapes).compile()
