@@ -39,7 +39,7 @@ class VideoFile:
         self._ffmpeg = import_extra("imageio_ffmpeg", "video", "A video")
         self._partial = self.path.absolute().with_name(f".{secrets.token_hex(8)}{self._suffix}")
         self._writer: Generator[None, Any, None] | None = None
-        self.frames = 0
+        self._last, self.frames = np.zeros(0, np.uint8), 0
         self.notes: tuple[str, ...] = ()
 
     def has_room(self) -> bool:
