@@ -1,11 +1,11 @@
 """Functions that read and analyse results. None of them needs JAX."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
@@ -20,9 +20,13 @@ from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity,
 from leadline.api import tidy
 from leadline.errors import InputError, StoreError, unknown
 from leadline.records.run import ENSEMBLE_SIZE
+from leadline.reports.options import Options
 from leadline.store.folder import Store
 from leadline.tables.reader import read_table
 from leadline.tables.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PathLike = str | os.PathLike[str]
 Source: TypeAlias = PathLike | pd.DataFrame
@@ -138,12 +142,27 @@ def sensitivity(
     return scores
 
 
-def report(store: PathLike, *, progress: bool = True) -> Path:
-    """Writes `report.html`, with its figures and tables, in the store. Returns the page's path."""
+def report(
+    store: PathLike,
+    *,
+    agents: Names = None,
+    labels: Mapping[str, str] | None = None,
+    smoothing: float = 0.0,
+    width: float | None = None,
+    height: float | None = None,
+    progress: bool = True,
+) -> Path:
+    """Writes `report.html`, with its figures and tables, in the store. Returns the page's path.
+
+    `agents` are the agents or variants to show, by default all. `labels` gives the text to show for
+    an agent, a variant, an environment or a task. Curves are averaged over a window of the share
+    `smoothing` of a run. Figures are `width` inches wide, and `height` for each row of panels.
+    """
     # Matplotlib takes a while to import, and the other functions here do not draw.
     from leadline.reports.page import write_report
     from leadline.reports.progress import Progress
 
+    options = Options.checked(agents, labels, smoothing, width, height)
     opened = Store.existing(store)
     with Progress(quiet=not progress) as bar:
         return write_report(
@@ -151,7 +170,28 @@ def report(store: PathLike, *, progress: bool = True) -> Path:
             opened.table(),
             opened.curves,
             lambda done, total: bar.show(done, total, f"{done} of {total} figures"),
+            options,
         )
+
+
+def figures(
+    store: PathLike,
+    *,
+    agents: Names = None,
+    labels: Mapping[str, str] | None = None,
+    smoothing: float = 0.0,
+    width: float | None = None,
+    height: float | None = None,
+) -> dict[str, "Figure"]:
+    """The figures of `report` as Matplotlib objects, by name, such as "curve-return".
+
+    It takes the same choices, and writes nothing.
+    """
+    from leadline.reports.page import draw_figures
+
+    options = Options.checked(agents, labels, smoothing, width, height)
+    opened = Store.existing(store)
+    return draw_figures(opened.table(), opened.curves, options)
 
 
 def export(store: PathLike, file: PathLike) -> Path:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import leadline
 from leadline.cli import laws, options as opt, printing
+from leadline.errors import InputError
 
 app = typer.Typer()
 
@@ -102,10 +103,43 @@ def sensitivity(
 
 
 @app.command()
-def report(store: StoreArgument, as_json: opt.Json = False) -> None:
+def report(
+    store: StoreArgument,
+    agents: Annotated[
+        list[str] | None,
+        Option("--agent", metavar="NAME", help="Show only this agent or variant. May be repeated."),
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        Option("--label", metavar="NAME=TEXT", help="Rename an agent or a task. May be repeated."),
+    ] = None,
+    smoothing: Annotated[
+        float, Option(metavar="SHARE", help="Average curves over this share of a run, such as 0.1.")
+    ] = 0.0,
+    width: Annotated[float | None, Option(metavar="INCHES", help="Of every figure.")] = None,
+    height: Annotated[float | None, Option(metavar="INCHES", help="Of a row of panels.")] = None,
+    as_json: opt.Json = False,
+) -> None:
     """Write STORE/report.html, with its figures and tables."""
-    page = leadline.report(store)
+    page = leadline.report(
+        store,
+        agents=agents or None,
+        labels=dict(map(_label, labels or [])),
+        smoothing=smoothing,
+        width=width,
+        height=height,
+    )
     printing.as_json({"report": page}) if as_json else typer.echo(page)
+
+
+def _label(assignment: str) -> tuple[str, str]:
+    """Splits at the first = outside brackets, since a variant's name has its own inside them."""
+    depth = 0
+    for place, character in enumerate(assignment):
+        depth += (character == "(") - (character == ")")
+        if character == "=" and depth == 0:
+            return assignment[:place].strip(), assignment[place + 1 :].strip()
+    raise InputError(f"--label {assignment!r} has no text. Write it as --label NAME=TEXT.")
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """What a report is made of: sections of findings, figures and tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,10 +34,13 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
+    """`omitted` names each figure that the data could not fill, and says why."""
+
     title: str
     findings: list[str] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    omitted: list[str] = field(default_factory=list)
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -58,6 +61,14 @@ def estimate(value: float, interval: Interval | None) -> str:
     if interval is None or pd.isna(interval[0]):
         return number(value)
     return f"{number(value)} (95% interval {number(interval[0])} to {number(interval[1])})"
+
+
+def listed(texts: Iterable[str], most: int | None = None) -> str:
+    """Such as "a, b and c", or beyond the `most` to name, "a, b and 3 more"."""
+    names = list(texts)
+    if most and len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def showing(shown: int, total: int, nouns: str) -> str:

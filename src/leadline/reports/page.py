@@ -4,25 +4,24 @@ import base64
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
 import jinja2
 import pandas as pd
+from matplotlib.figure import Figure
 
 from leadline.analysis.runs.counting import counted
 from leadline.analysis.stats.bands import CurveSource
 from leadline.errors import StoreError
 from leadline.reports import style
-from leadline.reports.content import Plot, Section, Table
-from leadline.reports.export import latex_table, write_csv
-from leadline.reports.sections.behaviour import exploration_section, learning_section
-from leadline.reports.sections.published import published_section
-from leadline.reports.sections.results import discovery_section, scores_section
-from leadline.reports.sections.runs import runs_section
-from leadline.reports.sections.scaling import scaling_section
-from leadline.reports.sections.tuning import tuning_section
+from leadline.reports.answer import answer
+from leadline.reports.content import Plot, Table
+from leadline.reports.export import write_csv
+from leadline.reports.latex import latex_table
+from leadline.reports.options import Options
+from leadline.reports.outline import sections_of
+from leadline.reports.sections.runs import warnings
 from leadline.reports.summaries.summary import Summary
 from leadline.reports.tables import as_text
 
@@ -31,16 +30,6 @@ PAGE = "report.html"
 MANIFEST = ".report-files"
 MOST_PAGE_ROWS = 80
 MOST_LATEX_ROWS = 2000
-SECTIONS = (
-    scaling_section,
-    published_section,
-    scores_section,
-    discovery_section,
-    learning_section,
-    exploration_section,
-    tuning_section,
-    runs_section,
-)
 
 
 def write_report(
@@ -48,6 +37,7 @@ def write_report(
     runs: pd.DataFrame,
     curves: CurveSource,
     progress: Callable[[int, int], None] | None = None,
+    options: Options | None = None,
 ) -> Path:
     """Writes `report.html`, `figures/` and `tables/` in `folder`, and returns the page's path.
 
@@ -55,7 +45,7 @@ def write_report(
     until the new one is complete.
     """
     folder = Path(folder)
-    summary = Summary(runs, curves)
+    summary = Summary(runs, curves, options)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".report-") as draft:
@@ -66,11 +56,11 @@ def write_report(
     return folder / PAGE
 
 
-def sections_of(summary: Summary) -> list[Section]:
-    colours = style.agent_colours(summary.agents)
-    sections = [build(summary, colours) for build in SECTIONS]
-    sections = [replace(s, tables=[own for own in s.tables if len(own.frame)]) for s in sections]
-    return [section for section in sections if section.findings or section.plots or section.tables]
+def draw_figures(runs: pd.DataFrame, curves: CurveSource, options: Options) -> dict[str, Figure]:
+    """The report's figures in its order, under the names of their files."""
+    sections = sections_of(Summary(runs, curves, options))
+    with style.styled(options.width, options.height):
+        return {plot.name: plot.draw() for section in sections for plot in section.plots}
 
 
 def _write(folder: Path, summary: Summary, progress: Callable[[int, int], None]) -> None:
@@ -82,7 +72,7 @@ def _write(folder: Path, summary: Summary, progress: Callable[[int, int], None])
     images = {}
     for done, plot in enumerate(plots):
         progress(done, len(plots))
-        images[plot.name] = _write_plot(folder / "figures", plot)
+        images[plot.name] = _write_plot(folder / "figures", plot, summary.options)
     for table in tables:
         _write_table(folder / "tables", table)
 
@@ -90,6 +80,8 @@ def _write(folder: Path, summary: Summary, progress: Callable[[int, int], None])
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         summary=summary,
+        answer=answer(summary),
+        warnings=warnings(summary),
         sections=sections,
         images=images,
         texts={table.name: as_text(table.frame.head(MOST_PAGE_ROWS)) for table in tables},
@@ -99,9 +91,9 @@ def _write(folder: Path, summary: Summary, progress: Callable[[int, int], None])
     progress(len(plots), len(plots))
 
 
-def _write_plot(folder: Path, plot: Plot) -> dict:
+def _write_plot(folder: Path, plot: Plot, options: Options) -> dict:
     png = folder / f"{plot.name}.png"
-    with style.styled():
+    with style.styled(options.width, options.height):
         figure = plot.draw()
         style.save(figure, png, png.with_suffix(".pdf"))
     share = figure.get_figwidth() / style.WIDTH
@@ -111,7 +103,7 @@ def _write_plot(folder: Path, plot: Plot) -> dict:
 def _write_table(folder: Path, table: Table) -> None:
     write_csv(table.frame, folder / f"{table.name}.csv")
     text = as_text(table.frame.head(MOST_LATEX_ROWS))
-    latex = latex_table(text.header, text.rows, text.numeric)
+    latex = latex_table(text)
     if len(text.rows) < len(table.frame):
         latex += f"The first {len(text.rows):,} of {len(table.frame):,} rows.\n"
     (folder / f"{table.name}.tex").write_text(latex, encoding="utf-8")

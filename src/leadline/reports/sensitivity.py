@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from leadline.analysis.sensitivity.scores import Sensitivity
 from leadline.errors import InputError, unknown
 from leadline.reports import style
+from leadline.reports.colours import agent_colours
 
 FORMATS = (".pdf", ".png", ".svg")
 MOST_ALGORITHMS = 16
@@ -37,7 +38,7 @@ def plane(
     placed = [result for result in results if result.sensitivity is not None]
     centre = _reference(results, placed, reference)
     drawn = [centre, *(result for result in placed if result is not centre)][:MOST_ALGORITHMS]
-    colours = style.agent_colours(result.algorithm for result in drawn) | (colours or {})
+    colours = agent_colours((result.algorithm for result in drawn), settled=colours)
     figure = style.canvas(5.2, 4.2)
     panel = figure.subplots()
     entries = {}

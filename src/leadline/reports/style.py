@@ -1,12 +1,12 @@
 """The look that all figures share."""
 
-import itertools
 import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,9 @@ AGENT_COLOURS = {
     "bayesian-dqn": GREEN,
     "dqn": ORANGE,
     "hyper-agent": "#CC79A7",
+    "scout-dqn": "#6A3D9A",
+    "neural-linear": "#56B4E9",
 }
-OTHER_COLOURS = ["#56B4E9", "#000000", "#7F7F7F"]
 GREY = "#777777"
 DASHES = ["-", "--", ":", "-."]
 MARKERS = "osD^vP<>"
@@ -63,33 +64,49 @@ STYLE: dict[Any, Any] = {
 Colours = dict[str, str]
 # Keyword arguments for Matplotlib.
 Look = dict[str, Any]
-
-
-def agent_colours(agents: Iterable[str]) -> Colours:
-    """A built-in agent has the same colour in every report."""
-    others = sorted(set(agents) - set(AGENT_COLOURS))
-    return AGENT_COLOURS | dict(zip(others, itertools.cycle(OTHER_COLOURS)))
+_CHOSEN_SIZE: ContextVar[tuple[float | None, float | None]] = ContextVar(
+    "size", default=(None, None)
+)
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    """Draws in our style, whatever the user's Matplotlib settings, and restores theirs."""
-    with mpl.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
+def styled(width: float | None = None, height: float | None = None) -> Iterator[None]:
+    """Draws in our style, whatever the user's Matplotlib settings, and restores theirs.
+
+    Every figure is then `width` inches wide, and `height` tall for each of its rows of panels.
+    """
+    token = _CHOSEN_SIZE.set((width, height))
+    try:
+        with mpl.style.context(["default", STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            yield
+    finally:
+        _CHOSEN_SIZE.reset(token)
 
 
-def canvas(width: float, height: float) -> Figure:
-    figure = Figure(figsize=(width, height), layout="constrained")
+def room() -> float:
+    """The width that a figure may take."""
+    return _CHOSEN_SIZE.get()[0] or WIDTH
+
+
+def canvas(width: float, height: float, rows: int = 1, least: float = 0) -> Figure:
+    """A chosen size replaces this one, but for the `least` height that the figure's names need."""
+    chosen_width, row_height = _CHOSEN_SIZE.get()
+    height = max(row_height * rows, least) if row_height else height
+    figure = Figure(figsize=(chosen_width or width, height), layout="constrained")
     FigureCanvasAgg(figure)
     return figure
 
 
-def panels(count: int, height: float = 2.2, **shared: Any) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, at most three abreast."""
-    columns = 2 if count == 4 else min(count, 3)
+def panels(
+    count: int, height: float = 2.2, abreast: int = 3, least: float = 0, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, with at most so many `abreast` in a page's width."""
+    most = max(1, int(abreast * room() / WIDTH + 0.05))
+    columns = 2 if (count, most) == (4, 3) else min(count, most)
     rows = math.ceil(count / columns)
-    figure = canvas(WIDTH if count > 1 else 4.6, 0.35 + height * rows)
+    width, height = (WIDTH, height) if count > 1 else (5.0, max(height, least or 2.5))
+    figure = canvas(width, 0.35 + height * rows, rows, least * rows)
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -103,17 +120,37 @@ def label(text: str, width: int = 30, lines: int = 3) -> str:
     return textwrap.fill(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
 
 
+def title(panel: Axes, text: str) -> str:
+    """A `label` as wide as the panel's share of its figure."""
+    grid, figure = panel.get_gridspec(), panel.get_figure()
+    assert grid and isinstance(figure, Figure)
+    return label(text, int(13 * figure.get_figwidth() / grid.ncols), lines=4)
+
+
+def y_label(figure: Figure, text: str) -> None:
+    """One label for the y axes of all the panels."""
+    text = label(text, int(12 * figure.get_figheight()), lines=2)
+    if len(figure.axes) == 1:
+        figure.axes[0].set_ylabel(text)
+    else:
+        figure.supylabel(text)
+
+
 def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
-    """Adds a legend in as many columns as fit, and makes the figure taller to hold it."""
+    """Adds a legend in as many columns as fit. The figure grows, unless its height is chosen."""
     characters = int(figure.get_figwidth() * 15)
     texts = [label(text, characters - 10, lines=2) for text in entries]
-    room = characters // (max(map(len, texts)) + 8)
-    columns = max(1, min(len(texts), room))
+    columns = max(1, min(len(texts), characters // (max(map(len, texts)) + 8)))
     rows = math.ceil(len(texts) / columns)
     columns = math.ceil(len(texts) / rows)
     lines = rows * (1 + any("\n" in text for text in texts))
-    figure.set_figheight(figure.get_figheight() + 0.1 + 0.16 * lines)
-    figure.legend(list(entries.values()), texts, loc="outside lower center", ncols=columns)
+    height, needed = figure.get_figheight(), 0.1 + 0.16 * lines
+    figure.set_figheight(max(height, needed + 1.1) if _CHOSEN_SIZE.get()[1] else height + needed)
+    # Matplotlib 3.9 drops a name that starts with an underscore, unless it is given afterwards.
+    blanks = [" "] * len(texts)
+    legend = figure.legend([*entries.values()], blanks, loc="outside lower center", ncols=columns)
+    for shown, text in zip(legend.get_texts(), texts, strict=True):
+        shown.set_text(text)
 
 
 def error_bars(value: Any, low: Any, high: Any) -> np.ndarray:

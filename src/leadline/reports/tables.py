@@ -6,6 +6,7 @@ import pandas as pd
 
 from leadline.reports.content import number
 
+INTERVAL = "95% interval"
 HEADINGS = {"psi": "ψ", "r2": "R²", "mse": "MSE", "iqm": "IQM", "env": "environment", "id": "ID"}
 
 
@@ -24,7 +25,7 @@ def as_text(frame: pd.DataFrame) -> Text:
         if name.endswith("high") or column.isna().all() or column.astype(str).eq("").all():
             continue
         if name.endswith("low") and partner in frame:
-            header.append("95% interval")
+            header.append(INTERVAL)
             columns.append([_interval(*pair) for pair in zip(column, frame[partner], strict=True)])
         else:
             header.append(_heading(name))

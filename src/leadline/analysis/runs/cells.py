@@ -14,7 +14,7 @@ from leadline.analysis.runs.groups import (
     ordered_groups,
     row_groups,
 )
-from leadline.analysis.runs.table import standardised
+from leadline.analysis.runs.table import GREEDY, standardised
 from leadline.analysis.stats.intervals import wilson_bounds
 from leadline.records.outcome import Status
 from leadline.records.run import ENSEMBLE_SIZE
@@ -88,7 +88,7 @@ def cell_runs(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def each_seed_once(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Sorted by `keys` and seed. Of a seed run under both stopping rules, the fuller is kept."""
+    """Sorted by `keys` and seed. Of a seed that was run in several ways, the fullest is kept."""
     status = runs["status"]
     fullness = np.select(
         [status == Status.FINISHED, runs["discovered"], status == Status.DIVERGED],
@@ -96,9 +96,12 @@ def each_seed_once(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         default=3,
     )
     # A failure finishes under both rules, but only the run that would have gone on gives a score.
-    order = [*keys, "seed", "fullness", "until_discovery"]
-    ranked = runs.assign(fullness=fullness).sort_values(order, kind="stable")
-    return ranked.drop_duplicates([*keys, "seed"]).drop(columns="fullness")
+    order = [*keys, "seed", "fullness", "until_discovery", "unevaluated"]
+    ranked = runs.assign(
+        fullness=fullness, unevaluated=runs.reindex(columns=[GREEDY])[GREEDY].isna()
+    )
+    ranked = ranked.sort_values(order, kind="stable").drop_duplicates([*keys, "seed"])
+    return ranked.drop(columns=["fullness", "unevaluated"])
 
 
 def with_rates(counts: pd.DataFrame, prefix: str = "") -> pd.DataFrame:

@@ -4,11 +4,13 @@ import pandas as pd
 
 from leadline.analysis.runs.cells import with_rates
 from leadline.analysis.runs.counting import count_verdicts
+from leadline.analysis.runs.table import GREEDY
 from leadline.analysis.runs.tasks import CONFIGURATION, score_runs, scored
 from leadline.analysis.stats.intervals import grouped_means
 from leadline.records.outcome import MILESTONES, Status
 
 MEASURES = [
+    GREEDY,
     "final_return",
     "final_accuracy",
     "goals",

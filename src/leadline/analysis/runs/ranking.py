@@ -14,7 +14,7 @@ from leadline.analysis.stats.normalising import percentile_scale
 class Ranking:
     """`iqm` has the contenders of the most contested task, over all the `tasks` that they share.
 
-    Scores are normalised if there are several. `improvement` has each pair once, the likelier
+    Returns are normalised if there are several. `improvement` has each pair once, the likelier
     winner first, on the tasks that those two share.
     """
 
@@ -23,29 +23,35 @@ class Ranking:
     improvement: pd.DataFrame
 
 
-def rank_contenders(runs: pd.DataFrame) -> Ranking:
-    """Compares scored runs that have `task`, `agent` and `contender` labels."""
+def rank_contenders(runs: pd.DataFrame, facts: pd.DataFrame) -> Ranking:
+    """Compares the `result` of runs with `task`, `agent` and `contender` labels.
+
+    `facts` are their `task_returns`.
+    """
     scores: dict[str, dict[str, pd.Series]] = {}
     for (contender, task), own in runs.groupby(["contender", "task"], sort=False):
-        scores.setdefault(contender, {})[task] = own.set_index("seed")["score"]
+        scores.setdefault(contender, {})[task] = own.set_index("seed")["result"]
     agents = dict(zip(runs["contender"], runs["agent"], strict=True))
     tasks = list(runs["task"].unique())
     fields = ({name: own for name, own in scores.items() if task in own} for task in tasks)
     field = max(fields, key=len, default={})
     shared = [task for task in tasks if all(task in own for own in field.values())]
     scales = {t: percentile_scale(np.hstack([own[t] for own in field.values()])) for t in shared}
-    if len(shared) == 1:
-        scales = {shared[0]: (0.0, 1.0)}
+    # DeepSea's returns already run from 0 to 1, and its percentiles could magnify move costs.
+    scales |= {task: (0.0, 1.0) for task in shared if len(shared) == 1 or facts["margin"][task]}
+    limits = [(facts[end][t] - a) / b for t, (a, b) in scales.items() for end in ("least", "most")]
 
     iqm = []
     for name, own in field.items():
         value, interval = interquartile_mean([(own[t] - a) / b for t, (a, b) in scales.items()])
-        iqm.append((name, agents[name], value, *(interval or (np.nan, np.nan))))
+        ends = np.clip(interval or (np.nan, np.nan), min(limits), max(limits))
+        iqm.append((name, agents[name], value, *ends))
     pairs = []
     for first, second in itertools.combinations(scores, 2):
         if tasks := [task for task in scores[first] if task in scores[second]]:
             ours, theirs = ([scores[name][task] for task in tasks] for name in (first, second))
-            chance, (low, high) = probability_of_improvement(ours, theirs)
+            margins = facts["margin"][tasks].tolist()
+            chance, (low, high) = probability_of_improvement(ours, theirs, margins)
             if chance < 0.5:
                 first, second, chance, low, high = second, first, 1 - chance, 1 - high, 1 - low
             pairs.append((first, second, agents[first], len(tasks), chance, low, high))

@@ -7,6 +7,8 @@ from leadline.records.outcome import Status
 
 # Holds "earlier" for a run with a caveat, which keeps it apart from those without.
 RELEASE = "release"
+# Only runs that were evaluated during training have this.
+GREEDY = "final_greedy_return"
 LATER_COLUMNS = ["env_checksum", "agent_checksum", "caveat"]
 
 

@@ -29,7 +29,16 @@ _SCOPES = {"behaviour": ["task", "engine"], RELEASE: ["env"], "agent_checksum": 
 
 
 def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
-    """The runs in order, each seed once, with a `task` and a `variant` label.
+    """The runs in order, each seed once, with the `task` and `variant` of `with_names`."""
+    runs = with_names(runs)
+    # A seed that stopped at its discovery still owes its score, if a whole run was asked for too.
+    owed = (runs["status"] == Status.MISSING) & ~runs["until_discovery"].astype(bool)
+    runs["owed"] = owed.groupby([runs["rank"], runs["seed"]]).transform("any").astype(bool)
+    return each_seed_once(runs, ["rank"]).drop(columns="rank").reset_index(drop=True)
+
+
+def with_names(runs: pd.DataFrame) -> pd.DataFrame:
+    """Adds each run's `task`, its `variant`, and the `rank` that puts configurations in order.
 
     A task is an environment with its settings, code, data and budget. Runs with a caveat have tasks
     of their own. A variant names whatever else varies within at least one task for that agent.
@@ -40,15 +49,9 @@ def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     configurations = configurations.assign(task=_task_labels(configurations, defining))
     variants = np.full(len(configurations), "", dtype=object)
     for rows in row_groups(configurations, ["agent"]):
-        own = configurations.iloc[rows]
-        variants[rows] = difference_labels(own, varied_within_tasks(own), within=[])
-
+        variants[rows] = _variant_labels(configurations.iloc[rows])
     tasks = configurations["task"].to_numpy()
-    labelled = runs.assign(task=tasks[rank], variant=variants[rank], rank=rank)
-    # A seed that stopped at its discovery still owes its score, if a whole run was asked for too.
-    owed = (runs["status"] == Status.MISSING) & ~runs["until_discovery"].astype(bool)
-    labelled["owed"] = owed.groupby([rank, runs["seed"]]).transform("any").astype(bool)
-    return each_seed_once(labelled, ["rank"]).drop(columns="rank").reset_index(drop=True)
+    return runs.assign(task=tasks[rank], variant=variants[rank], rank=rank)
 
 
 def varied_within_tasks(runs: pd.DataFrame) -> list[str]:
@@ -112,6 +115,18 @@ def _task_columns(runs: pd.DataFrame) -> list[str]:
 
 def _agent_columns(runs: pd.DataFrame) -> list[str]:
     return [name for name in identity_columns(runs) if name not in _task_columns(runs)]
+
+
+def _variant_labels(own: pd.DataFrame) -> np.ndarray:
+    """Where one agent's presets meet in a task, a preset's name stands for all that it sets."""
+    presets = own["preset"].fillna("").to_numpy(dtype=object)
+    if own.assign(preset=presets).groupby("task")["preset"].nunique().max() == 1:
+        return difference_labels(own, varied_within_tasks(own), within=[])
+    labels = np.full(len(own), "", dtype=object)
+    for preset in set(presets):
+        alike = own[presets == preset]
+        labels[presets == preset] = difference_labels(alike, varied_within_tasks(alike), within=[])
+    return join_labels(presets, labels)
 
 
 def _task_labels(configurations: pd.DataFrame, defining: list[str]) -> list[str]:

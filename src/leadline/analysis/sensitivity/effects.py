@@ -1,5 +1,7 @@
 """What each hyperparameter does when the others are held still."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -37,17 +39,19 @@ def setting_effects(runs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def best_values(effects: pd.DataFrame) -> pd.DataFrame:
+def best_values(effects: pd.DataFrame, margins: Mapping[str, float] | None = None) -> pd.DataFrame:
     """The value of each hyperparameter with the highest mean score in each task.
 
-    `clear` says whether its interval lies wholly above those of all the other values.
+    `clear` says whether its interval lies above those of all the other values, by more than the
+    task's entry in `margins`.
     """
     best = []
     scores = effects[effects["measure"] == "score"]
     for labels, levels in scores.groupby(["agent", "setting", "task"], sort=False):
         ranked = levels.sort_values("mean", ascending=False, kind="stable")
         top, rest = ranked.iloc[0], ranked.iloc[1:]
-        clear = bool(len(rest) and top["matched"] and (top["low"] > rest["high"]).all())
+        above = top["low"] > rest["high"] + (margins or {}).get(labels[-1], 0)
+        clear = bool(len(rest) and top["matched"] and above.all())
         best.append((*labels, value_text(top["value"]), top["mean"], clear))
     return pd.DataFrame(best, columns=["agent", "setting", "task", "best_value", "score", "clear"])
 

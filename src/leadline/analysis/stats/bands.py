@@ -1,11 +1,13 @@
 """Estimates over time with pointwise 95% bands: means over seeds, and survival."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from leadline.analysis.stats.intervals import student_factor, wilson_bounds
+from leadline.analysis.stats.intervals import Interval, student_factor, wilson_bounds
 from leadline.records.outcome import CURVE_POINTS
 
 Curves = dict[str, np.ndarray]
@@ -14,22 +16,34 @@ CurveSource = Callable[[Sequence[str]], dict[str, Curves]]
 
 @dataclass(frozen=True)
 class Band:
-    """`low` and `high` are NaN where there is no interval."""
+    """`low` and `high` are NaN where there is no interval. Single seeds span `reached`."""
 
     time: np.ndarray
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
     seeds: int
+    reached: Interval = (-np.inf, np.inf)
+
+    def within(self, least: float | np.ndarray, most: float | np.ndarray) -> Self:
+        low, high = (np.clip(end, least, most) for end in (self.low, self.high))
+        return replace(self, low=low, high=high)
 
 
 def curve_band(
-    curves: Sequence[tuple[np.ndarray, np.ndarray]], seeds: Sequence[int] | None = None
+    curves: Sequence[tuple[np.ndarray, np.ndarray]],
+    seeds: Sequence[int] | None = None,
+    smoothing: float = 0.0,
+    logarithmic: bool = False,
 ) -> Band | None:
     """The mean of `(time, value)` curves with Student's band, or None if all are empty.
 
     Curves are interpolated to one grid, which ends with the shortest so that no run drops out.
     Those that share a seed are not independent, so they are averaged first and count once.
+    Each seed's is then averaged over a centred window, of the share `smoothing` of the grid.
+
+    A `logarithmic` band is for a positive quantity on such an axis. It is the band of the mean's
+    logarithm, and never passes the lowest or the highest seed.
     """
     kept = [index for index, (_, value) in enumerate(curves) if np.isfinite(value).any()]
     if not kept:
@@ -38,14 +52,24 @@ def curve_band(
     end = min(time[-1] for time in times)
     start = min(end, max(time[0] for time in times))
     grid = np.linspace(start, end, min(CURVE_POINTS, max(map(len, times))))
+    if len(times[0]) == len(grid) and all(np.array_equal(time, times[0]) for time in times):
+        grid = times[0]
     values = np.array([_interpolate(grid, *curves[index]) for index in kept])
     owner = np.array(kept if seeds is None else [seeds[index] for index in kept])
     values = np.array([_mean(values[owner == seed]) for seed in np.unique(owner)])
+    if reach := round(smoothing * len(grid) / 2):
+        means = pd.DataFrame(values.T).rolling(2 * reach + 1, min_periods=1, center=True).mean()
+        values = np.where(np.isfinite(values), means.to_numpy().T, np.nan)
 
     mean, count = _mean(values), np.isfinite(values).sum(axis=0)
     variance = _mean((values - mean) ** 2) / np.maximum(count - 1, 1)
     half = student_factor(count) * np.sqrt(variance)
-    return Band(grid, mean, mean - half, mean + half, len(values))
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    reached = float(np.fmin.reduce(least)), float(np.fmax.reduce(most))
+    if not logarithmic:
+        return Band(grid, mean, mean - half, mean + half, len(values), reached)
+    factor = np.exp(half / np.where(mean > 0, mean, np.inf))
+    return Band(grid, mean, mean / factor, mean * factor, len(values), reached).within(least, most)
 
 
 def cumulative(step: np.ndarray, rate: np.ndarray) -> np.ndarray:

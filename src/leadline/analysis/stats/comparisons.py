@@ -54,9 +54,12 @@ def interquartile_mean(scores: Scores) -> tuple[float, Interval | None]:
     return estimate, (float(min(low, estimate - half)), float(max(high, estimate + half)))
 
 
-def probability_of_improvement(first: Scores, second: Scores) -> tuple[float, Interval]:
-    """The chance that a run of `first` beats one of `second` on a random task. Ties count half.
+def probability_of_improvement(
+    first: Scores, second: Scores, margins: Sequence[float] | None = None
+) -> tuple[float, Interval]:
+    """The chance that a run of `first` beats one of `second` on a random task.
 
+    Ties count half, and so do differences within that task's entry in `margins`.
     The interval inverts a test, as Wilson's does, with Hanley and McNeil's variance made
     symmetric. A bootstrap would claim certainty whenever one agent's few seeds all win.
     """
@@ -64,7 +67,9 @@ def probability_of_improvement(first: Scores, second: Scores) -> tuple[float, In
         raise InputError(f"Both agents need the same tasks, not {len(first)} and {len(second)}.")
     pairs = list(zip(_checked(first), _checked(second), strict=True))
     sizes = np.array([(len(ours), len(theirs)) for ours, theirs in pairs])
-    chances, residuals = zip(*(_share_of_wins(*pair) for pair in pairs), strict=True)
+    margins = [0.0] * len(pairs) if margins is None else margins
+    shares = (_share_of_wins(*pair, margin) for pair, margin in zip(pairs, margins, strict=True))
+    chances, residuals = zip(*shares, strict=True)
     estimate = float(np.mean(chances))
     inflation = variance_inflation(pd.DataFrame(residuals).fillna(0).to_numpy())
 
@@ -79,10 +84,10 @@ def probability_of_improvement(first: Scores, second: Scores) -> tuple[float, In
     return estimate, (low, high)
 
 
-def _share_of_wins(ours: pd.Series, theirs: pd.Series) -> tuple[float, pd.Series]:
+def _share_of_wins(ours: pd.Series, theirs: pd.Series, margin: float) -> tuple[float, pd.Series]:
     """In one task, and each seed's part in its error."""
     first, second = (
-        (np.searchsorted(rivals, own, "left") + np.searchsorted(rivals, own, "right")) / 2
+        (rivals.searchsorted(own - margin, "left") + rivals.searchsorted(own + margin, "right")) / 2
         for own, rivals in ((ours, np.sort(theirs)), (theirs, np.sort(ours)))
     )
     pairs = len(ours) * len(theirs)

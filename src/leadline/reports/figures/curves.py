@@ -10,27 +10,34 @@ from leadline.analysis.runs.groups import natural_key
 from leadline.reports import style
 from leadline.reports.summaries.dynamics import Coverage, Line
 
+FEW_POINTS = 12
+
 
 def over_time(
     lines: list[Line], quantity: str, colours: style.Colours, survival: bool = False
 ) -> Figure:
-    """A panel per task, with a colour per agent and a dash per variant."""
+    """A panel per task. Variants that share their agent's colour have a dash each."""
     tasks = list(dict.fromkeys(line.task for line in lines))
     figure, axes = style.panels(len(tasks), height=1.9)
-    agents = {line.contender: line.agent for line in lines}
-    entries: dict = dict.fromkeys(sorted(agents, key=natural_key))
-    for line in lines:
-        known = [name for name in entries if agents[name] == line.agent]
-        dash = style.DASHES[known.index(line.contender) % len(style.DASHES)]
-        panel, band, colour = axes[tasks.index(line.task)], line.band, colours[line.agent]
+    shades = {line.contender: colours.get(line.contender, colours[line.agent]) for line in lines}
+    entries: dict = dict.fromkeys(sorted(shades, key=natural_key))
+    for index, line in enumerate(lines):
+        panel, band, colour = axes[tasks.index(line.task)], line.band, shades[line.contender]
+        alike = [name for name in entries if shades[name] == colour]
+        hidden = sum(_covers(line, earlier) for earlier in lines[:index])
+        dash = alike.index(line.contender) if len(alike) > 1 else hidden
         (entries[line.contender],) = panel.plot(
             band.time,
             band.value,
-            linestyle=dash,
+            linestyle=style.DASHES[dash % len(style.DASHES)],
             color=colour,
             drawstyle="steps-post" if survival else "default",
-            marker="o" if np.isfinite(band.value).sum() == 1 else "",
+            marker="o" if not survival and np.isfinite(band.value).sum() <= FEW_POINTS else "",
+            markersize=3,
+            label=line.contender,
         )
+        if line.deep_sea_return:
+            panel.update_datalim([(0, 0), (0, 1)])
         shading: style.Look = {
             "color": colour,
             "alpha": 0.18 if len(entries) < 4 else 0.08,
@@ -39,16 +46,22 @@ def over_time(
         }
         panel.fill_between(band.time, band.low, band.high, **shading)
     for panel, task in zip(axes, tasks, strict=True):
-        panel.set(title=style.label(task), xlabel="Environment steps")
+        panel.set(title=style.title(panel, task), xlabel="Environment steps")
         panel.set_xlim(left=0)
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
             axis.set_major_formatter(style.compact)
         if survival:
             panel.set_ylim(-0.03, 1.03)
-    figure.supylabel(style.label(quantity, 40, lines=1))
+    style.y_label(figure, quantity)
     style.legend_below(figure, entries)
     return figure
+
+
+def _covers(line: Line, earlier: Line) -> bool:
+    """Whether it would hide most of an earlier line, were it not dashed."""
+    ours, theirs = line.band.value, earlier.band.value
+    return line.task == earlier.task and len(ours) == len(theirs) and np.mean(ours == theirs) > 0.5
 
 
 def coverage_maps(maps: list[Coverage]) -> Figure:

@@ -1,12 +1,50 @@
 """Estimates with their intervals: one per row, or one per value of a setting."""
 
+from typing import NamedTuple
+
+import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leadline.analysis.runs.groups import value_text
+from leadline.analysis.runs.standings import Entry
+from leadline.analysis.stats.intervals import Interval
 from leadline.reports import style
+
+
+class Results(NamedTuple):
+    task: str
+    quantity: str
+    entries: list[tuple[Entry, Interval | None]]
+    deep_sea: bool
+
+
+def results(tasks: list[Results], colours: style.Colours) -> Figure:
+    """A panel per task, and in it a row per entry, with its seeds above their mean."""
+    height = 0.6 + 0.33 * max(len(own.entries) for own in tasks)
+    figure, axes = style.panels(len(tasks), height, abreast=2, least=height)
+    for panel, own in zip(axes, tasks, strict=True):
+        for place, (entry, interval) in enumerate(own.entries):
+            colour = colours.get(entry.name, colours[entry.agent])
+            rows = place - np.linspace(0.14, 0.4, len(entry.values))
+            panel.plot(entry.values, rows, "o", color=colour, ms=2.5, alpha=0.7, mew=0)
+            low, high = interval or (np.nan, np.nan)
+            bars = style.error_bars([entry.mean], [low], [high])
+            panel.errorbar(entry.mean, place, xerr=bars, fmt="o", color=colour, ms=5, capsize=2)
+        if own.deep_sea:
+            panel.update_datalim([(0, 0), (1, 0)])
+        names = [style.label(entry.name, 24, 2) for entry, _ in own.entries]
+        panel.set_yticks(np.arange(len(names)) - 0.1, names)
+        panel.set(ylim=(len(names) - 0.6, -0.65), title=style.label(own.task))
+        panel.set_xlabel(
+            style.label(own.quantity, 44 if len(tasks) == 1 and style.room() > 4 else 26)
+        )
+        panel.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        panel.xaxis.set_major_formatter(style.compact)
+        panel.grid(axis="x", color="#EEEEEE")
+    return figure
 
 
 def forest(
@@ -17,17 +55,18 @@ def forest(
     colours: style.Colours,
     even: float | None = None,
 ) -> Figure:
-    """A row per name of one or two parts, from `agent`, `low` and `high`. `even` marks a tie."""
-    figure = style.canvas(style.WIDTH, 0.8 + 0.32 * len(table))
+    """A row per name of one or two parts, with its `low` and `high`. `even` marks a tie."""
+    characters = min(60, int(8 * style.room()))
+    texts = ["\n".join(style.label(part, characters, 2) for part in name) for name in names]
+    height = 0.8 + len(texts) * (0.18 + 0.13 * max(text.count("\n") for text in texts))
+    figure = style.canvas(style.WIDTH, height, least=height - 0.3)
     panel = figure.subplots()
     for place, (_, row) in enumerate(table.iterrows()):
         bars = style.error_bars([row[column]], [row["low"]], [row["high"]])
-        panel.errorbar(
-            row[column], place, xerr=bars, fmt="o", color=colours[row["agent"]], capsize=2
-        )
-    texts = ["\n".join(style.label(part, 60, 3 - len(name)) for part in name) for name in names]
+        colour = colours.get(row["contender"], colours[row["agent"]])
+        panel.errorbar(row[column], place, xerr=bars, fmt="o", color=colour, capsize=2)
     panel.set_yticks(range(len(table)), texts)
-    panel.set(ylim=(len(table) - 0.5, -0.5), xlabel=quantity)
+    panel.set(ylim=(len(table) - 0.5, -0.5), xlabel=style.label(quantity, characters))
     panel.grid(axis="x", color="#EEEEEE")
     if even is not None:
         panel.axvline(even, color=style.GREY, linewidth=0.8, linestyle="--")
@@ -38,15 +77,17 @@ def forest(
 def effects(table: pd.DataFrame, quantity: str, colour: str) -> Figure:
     """A row of panels for each task and a column for each setting, for one agent and measure."""
     tasks, settings = list(table["task"].unique()), list(table["setting"].unique())
-    if len(settings) == 1:
-        figure, axes = style.panels(len(tasks), height=1.7)
-        for panel, (task, levels) in zip(axes, table.groupby("task", sort=False), strict=True):
+    if len(settings) == 1 or len(settings) > style.room() / 1.1:
+        each = table.groupby(["task", "setting"], sort=False)
+        figure, axes = style.panels(len(each), height=1.7)
+        for panel, ((task, setting), levels) in zip(axes, each, strict=True):
             _levels(panel, levels, style.value_positions(panel, levels["value"].tolist()), colour)
-            panel.set(title=style.label(task), xlabel=style.label(settings[0]))
-        figure.supylabel(style.label(quantity, 36, lines=2))
+            panel.set(title=style.title(panel, task), xlabel=style.label(setting))
+        style.y_label(figure, quantity)
         return figure
 
-    figure = style.canvas(min(style.WIDTH, 1.4 + 2 * len(settings)), 0.9 + 1.2 * len(tasks))
+    width = min(style.WIDTH, 1.4 + 2 * len(settings))
+    figure = style.canvas(width, 0.9 + 1.2 * len(tasks), len(tasks))
     grid = figure.subplots(len(tasks), len(settings), squeeze=False, sharex="col", sharey="row")
     for column, setting in zip(grid.T, settings, strict=True):
         own = table[table["setting"] == setting]
@@ -64,7 +105,7 @@ def effects(table: pd.DataFrame, quantity: str, colour: str) -> Figure:
             panel.set_ylim(means.min() / 2, means.max() * 2)
             style.log_axis(panel, "y")
     figure.align_labels()
-    figure.suptitle(style.label(quantity, 60), size=8)
+    figure.suptitle(style.label(quantity, int(12 * figure.get_figwidth())), size=8)
     return figure
 
 
@@ -73,5 +114,7 @@ def _levels(panel: Axes, levels: pd.DataFrame, places: dict[str, int], colour: s
     bars = style.error_bars(levels["mean"], levels["low"], levels["high"])
     look: style.Look = {"fmt": "o-"} if levels["matched"].all() else {"fmt": "o", "mfc": "white"}
     panel.errorbar(x, levels["mean"], bars, color=colour, linewidth=1, **look)
+    if levels["deep_sea_return"].all():
+        panel.update_datalim([(0, 0), (0, 1)])
     panel.yaxis.set_major_locator(ticker.MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
     panel.yaxis.set_major_formatter(style.compact)

@@ -15,10 +15,10 @@ SHARE = "Share of steps that explored"
 
 def score_against_exploration(points: pd.DataFrame, colours: style.Colours) -> Figure:
     figure, axes = style.panels(points["task"].nunique())
-    agents = sorted(points["agent"].unique())
+    agents = sorted(points["name"].unique())
     entries = {}
     for panel, (task, own) in zip(axes, points.groupby("task", sort=False), strict=True):
-        for agent, runs in own.groupby("agent"):
+        for agent, runs in own.groupby("name"):
             marker = style.MARKERS[agents.index(agent) % len(style.MARKERS)]
             look: style.Look = {
                 "color": colours[agent],
@@ -29,37 +29,38 @@ def score_against_exploration(points: pd.DataFrame, colours: style.Colours) -> F
             (entries[agent],) = panel.plot(runs["share"], runs["score"], marker, **look)
         panel.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
         panel.locator_params(nbins=5)
-        panel.set(title=style.label(task), xlabel=SHARE)
-    figure.supylabel("Score")
+        panel.set(title=style.title(panel, task), xlabel=SHARE)
+        if own["deep_sea"].all():
+            panel.update_datalim([(own["share"].min(), 0), (own["share"].min(), 1)])
+    style.y_label(figure, "Mean return over the run")
     style.legend_below(figure, entries)
     return figure
 
 
 def exploration_against_uncertainty(points: pd.DataFrame, colours: style.Colours) -> Figure:
-    """Coloured by forgetting where that varies, and otherwise by agent."""
+    """Coloured by forgetting where that varies, and otherwise by agent. Each has its marker."""
     figure, axes = style.panels(points["task"].nunique())
+    agents = sorted(points["name"].unique())
     by_forgetting = points[FORGETTING].nunique() > 1
     scale = ScalarMappable(Normalize(0, 1), "viridis")
+    entries = {}
     for panel, (task, own) in zip(axes, points.groupby("task", sort=False), strict=True):
-        edges = to_rgba_array([colours[agent] for agent in own["agent"]])
-        if by_forgetting:
-            forgetting = own[FORGETTING].to_numpy(dtype=float)
-            edges = np.where(np.isnan(forgetting)[:, None], edges, scale.to_rgba(forgetting))
-        faces = np.where(own[["above_average"]], edges, 0)
-        panel.scatter(
-            own["mean_uncertainty"], own["share"], 14, faces, edgecolors=edges.tolist(), lw=0.8
-        )
+        for agent, runs in own.groupby("name"):
+            marker = style.MARKERS[agents.index(agent) % len(style.MARKERS)]
+            colour, edges = colours[agent], to_rgba_array([colours[agent]] * len(runs))
+            if by_forgetting and runs[FORGETTING].notna().all():
+                colour, edges = style.GREY, scale.to_rgba(runs[FORGETTING].to_numpy(dtype=float))
+            faces = np.where(runs[["above_average"]], edges, 0)
+            place = runs["mean_uncertainty"], runs["share"]
+            panel.scatter(*place, 14, faces, marker=marker, edgecolors=edges.tolist(), lw=0.8)
+            entries[agent] = Line2D([], [], color=colour, marker=marker, linestyle="")
         if own["mean_uncertainty"].min() > 0:
             style.log_axis(panel, "x")
         panel.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-        panel.set(title=style.label(task), xlabel="Mean uncertainty")
+        panel.set(title=style.title(panel, task), xlabel="Mean uncertainty")
+    style.y_label(figure, SHARE)
     if by_forgetting:
         figure.colorbar(scale, ax=axes, label="Forgetting", fraction=0.03, aspect=30)
-    figure.supylabel(SHARE)
-    faces_by_name = {"Scored above average": "black", "The other runs": "white"}
-    entries = {
-        name: Line2D([], [], color="black", marker="o", linestyle="", markerfacecolor=face)
-        for name, face in faces_by_name.items()
-    }
+    entries["Open: average or below"] = Line2D([], [], color="black", marker="o", ls="", mfc="w")
     style.legend_below(figure, entries)
     return figure

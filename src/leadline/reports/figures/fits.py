@@ -30,7 +30,7 @@ def psi_sweeps(sweeps: list[Sweep], colours: style.Colours) -> Figure:
             if sweep.shared_fits and sweep.shared_fits != sweep.fits:
                 panel.plot(x + 0.1, psi_estimates(sweep.shared_fits)[0], ls="", mfc="white", **look)
         panel.set_xlabel(style.label(setting))
-    figure.supylabel("ψ")
+    style.y_label(figure, "ψ (closer to 1 is deeper)")
     style.legend_below(figure, entries)
     return figure
 

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
 from leadline.analysis.laws.frontier import LEVELS
-from leadline.analysis.laws.law import BEST_OF_K, REFINED
+from leadline.analysis.laws.law import BEST_OF_K, REFINED, Fit
 from leadline.analysis.runs.groups import value_text
 from leadline.analysis.runs.tasks import named
 from leadline.analysis.stats.bands import Band
@@ -48,13 +48,15 @@ def heatmaps(landscapes: list[Landscape]) -> Figure:
         for name in ("ensemble_size", "hardness")
     )
     annotate = len(sizes) * len(depths) <= MOST_ANNOTATED_CELLS and len(depths) <= 10
-    entries: dict = {"Not run, or left out": Patch(**NOT_RUN)}
+    entries: dict = {}
     for panel, landscape in zip(axes, landscapes, strict=True):
         cells = landscape.cells
         rows = np.searchsorted(sizes, cells["ensemble_size"])
         columns = np.searchsorted(depths, cells["hardness"])
         rates = np.full((len(sizes), len(depths)), np.nan)
         rates[rows, columns] = cells["rate"]
+        if np.isnan(rates).any():
+            entries["Not run, or left out"] = Patch(**NOT_RUN)
         panel.add_patch(Rectangle((0, 0), 1, 1, transform=panel.transAxes, zorder=0, **NOT_RUN))
         image = panel.imshow(
             rates, vmin=0, vmax=1, origin="lower", aspect="auto", interpolation="none"
@@ -75,7 +77,8 @@ def heatmaps(landscapes: list[Landscape]) -> Figure:
             )
         panel.set(xlabel="Hardness n", ylabel="Ensemble size K", title=_title(landscape))
     figure.colorbar(image, ax=axes, label="Share of runs that discovered", aspect=30, fraction=0.03)
-    style.legend_below(figure, entries)
+    if entries:
+        style.legend_below(figure, entries)
     return figure
 
 
@@ -91,8 +94,8 @@ def frontiers(landscapes: list[Landscape], colours: style.Colours) -> Figure:
         ensemble_axis(panel, landscape.cells["ensemble_size"])
         psi = landscape.fit.psi
         panel.set_title(_title(landscape) + ("" if psi is None else f"\nψ = {psi:.3f}"))
-    figure.supylabel("Hardness n")
-    axes[0].set_ylim(bottom=0)
+    style.y_label(figure, "Hardness n")
+    axes[0].set_ylim(0, 1.1 * max(own.cells["hardness"].max() for own in landscapes))
     entries = {
         f"{level:.0%} discover": Line2D(
             [], [], color="black", marker=marker, ls=dash, lw=1, mfc="k" if level == 0.5 else "w"
@@ -119,17 +122,32 @@ def law_look(law: str, colour: str) -> style.Look:
     return {"color": colour if law == REFINED else style.GREY, "linewidth": 1}
 
 
-def profiles(landscapes: list[Landscape], colours: style.Colours) -> Figure:
-    figure, axes = style.panels(len(landscapes), height=1.9, sharey=True)
-    for panel, landscape in zip(axes, landscapes, strict=True):
-        cells, colour = landscape.cells.query("runs > 0"), colours[landscape.fit.agent]
+def profiles(rows: list[tuple[Fit, pd.DataFrame]], colours: style.Colours) -> Figure:
+    """Each row of cells has one ensemble size. A law is drawn over its cells, if three test it."""
+    envs = list(dict.fromkeys(fit.env for fit, _ in rows))
+    figure, axes = style.panels(len(envs), height=1.9, sharey=True)
+    entries = {}
+    for index, (fit, cells) in enumerate(rows):
+        panel, members = axes[envs.index(fit.env)], cells["ensemble_size"].iloc[0]
+        marker = style.MARKERS[index % len(style.MARKERS)]
+        look: style.Look = {"color": colours[fit.agent], "marker": marker}
         bars = style.error_bars(cells["rate"], cells["low"], cells["high"])
-        panel.errorbar(cells["hardness"], cells["rate"], bars, fmt="o", color=colour, linewidth=0.8)
-        depth = np.linspace(cells["hardness"].min(), cells["hardness"].max(), 50)
-        chance = landscape.fit.probability(depth, cells["ensemble_size"].iloc[0])
-        panel.plot(depth, chance, color=colour)
-        panel.set(xlabel="Hardness n", ylim=(-0.04, 1.04), title=_title(landscape))
-    figure.supylabel("Share of runs that discovered")
+        # Side by side, so that equal rates do not hide each other.
+        shift = 0.012 * np.ptp(cells["hardness"]) * (index - (len(rows) - 1) / 2)
+        panel.errorbar(cells["hardness"] + shift, cells["rate"], bars, ls="", lw=0.8, **look)
+        tested = fit.psi is not None and len(cells) > 2
+        if tested:
+            depth = np.linspace(cells["hardness"].min(), cells["hardness"].max(), 50)
+            panel.plot(depth, fit.probability(depth, members), color=colours[fit.agent])
+        name = named(
+            fit.agent, ", ".join(filter(None, [fit.group, f"K={members}" * int(members > 1)]))
+        )
+        entries[name] = Line2D([], [], ls="-" if tested else "", **look)
+        whole = bool((cells["hardness"] % 1 == 0).all())
+        panel.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=whole, steps=[1, 2, 5, 10]))
+        panel.set(xlabel="Hardness n", ylim=(-0.04, 1.04))
+    style.y_label(figure, "Share of runs that discovered")
+    style.legend_below(figure, entries)
     return figure
 
 
@@ -146,7 +164,7 @@ def residuals(landscapes: list[Landscape], colours: style.Colours) -> Figure:
             panel.errorbar(table["ensemble_size"], table["mean"], bars, fmt="o-", ms=3, **look)
         ensemble_axis(panel, landscape.cells["ensemble_size"])
         panel.set_title(_title(landscape))
-    figure.supylabel("Observed − predicted")
+    style.y_label(figure, "Observed − predicted")
     style.legend_below(figure, _law_entries(landscapes, colours))
     return figure
 
@@ -168,7 +186,7 @@ def diversity(groups: list[tuple[str, str, dict[bool, Band]]], colours: style.Co
     if np.nanmin(values) > 0:
         axes[0].set_ylim(np.nanmin(values) / 2, np.nanmax(values) * 2)
         style.log_axis(axes[0], "y")
-    figure.supylabel("Q-diversity")
+    style.y_label(figure, "Q-diversity")
     style.legend_below(figure, entries)
     return figure
 

@@ -1,22 +1,30 @@
 """The sections on learning and exploration over time."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from leadline.analysis.runs.tasks import scored
-from leadline.reports.content import Plot, Section, showing
+from leadline.analysis.runs.returns import is_deep_sea
+from leadline.analysis.runs.tasks import named, scored
+from leadline.records.outcome import TOTALS
+from leadline.reports.content import Plot, Section, listed, showing
 from leadline.reports.figures import curves, exploration
 from leadline.reports.style import Colours
-from leadline.reports.summaries.dynamics import MOST_SEEDS
+from leadline.reports.summaries.dynamics import GREEDY_CURVE, MOST_SEEDS, RETURN_CURVES, Line
 from leadline.reports.summaries.summary import Summary
 
 # Each curve's title and meaning.
 LEARNING = {
-    "return": ("Episode return", "The mean return of the episodes that ended in each stretch."),
+    GREEDY_CURVE: ("Greedy return", "The mean return of separate episodes, without exploration."),
+    "return": ("Return in training", "The mean return of training episodes, exploration included."),
+    "raw_return": ("Raw return", "The return in training, beneath any reward wrappers."),
     "accuracy": ("Accuracy", "The share of choices that were right."),
     "regret": ("Cumulative regret", "The reward lost against the best choice."),
+}
+DIAGNOSTICS = {
     "q_replay": ("Q-value in replay", "The mean Q-value over replay batches."),
     "q_chosen": ("Q-value of the chosen action", "The agent's value for the actions that it took."),
     "loss": ("Loss", "The training loss."),
@@ -32,88 +40,146 @@ EXPLORATION = {
     "q_diversity": ("Q-diversity", "The standard deviation of Q across ensemble members."),
 }
 MOST_MAPS = 9
-MOST_POINTS = 500
+FEWEST_POINTS, MOST_POINTS = 5, 500
 MOST_OWN_CURVES = 8
 
 
 def learning_section(summary: Summary, colours: Colours) -> Section:
-    plots = [
-        _curve(summary, n, *words, colours) for n, words in LEARNING.items() if n in summary.lines
-    ]
-    own = sorted(set(summary.lines) - set(LEARNING) - set(EXPLORATION))
+    return _curves("Learning curves", summary, LEARNING, colours)
+
+
+def diagnostics_section(summary: Summary, colours: Colours) -> Section:
+    own = sorted(set(summary.lines) - {*LEARNING, *EXPLORATION, *DIAGNOSTICS})
     drawn = own[:MOST_OWN_CURVES]
     caption = "The agent's own diagnostic." + showing(len(drawn), len(own), "of these")
-    for index, name in enumerate(drawn):
-        stem = f"{index + 1}-{re.sub(r'[^a-z0-9]+', '-', name.lower())[:40]}"
-        plots.append(_curve(summary, name, name, caption, colours, stem))
-    return Section("Learning", plots=plots)
+    stems = {
+        name: f"{index}-{re.sub(r'[^a-z0-9]+', '-', name.lower())[:40]}"
+        for index, name in enumerate(drawn, start=1)
+    }
+    words = DIAGNOSTICS | {name: (name, caption) for name in drawn}
+    return _curves("Diagnostics", summary, words, colours, stems)
 
 
 def exploration_section(summary: Summary, colours: Colours) -> Section:
-    plots = [
-        _curve(summary, name, *words, colours)
-        for name, words in EXPLORATION.items()
-        if name in summary.lines
-    ]
-    points = _exploration_points(summary.in_view)
+    section = _curves("Exploration", summary, EXPLORATION, colours)
+    points = _exploration_points(summary.in_view, colours)
     each = f"Each point is a run, up to {MOST_POINTS} per task."
-    rest = showing(points["task"].nunique(), len(summary.tasks), "tasks")
-    if len(points) > 1:
-        draw = partial(exploration.score_against_exploration, points, colours)
-        plots.append(Plot("score-exploration", "Score against exploration", each + rest, draw))
-    if len(uncertain := points.dropna(subset="mean_uncertainty")) > 1:
-        caption = f"{each} Filled points scored above their agent's mean in that task.{rest}"
-        draw = partial(exploration.exploration_against_uncertainty, uncertain, colours)
-        title = "Exploration against uncertainty"
-        plots.append(Plot("exploration-uncertainty", title, caption, draw))
+    scatters = {
+        "score": ("score-exploration", "Return against exploration", each),
+        "mean_uncertainty": (
+            "exploration-uncertainty",
+            "Exploration against uncertainty",
+            f"{each} Filled points scored above their agent's mean in that task.",
+        ),
+    }
+    figures = exploration.score_against_exploration, exploration.exploration_against_uncertainty
+    for (column, (name, title, caption)), figure in zip(scatters.items(), figures, strict=True):
+        known = points.dropna(subset=column)
+        margins = summary.returns["margin"] if column == "score" else {}
+        if len(drawn := known.groupby("task").filter(partial(_scatters, column, margins))):
+            rest = showing(drawn["task"].nunique(), len(summary.tasks), "tasks")
+            section.plots.append(Plot(name, title, caption + rest, partial(figure, drawn, colours)))
+        elif len(known):
+            section.omitted.append(f"{title}, since the runs are too few or too alike.")
     if maps := summary.coverage[-MOST_MAPS:]:
         caption = (
             "Mean visits to each cell, on a logarithmic scale. Grey cells were never visited, and "
             "white ones cannot be reached. The goal is at the bottom right."
         ) + showing(len(maps), len(summary.coverage), "maps")
-        plots.append(
+        section.plots.append(
             Plot("coverage", "DeepSea coverage", caption, partial(curves.coverage_maps, maps))
         )
-    return Section("Exploration", plots=plots)
+    return section
 
 
-def _exploration_points(runs: pd.DataFrame) -> pd.DataFrame:
+def _scatters(column: str, margins: Mapping[str, float], points: pd.DataFrame) -> bool:
+    """Whether one task's points are enough, and spread along both axes."""
+    spread = np.ptp(points[column]) > margins.get(points["task"].iloc[0], 0)
+    return bool(len(points) >= FEWEST_POINTS and spread and np.ptp(points["share"]))
+
+
+def _exploration_points(runs: pd.DataFrame, colours: Colours) -> pd.DataFrame:
     """A sample of each task's runs, with the `share` of their steps that explored.
 
     `above_average` says whether the run scored above its agent's mean in that task.
     """
     wanted = [
         "task",
-        "agent",
         "score",
         "exploration_steps",
         "mean_uncertainty",
         exploration.FORGETTING,
     ]
-    points = scored(runs).reindex(columns=[*wanted, "env_steps"])
+    runs = scored(runs)
+    names = map(named, runs["agent"], runs["variant"])
+    points = runs.reindex(columns=[*wanted, "env_steps"]).assign(
+        name=[
+            own if own in colours else agent
+            for own, agent in zip(names, runs["agent"], strict=True)
+        ],
+        deep_sea=is_deep_sea(runs),
+    )
     points = points.dropna(subset=["score", "exploration_steps"])
     points = points.assign(
         share=points["exploration_steps"] / points.pop("env_steps").astype(float),
-        above_average=points["score"]
-        > points.groupby(["task", "agent"])["score"].transform("mean"),
+        above_average=points["score"] > points.groupby(["task", "name"])["score"].transform("mean"),
     )
     return points.sample(frac=1, random_state=0).groupby("task").head(MOST_POINTS).sort_index()
 
 
-def _curve(
-    summary: Summary, name: str, title: str, meaning: str, colours: Colours, stem: str = ""
-) -> Plot:
-    lines = summary.lines[name]
+def _curves(
+    heading: str,
+    summary: Summary,
+    words: dict[str, tuple[str, str]],
+    colours: Colours,
+    stems: dict[str, str] | None = None,
+) -> Section:
+    section, empty = Section(heading), []
+    for name, (title, meaning) in words.items():
+        lines = summary.lines.get(name, [])
+        if name == "raw_return" and _same(lines, summary.lines.get("return", [])):
+            continue
+        tasks = {line.task for line in lines if name in RETURN_CURVES or _moves(line)}
+        if drawn := [line for line in lines if line.task in tasks]:
+            smoothing = 0 if name in TOTALS else summary.options.smoothing
+            quantity = title + ", smoothed" * bool(smoothing)
+            stem = (stems or {}).get(name, name.replace("_", "-"))
+            caption = f"{meaning} {_method(summary, drawn, smoothing)}"
+            draw = partial(curves.over_time, drawn, quantity, colours)
+            section.plots.append(Plot(f"curve-{stem}", title, caption, draw))
+        elif lines:
+            empty.append(title)
+    if empty:
+        section.omitted.append(f"{listed(empty)}, which stayed at zero or had only one point.")
+    return section
+
+
+def _moves(line: Line) -> bool:
+    return np.isfinite(line.band.value).sum() > 1 and any(line.band.reached)
+
+
+def _same(lines: list[Line], others: list[Line]) -> bool:
+    by_name = {(own.task, own.contender): own.band.reached for own in others}
+    return all(
+        np.allclose(own.band.reached, by_name.get((own.task, own.contender), np.nan))
+        for own in lines
+    )
+
+
+def _method(summary: Summary, lines: list[Line], smoothing: float) -> str:
     seeds = [line.band.seeds for line in lines]
     count = f"{min(seeds)} to {max(seeds)}" if min(seeds) < max(seeds) else f"{max(seeds)}"
-    bands = (
-        f"Bands are 95% intervals over {count} seeds" if max(seeds) > 1 else "One seed, so no band"
-    )
     capped = ", the most that are drawn" if max(seeds) == MOST_SEEDS else ""
-    caption = (
-        f"{meaning} {bands}{capped}."
+    bands = (
+        f"Lines are means over {count} seeds{capped}. Bands are their 95% intervals, cut to the "
+        "values that some run reached."
+    )
+    window = (
+        f" Each seed's curve is averaged over a window of {100 * smoothing:.3g}% of its length."
+    )
+    return (
+        (bands if max(seeds) > 1 else "One seed, so no band.")
+        + window * bool(smoothing)
         + showing(len({line.task for line in lines}), len(summary.tasks), "tasks")
         + showing(len(lines), len(summary.scores), "scored configurations")
     )
-    draw = partial(curves.over_time, lines, title, colours)
-    return Plot(f"curve-{stem or name.replace('_', '-')}", title, caption, draw)

@@ -15,9 +15,10 @@ def refined_finding(refined: RefinedFit) -> str:
     """Sentences that follow the finding on the same group's best-of-K fit."""
     if refined.psi is None:
         return ""
-    text = f"The refined law has R² {number(refined.r2, 2)}"
+    text = f"A refined law, in which members help each other, has R² {number(refined.r2, 2)}"
     if refined.ceiling is not None:
-        text += f" and a depth ceiling at n = {estimate(refined.ceiling, refined.ceiling_interval)}"
+        ceiling = estimate(refined.ceiling, refined.ceiling_interval)
+        text += f" and a depth ceiling at n = {ceiling}, where no ensemble does better than a half"
     errors = {(score.test, score.law): number(score.mse, 2) for score in refined.held_out}
     if tests := [test for test in _LEFT_OUT if (test, REFINED) in errors]:
         test = tests[-1]

@@ -1,7 +1,9 @@
 """The section that sets our counts beside the published ones."""
 
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from leadline.analysis.laws.published import (
@@ -17,19 +19,29 @@ from leadline.reports.content import Plot, Section, Table, estimate, fields, sho
 from leadline.reports.figures.fits import beside_published
 from leadline.reports.style import Colours
 from leadline.reports.summaries.summary import Summary
+from leadline.reports.wording import PSI
 
 MOST_FINDINGS = 2
 MOST_PANELS = 6
+FEWEST_CELLS = 3
 
 
 def published_section(summary: Summary, colours: Colours) -> Section:
-    counts = comparable_counts(summary.runs)
+    # The published counts know each agent by its stored name.
+    counts = comparable_counts(summary.runs.assign(agent=summary.runs["stored_agent"]))
     cells = compare_with_published(counts)
     if cells.empty:
         return Section("Beside the published study")
-    fits = same_cell_fits(counts)
+    names = summary.runs.groupby("stored_agent")["agent"].unique()
+    shown = {stored: own[0] if len(own) == 1 else stored for stored, own in names.items()}
+    colours = {shown[stored]: colours[own[0]] for stored, own in names.items()}
+    cells["agent"] = cells["agent"].map(shown)
+    fits = [
+        (replace(ours, agent=shown[ours.agent]), theirs) for ours, theirs in same_cell_fits(counts)
+    ]
     pairs = sorted(fits, key=lambda pair: -pair[0].cells)
-    findings = [
+    findings = [] if summary.scaling else [PSI]
+    findings += [
         f"On the {counted(ours.cells, 'cell')} that {named(ours.agent, ours.group)} shares with "
         f"the published study, ψ is {estimate(ours.psi, ours.psi_interval)}, against the "
         f"published counts' {estimate(theirs.psi, theirs.psi_interval)}, which takes cells as "
@@ -64,4 +76,7 @@ def published_section(summary: Summary, colours: Colours) -> Section:
         Table("published-fits", "Both fits on the same cells", CREDIT + ".", pd.DataFrame(rows)),
         Table("published-cells", "Both counts in each cell", CREDIT + ".", cells, folded=True),
     ]
+    if len(rates) < FEWEST_CELLS or np.ptp(rates[["rate", "published_rate"]].to_numpy()) == 0:
+        omitted = [f"{plot.title}, since the shared cells are too few or all alike."]
+        return Section("Beside the published study", findings, [], tables, omitted)
     return Section("Beside the published study", findings, [plot], tables)

@@ -4,12 +4,13 @@ import pandas as pd
 
 from leadline.analysis.runs.counting import caveat_remark, caveats, counted, how_to_complete
 from leadline.analysis.runs.groups import identity_columns, in_order, value_texts
-from leadline.analysis.runs.tasks import CONFIGURATION
+from leadline.analysis.runs.tasks import CONFIGURATION, named
 from leadline.records.outcome import Status
 from leadline.reports.content import Section, Table
 from leadline.reports.style import Colours
 from leadline.reports.summaries.summary import Summary
 
+MOST_NAMES = 3
 MOST_VALUES = 12
 COUNTING = (
     "A run that diverged before discovering is among the runs, as a failure. A row with missing "
@@ -18,10 +19,21 @@ COUNTING = (
 
 
 def runs_section(summary: Summary, colours: Colours) -> Section:
-    runs, statuses = summary.runs, summary.statuses
-    findings = []
-    if not any(statuses.values()):
-        findings.append("There are no runs yet.")
+    runs = summary.runs
+    versions = runs[runs["status"] != Status.MISSING].groupby(["engine", "versions"]).size()
+    tables = [
+        Table("trouble", "Diverged and missing runs", "", _trouble(runs, summary.labelled)),
+        Table("versions", "Versions", "", versions.reset_index(name="runs")),
+        Table("settings", "Settings", "Every value that was asked for.", _settings(runs), True),
+    ]
+    silent = summary.labelled.loc[summary.labelled["undefined"], "env"].unique()
+    findings = [f"Success is undefined in {', '.join(silent)}, which signals none."]
+    return Section("Runs, settings and versions", findings if len(silent) else [], tables=tables)
+
+
+def warnings(summary: Summary) -> list[str]:
+    """What a reader must know of the runs before trusting the answer."""
+    runs, statuses, findings = summary.runs, summary.statuses, _lost_findings(summary)
     if statuses["diverged"]:
         findings.append(
             f"{counted(statuses['diverged'], 'run')} diverged. Such a run has no score, and is a "
@@ -33,21 +45,32 @@ def runs_section(summary: Summary, colours: Colours) -> Section:
             f"{counted(statuses['missing'], 'run')} never finished. Every cell or configuration "
             f"with a missing run is left out whole. {advice}"
         )
-    if len(silent := summary.labelled.loc[summary.labelled["undefined"], "env"].unique()):
-        findings.append(f"Success is undefined in {', '.join(silent)}, which signals none.")
     if caveat := caveats(runs["caveat"]):
         count = counted((runs["caveat"] != "").sum(), "run")
         findings.append(
             f"{caveat_remark(caveat)} That goes for {count}, labelled release=earlier and never "
             "pooled with others."
         )
-    versions = runs[runs["status"] != Status.MISSING].groupby(["engine", "versions"]).size()
-    tables = [
-        Table("trouble", "Diverged and missing runs", "", _trouble(runs, summary.labelled)),
-        Table("versions", "Versions", "", versions.reset_index(name="runs")),
-        Table("settings", "Settings", "Every value that was asked for.", _settings(runs), True),
-    ]
-    return Section("Runs, settings and versions", findings, tables=tables)
+    return findings
+
+
+def _lost_findings(summary: Summary) -> list[str]:
+    out = summary.lost_scores.query("left_out")
+    unfinished = out["missing"] > 0
+    causes = {
+        "having missing runs": out[unfinished],
+        "diverging in over 10% of runs": out[~unfinished],
+    }
+    findings = []
+    for cause, rows in causes.items():
+        names = [
+            f"{named(own.agent, own.variant)} in {own.task}"
+            for own in rows.head(MOST_NAMES).itertuples()
+        ]
+        more = f" and {len(rows) - len(names):,} more" if len(rows) > len(names) else ""
+        if names:
+            findings.append(f"Left out of the scores for {cause}: {'; '.join(names)}{more}.")
+    return findings
 
 
 def _trouble(runs: pd.DataFrame, labelled: pd.DataFrame) -> pd.DataFrame:

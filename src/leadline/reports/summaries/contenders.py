@@ -14,13 +14,13 @@ def contenders(configurations: pd.DataFrame) -> pd.DataFrame:
     """The configurations to draw, each under a `contender` name that holds across tasks.
 
     An agent with a few variants is shown in all of them. One with more is shown by its best
-    `score` in each task (marked `tuned`) or, if most have no score, by an even spread of them.
+    `result` in each task (marked `tuned`) or, if most have none, by an even spread of them.
     """
     chosen = [configurations.iloc[:0].assign(contender="", tuned=False)]
     for agent, own in configurations.groupby("agent"):
         variants = np.array(sorted(own["variant"].unique(), key=natural_key))
-        if len(variants) > MOST_VARIANTS and own["score"].notna().mean() > 0.5:
-            best = own.sort_values("score", ascending=False, kind="stable").drop_duplicates("task")
+        if len(variants) > MOST_VARIANTS and own["result"].notna().mean() > 0.5:
+            best = own.sort_values("result", ascending=False, kind="stable").drop_duplicates("task")
             chosen.append(best.assign(contender=named(agent, "best per task"), tuned=True))
             continue
         for variant in spread(variants, MOST_VARIANTS):

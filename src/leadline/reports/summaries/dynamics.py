@@ -1,10 +1,11 @@
 """What the contenders did over time and where they went, for runs with `contender` labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from leadline.analysis.runs.returns import is_deep_sea
 from leadline.analysis.stats.bands import (
     Band,
     Curves,
@@ -13,17 +14,23 @@ from leadline.analysis.stats.bands import (
     curve_band,
     survival_band,
 )
+from leadline.analysis.stats.intervals import span
 from leadline.records.outcome import TOTALS, Status
 
 MOST_SEEDS = 32
+GREEDY_CURVE = "greedy_return"
+RETURN_CURVES = (GREEDY_CURVE, "return", "raw_return")
 
 
 @dataclass(frozen=True)
 class Line:
+    """Its axis must show 0 and 1 if it is DeepSea's return, or move costs would fill it."""
+
     task: str
     agent: str
     contender: str
     band: Band
+    deep_sea_return: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,19 +45,24 @@ class Coverage:
 
 
 def summarise_curves(
-    runs: pd.DataFrame, curves: CurveSource
+    runs: pd.DataFrame, curves: CurveSource, smoothing: float = 0.0
 ) -> tuple[dict[str, list[Line]], list[Coverage]]:
-    """The lines of each curve, by its name, and the coverage maps. Events are running counts."""
+    """The lines of each curve, by its name, and the coverage maps.
+
+    Events are running counts, which are never smoothed.
+    """
     lines: dict[str, list[Line]] = {}
     maps = []
     for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
         loaded = list(curves(own["run_id"].head(MOST_SEEDS).tolist()).values())
         undrawn = ("coverage", "goal") if own["undefined"].all() else ("coverage",)
         names = dict.fromkeys(name for run in loaded for name in run if name not in undrawn)
+        sea = bool(is_deep_sea(own).all())
         for name in names:
-            band = curve_band([_series(run, name) for run in loaded if _over_time(run, name)])
-            if band:
-                lines.setdefault(name, []).append(Line(task, agent, contender, band))
+            series = [_series(run, name) for run in loaded if _over_time(run, name)]
+            if band := curve_band(series, smoothing=0 if name in TOTALS else smoothing):
+                line = Line(task, agent, contender, band, sea and name in RETURN_CURVES)
+                lines.setdefault(name, []).append(line)
         if own["env"].iloc[0] == "deep-sea" and "env.size" in own:
             size = int(own["env.size"].iloc[0])
             visits = [run["coverage"] for run in loaded if len(run.get("coverage", ())) == size**2]
@@ -58,7 +70,7 @@ def summarise_curves(
                 mean = np.mean(visits, axis=0).reshape(size, size)
                 cells = float(np.count_nonzero(visits, axis=1).mean())
                 maps.append(Coverage(task, contender, mean, cells, size * (size + 1) // 2))
-    return lines, maps
+    return {name: _within_reach(own, name) for name, own in lines.items()}, maps
 
 
 def survival_lines(runs: pd.DataFrame) -> list[Line]:
@@ -75,10 +87,23 @@ def survival_lines(runs: pd.DataFrame) -> list[Line]:
     return lines
 
 
+def _within_reach(lines: list[Line], name: str) -> list[Line]:
+    """Cuts bands to the values that some run of the task reached, which must be possible."""
+    cut = []
+    for line in lines:
+        least, most = span(other.band.reached for other in lines if other.task == line.task)
+        counts_steps = name in TOTALS and name != "regret"
+        band = line.band.within(least, np.minimum(most, line.band.time) if counts_steps else most)
+        cut.append(replace(line, band=band))
+    return cut
+
+
 def _over_time(run: Curves, name: str) -> bool:
     return name != "step" and name in run and "step" in run and len(run[name]) == len(run["step"])
 
 
 def _series(run: Curves, name: str) -> tuple[np.ndarray, np.ndarray]:
     step, value = (np.asarray(run[key], dtype=float) for key in ("step", name))
+    if name == GREEDY_CURVE:
+        return step[np.isfinite(value)], value[np.isfinite(value)]
     return step, cumulative(step, value) if name in TOTALS else value

@@ -32,10 +32,14 @@ class Landscape:
         self.frontier, self.half_frontier = observed_frontier(cells), half_frontier(cells)
 
     def contours(self, law: Fit) -> pd.DataFrame:
-        """By ensemble size, the hardness at which a law falls to each of `LEVELS`."""
-        sizes = self.cells["ensemble_size"]
-        members = np.geomspace(max(1, sizes.min() / 1.2), sizes.max() * 1.2, 50)
-        return pd.DataFrame({p: hardness_at(law, p, members) for p in LEVELS}, members)
+        """By ensemble size, the hardness at which a law falls to each of `LEVELS`.
+
+        It is NaN beyond the cells that were run, where the law has not been tested.
+        """
+        sizes, hardness = (self.cells.query("runs > 0")[name] for name in CELL)
+        members = np.geomspace(sizes.min(), sizes.max(), 200)
+        contours = pd.DataFrame({p: hardness_at(law, p, members) for p in LEVELS}, members)
+        return contours.where((contours >= hardness.min()) & (contours <= hardness.max()))
 
     def residuals(self, law: Fit) -> pd.DataFrame:
         """The cells, each with its observed rate less the law's. K = 1 is among them."""
@@ -79,9 +83,9 @@ def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None
     landscapes: list[Landscape] = []
     for fit in (fit for fit in fits if (fit.agent, fit.env, fit.group) in largest):
         room = sum(bool(other.diversity) for other in landscapes) < MOST_DIVERSITY_GROUPS
-        whole = _rows_of(counts, fit).query("runs > 0")[[*GROUP, *CELL]]
+        whole = rows_of(counts, fit).query("runs > 0")[[*GROUP, *CELL]]
         diversity = q_diversity(placed.merge(whole), curves) if room else {}
-        landscapes.append(Landscape(_rows_of(counts, fit), diversity))
+        landscapes.append(Landscape(rows_of(counts, fit), diversity))
     return Scaling(counts, fits, landscapes, psi_sweeps(placed.merge(sizes.reset_index()[GROUP])))
 
 
@@ -102,10 +106,10 @@ def q_diversity(
         seeds = dict(zip(chosen["run_id"], chosen["seed"], strict=True))
         loaded = {run: own for run, own in curves(list(seeds)).items() if "q_diversity" in own}
         lines = [(own["step"] / own["step"][-1:], own["q_diversity"]) for own in loaded.values()]
-        if band := curve_band(lines, [seeds[run] for run in loaded]):
+        if band := curve_band(lines, [seeds[run] for run in loaded], logarithmic=True):
             bands[bool(discovered)] = band
     return bands
 
 
-def _rows_of(frame: pd.DataFrame, fit: Fit) -> pd.DataFrame:
+def rows_of(frame: pd.DataFrame, fit: Fit) -> pd.DataFrame:
     return frame[(frame[GROUP] == [fit.agent, fit.env, fit.group]).all(axis=1)]

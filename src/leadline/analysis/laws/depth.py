@@ -1,0 +1,99 @@
+"""Who explores deepest, read from the counts alone, with no law in between."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from leadline.analysis.laws.frontier import Crossing, half_crossings
+from leadline.analysis.runs.cells import CELL, GROUP, count_cells
+from leadline.analysis.runs.groups import group_ids
+from leadline.analysis.runs.returns import is_deep_sea
+from leadline.analysis.runs.tasks import named, with_names
+from leadline.analysis.stats.differences import Difference, mean_difference, rate_difference
+
+
+class Tally(NamedTuple):
+    name: str
+    discoveries: int
+    runs: int
+    seeds: int
+
+
+@dataclass(frozen=True)
+class Lead:
+    """Two tallies on the same number of `cells`, and the `difference` in their discovery rates."""
+
+    first: Tally
+    second: Tally
+    cells: int
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Depth:
+    """The runs of one `task`, over all of its levels of hardness.
+
+    `leads` are those of the best of the `names` over each other that shares a cell with it, the
+    closest first. `runs` has a `name` for each run, and its cell.
+    """
+
+    task: str
+    deep_sea: bool
+    names: list[str]
+    leads: list[Lead]
+    runs: pd.DataFrame
+
+    def frontiers(self, name: str) -> dict[int, Crossing]:
+        """By ensemble size, the hardness at which half discover, where three cells place it."""
+        cells = count_cells(self.runs[self.runs["name"] == name])
+        return half_crossings(cells[cells.groupby("ensemble_size")["runs"].transform("size") > 2])
+
+
+def depths(runs: pd.DataFrame) -> list[Depth]:
+    """For runs from `cell_runs`: each task that was run at several hardnesses, largest first."""
+    runs = runs.merge(count_cells(runs).query("runs > 0")[[*GROUP, *CELL]])
+    if runs.empty:
+        return []
+    found = []
+    for task, own in with_names(runs.assign(hardness_setting="")).groupby("task", sort=False):
+        if own["hardness"].nunique() < 2:
+            continue
+        own = own.assign(name=list(map(named, own["agent"], own["variant"])), group=own["variant"])
+        leads = _leads(own, CELL)
+        if len(leads) < own["name"].nunique() - 1:
+            # Agents that have no ensemble size in common still meet at each hardness.
+            several = own.groupby("name")["ensemble_size"].transform("nunique") > 1
+            sized = own["name"] + " with " + own["ensemble_size"].astype(str) + " members"
+            own = own.assign(name=sized.where(several, own["name"]))
+            leads = _leads(own, ["hardness"])
+        deep_sea = bool(is_deep_sea(own.head(1)).all())
+        found.append(Depth(task, deep_sea, list(own["name"].unique()), leads, own))
+    return sorted(found, key=lambda depth: -len(depth.runs))
+
+
+def lead_of(first: pd.DataFrame, second: pd.DataFrame, cells: int = 1) -> Lead:
+    """Compares two sets of runs. Over several cells, each seed's share of them is one value."""
+    both = first, second
+    shares = [own.groupby("seed")["discovered"].mean().to_numpy(dtype=float) for own in both]
+    ours, theirs = (
+        Tally(own["name"].iloc[0], int(own["discovered"].sum()), len(own), own["seed"].nunique())
+        for own in both
+    )
+    # Welch's interval has no width if every seed does the same, as when each always discovers.
+    binary = all(np.isin(own, (0, 1)).all() for own in shares)
+    difference = rate_difference(*shares) if binary else mean_difference(*shares, most=1)
+    return Lead(ours, theirs, cells, difference)
+
+
+def _leads(runs: pd.DataFrame, cell: list[str]) -> list[Lead]:
+    """The best is the one that most exceeds the mean rate of the cells in which it ran."""
+    runs = runs[["name", "seed", "discovered"]].assign(cell=group_ids(runs, cell))
+    rates = runs.groupby(["name", "cell"], sort=False)["discovered"].mean()
+    best = (rates - rates.groupby("cell").transform("mean")).groupby("name").sum().idxmax()
+    ours, leads = runs[runs["name"] == best], []
+    for _, theirs in runs[runs["cell"].isin(ours["cell"]) & (runs["name"] != best)].groupby("name"):
+        shared = theirs["cell"].unique()
+        leads.append(lead_of(ours[ours["cell"].isin(shared)], theirs, len(shared)))
+    return sorted(leads, key=lambda lead: (lead.difference.clear, lead.difference.value))

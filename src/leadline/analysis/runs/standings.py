@@ -1,0 +1,147 @@
+"""Who did best in each task, by how much, and whether the seeds can tell."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from leadline.analysis.runs.counting import count_verdicts
+from leadline.analysis.runs.groups import row_groups
+from leadline.analysis.runs.returns import RETURNS, is_deep_sea, with_results
+from leadline.analysis.runs.table import GREEDY
+from leadline.analysis.runs.tasks import CONFIGURATION, named, scored
+from leadline.analysis.stats.differences import Difference, mean_difference, rate_difference
+
+DISCOVERED, STEPS = "discovered", "discovery_step"
+# Among other agents, one with more variants than this competes with its best.
+MOST_RIVAL_VARIANTS = 2
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One configuration's `values` by seed, and its mean by each of the `RETURNS` that it has.
+
+    It was chosen as the best of so many variants if `best_of` is above 1.
+    """
+
+    agent: str
+    variant: str
+    values: np.ndarray
+    returns: dict[str, float] = field(default_factory=dict)
+    best_of: int = 1
+
+    @property
+    def name(self) -> str:
+        return named(self.agent, "best variant" if self.best_of > 1 else self.variant)
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+
+@dataclass(frozen=True)
+class Standings:
+    """A task's `entries` by one `measure`, best first, and the first's `leads` over the others."""
+
+    task: str
+    measure: str
+    entries: list[Entry]
+    leads: list[Difference]
+    deep_sea: bool
+
+    @property
+    def clear(self) -> bool:
+        """Whether the first is ahead of all others. That takes no correction for their number."""
+        return bool(self.leads) and all(lead.clear for lead in self.leads)
+
+    @property
+    def closest(self) -> tuple[Entry, Difference]:
+        """The best rival that is not clearly behind, or else the runner-up."""
+        return min(zip(self.entries[1:], self.leads, strict=True), key=lambda pair: pair[1].clear)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The standings that `decide` a task, and those by discovery and by return, if it has them."""
+
+    decided: Standings
+    by_discovery: Standings | None
+    by_return: Standings | None
+
+
+def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
+    """A contest for each task with a result, from runs of `with_tasks` and their `task_returns`."""
+    finished = with_results(scored(runs), tasks).dropna(subset="result")
+    has_goal = runs[DISCOVERED] | (runs["hardness_setting"] != "") | is_deep_sea(runs)
+    searches = runs[runs["env"].isin(runs["env"][has_goal].unique())]
+    searches = searches.merge(
+        count_verdicts(searches, CONFIGURATION).query("runs > 0")[CONFIGURATION]
+    )
+    returns, goals = (dict(iter(own.groupby("task", sort=False))) for own in (finished, searches))
+    found = []
+    for task in (task for task in runs["task"].unique() if task in returns or task in goals):
+        by_return = by_discovery = by_steps = None
+        if task in returns:
+            facts = tasks.loc[task]
+            most = facts["most"] - facts["least"]
+            by_return = _standings(returns[task], facts["measure"], facts["margin"], most)
+        if task in goals:
+            by_discovery = _standings(goals[task], DISCOVERED)
+            # Runs that stop at discovery have no return, which may leave none to compare.
+            stops = by_return is None or (
+                len(by_return.entries) == 1 < len(by_discovery.entries)
+                and goals[task]["until_discovery"].any()
+            )
+            if stops and goals[task][STEPS].notna().all():
+                by_steps = _standings(goals[task], STEPS)
+            decided = by_steps or (by_discovery if stops else _decider(by_discovery, by_return))
+        else:
+            decided = by_return
+        assert decided is not None
+        found.append(Contest(decided, by_discovery, by_return))
+    return found
+
+
+def _decider(by_discovery: Standings, by_return: Standings | None) -> Standings:
+    """DeepSea asks who finds the reward, so return decides there only if it has more to say."""
+    if by_return is None:
+        return by_discovery
+    if not by_return.deep_sea or by_return.measure == GREEDY:
+        return by_return
+    all_found = all(entry.mean == 1 for entry in by_discovery.entries)
+    return by_return if not by_discovery.clear and (by_return.clear or all_found) else by_discovery
+
+
+def _standings(
+    runs: pd.DataFrame, measure: str, margin: float = 0.0, most: float = np.inf
+) -> Standings:
+    values = runs[measure].to_numpy(dtype=float)
+    returns = runs.reindex(columns=RETURNS if measure in RETURNS else []).to_numpy(dtype=float)
+    names, sign = runs[["agent", "variant"]].to_numpy(), -1 if measure == STEPS else 1
+    entries = []
+    for rows in row_groups(runs, ["agent", "variant"]):
+        means = zip(RETURNS, returns[rows].mean(axis=0), strict=False)
+        known = {name: float(mean) for name, mean in means if np.isfinite(mean)}
+        entries.append(Entry(*names[rows[0]], values=values[rows], returns=known))
+    first, *rest = entries = _best_variants(sorted(entries, key=lambda own: -sign * own.mean))
+    leads = [
+        rate_difference(first.values, other.values)
+        if measure == DISCOVERED
+        else mean_difference(sign * first.values, sign * other.values, margin, most)
+        for other in rest
+    ]
+    deep_sea = bool(is_deep_sea(runs.head(1)).all())
+    return Standings(runs["task"].iloc[0], measure, entries, leads, deep_sea)
+
+
+def _best_variants(ranked: list[Entry]) -> list[Entry]:
+    variants = Counter(entry.agent for entry in ranked)
+    if len(variants) == 1:
+        return ranked
+    best = {entry.agent: entry for entry in reversed(ranked)}
+    return [
+        replace(entry, best_of=count) if count > MOST_RIVAL_VARIANTS else entry
+        for entry in ranked
+        if (count := variants[entry.agent]) <= MOST_RIVAL_VARIANTS or entry is best[entry.agent]
+    ]

@@ -1,0 +1,73 @@
+"""How far one agent is ahead of another in one task, and whether the seeds can tell."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from leadline.analysis.stats.intervals import Interval, Z, student_factor, wilson_bounds
+
+# If every run either succeeds or fails, two equal agents split 2 to 0 in one study of eight.
+FEWEST_SEEDS = 3
+POWER = 0.8
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first less the second, with a 95% interval if each has `FEWEST_SEEDS`.
+
+    A difference of up to `margin` counts for nothing. `variance` is that of the difference between
+    single runs.
+    """
+
+    value: float
+    interval: Interval | None
+    variance: float
+    margin: float = 0.0
+
+    @property
+    def tied(self) -> bool:
+        return abs(self.value) <= self.margin + 1e-9
+
+    @property
+    def clear(self) -> bool:
+        """Whether the seeds show that the first is ahead."""
+        return self.interval is not None and not self.tied and self.interval[0] > self.margin
+
+    @property
+    def seeds_needed(self) -> int | None:
+        """The seeds of each that would show a true difference of this size, with chance `POWER`."""
+        if self.interval is None or self.tied:
+            return None
+        standard_errors = Z + special.ndtri(POWER)
+        normal = self.variance * (standard_errors / (abs(self.value) - self.margin)) ** 2
+        return math.ceil(normal + Z**2 / 4)  # Guenther's allowance for Student's t.
+
+
+def mean_difference(
+    first: np.ndarray, second: np.ndarray, margin: float = 0.0, most: float = math.inf
+) -> Difference:
+    """Welch's interval, from a value per seed. No difference can be larger than `most`."""
+    value, counts = float(first.mean() - second.mean()), np.array([len(first), len(second)])
+    if counts.min() < FEWEST_SEEDS:
+        return Difference(value, None, math.nan, margin)
+    variances = np.array([first.var(ddof=1), second.var(ddof=1)])
+    errors, half = variances / counts, 0.0
+    if errors.any():
+        freedom = 1 / ((errors / errors.sum()) ** 2 / (counts - 1)).sum()
+        half = float(student_factor(freedom + 1)) * math.sqrt(errors.sum())
+    interval = max(value - half, -most), min(value + half, most)
+    return Difference(value, interval, float(variances.sum()), margin)
+
+
+def rate_difference(first: np.ndarray, second: np.ndarray) -> Difference:
+    """Newcombe's interval, from a 1 or a 0 per seed. It is built from Wilson's for each rate."""
+    rates, counts = np.array([first.mean(), second.mean()]), np.array([len(first), len(second)])
+    value = float(rates[0] - rates[1])
+    if counts.min() < FEWEST_SEEDS:
+        return Difference(value, None, math.nan)
+    low, high = wilson_bounds(np.array([first.sum(), second.sum()]), counts)
+    below = math.hypot(rates[0] - low[0], high[1] - rates[1])
+    above = math.hypot(high[0] - rates[0], rates[1] - low[1])
+    return Difference(value, (value - below, value + above), 2 * rates.mean() * (1 - rates.mean()))
