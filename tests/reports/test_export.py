@@ -6,7 +6,7 @@ import pytest
 from analysis.simulated import scaling_rows, table
 
 import leadline
-from leadline.reports.export import latex_table, latex_text, write_csv
+from leadline.reports.export import write_csv
 
 
 def written(frame, folder):

@@ -31,7 +31,7 @@ def answer(summary: Summary) -> list[str]:
     else:
         rest = contests
     for own in rest[:MOST_TASKS]:
-        sentences.append(" ".join([_verdict(own.decided, summary), *_other_orders(own.decided)]))
+        sentences.append(" ".join([*_judged(own.decided, summary), *_other_orders(own.decided)]))
     if len(rest) > MOST_TASKS:
         sentences.append(f"The table of results has all {len(contests):,} tasks.")
     return sentences + _qualifications(contests, summary)
@@ -39,11 +39,9 @@ def answer(summary: Summary) -> list[str]:
 
 def _in_full(contest: Contest, summary: Summary) -> list[str]:
     decided, discovery = contest.decided, contest.by_discovery
-    sentences = [_verdict(decided, summary)]
+    sentences = _judged(decided, summary)
     if decided.leads:
-        closest, lead = decided.closest
-        if not lead.clear:
-            sentences += more_seeds(lead, min(len(closest.values), len(decided.entries[0].values)))
+        closest, _ = decided.closest
         others = [
             pair
             for pair in zip(decided.entries[1:], decided.leads, strict=True)
@@ -56,6 +54,15 @@ def _in_full(contest: Contest, summary: Summary) -> list[str]:
     if discovery and decided.measure not in (DISCOVERED, STEPS):
         counts = [f"{own.name} in {_found(own)}" for own in discovery.entries[: MOST_NAMES + 2]]
         sentences.append(f"The {goal(decided.deep_sea)} was found by {listed(counts)}.")
+    return sentences
+
+
+def _judged(standings: Standings, summary: Summary) -> list[str]:
+    """The verdict, and the seeds that would settle it if it is open."""
+    sentences = [_verdict(standings, summary)]
+    if standings.leads:
+        rival, lead = standings.closest
+        sentences += more_seeds(lead, min(len(rival.values), len(standings.entries[0].values)))
     return sentences
 
 
@@ -131,7 +138,7 @@ def _other_orders(standings: Standings) -> list[str]:
         if all(measure in own.returns for own in standings.entries):
             best = max(standings.entries, key=lambda own: own.returns[measure])
             theirs, ours = best.returns[measure], first.returns[measure]
-            if theirs - ours > standings.leads[0].margin:
+            if theirs - ours > standings.margin:
                 sentences.append(
                     f"By the {measure_text(measure)}, which counts the cost of exploring, "
                     f"{best.name} comes first instead, with {number(theirs)} against "
@@ -168,7 +175,7 @@ def _tally(compared: list[Standings]) -> str:
 
 
 def _qualifications(contests: list[Contest], summary: Summary) -> list[str]:
-    decided, sentences = [own.decided for own in contests], []
+    decided, sentences = [own.decided for own in contests], _disagreements(contests)
     chosen = dict.fromkeys(e.agent for own in decided for e in own.entries if e.best_of > 1)
     if chosen:
         sentences.append(
@@ -186,6 +193,26 @@ def _qualifications(contests: list[Contest], summary: Summary) -> list[str]:
             "These returns include any exploration that the agents still did. Train with "
             "--eval-every to judge them by their greedy policies."
         )
+    return sentences
+
+
+def _disagreements(contests: list[Contest]) -> list[str]:
+    tasks = [own.by_return for own in contests if own.by_return]
+    sentences = []
+    for task, entry in ((own.task, entry) for own in tasks for entry in own.disagreeing):
+        greedy, final = entry.returns[GREEDY], entry.returns[FINAL]
+        meaning = (
+            "Its training curve overstates what the greedy policy can do."
+            if greedy < final
+            else "Its training curve understates what the greedy policy can do."
+        )
+        sentences.append(
+            f"Training and greedy returns disagree on {task}: {entry.name} had {number(final)} "
+            f"over the last tenth of training, but {number(greedy)} greedily. {meaning}"
+        )
+    if len(sentences) > MOST_NAMES:
+        more = counted(len(sentences) - MOST_NAMES, "more configuration")
+        sentences[MOST_NAMES:] = [f"They also disagree for {more}, in the table of scores."]
     return sentences
 
 

@@ -13,12 +13,16 @@ from leadline.analysis.stats.intervals import Interval
 
 @dataclass(frozen=True)
 class Plot:
-    """`name` is the stem of its files, so it never holds a user's text."""
+    """`name` is the stem of its files, so it never holds a user's text.
+
+    A `folded` figure starts closed in the page.
+    """
 
     name: str
     title: str
     caption: str
     draw: Callable[[], Figure]
+    folded: bool = False
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,7 @@ def _sentences(depth: Depth) -> list[str]:
         return [text for name in depth.names[:MOST_NAMES] for text in _alone(depth, name)]
     closest, *others = depth.leads
     sentences = [_verdict(depth, closest)]
-    if not closest.difference.clear:
-        sentences += more_seeds(closest.difference, min(closest.first.seeds, closest.second.seeds))
+    sentences += more_seeds(closest.difference, min(closest.first.seeds, closest.second.seeds))
     sentences += [_over(lead) for lead in others[:MOST_NAMES]]
     if unnamed := len(depth.names) - 2 - len(others[:MOST_NAMES]):
         sentences.append(f"The table of cells has {unnamed:,} more to compare.")

@@ -55,12 +55,16 @@ def telling(lead: Difference, ours: int, theirs: int, rates: bool, noun: str = "
     return f"a {noun} of {lead_text(lead, rates)} that {seeds} {can} to tell from chance"
 
 
+def seeds_to_tell(lead: Difference, seeds: int) -> int | None:
+    """For a lead that is not clear with so many `seeds`, how many would show it."""
+    return None if lead.clear or lead.seeds_needed is None else max(lead.seeds_needed, seeds + 1)
+
+
 def more_seeds(lead: Difference, seeds: int) -> list[str]:
     """What it would take to settle a lead that is not clear with so many `seeds`."""
-    if lead.tied:
+    if lead.tied or lead.clear:
         return []
-    if lead.seeds_needed is None:
+    if (needed := seeds_to_tell(lead, seeds)) is None:
         return [f"A verdict takes at least {FEWEST_SEEDS} seeds of each."]
-    needed = max(lead.seeds_needed, seeds + 1)
     many = f"over {MOST_SEEDS:,}" if needed > MOST_SEEDS else f"about {needed:,}"
     return [f"If that lead is real, {many} seeds each would show it in four studies out of five."]

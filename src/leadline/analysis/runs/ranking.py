@@ -14,7 +14,7 @@ from leadline.analysis.stats.normalising import percentile_scale
 class Ranking:
     """`iqm` has the contenders of the most contested task, over all the `tasks` that they share.
 
-    Returns are normalised if there are several. `improvement` has each pair once, the likelier
+    Scores are normalised if there are several. `improvement` has each pair once, the likelier
     winner first, on the tasks that those two share.
     """
 
@@ -24,13 +24,13 @@ class Ranking:
 
 
 def rank_contenders(runs: pd.DataFrame, facts: pd.DataFrame) -> Ranking:
-    """Compares the `result` of runs with `task`, `agent` and `contender` labels.
+    """Compares scored runs that have `task`, `agent` and `contender` labels.
 
     `facts` are their `task_returns`.
     """
     scores: dict[str, dict[str, pd.Series]] = {}
     for (contender, task), own in runs.groupby(["contender", "task"], sort=False):
-        scores.setdefault(contender, {})[task] = own.set_index("seed")["result"]
+        scores.setdefault(contender, {})[task] = own.set_index("seed")["score"]
     agents = dict(zip(runs["contender"], runs["agent"], strict=True))
     tasks = list(runs["task"].unique())
     fields = ({name: own for name, own in scores.items() if task in own} for task in tasks)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from leadline.analysis.runs.counting import count_verdicts
 from leadline.analysis.runs.groups import row_groups
-from leadline.analysis.runs.returns import RETURNS, is_deep_sea, with_results
+from leadline.analysis.runs.returns import FINAL, RETURNS, is_deep_sea, with_results
 from leadline.analysis.runs.table import GREEDY
 from leadline.analysis.runs.tasks import CONFIGURATION, named, scored
 from leadline.analysis.stats.differences import Difference, mean_difference, rate_difference
@@ -16,6 +16,8 @@ from leadline.analysis.stats.differences import Difference, mean_difference, rat
 DISCOVERED, STEPS = "discovered", "discovery_step"
 # Among other agents, one with more variants than this competes with its best.
 MOST_RIVAL_VARIANTS = 2
+# Greedy and training returns disagree if they differ by more than this share.
+DISAGREEMENT = 0.25
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Standings:
     entries: list[Entry]
     leads: list[Difference]
     deep_sea: bool
+    margin: float = 0.0
 
     @property
     def clear(self) -> bool:
@@ -59,6 +62,21 @@ class Standings:
     def closest(self) -> tuple[Entry, Difference]:
         """The best rival that is not clearly behind, or else the runner-up."""
         return min(zip(self.entries[1:], self.leads, strict=True), key=lambda pair: pair[1].clear)
+
+    @property
+    def disagreeing(self) -> list[Entry]:
+        """The entries whose greedy return is far from their last returns in training.
+
+        The gap must be large beside both of those, and beside the range of all the task's means.
+        """
+        both = [own for own in self.entries if {GREEDY, FINAL} <= own.returns.keys()]
+        means = [mean for own in self.entries for mean in own.returns.values()]
+
+        def far(greedy: float, final: float) -> bool:
+            scale = max(abs(greedy), abs(final), max(means) - min(means))
+            return abs(greedy - final) > max(DISAGREEMENT * scale, self.margin)
+
+        return [own for own in both if far(own.returns[GREEDY], own.returns[FINAL])]
 
 
 @dataclass(frozen=True)
@@ -105,7 +123,7 @@ def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
 
 def _decider(by_discovery: Standings, by_return: Standings | None) -> Standings:
     """DeepSea asks who finds the reward, so return decides there only if it has more to say."""
-    if by_return is None:
+    if by_return is None or np.isinf(by_return.margin):
         return by_discovery
     if not by_return.deep_sea or by_return.measure == GREEDY:
         return by_return
@@ -132,7 +150,7 @@ def _standings(
         for other in rest
     ]
     deep_sea = bool(is_deep_sea(runs.head(1)).all())
-    return Standings(runs["task"].iloc[0], measure, entries, leads, deep_sea)
+    return Standings(runs["task"].iloc[0], measure, entries, leads, deep_sea, margin)
 
 
 def _best_variants(ranked: list[Entry]) -> list[Entry]:

@@ -26,13 +26,17 @@ def results(tasks: list[Results], colours: style.Colours) -> Figure:
     height = 0.6 + 0.33 * max(len(own.entries) for own in tasks)
     figure, axes = style.panels(len(tasks), height, abreast=2, least=height)
     for panel, own in zip(axes, tasks, strict=True):
+        values = np.hstack([entry.values for entry, _ in own.entries])
         for place, (entry, interval) in enumerate(own.entries):
             colour = colours.get(entry.name, colours[entry.agent])
             rows = place - np.linspace(0.14, 0.4, len(entry.values))
             panel.plot(entry.values, rows, "o", color=colour, ms=2.5, alpha=0.7, mew=0)
-            low, high = interval or (np.nan, np.nan)
-            bars = style.error_bars([entry.mean], [low], [high])
-            panel.errorbar(entry.mean, place, xerr=bars, fmt="o", color=colour, ms=5, capsize=2)
+            panel.plot(entry.mean, place, "o", color=colour, ms=5)
+            if interval:
+                ends = np.clip(interval, values.min(), values.max())
+                panel.plot(ends, [place, place], color=colour)
+                for end, whole, arrow in zip(ends, interval, "<>", strict=True):
+                    panel.plot(end, place, "|" if np.isclose(end, whole) else arrow, color=colour)
         if own.deep_sea:
             panel.update_datalim([(0, 0), (1, 0)])
         names = [style.label(entry.name, 24, 2) for entry, _ in own.entries]

@@ -13,18 +13,24 @@ from leadline.records.outcome import TOTALS
 from leadline.reports.content import Plot, Section, listed, showing
 from leadline.reports.figures import curves, exploration
 from leadline.reports.style import Colours
+from leadline.reports.summaries.contenders import BEST_PER_TASK
 from leadline.reports.summaries.dynamics import GREEDY_CURVE, MOST_SEEDS, RETURN_CURVES, Line
 from leadline.reports.summaries.summary import Summary
 
 # Each curve's title and meaning.
 LEARNING = {
     GREEDY_CURVE: ("Greedy return", "The mean return of separate episodes, without exploration."),
+    "greedy_raw_return": ("Raw greedy return", "The greedy return, beneath any reward wrappers."),
     "return": ("Return in training", "The mean return of training episodes, exploration included."),
     "raw_return": ("Raw return", "The return in training, beneath any reward wrappers."),
     "accuracy": ("Accuracy", "The share of choices that were right."),
     "regret": ("Cumulative regret", "The reward lost against the best choice."),
 }
 DIAGNOSTICS = {
+    "greedy_value": (
+        "Value at the start",
+        "The agent's own estimate of its best action's value, as each greedy episode began.",
+    ),
     "q_replay": ("Q-value in replay", "The mean Q-value over replay batches."),
     "q_chosen": ("Q-value of the chosen action", "The agent's value for the actions that it took."),
     "loss": ("Loss", "The training loss."),
@@ -39,6 +45,7 @@ EXPLORATION = {
     "q_difference": ("Q-difference", "The chosen action's sampled value minus the greedy mean."),
     "q_diversity": ("Q-diversity", "The standard deviation of Q across ensemble members."),
 }
+BEST = " “Best per task” is the variant that leads the table of results."
 MOST_MAPS = 9
 FEWEST_POINTS, MOST_POINTS = 5, 500
 MOST_OWN_CURVES = 8
@@ -137,7 +144,7 @@ def _curves(
     section, empty = Section(heading), []
     for name, (title, meaning) in words.items():
         lines = summary.lines.get(name, [])
-        if name == "raw_return" and _same(lines, summary.lines.get("return", [])):
+        if name.endswith("raw_return") and _same(lines, summary.lines.get(_wrapped(name), [])):
             continue
         tasks = {line.task for line in lines if name in RETURN_CURVES or _moves(line)}
         if drawn := [line for line in lines if line.task in tasks]:
@@ -152,6 +159,10 @@ def _curves(
     if empty:
         section.omitted.append(f"{listed(empty)}, which stayed at zero or had only one point.")
     return section
+
+
+def _wrapped(name: str) -> str:
+    return name.replace("raw_", "")
 
 
 def _moves(line: Line) -> bool:
@@ -180,6 +191,7 @@ def _method(summary: Summary, lines: list[Line], smoothing: float) -> str:
     return (
         (bands if max(seeds) > 1 else "One seed, so no band.")
         + window * bool(smoothing)
+        + BEST * any(line.contender == named(line.agent, BEST_PER_TASK) for line in lines)
         + showing(len({line.task for line in lines}), len(summary.tasks), "tasks")
         + showing(len(lines), len(summary.scores), "scored configurations")
     )

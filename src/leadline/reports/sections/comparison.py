@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.runs.counting import counted
-from leadline.analysis.runs.returns import MOVE_COSTS, RETURNS
+from leadline.analysis.runs.returns import MOVE_COSTS, RETURNS, SCORE
 from leadline.analysis.runs.standings import DISCOVERED, STEPS, Standings
 from leadline.reports.content import Plot, Section, Table, estimate, showing
 from leadline.reports.figures import estimates
 from leadline.reports.style import Colours
 from leadline.reports.summaries.contenders import spread
 from leadline.reports.summaries.summary import MOST_TASKS, Summary
-from leadline.reports.wording import measure_text
+from leadline.reports.wording import measure_text, seeds_to_tell
 
 MOST_ROWS = 16
 MOST_ENTRIES = 12
@@ -45,8 +45,8 @@ def comparison_section(summary: Summary, colours: Colours) -> Section:
     )
     contenders = Table(
         "contenders",
-        "The configurations drawn",
-        "These stand for their agents in the curves, and in comparisons across tasks.",
+        "The configurations ranked by score",
+        "These stand for their agents in the interquartile mean and the probability of improvement.",
         summary.contenders[["task", "contender", "variant", "seeds", "score", "low", "high"]],
         folded=True,
     )
@@ -59,12 +59,12 @@ def comparison_section(summary: Summary, colours: Colours) -> Section:
     )
     plots = [*_result_plots(summary, standings, colours), *across.plots]
     tables = [*_result_tables(summary, standings), *across.tables, scores, contenders, lost]
-    return Section("Results", across.findings, plots, tables)
+    return Section("Results", across.findings, plots, tables, across.omitted)
 
 
 def _result_plots(summary: Summary, standings: list[Standings], colours: Colours) -> list[Plot]:
     compared = [own for own in standings if own.leads and own.measure in RETURNS]
-    filled = [own for own in compared if np.isfinite(own.leads[0].margin)]
+    filled = [own for own in compared if np.isfinite(own.margin)]
     if not filled:
         return []
     drawn = [filled[index] for index in spread(np.arange(len(filled)), MOST_TASKS)]
@@ -78,7 +78,8 @@ def _result_plots(summary: Summary, standings: list[Standings], colours: Colours
         for own in drawn
     ]
     caption = (
-        "Each small dot is a seed, and each large one their mean, with its 95% interval."
+        "Each small dot is a seed, and each large one their mean, with its 95% interval. An "
+        "arrow marks an interval that goes on beyond every seed's result, and the table has its end."
         + showing(len(drawn), len(compared), "tasks")
         + showing(MOST_ENTRIES, max(len(own.entries) for own in drawn), "variants, the best")
     )
@@ -98,15 +99,11 @@ def _result_tables(summary: Summary, standings: list[Standings]) -> list[Table]:
             results.append(names | {"agent": entry.name, "best_variant": chosen} | facts)
         for rival, lead in zip(own.entries[1:], own.leads, strict=True):
             low, high = lead.interval or (np.nan, np.nan)
-            needed = None if lead.clear or lead.seeds_needed is None else lead.seeds_needed
+            seeds = min(len(own.entries[0].values), len(rival.values))
+            needed = float(seeds_to_tell(lead, seeds) or np.nan)
             pair = {"first": own.entries[0].name, "rival": rival.name}
             facts = {"lead": lead.value, "low": low, "high": high, "clear": lead.clear}
-            leads.append(
-                names
-                | pair
-                | facts
-                | {"seeds_to_tell": np.nan if needed is None else float(needed)}
-            )
+            leads.append(names | pair | facts | {"seeds_to_tell": needed})
     meanings = "".join(
         f" “{_SHORT_NAMES[measure].capitalize()}” is the {measure_text(measure)}."
         for measure in dict.fromkeys(own.measure for own in standings)
@@ -132,12 +129,14 @@ def _result_tables(summary: Summary, standings: list[Standings]) -> list[Table]:
 
 
 def _across_tasks(summary: Summary, colours: Colours) -> Section:
-    """With one task, the figure of every seed says more, so these are only tables."""
+    """With one task, the figure of every seed says more, so these start folded."""
     ranking, section = summary.ranking, Section("")
     selection = SELECTION if summary.contenders["tuned"].any() else ""
-    used = summary.returns["measure"][summary.contenders["task"].unique()].unique()
-    measure = " or ".join(measure_text(name) for name in RETURNS if name in used)
+    measure = measure_text(SCORE)
     sea = (summary.returns["margin"] > 0).any()
+    paid = np.isfinite(summary.returns["margin"]).any()
+    alike = "no scores differ" + " by more than move costs" * bool(sea)
+    folded = ranking.tasks == 1 or bool(summary.depths)
     if summary.superseded_tasks:
         count = counted(summary.superseded_tasks, "task")
         section.findings.append(
@@ -154,11 +153,13 @@ def _across_tasks(summary: Summary, colours: Colours) -> Section:
             + showing(len(ranking.iqm), summary.contenders["contender"].nunique(), "contenders")
         )
         section.tables.append(Table("iqm", "Interquartile mean", caption, ranking.iqm, folded=True))
-        if ranking.tasks > 1 and np.ptp(ranking.iqm["iqm"]) > MOVE_COSTS * sea:
+        if np.ptp(ranking.iqm["iqm"]) > MOVE_COSTS * sea and paid:
             names: list[tuple[str, ...]] = [(name,) for name in ranking.iqm["contender"]]
-            quantity = "Interquartile mean of normalised return"
+            quantity = f"Interquartile mean of {'normalised ' * (ranking.tasks > 1)}score"
             draw = partial(estimates.forest, ranking.iqm, names, "iqm", quantity, colours)
-            section.plots.append(Plot("iqm", "Interquartile mean", caption, draw))
+            section.plots.append(Plot("iqm", "Interquartile mean", caption, draw, folded))
+        else:
+            section.omitted.append(f"The interquartile mean, since {alike}.")
     if len(ranking.improvement):
         pairs = ranking.improvement.sort_values("low", ascending=False, kind="stable")
         caption = (
@@ -169,12 +170,15 @@ def _across_tasks(summary: Summary, colours: Colours) -> Section:
         )
         title, several = "Probability of improvement", pairs[pairs["tasks"] > 1]
         section.tables.append(Table("improvement", title, caption, pairs, folded=True))
-        if (several["probability"] != 0.5).any():
-            drawn = several.head(MOST_PAIRS)
+        if (pairs["probability"] != 0.5).any():
+            drawn = pairs.head(MOST_PAIRS)
             names = [(pair.contender, f"over {pair.rival}") for pair in drawn.itertuples()]
             draw = partial(estimates.forest, drawn, names, "probability", title, colours, even=0.5)
             rest = showing(len(drawn), len(pairs), "pairs, the clearest")
-            section.plots.append(Plot("improvement", title, caption + rest, draw))
+            section.plots.append(Plot("improvement", title, caption + rest, draw, folded))
+        else:
+            section.omitted.append("The probability of improvement, since every pair is even.")
+        if not folded and (several["probability"] != 0.5).any():
             section.findings.append(_improvement_finding(several))
     return section
 
@@ -185,6 +189,6 @@ def _improvement_finding(pairs: pd.DataFrame) -> str:
     clearest = f" That is the clearest of {len(pairs)} pairs." if len(pairs) > 1 else ""
     chance = estimate(pair["probability"], (pair["low"], pair["high"]))
     return (
-        f"On a random one of {counted(pair['tasks'], 'task')}, a run of {pair['contender']} beats "
-        f"a run of {pair['rival']} with probability {chance}{doubt}.{clearest}"
+        f"By {measure_text(SCORE)}, on a random one of {counted(pair['tasks'], 'task')}, a run of "
+        f"{pair['contender']} beats a run of {pair['rival']} with probability {chance}{doubt}.{clearest}"
     )

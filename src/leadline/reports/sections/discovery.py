@@ -13,7 +13,7 @@ MOST_ROWS = 16
 
 def discovery_section(summary: Summary, colours: Colours) -> Section:
     table = summary.discovery
-    caption = f"A run discovers when it first finds the goal. With 95% Wilson intervals. {COUNTING}"
+    caption = f"A run discovers by reaching the goal once. With 95% Wilson intervals. {COUNTING}"
     shown = table.assign(discoveries=table["discoveries"].astype("Int64").mask(table["runs"] == 0))
     rates = Table("discovery", "Discovery rates", caption, shown, folded=len(table) > MOST_ROWS)
     judged, lines = table[table["runs"] > 0], summary.survival

@@ -44,8 +44,8 @@ def tuning_section(summary: Summary, colours: Colours) -> Section:
     findings = (
         [] if summary.about_scaling else [_finding(result) for result in tuned[:MOST_FINDINGS]]
     )
-    effects, omitted = _telling_effects(summary)
-    plots, tables = _effect_plots(summary, effects, colours), []
+    telling, omitted = _telling_effects(summary)
+    plots, tables = _effect_plots(summary, telling, colours), []
     placed = [result.algorithm for result in results if result.sensitivity is not None]
     unpaid = summary.returns.index[np.isinf(summary.returns["margin"])]
     if placed and len(unpaid):
@@ -73,15 +73,15 @@ def tuning_section(summary: Summary, colours: Colours) -> Section:
         counts = "dimensionality", "shared_settings", "settings", "warning"
         rows = pd.DataFrame(fields(result, *scores, *counts) for result in results)
         tables.append(Table("sensitivity", "Sensitivity", caption, rows))
-    if len(effects):
+    if len(effects := summary.effects):
         best = best_values(effects, summary.returns["margin"].to_dict())
         caption = (
             "By mean return over the whole run. A value is clear when its 95% interval lies above "
             "those of all the others, in DeepSea by more than the moves can cost."
         )
         rest = showing(best["task"].nunique(), summary.scores["task"].nunique(), "tasks")
-        tables.append(Table("best-values", "The best value per task", caption + rest, best))
-        effects = effects.drop(columns="deep_sea_return")
+        title = "The best value per task"
+        tables.append(Table("best-values", title, caption + rest, best, folded=telling.empty))
         effects = effects.assign(value=[value_text(value, 8) for value in effects["value"]])
         caption = "Where matched, the other settings are the same at every value." + rest
         tables.append(Table("effects", "Each setting's effect", caption, effects, folded=True))

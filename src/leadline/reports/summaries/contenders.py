@@ -6,22 +6,23 @@ import pandas as pd
 from leadline.analysis.runs.groups import natural_key
 from leadline.analysis.runs.tasks import CONFIGURATION, named
 
+BEST_PER_TASK = "best per task"
 MOST_VARIANTS = 4
 MOST_CONTENDERS = 12
 
 
-def contenders(configurations: pd.DataFrame) -> pd.DataFrame:
+def contenders(configurations: pd.DataFrame, by: str) -> pd.DataFrame:
     """The configurations to draw, each under a `contender` name that holds across tasks.
 
     An agent with a few variants is shown in all of them. One with more is shown by its best
-    `result` in each task (marked `tuned`) or, if most have none, by an even spread of them.
+    value of `by` in each task (marked `tuned`) or, if most have none, by an even spread of them.
     """
     chosen = [configurations.iloc[:0].assign(contender="", tuned=False)]
     for agent, own in configurations.groupby("agent"):
         variants = np.array(sorted(own["variant"].unique(), key=natural_key))
-        if len(variants) > MOST_VARIANTS and own["result"].notna().mean() > 0.5:
-            best = own.sort_values("result", ascending=False, kind="stable").drop_duplicates("task")
-            chosen.append(best.assign(contender=named(agent, "best per task"), tuned=True))
+        if len(variants) > MOST_VARIANTS and own[by].notna().mean() > 0.5:
+            best = own.sort_values(by, ascending=False, kind="stable").drop_duplicates("task")
+            chosen.append(best.assign(contender=named(agent, BEST_PER_TASK), tuned=True))
             continue
         for variant in spread(variants, MOST_VARIANTS):
             rows = own[own["variant"] == variant]

@@ -19,7 +19,9 @@ from leadline.records.outcome import TOTALS, Status
 
 MOST_SEEDS = 32
 GREEDY_CURVE = "greedy_return"
-RETURN_CURVES = (GREEDY_CURVE, "return", "raw_return")
+# These are NaN between evaluations.
+_EVALUATED = (GREEDY_CURVE, "greedy_raw_return", "greedy_value")
+RETURN_CURVES = (GREEDY_CURVE, "greedy_raw_return", "return", "raw_return")
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,6 @@ def _over_time(run: Curves, name: str) -> bool:
 
 def _series(run: Curves, name: str) -> tuple[np.ndarray, np.ndarray]:
     step, value = (np.asarray(run[key], dtype=float) for key in ("step", name))
-    if name == GREEDY_CURVE:
+    if name in _EVALUATED:
         return step[np.isfinite(value)], value[np.isfinite(value)]
     return step, cumulative(step, value) if name in TOTALS else value

@@ -74,24 +74,21 @@ class Summary:
         was_tuned = tried.duplicated(["task", "agent"]).any() and tried["task"].nunique() > 1
         self.sensitivity = sensitivity_of_runs(runs) if was_tuned and len(scores) else []
 
-        chosen = contenders(results.merge(scores, how="left"))
+        results = results.merge(scores, how="left")
+        chosen = contenders(results, "score")
         competing = runs_of(chosen, finished)
         self.contenders = chosen.dropna(subset="score")
         current = ~competing["task"].isin(labelled.loc[old, "task"])
-        self.ranking = rank_contenders(competing[current].dropna(subset="result"), self.returns)
+        self.ranking = rank_contenders(competing[current].dropna(subset="score"), self.returns)
 
         # The rest is limited to `MOST_TASKS` tasks.
         shown = _tasks_to_show(finished)
         self.in_view = labelled[labelled["task"].isin(shown)]
         self.effects = _possible(setting_effects(self.in_view), self.returns)
-        # A few variants that differ in several settings at once, as presets do, show no effect.
-        variants = self.in_view.groupby(["agent", "task"], as_index=False)["variant"].nunique()
-        few = (
-            self.effects[["agent", "task"]].merge(variants, how="left")["variant"] <= MOST_VARIANTS
-        )
-        self.confounded = few & ~self.effects["matched"].astype(bool)
-        competing = competing[competing["task"].isin(shown)]
-        self.lines, self.coverage = summarise_curves(competing, curves, self.options.smoothing)
+        self.confounded = _confounded(self.effects, self.in_view)
+        drawn = runs_of(contenders(results, "result"), finished)
+        drawn = drawn[drawn["task"].isin(shown)]
+        self.lines, self.coverage = summarise_curves(drawn, curves, self.options.smoothing)
 
     @property
     def about_settings(self) -> bool:
@@ -154,6 +151,14 @@ def _possible(effects: pd.DataFrame, returns: pd.DataFrame) -> pd.DataFrame:
     return within_limits(effects, returns).where(effects["measure"] == "score", others, axis=0)
 
 
+def _confounded(effects: pd.DataFrame, runs: pd.DataFrame) -> pd.Series:
+    """A few variants that differ in several settings at once, as presets do, show no effect."""
+    variants = runs.groupby(["agent", "task"])["variant"].nunique()
+    pairs = zip(effects["agent"], effects["task"], strict=True)
+    few = pd.Series([variants[pair] <= MOST_VARIANTS for pair in pairs], effects.index, bool)
+    return few & ~effects["matched"].astype(bool)
+
+
 def _tasks_to_show(runs: pd.DataFrame) -> list[str]:
     """An even spread of the tasks, after one for each pairing of agent and environment."""
     tasks = runs["task"].unique()
@@ -163,6 +168,6 @@ def _tasks_to_show(runs: pd.DataFrame) -> list[str]:
 
 def _survival(runs: pd.DataFrame, configurations: pd.DataFrame) -> list[Line]:
     """A task in which nothing was found has no curve to draw."""
-    runs = runs_of(contenders(configurations[configurations["runs"] > 0]), runs)
+    runs = runs_of(contenders(configurations[configurations["runs"] > 0], "result"), runs)
     tasks = runs.loc[runs["discovered"], "task"].unique()
     return survival_lines(runs[runs["task"].isin(spread(tasks, MOST_TASKS))])
