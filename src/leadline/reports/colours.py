@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from matplotlib.colors import to_hex
 
-from leadline.reports.style import AGENT_COLOURS, Colours
+from leadline.reports.style import AGENT_COLOURS, ORANGE, Colours
 
-_SPARE = ["#000000", "#56B4E9", "#8C510A", "#999933", "#44AA99", "#882255", "#7F7F7F"]
+_SPARE = ["#999933", "#882255", ORANGE, "#8C510A", "#44AA99", "#A0A0A0", "#1A1AE6"]
 
 
 def agent_colours(

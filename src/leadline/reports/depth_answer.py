@@ -113,13 +113,24 @@ def _alone(depth: Depth, name: str) -> list[str]:
 
 
 def _reach(depth: Depth, name: str) -> list[str]:
-    if not (frontiers := depth.frontiers(name)):
+    """How deep an agent gets with its largest ensemble, if the cells say."""
+    runs = depth.runs[depth.runs["name"] == name]
+    members = runs["ensemble_size"].max()
+    sized = f" with {counted(members, 'member')}" * (runs["ensemble_size"].nunique() > 1)
+    if crossing := depth.frontiers(name).get(members):
+        middle, low, high = crossing.summary()
+        return [
+            f"Half of {name}'s runs{sized} find the {goal(depth.deep_sea)} at {_noun(depth)} "
+            f"{estimate(middle, (low, high))}."
+        ]
+    row = runs[runs["ensemble_size"] == members]
+    hardest = row.loc[row["hardness"] == row["hardness"].max(), "discovered"]
+    if not depth.leads or hardest.mean() < 0.5:
         return []
-    middle, low, high = frontiers[members := max(frontiers)].summary()
-    several = depth.runs.loc[depth.runs["name"] == name, "ensemble_size"].nunique() > 1
     return [
-        f"{f'With {members:,} members, half' if several else 'Half'} of {name}'s runs find the "
-        f"{goal(depth.deep_sea)} at {_noun(depth)} {estimate(middle, (low, high))}."
+        f"{name}{sized} still found the {goal(depth.deep_sea)} in "
+        f"{found(int(hardest.sum()), len(hardest), 'run')} at {_noun(depth)} "
+        f"{value_text(row['hardness'].max())}, the hardest that it was given."
     ]
 
 

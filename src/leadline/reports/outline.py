@@ -22,13 +22,16 @@ _LAST = [exploration_section, diagnostics_section, runs_section]
 
 
 def sections_of(summary: Summary) -> list[Section]:
-    """First come those on what the study varied: hardness, settings, or else agents."""
-    if summary.depths:
+    """First come those on what the study varied: hardness, settings, or else agents.
+
+    A study too small to test a law opens with its learning curves, whatever it varied.
+    """
+    if summary.depths and summary.scaling and max(f.cells for f in summary.scaling.fits) > 2:
         first = [*_SCALING, discovery_section, *_RETURNS, tuning_section]
     elif summary.about_settings:
         first = [tuning_section, *_RETURNS, discovery_section, *_SCALING]
-    elif summary.about_discovery:
-        first = [discovery_section, *_RETURNS, tuning_section, *_SCALING]
+    elif summary.about_discovery or summary.depths:
+        first = [learning_section, discovery_section, *_SCALING, comparison_section, tuning_section]
     else:
         first = [*_RETURNS, discovery_section, tuning_section, *_SCALING]
     *sections, runs = [build(summary, summary.colours) for build in (*first, *_LAST)]

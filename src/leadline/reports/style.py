@@ -26,7 +26,7 @@ AGENT_COLOURS = {
     "bootstrapped-dqn": BLUE,
     "prior-dqn": VERMILION,
     "bayesian-dqn": GREEN,
-    "dqn": ORANGE,
+    "dqn": "#3B3B3B",
     "hyper-agent": "#CC79A7",
     "scout-dqn": "#6A3D9A",
     "neural-linear": "#56B4E9",

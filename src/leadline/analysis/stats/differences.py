@@ -18,13 +18,14 @@ class Difference:
     """The first less the second, with a 95% interval if each has `FEWEST_SEEDS`.
 
     A difference of up to `margin` counts for nothing. `variance` is that of the difference between
-    single runs.
+    single runs. Counts of successes are `discrete`.
     """
 
     value: float
     interval: Interval | None
     variance: float
     margin: float = 0.0
+    discrete: bool = False
 
     @property
     def tied(self) -> bool:
@@ -42,7 +43,8 @@ class Difference:
             return None
         standard_errors = Z + special.ndtri(POWER)
         normal = self.variance * (standard_errors / (abs(self.value) - self.margin)) ** 2
-        return math.ceil(normal + Z**2 / 4)  # Guenther's allowance for Student's t.
+        # Fleiss's allowance for a continuity correction, or Guenther's for Student's t.
+        return math.ceil(normal + (2 / abs(self.value) if self.discrete else Z**2 / 4))
 
 
 def mean_difference(
@@ -62,12 +64,18 @@ def mean_difference(
 
 
 def rate_difference(first: np.ndarray, second: np.ndarray) -> Difference:
-    """Newcombe's interval, from a 1 or a 0 per seed. It is built from Wilson's for each rate."""
+    """Newcombe's interval, from a 1 or a 0 per seed. It is built from Wilson's for each rate.
+
+    Without its continuity correction, five seeds would part two equal agents in one study of nine.
+    """
     rates, counts = np.array([first.mean(), second.mean()]), np.array([len(first), len(second)])
     value = float(rates[0] - rates[1])
     if counts.min() < FEWEST_SEEDS:
         return Difference(value, None, math.nan)
-    low, high = wilson_bounds(np.array([first.sum(), second.sum()]), counts)
+    successes = np.array([first.sum(), second.sum()])
+    low, _ = wilson_bounds(np.maximum(successes - 0.5, 0), counts)
+    _, high = wilson_bounds(np.minimum(successes + 0.5, counts), counts)
     below = math.hypot(rates[0] - low[0], high[1] - rates[1])
     above = math.hypot(high[0] - rates[0], rates[1] - low[1])
-    return Difference(value, (value - below, value + above), 2 * rates.mean() * (1 - rates.mean()))
+    variance = float(2 * rates.mean() * (1 - rates.mean()))
+    return Difference(value, (value - below, value + above), variance, discrete=True)

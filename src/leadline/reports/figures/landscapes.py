@@ -178,13 +178,22 @@ def diversity(groups: list[tuple[str, str, dict[bool, Band]]], colours: style.Co
         for discovered, band in bands.items():
             name, dash = ("Discovered", "-") if discovered else ("Did not discover", "--")
             panel.plot(band.time, band.value, dash, color=colour)
-            panel.fill_between(band.time, band.low, band.high, color=colour, alpha=0.2, lw=0)
+            # A filled band that reaches toward zero would flood a logarithmic axis.
+            every = max(1, len(band.time) // 8)
+            some = slice(every // 2 + discovered * every // 4, None, every)
+            bars = style.error_bars(band.value[some], band.low[some], band.high[some])
+            look: style.Look = {"fmt": "o", "ms": 3, "lw": 0.7, "color": colour}
+            face = colour if discovered else "white"
+            panel.errorbar(band.time[some], band.value[some], bars, mfc=face, **look)
             (entries[name],) = panel.plot([], [], dash, color="black")
         panel.xaxis.set_major_formatter(ticker.PercentFormatter(1))
         panel.set(xlabel="Share of the budget", title=_name(agent, group), xlim=(0, 1))
     values = np.hstack([band.value for *_, bands in groups for band in bands.values()])
     if np.nanmin(values) > 0:
-        axes[0].set_ylim(np.nanmin(values) / 2, np.nanmax(values) * 2)
+        ends = np.hstack([(own.low, own.high) for *_, bands in groups for own in bands.values()])
+        shown = np.append(ends, values)
+        least = max(np.nanmin(shown), np.nanmin(values) / 10)
+        axes[0].set_ylim(least / 1.2, np.nanmax(shown) * 1.2)
         style.log_axis(axes[0], "y")
     style.y_label(figure, "Q-diversity")
     style.legend_below(figure, entries)

@@ -69,7 +69,7 @@ def diagnostics_section(summary: Summary, colours: Colours) -> Section:
 
 def exploration_section(summary: Summary, colours: Colours) -> Section:
     section = _curves("Exploration", summary, EXPLORATION, colours)
-    points = _exploration_points(summary.in_view, colours)
+    points = _exploration_points(summary.in_view, summary.returns["margin"], colours)
     each = f"Each point is a run, up to {MOST_POINTS} per task."
     scatters = {
         "score": ("score-exploration", "Return against exploration", each),
@@ -105,10 +105,11 @@ def _scatters(column: str, margins: Mapping[str, float], points: pd.DataFrame) -
     return bool(len(points) >= FEWEST_POINTS and spread and np.ptp(points["share"]))
 
 
-def _exploration_points(runs: pd.DataFrame, colours: Colours) -> pd.DataFrame:
+def _exploration_points(runs: pd.DataFrame, margins: pd.Series, colours: Colours) -> pd.DataFrame:
     """A sample of each task's runs, with the `share` of their steps that explored.
 
-    `above_average` says whether the run scored above its agent's mean in that task.
+    `above_average` says whether the run scored above its agent's mean in that task, by more than
+    the task's entry in `margins`.
     """
     wanted = [
         "task",
@@ -127,9 +128,10 @@ def _exploration_points(runs: pd.DataFrame, colours: Colours) -> pd.DataFrame:
         deep_sea=is_deep_sea(runs),
     )
     points = points.dropna(subset=["score", "exploration_steps"])
+    means = points.groupby(["task", "name"])["score"].transform("mean")
     points = points.assign(
         share=points["exploration_steps"] / points.pop("env_steps").astype(float),
-        above_average=points["score"] > points.groupby(["task", "name"])["score"].transform("mean"),
+        above_average=points["score"] > means + points["task"].map(margins).astype(float),
     )
     return points.sample(frac=1, random_state=0).groupby("task").head(MOST_POINTS).sort_index()
 

@@ -144,9 +144,9 @@ def _across_tasks(summary: Summary, colours: Colours) -> Section:
         )
     if len(ranking.iqm) > 1:
         caption = (
-            f"The mean of the middle half of all runs, by {measure}, over the "
-            f"{counted(ranking.tasks, 'task')} that all share, with 95% intervals from a bootstrap "
-            "of whole seeds."
+            f"The mean of the middle half of all runs, by {measure}, with 95% intervals from a "
+            "bootstrap of whole seeds."
+            + f" It covers the {ranking.tasks:,} tasks that all share." * (ranking.tasks > 1)
             + " Each task's 5th percentile counts as 0, and its 95th as 1." * (ranking.tasks > 1)
             + " DeepSea's returns are left as they are." * bool(sea and ranking.tasks > 1)
             + selection

@@ -144,8 +144,8 @@ def _add_ensembles(section: Section, scaling: Scaling, colours: Colours) -> None
             "Markers show the hardness at which the observed discovery rate falls to each level, "
             "with 95% intervals at the middle one. Lines show where each fitted law puts it, as "
             "far as the cells that were run, which are the grey dots."
-        ) + showing(len(crossed), total, "groups")
-        draw = partial(landscapes.frontiers, crossed, colours)
+        ) + showing(len(grids), total, "groups")
+        draw = partial(landscapes.frontiers, grids, colours)
         plot = Plot("frontiers", "How deep each ensemble size gets", caption, draw)
         _add(section, plot, crossed, "the rate falls through a half at fewer than two sizes")
         fitted = [own for own in grids if own.laws]
@@ -160,7 +160,7 @@ def _add_ensembles(section: Section, scaling: Scaling, colours: Colours) -> None
         split = [(o.fit.agent, o.fit.group, o.diversity) for o in followed if len(o.diversity) > 1]
         caption = (
             "How much the members disagree: the standard deviation of Q across them, in a sample "
-            "of the runs that used their whole budget, pooled over cells. Bands are 95% intervals "
+            "of the runs that used their whole budget, pooled over cells. Bars are 95% intervals "
             "over seeds on the logarithmic scale, cut to the seeds' own range."
         ) + showing(len(split), total, "groups")
         draw = partial(landscapes.diversity, split, colours)

@@ -55,6 +55,7 @@ def summarise_curves(
     """
     lines: dict[str, list[Line]] = {}
     maps = []
+    peaks: dict[str, dict[str, float]] = {name: {} for name in TOTALS}
     for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
         loaded = list(curves(own["run_id"].head(MOST_SEEDS).tolist()).values())
         undrawn = ("coverage", "goal") if own["undefined"].all() else ("coverage",)
@@ -65,6 +66,9 @@ def summarise_curves(
             if band := curve_band(series, smoothing=0 if name in TOTALS else smoothing):
                 line = Line(task, agent, contender, band, sea and name in RETURN_CURVES)
                 lines.setdefault(name, []).append(line)
+                if name in TOTALS:
+                    rates = np.hstack([run[name] for run in loaded if _over_time(run, name)])
+                    peaks[name][task] = np.fmax.reduce(rates, initial=peaks[name].get(task, 0))
         if own["env"].iloc[0] == "deep-sea" and "env.size" in own:
             size = int(own["env.size"].iloc[0])
             visits = [run["coverage"] for run in loaded if len(run.get("coverage", ())) == size**2]
@@ -72,7 +76,7 @@ def summarise_curves(
                 mean = np.mean(visits, axis=0).reshape(size, size)
                 cells = float(np.count_nonzero(visits, axis=1).mean())
                 maps.append(Coverage(task, contender, mean, cells, size * (size + 1) // 2))
-    return {name: _within_reach(own, name) for name, own in lines.items()}, maps
+    return {name: _within_reach(own, peaks.get(name)) for name, own in lines.items()}, maps
 
 
 def survival_lines(runs: pd.DataFrame) -> list[Line]:
@@ -89,13 +93,16 @@ def survival_lines(runs: pd.DataFrame) -> list[Line]:
     return lines
 
 
-def _within_reach(lines: list[Line], name: str) -> list[Line]:
-    """Cuts bands to the values that some run of the task reached, which must be possible."""
+def _within_reach(lines: list[Line], peaks: dict[str, float] | None) -> list[Line]:
+    """Cuts bands to the values that some run of the task reached, which must be possible.
+
+    A running count also grows no faster than its task's entry in `peaks`, per step.
+    """
     cut = []
     for line in lines:
         least, most = span(other.band.reached for other in lines if other.task == line.task)
-        counts_steps = name in TOTALS and name != "regret"
-        band = line.band.within(least, np.minimum(most, line.band.time) if counts_steps else most)
+        top = np.minimum(most, peaks[line.task] * line.band.time) if peaks else most
+        band = line.band.within(np.minimum(least, top), np.fmax(top, line.band.value))
         cut.append(replace(line, band=band))
     return cut
 
