@@ -106,10 +106,12 @@ def _alone(depth: Depth, name: str) -> list[str]:
     if hard > easy:
         count = f"{lead.second.discoveries:,} of {lead.second.runs:,}"
         text += f" and in {count} at {_noun(depth)} {value_text(hard)}"
+    more = []
     if lead.difference.value > 0:
         judgement = telling(lead.difference, lead.first.seeds, lead.second.seeds, True, "fall")
         text += f", {judgement}"
-    return [text + ".", *_reach(depth, name)]
+        more = more_seeds(lead.difference, min(lead.first.seeds, lead.second.seeds), "fall")
+    return [text + ".", *more, *_reach(depth, name)]
 
 
 def _reach(depth: Depth, name: str) -> list[str]:

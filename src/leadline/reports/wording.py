@@ -60,11 +60,11 @@ def seeds_to_tell(lead: Difference, seeds: int) -> int | None:
     return None if lead.clear or lead.seeds_needed is None else max(lead.seeds_needed, seeds + 1)
 
 
-def more_seeds(lead: Difference, seeds: int) -> list[str]:
+def more_seeds(lead: Difference, seeds: int, noun: str = "lead") -> list[str]:
     """What it would take to settle a lead that is not clear with so many `seeds`."""
     if lead.tied or lead.clear:
         return []
     if (needed := seeds_to_tell(lead, seeds)) is None:
         return [f"A verdict takes at least {FEWEST_SEEDS} seeds of each."]
     many = f"over {MOST_SEEDS:,}" if needed > MOST_SEEDS else f"about {needed:,}"
-    return [f"If that lead is real, {many} seeds each would show it in four studies out of five."]
+    return [f"If that {noun} is real, {many} seeds each would show it in four studies out of five."]

@@ -49,7 +49,7 @@ def over_time(
         panel.set(title=style.title(panel, task), xlabel="Environment steps")
         panel.set_xlim(left=0)
         for axis in (panel.xaxis, panel.yaxis):
-            axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
             axis.set_major_formatter(style.compact)
         if survival:
             panel.set_ylim(-0.03, 1.03)

@@ -95,6 +95,7 @@ def frontiers(landscapes: list[Landscape], colours: style.Colours) -> Figure:
         psi = landscape.fit.psi
         panel.set_title(_title(landscape) + ("" if psi is None else f"\nψ = {psi:.3f}"))
     style.y_label(figure, "Hardness n")
+    axes[0].yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes[0].set_ylim(0, 1.1 * max(own.cells["hardness"].max() for own in landscapes))
     entries = {
         f"{level:.0%} discover": Line2D(
@@ -219,8 +220,10 @@ def _law_entries(landscapes: list[Landscape], colours: style.Colours) -> dict[st
 def ensemble_axis(panel: Axes, sizes: Iterable[int]) -> None:
     panel.set(xscale="log", xlabel="Ensemble size K")
     ticks: list[int] = []
-    for size in sorted(set(sizes)):
-        if not ticks or size >= 1.45 * ticks[-1]:
+    sizes = sorted(set(sizes))
+    apart = min(1.45, (sizes[-1] / sizes[0]) ** (1 / 8))
+    for size in sizes:
+        if not ticks or size >= apart * ticks[-1]:
             ticks.append(size)
     panel.set_xticks(ticks, map(str, ticks))
     panel.xaxis.set_minor_locator(ticker.NullLocator())

@@ -39,7 +39,9 @@ class Landscape:
         sizes, hardness = (self.cells.query("runs > 0")[name] for name in CELL)
         members = np.geomspace(sizes.min(), sizes.max(), 200)
         contours = pd.DataFrame({p: hardness_at(law, p, members) for p in LEVELS}, members)
-        return contours.where((contours >= hardness.min()) & (contours <= hardness.max()))
+        hardest = hardness.groupby(sizes).max()
+        tried = np.interp(np.log(members), np.log(hardest.index.to_numpy(float)), hardest)
+        return contours.where((contours >= hardness.min()) & contours.le(tried, axis=0))
 
     def residuals(self, law: Fit) -> pd.DataFrame:
         """The cells, each with its observed rate less the law's. K = 1 is among them."""
