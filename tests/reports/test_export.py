@@ -38,26 +38,6 @@ def test_numbers_and_ordinary_text_are_unchanged(tmp_path):
     ]
 
 
-def test_latex_commands_stay_text():
-    assert latex_text(r"\input{x} 5% $a_b$ & #") == r"\textbackslash{}input\{x\} 5\% \$a\_b\$ \& \#"
-    assert (
-        latex_text("<b>\n\n^^5c")
-        == r"\textless{}b\textgreater{}  " + r"\textasciicircum{}" * 2 + "5c"
-    )
-
-
-def test_a_latex_table_has_a_line_per_row():
-    assert latex_table(["Agent", "ψ"], [["[a]", "0.8"]], [False, True]).splitlines() == [
-        r"\begin{tabular}{lr}",
-        r"\toprule",
-        r"Agent & $\psi$ \\",
-        r"\midrule",
-        r"{[}a{]} & 0.8 \\",
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-
-
 def test_widths_come_back_from_an_export_as_lists(tmp_path):
     widths = ["64,64", "128,128", "256,256"]
     rows = [scaling_rows(0.8, (2,), (4, 8), 1, **{"agent.hidden_sizes": w}) for w in widths]

@@ -2,7 +2,7 @@ import numpy as np
 from analysis.simulated import CAPPED, law_counts, refined_chance, table
 
 from leadline.reports import style
-from leadline.reports.page import sections_of
+from leadline.reports.outline import sections_of
 from leadline.reports.summaries.summary import Summary
 
 
@@ -15,7 +15,7 @@ def test_a_report_compares_the_two_laws():
     )
     section = sections_of(Summary(runs, lambda run_ids: {}))[0]
     tables = {own.name: own.frame for own in section.tables}
-    assert "depth ceiling at n = 2" in section.findings[0]
+    assert "depth ceiling at n = 2" in section.findings[1]
     assert list(tables["laws"]["law"]) == ["best-of-k", "refined"]
     assert list(tables["held-out"]["law"]) == ["best-of-k", "refined"] * 2
 
@@ -24,6 +24,7 @@ def test_a_report_compares_the_two_laws():
     (line,) = (
         line for line in panel.lines if (line.get_color(), line.get_ls()) == (style.VERMILION, "--")
     )
-    members, depth = line.get_data()
+    members, depth = line.get_xydata()[np.isfinite(line.get_ydata())].T
+    assert len(depth) > 100
     reported = tables["refined-law"]["estimate"]
     np.testing.assert_allclose(refined_chance(depth, members, *reported), 0.1)

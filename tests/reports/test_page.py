@@ -10,7 +10,8 @@ from analysis.simulated import curves_of, scaling_rows, table
 from leadline.errors import StoreError
 from leadline.reports import style
 from leadline.reports.figures.landscapes import heatmaps
-from leadline.reports.page import sections_of, write_report
+from leadline.reports.outline import sections_of
+from leadline.reports.page import write_report
 from leadline.reports.summaries.scaling import summarise_scaling
 from leadline.reports.summaries.summary import Summary
 from leadline.reports.tables import as_text
@@ -52,7 +53,9 @@ def test_a_users_name_stays_text_in_the_tables(full_report, awkward):
 def test_one_run_gets_its_score_its_curves_and_progress(tmp_path):
     runs, calls, settings = table([RUN]), [], dict(mpl.rcParams)
     page = write_report(tmp_path, runs, curves_of(runs), lambda *call: calls.append(call))
-    assert "prior-dqn scores 21.5 over 1 seed." in page.read_text(encoding="utf-8")
+    text = html.unescape(page.read_text(encoding="utf-8"))
+    assert "prior-dqn's return over the last tenth of training was 30.0 over 1 seed." in text
+    assert pd.read_csv(tmp_path / "tables" / "scores.csv")["score"].tolist() == [21.5]
     assert calls == [(0, 2), (1, 2), (2, 2)]
     assert dict(mpl.rcParams) == settings
 
@@ -129,7 +132,7 @@ def test_a_cell_not_run_looks_different_from_one_with_no_discovery():
 def test_a_lone_network_is_drawn_against_hardness():
     sections = sections_of(Summary(table(scaling_rows(0.8, sizes=(1,))), no_curves))
     plots = {plot.name: plot for plot in sections[0].plots}
-    assert set(plots) == {"heatmaps", "profiles"}
+    assert set(plots) == {"profiles"}
     depth, law = plots["profiles"].draw().axes[0].lines[-1].get_data()
     np.testing.assert_allclose(law, 0.8**depth, atol=0.08)
 

@@ -1,0 +1,144 @@
+"""The report's opening, on studies whose answer is planted."""
+
+import re
+
+import numpy as np
+import pytest
+from analysis.simulated import scaling_rows, table
+from scipy import stats
+
+from leadline.reports.answer import answer
+from leadline.reports.outline import sections_of
+from leadline.reports.summaries.summary import Summary
+
+CAR = {"env": "gymnasium:Car", "hardness_setting": ""}
+SEA = {"env.size": 10}
+
+
+def rows(agent, returns, task=CAR, greedy=None, **shared):
+    return [
+        task
+        | {"agent": agent, "seed": seed, "score": value, "final_return": value}
+        | {"discovered": task is not CAR and value > 0.5}
+        | ({"final_greedy_return": greedy[seed]} if greedy else {})
+        | shared
+        for seed, value in enumerate(returns)
+    ]
+
+
+def summary_of(*groups):
+    return Summary(table(row for group in groups for row in group), lambda run_ids: {})
+
+
+def opening(*groups):
+    return answer(summary_of(*groups))
+
+
+def test_the_first_sentence_names_the_winner_its_lead_and_the_runner_up():
+    best, second = [-102.0, -104.0, -103.0], [-140.0, -128.0, -122.0]
+    first, third, *_ = opening(rows("a", [-190, -200, -180]), rows("b", best), rows("c", second))
+    low, high = stats.ttest_ind(best, second, equal_var=False).confidence_interval()
+    assert first == (
+        "b did best on gymnasium:Car: its return over the last tenth of training was −103, against "
+        f"−130 for c, a lead of 27.0 (95% interval {low:.2f} to {high:.1f}) that 3 seeds each are "
+        "enough to tell from chance."
+    )
+    assert third.startswith("a had −190: clearly behind b, by 87.0")
+
+
+def test_an_open_contest_says_how_many_seeds_would_settle_it():
+    first, second, *_ = opening(rows("a", [0, 2, 4]), rows("b", [2, 4, 6]))
+    assert first.startswith("There is no clear winner") and "too few" in first
+    # Cohen's tables give 17 in each group for a difference of one standard deviation.
+    assert "about 17 seeds each" in second
+
+
+def test_a_winner_must_beat_the_erratic_rival_too():
+    first, *_ = opening(rows("a", [9, 10, 11]), rows("b", [5, 5.5, 6]), rows("c", [-9, 2, 19]))
+    assert first.startswith("a beat b on gymnasium:Car, but is not clearly ahead of c")
+
+
+def test_one_seed_is_no_verdict():
+    first, second, *_ = opening(rows("a", [0]), rows("b", [100]))
+    assert first.startswith("There is no clear winner") and "at least 3 seeds" in second
+
+
+def test_deep_sea_is_decided_by_who_finds_the_reward():
+    first, *_ = opening(rows("dqn", [-0.001] * 5, SEA), rows("prior-dqn", [0.99] * 5, SEA))
+    assert first.startswith("prior-dqn did best")
+    assert "found the reward in 5 of 5 seeds, against 0 of 5 seeds for dqn" in first
+
+
+@pytest.mark.parametrize("evaluated", [False, True])
+@pytest.mark.parametrize(("reward", "start"), [(0, "Nothing wins"), (0.99, "There is no clear")])
+def test_move_costs_are_no_win(reward, start, evaluated):
+    returns = {agent: [reward - cost] * 5 for agent, cost in (("a", 0.0), ("b", 0.006))}
+    summary = summary_of(*(rows(a, own, SEA, evaluated and own) for a, own in returns.items()))
+    first, *_ = answer(summary)
+    assert first.startswith(start) and "move costs" in first
+    assert summary.ranking.improvement["probability"].tolist() == [0.5]
+    drawn = {plot.name for section in sections_of(summary) for plot in section.plots}
+    assert not drawn & {"iqm", "improvement"}
+
+
+def test_greedy_returns_decide_and_a_disagreement_with_training_is_named():
+    first, *rest = opening(
+        rows("a", [0.81, 0.82, 0.83], greedy=[0, 0, 0]),
+        rows("b", [0.6, 0.61, 0.62], greedy=[0.69, 0.7, 0.71]),
+    )
+    assert (
+        first.startswith("b did best") and "greedy return at the end of training was 0.7" in first
+    )
+    (warning,) = (text for text in rest if "disagree" in text)
+    assert "a had 0.820 over the last tenth of training, but 0 greedily" in warning
+
+
+def test_a_lone_agents_disagreement_is_named_but_a_small_gap_is_not():
+    assert "disagree" in opening(rows("a", [0.82], greedy=[0]))[1]
+    assert len(opening(rows("a", [0.95], greedy=[0.99]))) == 1
+
+
+def test_greedy_returns_are_never_set_against_training_returns():
+    first, *rest = opening(rows("a", [1, 2, 3], greedy=[90, 91, 92]), rows("b", [11, 12, 13]))
+    assert first.startswith("b did best") and "Only some runs" in rest[-1]
+
+
+def test_a_seed_that_was_trained_again_with_evaluation_counts_once():
+    plain, evaluated = rows("a", [1, 2, 3]), rows("a", [1, 2, 3], greedy=[2, 2, 2])
+    assert re.search(r"greedy return.* 2.00 .*over 3 seeds", opening(plain, evaluated)[0])
+
+
+def test_several_tasks_are_tallied():
+    def task(name, ours, theirs):
+        both = {"a": ours, "b": theirs}.items()
+        return [row for a, mean in both for row in rows(a, mean + np.arange(3), **{"env": name})]
+
+    first, *_ = opening(task("x", 20, 0), task("y", 0, 30), task("z", 40, 0), task("w", 0, 0.1))
+    assert "a clearly did best in 2 of 4 tasks, by 20.0 on x and by 40.0 on z; b in 1" in first
+
+
+def test_a_best_variant_is_said_to_be_flattered():
+    tuned = [rows("a", rate + np.arange(3), **{"agent.rate": rate}) for rate in (10, 30, 20)]
+    first, *rest = opening(*tuned, rows("b", [0, 1, 2]))
+    assert first.startswith("a (best variant) did best") and "was 31.0" in first
+    assert any("flatters" in text for text in rest)
+
+
+def test_a_scaling_study_compares_only_the_cells_that_both_ran():
+    deep = scaling_rows(0.9, (2, 4), (4, 8, 12, 40), 16)
+    shallow = scaling_rows(0.6, (2, 4), (4, 8, 12), 16, rng=1, agent="bootstrapped-dqn")
+    ours, theirs = (
+        sum(row["discovered"] for row in own if row["env.size"] < 40) for own in (deep, shallow)
+    )
+    first, *_ = opening(deep, shallow)
+    assert first.startswith("prior-dqn explored deeper on deep-sea") and "ψ" not in first
+    assert f"in {ours} of 96 runs, against {theirs} of 96 for bootstrapped-dqn" in first
+
+
+def test_runs_that_all_stop_at_a_discovery_are_compared_by_its_time():
+    def stopped(agent, steps):
+        facts = {"agent": agent, "until_discovery": True, "status": "stopped", "discovered": True}
+        return [SEA | facts | {"seed": s, "discovery_step": n} for s, n in enumerate(steps)]
+
+    first, *_ = opening(stopped("slow", [900, 1000, 1100]), stopped("fast", [90, 100, 110]))
+    assert first.startswith("fast did best") and "was 100, against 1,000 for slow" in first
