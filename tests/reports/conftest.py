@@ -17,12 +17,17 @@ def full_report(tmp_path_factory, awkward):
         row
         for scale, psi in ((1, 0.8), (3, 0.87))
         for row in scaling_rows(
-            psi, (2, 4), (12,), seeds=6, preset="scaling-study", **{"agent.prior_scale": scale}
+            psi,
+            (2, 4),
+            (5, 10, 12, 18),
+            seeds=6,
+            preset="scaling-study",
+            **{"agent.prior_scale": scale},
         )
     ]
     rows += [
         row | {"agent": awkward} if row["agent"] == "dqn" else row
-        for row in tuning_rows(seeds=2)
+        for row in tuning_rows(seeds=3)
         if row.get("env.size") != 10
         and row.get("agent.noise_std", 0.8) == 0.8
         and row.get("agent.epsilon_start", 1) == 1

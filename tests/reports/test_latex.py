@@ -64,11 +64,11 @@ def test_a_wide_and_long_table_is_split_without_losing_a_value():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "form", [r"\input{%s}", r"\begin{minipage}{\columnwidth}\input{%s}\end{minipage}"]
+    "form", [r"\input{%s}", r"\noindent\begin{minipage}{\columnwidth}\input{%s}\end{minipage}"]
 )
 def test_every_table_of_a_report_compiles_and_fits_a_column(full_report, form, tmp_path):
     names = [shutil.copy(path, tmp_path) for path in sorted(full_report.glob("tables/*.tex"))]
-    log = compiled(tmp_path, "\n\\noindent\n".join(form % name + r"\clearpage" for name in names))
+    log = compiled(tmp_path, "\n".join(form % name + r"\clearpage" for name in names))
     assert len(names) > 15 and not re.findall(r"Overfull \\hbox.*", log)
 
 

@@ -1,5 +1,7 @@
 import html
+import json
 import re
+from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
@@ -43,11 +45,12 @@ def test_every_kind_of_figure_is_drawn_and_every_link_leads_to_a_file(full_repor
     assert all(re.fullmatch(r"\w+/[a-z0-9-]+\.\w+", name) for name in files)
 
 
-def test_a_users_name_stays_text_in_the_tables(full_report, awkward):
-    assert "'" + awkward in set(pd.read_csv(full_report / "tables" / "scores.csv")["agent"])
-    latex = (full_report / "tables" / "scores.tex").read_text(encoding="utf-8")
-    assert r"=1+1 \textless{}script\textgreater{}" in latex
-    assert r"\$\textbackslash{}x\$" in latex
+@pytest.mark.slow
+def test_the_tables_of_the_first_release_keep_their_names_and_columns(full_report):
+    released = json.loads((Path(__file__).parent / "released_tables.json").read_text())
+    for name, columns in released.items():
+        assert set(columns) <= set(pd.read_csv(full_report / "tables" / f"{name}.csv")), name
+        assert (full_report / "tables" / f"{name}.tex").is_file()
 
 
 def test_one_run_gets_its_score_its_curves_and_progress(tmp_path):

@@ -36,6 +36,15 @@ def test_one_lucky_seed_does_not_make_a_setting_the_best(report, status, cause):
     assert re.search(rf"Left out of the scores for {cause}[^:]*: prior-dqn \(agent.rate=3\)", text)
 
 
+def test_a_users_name_stays_text_in_the_tables(report, awkward, tmp_path):
+    text, tables = report(table([RUN | {"agent": awkward, "score": 1}]))
+    assert awkward in text and tables["scores"]["agent"].tolist() == ["'" + awkward]
+    latex = (tmp_path / "tables" / "scores.tex").read_text(encoding="utf-8")
+    latex = latex.replace(r"\allowbreak{}", "")
+    assert r"=1+1 \textless{}script\textgreater{}" in latex
+    assert r"\$\textbackslash{}x\$" in latex
+
+
 def test_a_score_that_is_owed_is_not_hidden_by_the_same_seed_stopping_early(report):
     whole = [RUN | {"score": 1}, RUN | {"seed": 1, "status": "missing"}]
     early = RUN | {"seed": 1, "until_discovery": True, "status": "stopped", "discovered": True}

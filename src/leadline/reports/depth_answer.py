@@ -29,7 +29,7 @@ def _sentences(depth: Depth) -> list[str]:
         )
         if runs["discovered"].all():
             return [f"All {text}, so it takes a harder task to show a limit."]
-        return [f"None of the {text}."]
+        return [f"Not one of the {text}."]
     if not depth.leads:
         return [text for name in depth.names[:MOST_NAMES] for text in _alone(depth, name)]
     closest, *others = depth.leads

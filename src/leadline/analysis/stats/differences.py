@@ -18,14 +18,14 @@ class Difference:
     """The first less the second, with a 95% interval if each has `FEWEST_SEEDS`.
 
     A difference of up to `margin` counts for nothing. `variance` is that of the difference between
-    single runs. Counts of successes are `discrete`.
+    single runs. For rates, `pooled_variance` is what that would be if both had their mean rate.
     """
 
     value: float
     interval: Interval | None
     variance: float
     margin: float = 0.0
-    discrete: bool = False
+    pooled_variance: float | None = None
 
     @property
     def tied(self) -> bool:
@@ -41,10 +41,10 @@ class Difference:
         """The seeds of each that would show a true difference of this size, with chance `POWER`."""
         if self.interval is None or self.tied:
             return None
-        standard_errors = Z + special.ndtri(POWER)
-        normal = self.variance * (standard_errors / (abs(self.value) - self.margin)) ** 2
+        gap, pooled = abs(self.value) - self.margin, self.pooled_variance
+        spread = Z * (pooled or self.variance) ** 0.5 + special.ndtri(POWER) * self.variance**0.5
         # Fleiss's allowance for a continuity correction, or Guenther's for Student's t.
-        return math.ceil(normal + (2 / abs(self.value) if self.discrete else Z**2 / 4))
+        return math.ceil((spread / gap) ** 2 + (2 / gap if pooled else Z**2 / 4))
 
 
 def mean_difference(
@@ -77,5 +77,5 @@ def rate_difference(first: np.ndarray, second: np.ndarray) -> Difference:
     _, high = wilson_bounds(np.minimum(successes + 0.5, counts), counts)
     below = math.hypot(rates[0] - low[0], high[1] - rates[1])
     above = math.hypot(high[0] - rates[0], rates[1] - low[1])
-    variance = float(2 * rates.mean() * (1 - rates.mean()))
-    return Difference(value, (value - below, value + above), variance, discrete=True)
+    variance, pooled = float(rates @ (1 - rates)), float(2 * rates.mean() * (1 - rates.mean()))
+    return Difference(value, (value - below, value + above), variance, pooled_variance=pooled)

@@ -107,7 +107,7 @@ def _telling_effects(summary: Summary) -> tuple[pd.DataFrame, list[str]]:
 
 def _effect_plots(summary: Summary, effects: pd.DataFrame, colours: Colours) -> list[Plot]:
     plots = []
-    agents = effects["agent"].unique()
+    agents = summary.effects["agent"].unique()
     for index, agent in enumerate(agents[:MOST_AGENTS], start=1):
         for measure, own in effects[effects["agent"] == agent].groupby("measure", sort=False):
             settings = own["setting"].unique()
