@@ -105,7 +105,7 @@ def test_greedy_returns_are_never_set_against_training_returns():
 
 def test_a_seed_that_was_trained_again_with_evaluation_counts_once():
     plain, evaluated = rows("a", [1, 2, 3]), rows("a", [1, 2, 3], greedy=[2, 2, 2])
-    assert re.search(r"greedy return.* 2.00 .*over 3 seeds", opening(plain, evaluated)[0])
+    assert re.search(r"greedy return.* 2.00 in all 3 seeds", opening(plain, evaluated)[0])
 
 
 def test_several_tasks_are_tallied():
@@ -142,3 +142,5 @@ def test_runs_that_all_stop_at_a_discovery_are_compared_by_its_time():
 
     first, *_ = opening(stopped("slow", [900, 1000, 1100]), stopped("fast", [90, 100, 110]))
     assert first.startswith("fast did best") and "was 100, against 1,000 for slow" in first
+    (alone,) = opening(stopped("fast", [90, 100, 110]))
+    assert "in 3 of 3 seeds, on average at step 100 (95% interval 75.2 to 125)" in alone

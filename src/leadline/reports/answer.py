@@ -110,12 +110,20 @@ def _verdict(standings: Standings, summary: Summary) -> str:
 
 def _alone(standings: Standings, summary: Summary) -> str:
     (only,), task = standings.entries, standings.task
+    discovery, seeds = (
+        f"{only.name} found the {goal(standings.deep_sea)} of {task}",
+        len(only.values),
+    )
     if standings.measure == DISCOVERED:
-        return f"{only.name} found the {goal(standings.deep_sea)} of {task} in {_found(only)}."
-    value = estimate(only.mean, summary.interval(standings, only))
-    measure = measure_text(standings.measure, standings.deep_sea)
+        return f"{discovery} in {_found(only)}."
+    interval = summary.interval(standings, only)
+    alike = interval is not None and interval[0] == interval[1]
+    value = estimate(only.mean, None if alike else interval)
+    if standings.measure == STEPS:
+        return f"{discovery} in {found(seeds, seeds, 'seed')}, on average at step {value}."
     return (
-        f"On {task}, {only.name}'s {measure} was {value} over {counted(len(only.values), 'seed')}."
+        f"On {task}, {only.name}'s {measure_text(standings.measure)} was {value} "
+        f"{'in all' if alike else 'over'} {counted(seeds, 'seed')}."
     )
 
 

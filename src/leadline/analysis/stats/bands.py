@@ -57,7 +57,7 @@ def curve_band(
     values = np.array([_interpolate(grid, *curves[index]) for index in kept])
     owner = np.array(kept if seeds is None else [seeds[index] for index in kept])
     values = np.array([_mean(values[owner == seed]) for seed in np.unique(owner)])
-    if reach := round(smoothing * len(grid) / 2):
+    if reach := int(smoothing * len(grid) / 2):
         means = pd.DataFrame(values.T).rolling(2 * reach + 1, min_periods=1, center=True).mean()
         values = np.where(np.isfinite(values), means.to_numpy().T, np.nan)
 

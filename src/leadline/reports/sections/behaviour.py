@@ -188,7 +188,7 @@ def _method(summary: Summary, lines: list[Line], smoothing: float) -> str:
         "values that some run reached."
     )
     window = (
-        f" Each seed's curve is averaged over a window of {100 * smoothing:.3g}% of its length."
+        f" Each point is the mean of those within {50 * smoothing:.3g}% of the run on either side."
     )
     return (
         (bands if max(seeds) > 1 else "One seed, so no band.")
