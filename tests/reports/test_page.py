@@ -11,6 +11,7 @@ from analysis.simulated import curves_of, scaling_rows, table
 
 from leadline.errors import StoreError
 from leadline.reports import style
+from leadline.reports.answer import answer
 from leadline.reports.figures.landscapes import heatmaps
 from leadline.reports.outline import sections_of
 from leadline.reports.page import write_report
@@ -175,7 +176,9 @@ def random_runs(rng):
 )
 def test_any_store_can_be_described_and_drawn(seed):
     runs = random_runs(np.random.default_rng(seed))
-    for section in sections_of(Summary(runs, curves_of(runs))):
+    summary = Summary(runs, curves_of(runs))
+    assert not re.search(r"\b(nan|None|inf)\b", " ".join(answer(summary)))
+    for section in sections_of(summary):
         assert not re.search(r"\b(nan|None)\b", " ".join(section.findings))
         for own in section.tables:
             assert len(as_text(own.frame).rows) == len(own.frame)

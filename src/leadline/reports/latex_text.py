@@ -72,7 +72,7 @@ def _escaped(character: str) -> str:
         return " "
     if character.isascii():
         return character
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"{_ACCENTS[marks[0]]}{{{base}}}"
     return rf"{{\ifdefined\Umathcode {character}\else[U+{ord(character):04X}]\fi}}"

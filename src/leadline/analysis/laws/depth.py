@@ -76,14 +76,14 @@ def depths(runs: pd.DataFrame) -> list[Depth]:
 def lead_of(first: pd.DataFrame, second: pd.DataFrame, cells: int = 1) -> Lead:
     """Compares two sets of runs. Over several cells, each seed's share of them is one value."""
     both = first, second
-    shares = [own.groupby("seed")["discovered"].mean().to_numpy(dtype=float) for own in both]
+    a, b = (own.groupby("seed")["discovered"].mean().to_numpy(dtype=float) for own in both)
     ours, theirs = (
         Tally(own["name"].iloc[0], int(own["discovered"].sum()), len(own), own["seed"].nunique())
         for own in both
     )
     # Welch's interval has no width if every seed does the same, as when each always discovers.
-    binary = all(np.isin(own, (0, 1)).all() for own in shares)
-    difference = rate_difference(*shares) if binary else mean_difference(*shares, most=1)
+    binary = all(np.isin(own, (0, 1)).all() for own in (a, b))
+    difference = rate_difference(a, b) if binary else mean_difference(a, b, most=1)
     return Lead(ours, theirs, cells, difference)
 
 

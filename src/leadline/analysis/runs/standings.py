@@ -99,7 +99,7 @@ def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
     returns, goals = (dict(iter(own.groupby("task", sort=False))) for own in (finished, searches))
     found = []
     for task in (task for task in runs["task"].unique() if task in returns or task in goals):
-        by_return = by_discovery = by_steps = None
+        decided = by_return = by_discovery = by_steps = None
         if task in returns:
             facts = tasks.loc[task]
             most = facts["most"] - facts["least"]
@@ -141,7 +141,8 @@ def _standings(
     for rows in row_groups(runs, ["agent", "variant"]):
         means = zip(RETURNS, returns[rows].mean(axis=0), strict=False)
         known = {name: float(mean) for name, mean in means if np.isfinite(mean)}
-        entries.append(Entry(*names[rows[0]], values=values[rows], returns=known))
+        agent, variant = names[rows[0]]
+        entries.append(Entry(agent, variant, values[rows], known))
     first, *rest = entries = _best_variants(sorted(entries, key=lambda own: -sign * own.mean))
     leads = [
         rate_difference(first.values, other.values)

@@ -46,7 +46,7 @@ def comparison_section(summary: Summary, colours: Colours) -> Section:
     contenders = Table(
         "contenders",
         "The configurations ranked by score",
-        "These stand for their agents in the interquartile mean and the probability of improvement.",
+        "These stand for their agents in the interquartile mean and probability of improvement.",
         summary.contenders[["task", "contender", "variant", "seeds", "score", "low", "high"]],
         folded=True,
     )
@@ -79,7 +79,7 @@ def _result_plots(summary: Summary, standings: list[Standings], colours: Colours
     ]
     caption = (
         "Each small dot is a seed, and each large one their mean, with its 95% interval. An "
-        "arrow marks an interval that goes on beyond every seed's result, and the table has its end."
+        "arrow marks an interval that goes on beyond every seed's result. The table has its end."
         + showing(len(drawn), len(compared), "tasks")
         + showing(MOST_ENTRIES, max(len(own.entries) for own in drawn), "variants, the best")
     )
@@ -190,5 +190,6 @@ def _improvement_finding(pairs: pd.DataFrame) -> str:
     chance = estimate(pair["probability"], (pair["low"], pair["high"]))
     return (
         f"By {measure_text(SCORE)}, on a random one of {counted(pair['tasks'], 'task')}, a run of "
-        f"{pair['contender']} beats a run of {pair['rival']} with probability {chance}{doubt}.{clearest}"
+        f"{pair['contender']} beats a run of {pair['rival']} with probability "
+        f"{chance}{doubt}.{clearest}"
     )

@@ -88,9 +88,9 @@ def scaling_section(summary: Summary, colours: Colours) -> Section:
             Table("psi-sweeps", "ψ at each value", caption, _sweeps(scaling), folded=True)
         )
         fitted = [own for own in scaling.sweeps if sum(bool(fit.psi) for fit in own.fits) > 1]
-        rest = showing(len(fitted), len(scaling.sweeps), "sweeps, those with two estimates")
+        caption += showing(len(fitted), len(scaling.sweeps), "sweeps, those with two estimates")
         draw = partial(fits.psi_sweeps, fitted, colours)
-        plot = Plot("psi-sweeps", "ψ against swept settings", caption + rest, draw)
+        plot = Plot("psi-sweeps", "ψ against swept settings", caption, draw)
         _add(section, plot, fitted, "no setting has an estimate at two values")
     return section
 

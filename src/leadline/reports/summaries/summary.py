@@ -135,7 +135,8 @@ def _colours(runs: pd.DataFrame) -> Colours:
     kinds = runs[["agent", "stored_agent", "variant"]].drop_duplicates()
     agents = dict(sorted(zip(kinds["agent"], kinds["stored_agent"], strict=True)))
     most = MOST_VARIANTS if len(agents) == 1 else MOST_RIVAL_VARIANTS
-    firsts, others = {}, []
+    firsts: dict[str, str] = {}
+    others: list[str] = []
     for agent, variants in kinds.groupby("agent")["variant"]:
         if variants.nunique() <= most:
             first, *rest = (named(agent, own) for own in sorted(set(variants), key=natural_key))
