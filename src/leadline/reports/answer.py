@@ -156,8 +156,9 @@ def _other_orders(standings: Standings) -> list[str]:
 
 
 def _tally(compared: list[Standings]) -> str:
-    measures = dict.fromkeys(measure_text(own.measure, own.deep_sea) for own in compared)
-    by, won = " or ".join(measures), [own for own in compared if own.clear]
+    measures = {measure_text(own.measure, own.deep_sea) for own in compared}
+    by = measures.pop() if len(measures) == 1 else "each task's own measure"
+    won = [own for own in compared if own.clear]
     if not won:
         return (
             f"There is no clear winner in any of the {len(compared):,} tasks: by {by}, the best "

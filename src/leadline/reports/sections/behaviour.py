@@ -27,10 +27,6 @@ LEARNING = {
     "regret": ("Cumulative regret", "The reward lost against the best choice."),
 }
 DIAGNOSTICS = {
-    "greedy_value": (
-        "Value at the start",
-        "The agent's own estimate of its best action's value, as each greedy episode began.",
-    ),
     "q_replay": ("Q-value in replay", "The mean Q-value over replay batches."),
     "q_chosen": ("Q-value of the chosen action", "The agent's value for the actions that it took."),
     "loss": ("Loss", "The training loss."),

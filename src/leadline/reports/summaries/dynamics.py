@@ -20,7 +20,7 @@ from leadline.records.outcome import TOTALS, Status
 MOST_SEEDS = 32
 GREEDY_CURVE = "greedy_return"
 # These are NaN between evaluations.
-_EVALUATED = (GREEDY_CURVE, "greedy_raw_return", "greedy_value")
+_EVALUATED = (GREEDY_CURVE, "greedy_raw_return")
 RETURN_CURVES = (GREEDY_CURVE, "greedy_raw_return", "return", "raw_return")
 
 
