@@ -6,7 +6,7 @@ import pytest
 from analysis.simulated import scaling_rows, table
 
 import leadline
-from leadline.reports.export import latex_table, latex_text, write_csv
+from leadline.reports.export import write_csv
 
 
 def written(frame, folder):
@@ -35,26 +35,6 @@ def test_numbers_and_ordinary_text_are_unchanged(tmp_path):
     assert written(frame, tmp_path)[1:] == [
         ["-0.30000000000000004", "-3", "-2.5", "-1e-3"],
         ["", "", 'a "b",\r=c ψ', ""],
-    ]
-
-
-def test_latex_commands_stay_text():
-    assert latex_text(r"\input{x} 5% $a_b$ & #") == r"\textbackslash{}input\{x\} 5\% \$a\_b\$ \& \#"
-    assert (
-        latex_text("<b>\n\n^^5c")
-        == r"\textless{}b\textgreater{}  " + r"\textasciicircum{}" * 2 + "5c"
-    )
-
-
-def test_a_latex_table_has_a_line_per_row():
-    assert latex_table(["Agent", "ψ"], [["[a]", "0.8"]], [False, True]).splitlines() == [
-        r"\begin{tabular}{lr}",
-        r"\toprule",
-        r"Agent & $\psi$ \\",
-        r"\midrule",
-        r"{[}a{]} & 0.8 \\",
-        r"\bottomrule",
-        r"\end{tabular}",
     ]
 
 

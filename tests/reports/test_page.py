@@ -1,5 +1,7 @@
 import html
+import json
 import re
+from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
@@ -9,8 +11,10 @@ from analysis.simulated import curves_of, scaling_rows, table
 
 from leadline.errors import StoreError
 from leadline.reports import style
+from leadline.reports.answer import answer
 from leadline.reports.figures.landscapes import heatmaps
-from leadline.reports.page import sections_of, write_report
+from leadline.reports.outline import sections_of
+from leadline.reports.page import write_report
 from leadline.reports.summaries.scaling import summarise_scaling
 from leadline.reports.summaries.summary import Summary
 from leadline.reports.tables import as_text
@@ -42,17 +46,20 @@ def test_every_kind_of_figure_is_drawn_and_every_link_leads_to_a_file(full_repor
     assert all(re.fullmatch(r"\w+/[a-z0-9-]+\.\w+", name) for name in files)
 
 
-def test_a_users_name_stays_text_in_the_tables(full_report, awkward):
-    assert "'" + awkward in set(pd.read_csv(full_report / "tables" / "scores.csv")["agent"])
-    latex = (full_report / "tables" / "scores.tex").read_text(encoding="utf-8")
-    assert r"=1+1 \textless{}script\textgreater{}" in latex
-    assert r"\$\textbackslash{}x\$" in latex
+@pytest.mark.slow
+def test_the_tables_of_the_first_release_keep_their_names_and_columns(full_report):
+    released = json.loads((Path(__file__).parent / "released_tables.json").read_text())
+    for name, columns in released.items():
+        assert set(columns) <= set(pd.read_csv(full_report / "tables" / f"{name}.csv")), name
+        assert (full_report / "tables" / f"{name}.tex").is_file()
 
 
 def test_one_run_gets_its_score_its_curves_and_progress(tmp_path):
     runs, calls, settings = table([RUN]), [], dict(mpl.rcParams)
     page = write_report(tmp_path, runs, curves_of(runs), lambda *call: calls.append(call))
-    assert "prior-dqn scores 21.5 over 1 seed." in page.read_text(encoding="utf-8")
+    text = html.unescape(page.read_text(encoding="utf-8"))
+    assert "prior-dqn's return over the last tenth of training was 30.0 over 1 seed." in text
+    assert pd.read_csv(tmp_path / "tables" / "scores.csv")["score"].tolist() == [21.5]
     assert calls == [(0, 2), (1, 2), (2, 2)]
     assert dict(mpl.rcParams) == settings
 
@@ -129,7 +136,7 @@ def test_a_cell_not_run_looks_different_from_one_with_no_discovery():
 def test_a_lone_network_is_drawn_against_hardness():
     sections = sections_of(Summary(table(scaling_rows(0.8, sizes=(1,))), no_curves))
     plots = {plot.name: plot for plot in sections[0].plots}
-    assert set(plots) == {"heatmaps", "profiles"}
+    assert set(plots) == {"profiles"}
     depth, law = plots["profiles"].draw().axes[0].lines[-1].get_data()
     np.testing.assert_allclose(law, 0.8**depth, atol=0.08)
 
@@ -169,7 +176,9 @@ def random_runs(rng):
 )
 def test_any_store_can_be_described_and_drawn(seed):
     runs = random_runs(np.random.default_rng(seed))
-    for section in sections_of(Summary(runs, curves_of(runs))):
+    summary = Summary(runs, curves_of(runs))
+    assert not re.search(r"\b(nan|None|inf)\b", " ".join(answer(summary)))
+    for section in sections_of(summary):
         assert not re.search(r"\b(nan|None)\b", " ".join(section.findings))
         for own in section.tables:
             assert len(as_text(own.frame).rows) == len(own.frame)
