@@ -97,7 +97,8 @@ def solving(peer: str, _: str) -> None:
             print(
                 f"{name}, seed {seed}: scout-dqn {ours:.1f} s for {budgets.get(seed)} steps; "
                 f"Stable-Baselines3 {seconds - evaluating:.1f} s for {taken:.0f}"
-                + ", and not there yet" * (not solved),
+                + ", and not there yet"
+                * (not solved),
                 flush=True,
             )
         print(f"{name}: ratio {spread(ratios, 2)}", flush=True)

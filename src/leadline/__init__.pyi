@@ -7,6 +7,7 @@ from .agents.scout_dqn import ScoutDQN as ScoutDQN
 from .api.curves import load_curves as load_curves
 from .api.results import (
     export as export,
+    figures as figures,
     fit as fit,
     load as load,
     plan as plan,
