@@ -9,7 +9,6 @@ from analysis.simulated import curves_of, table
 from typer.testing import CliRunner
 
 import leadline
-from leadline.api import results
 from leadline.cli.app import app
 from leadline.errors import InputError
 from leadline.reports.answer import answer
@@ -96,7 +95,7 @@ def test_a_label_stays_text_when_the_user_saves_a_figure():
 def test_the_command_and_the_figures_take_the_same_choices(store):
     agent = leadline.load(store)["agent"].iloc[0]
     before = set(store.rglob("*"))
-    figures = results.figures(store, agents=[agent], width=3.5)
+    figures = leadline.figures(store, agents=[agent], width=3.5)
     assert set(store.rglob("*")) == before
     assert {figure.get_figwidth() for figure in figures.values()} == {3.5}
 
