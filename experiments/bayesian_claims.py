@@ -17,6 +17,7 @@ from scipy import stats
 
 import leadline
 from leadline.analysis.sensitivity.scores import Sensitivity
+from leadline.analysis.stats.differences import mean_difference
 from leadline.analysis.stats.intervals import grouped_means
 from leadline.analysis.stats.normalising import normalised_scores
 from leadline.reports import style
@@ -161,7 +162,10 @@ def differ(scores: pd.DataFrame) -> float:
 
 
 def effects(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each setting alone: its best value, whether the values differ at all, and their effects."""
+    """Each setting alone: its best value, whether the values differ at all, and their effects.
+
+    `seeds` would part the best value from the next, and `seeds_for_range` from the worst.
+    """
     rows = []
     for name, labels in one_at_a_time().items():
         for task, own in runs[runs["setting"].isin(labels)].groupby("task"):
@@ -170,6 +174,11 @@ def effects(runs: pd.DataFrame) -> pd.DataFrame:
             row = {"task": task, "setting": name, "best": score.idxmax()}
             row |= {"thesis": TABLE_1.at[task, name], "range": np.ptp(score)}
             row["p"] = differ(own.pivot(index="setting", columns="seed", values="score"))
+            worst, second, best = (
+                by_value["score"].get_group(value).to_numpy() for value in score.sort_values().index
+            )
+            row["seeds"] = mean_difference(best, second).seeds_needed
+            row["seeds_for_range"] = mean_difference(best, worst).seeds_needed
             for measure in ("score", "mean_exploration", "mean_uncertainty"):
                 row[measure] = " ".join(f"{x:.3g}" for x in by_value[measure].mean())
             rows.append(row)
