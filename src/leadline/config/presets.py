@@ -140,7 +140,7 @@ def _tuned(env: str) -> Preset:
     """The settings that steady learning, the same on every task."""
     agent = {
         "batch_size": 64,
-        "n_step": 3,
+        "n_step": 2,
         "normalise_observations": True,
         "normalise_rewards": True,
         "layer_norm": True,
