@@ -126,8 +126,10 @@ class ScoutDQN(ReplayAgent):
         redraw, drawn, explore, pick = jr.uniform(key, (4,))
         actor = jnp.where(first | (redraw < _REDRAW_CHANCE), drawn, actor)
         values, novel = self.values_and_novelty(learner, obs)
-        # A table of every state can be followed harder, which leaves longer for values to settle.
-        zeal, haste = (10, 2) if self.members == 1 else (1, 1)
+        # In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would
+        # drown. So it is followed harder, and for less long, which leaves time for them to settle.
+        known, _ = self._in_table(learner, obs)
+        zeal, haste = jnp.where(known, 10, 1), jnp.where(known, 2, 1)
         paid, spent = learner.search.paid, clock.progress / self.exploration_fraction
         weight = self.appetite * zeal * jnp.where(paid, 1, self.search_boost)
         weight *= appetite(actor, jnp.where(paid, haste, 1) * spent)
@@ -143,11 +145,15 @@ class ScoutDQN(ReplayAgent):
     def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
         """The table knows the novelty where an action has been tried, and a network elsewhere."""
         outputs = learner.online.all_values(self.task.observations, obs)
-        _, row = learner.table.row_of(self.task.observations, obs)
-        known = self.novelty_table & ((self.members == 1) | learner.table.tries[row].any())
+        known, row = self._in_table(learner, obs)
         return outputs[0], jnp.where(
             known, 1 - learner.table.explored[row], outputs[-1] / LARGEST_VALUE
         )
+
+    def _in_table(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
+        """Whether the table judges this observation, and its row there."""
+        _, row = learner.table.row_of(self.task.observations, obs)
+        return self.novelty_table & ((self.members == 1) | learner.table.tries[row].any()), row
 
     def values(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
         values = learner.online.all_values(self.task.observations, obs)[0]

@@ -40,13 +40,13 @@ def _add_novelty(learner: Learner, actor: int, progress: float, followed: np.nda
     novelty = learner.novelty
     if learner.first[actor] or uniform(learner.rng) < REDRAW_CHANCE:
         learner.hypotheses[actor] = uniform(learner.rng)
-    zeal, haste = (10, 2 if novelty.paid else 1) if learner.members == 1 else (1, 1)
-    weight = novelty.appetite * zeal * (1 if novelty.paid else novelty.search_boost)
-    weight *= LEAST_APPETITE * (MOST_APPETITE / LEAST_APPETITE) ** learner.hypotheses[actor]
-    weight *= max(1 - haste * progress / novelty.exploration_fraction, 0.0) ** 2
     state, known = novelties.state_of(novelty, learner.obs[actor], False), learner.members == 1
     for a in range(len(followed) * novelty.novelty_table):
         known |= novelty.tries[state, a] > 0
+    zeal, haste = (10, 2 if novelty.paid else 1) if known else (1, 1)
+    weight = novelty.appetite * zeal * (1 if novelty.paid else novelty.search_boost)
+    weight *= LEAST_APPETITE * (MOST_APPETITE / LEAST_APPETITE) ** learner.hypotheses[actor]
+    weight *= max(1 - haste * progress / novelty.exploration_fraction, 0.0) ** 2
     for a in range(len(followed)):
         novel = (
             1 - novelty.explored[state, a] if known else learner.values[1, actor, a] / LARGEST_VALUE
