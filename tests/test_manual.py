@@ -27,7 +27,7 @@ def run_examples(examples, tmp_path):
         "XLA_FLAGS": f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level=0",
     }
     for language, code in examples:
-        named = re.match(r"# (\w+\.\w+)\n", code)
+        named = re.match(r"# ([\w-]+\.\w+)\n", code)
         file = tmp_path / (named[1] if named else "example")
         file.write_text(code)
         program = {"python": [sys.executable], "sh": ["sh", "-e"]}.get(language)
