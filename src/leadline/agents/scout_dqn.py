@@ -125,10 +125,9 @@ class ScoutDQN(ReplayAgent):
     ) -> tuple[Float[Array, ""], Int[Array, ""], Stats]:
         redraw, drawn, explore, pick = jr.uniform(key, (4,))
         actor = jnp.where(first | (redraw < _REDRAW_CHANCE), drawn, actor)
-        values, novel = self.values_and_novelty(learner, obs)
+        values, novel, known = self.values_and_novelty(learner, obs)
         # In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would
         # drown. So it is followed harder, and for less long, which leaves time for them to settle.
-        known, _ = self._in_table(learner, obs)
         zeal, haste = jnp.where(known, 10, 1), jnp.where(known, 2, 1)
         paid, spent = learner.search.paid, clock.progress / self.exploration_fraction
         weight = self.appetite * zeal * jnp.where(paid, 1, self.search_boost)
@@ -142,18 +141,16 @@ class ScoutDQN(ReplayAgent):
         stats = {"random_action": at_random, "novelty": chosen}
         return actor, action, decision_stats(action, values, values, allowed) | stats
 
-    def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
-        """The table knows the novelty where an action has been tried, and a network elsewhere."""
-        outputs = learner.online.all_values(self.task.observations, obs)
-        known, row = self._in_table(learner, obs)
-        return outputs[0], jnp.where(
-            known, 1 - learner.table.explored[row], outputs[-1] / LARGEST_VALUE
-        )
+    def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array, Array]:
+        """Each action's value and novelty, and whether that novelty is the table's.
 
-    def _in_table(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
-        """Whether the table judges this observation, and its row there."""
+        The table knows it where an action has been tried, and a network elsewhere.
+        """
+        outputs = learner.online.all_values(self.task.observations, obs)
         _, row = learner.table.row_of(self.task.observations, obs)
-        return self.novelty_table & ((self.members == 1) | learner.table.tries[row].any()), row
+        known = self.novelty_table & ((self.members == 1) | learner.table.tries[row].any())
+        novel = jnp.where(known, 1 - learner.table.explored[row], outputs[-1] / LARGEST_VALUE)
+        return outputs[0], novel, known
 
     def values(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
         values = learner.online.all_values(self.task.observations, obs)[0]
