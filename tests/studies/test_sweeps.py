@@ -32,6 +32,22 @@ def test_more_seeds_run_only_the_new_ones_and_company_changes_nothing(tmp_path):
     assert_same_store(tmp_path / "a", tmp_path / "b")
 
 
+def test_a_later_first_seed_makes_the_same_runs_as_counting_from_zero(tmp_path):
+    study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "set": TINY}
+    study |= {"episodes": 500, "seeds": 2, "first_seed": 3}
+    later = leadline.sweep(study, out=tmp_path / "a", progress=False).table()
+    every = leadline.run("prior-dqn", "deep-sea", seeds=5, out=tmp_path / "b", **TINY_RUN).table()
+
+    assert (
+        later.set_index("seed")["score"].to_dict() == every.set_index("seed")["score"][3:].to_dict()
+    )
+    assert (
+        leadline.run("prior-dqn", "deep-sea", seeds=5, out=tmp_path / "a", **TINY_RUN).reused == 2
+    )
+    with pytest.raises(leadline.InputError, match="first_seed"):
+        leadline.sweep(study | {"first_seed": -1}, out=tmp_path / "a")
+
+
 def test_a_dry_run_counts_what_is_stored_and_writes_nothing(tmp_path):
     study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "set": TINY}
     study |= {"episodes": 500, "seeds": 3, "one_at_a_time": {"agent.prior_scale": [1, 3, 5]}}

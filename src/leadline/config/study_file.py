@@ -104,6 +104,7 @@ class Part(_Table):
     env: Several
     preset: str | None = None
     seeds: Count = 1
+    first_seed: Annotated[int, Field(ge=0, le=10**9)] = 0
     episodes: Count | None = None
     steps: Count | None = None
     until_discovery: bool = False

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from collections.abc import Sequence
 
 from leadline.engines.job import Run, Setup
 from leadline.records.outcome import Verdict
@@ -47,7 +48,7 @@ class Agenda:
         for search, seeds in self._branches:
             for wanted in search.advance(functools.partial(self._results, search, seeds)):
                 setup = self._place(search, wanted)
-                for seed in range(seeds):
+                for seed in seeds:
                     if (run_id := setup.config.run_id(seed)) in self.asked:
                         continue
                     self.asked[run_id] = setup
@@ -84,16 +85,16 @@ class Agenda:
         wants_agent = self._keep_agents and self.verdicts[run_id].status != "diverged"
         return not wants_agent or self._store.agent_path(run_id).exists()
 
-    def _results(self, search: Search, seeds: int, setup: Setup) -> list[Verdict | None]:
+    def _results(self, search: Search, seeds: Sequence[int], setup: Setup) -> list[Verdict | None]:
         config = self._place(search, setup).config
-        return [self.verdicts.get(config.run_id(seed)) for seed in range(seeds)]
+        return [self.verdicts.get(config.run_id(seed)) for seed in seeds]
 
     def outlook(self) -> tuple[int, collections.Counter[Setup]]:
         """The most runs that the searches may yet ask for, and the likely runs of each setup."""
         at_most, likely = 0, collections.Counter[Setup]()
         for search, seeds in self._branches:
             forecast = search.forecast()
-            at_most += forecast.at_most * seeds
+            at_most += forecast.at_most * len(seeds)
             for setup in forecast.likely:
-                likely[setup] += seeds
+                likely[setup] += len(seeds)
         return at_most, likely

@@ -31,7 +31,11 @@ def plan(parts: list[Part], builder: Builder) -> list[Branch]:
             f"This study has {count:,} runs, and the limit is {MAX_RUNS:,}. "
             "Use fewer values or seeds, or split it."
         )
-    return [Branch(search, part.seeds) for part in parts for search in _searches(part, builder)]
+    return [
+        Branch(search, range(part.first_seed, part.first_seed + part.seeds))
+        for part in parts
+        for search in _searches(part, builder)
+    ]
 
 
 def _searches(part: Part, builder: Builder) -> list[Search]:

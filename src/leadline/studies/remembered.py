@@ -75,7 +75,7 @@ class Remembered:
         stamps = _stamps(files)
         if any(max(stamp(file)[2:], default=0) > self._since_ns for file in files):
             return  # What is loaded may be older than that file.
-        plain = [([_plain(setup) for setup in setups], seeds) for setups, seeds in lists]
+        plain = [([_plain(setup) for setup in setups], list(seeds)) for setups, seeds in lists]
         with contextlib.suppress(OSError, TypeError):  # Without it, the next command is slower.
             text = json.dumps({"files": files, "stamps": stamps, "branches": plain})
             write_atomically(self._path, f"{digest(text)}\n{text}".encode())

@@ -1,7 +1,7 @@
 """What a search is, and the simplest one: a list that is known in advance."""
 
 import abc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from leadline.engines.job import Setup
@@ -34,10 +34,10 @@ class Search(abc.ABC):
 
 
 class Branch(NamedTuple):
-    """A search, each of whose configurations is run with seeds 0 to `seeds` − 1."""
+    """A search, each of whose configurations is run with each of the `seeds`."""
 
     search: Search
-    seeds: int
+    seeds: Sequence[int]
 
 
 class Listed(Search):
