@@ -18,6 +18,7 @@ import leadline
 
 THRESHOLDS = {"CartPole-v1": 490, "MountainCar-v0": -110, "Acrobot-v1": -85}
 BUDGETS = (10_000, 15_000, 20_000, 30_000, 40_000, 60_000, 80_000, 120_000)
+PATIENCE = 15
 
 
 def _side_by_side(unit: str, measures: dict[str, Callable[[], float]]) -> None:
@@ -82,7 +83,8 @@ def _least_budgets(name: str, wanted: float) -> dict[int, int]:
 def solving(peer: str, _: str) -> None:
     """Wall time to a greedy policy that meets each threshold, evaluation aside, for three seeds.
 
-    Stable-Baselines3 is stopped at its first good check, or else at the end of RL Zoo's budget.
+    Stable-Baselines3 is stopped at its first good check. If RL Zoo's budget ends first, or it has
+    taken `PATIENCE` times our time, the ratio is only an upper bound.
     `scout-dqn` is timed on the least budget that was enough, and the shorter tries are not counted.
     """
     for name, wanted in THRESHOLDS.items():
@@ -90,7 +92,8 @@ def solving(peer: str, _: str) -> None:
         for seed in range(REPEATS):
             with tempfile.TemporaryDirectory() as store:
                 ours = _train(name, budgets[seed], 1, store) if seed in budgets else math.inf
-            words = [peer, str(Path(__file__).with_name("sb3_dqn.py")), name, wanted, seed]
+            file = Path(__file__).with_name("sb3_dqn.py")
+            words = [peer, file, name, wanted, seed, PATIENCE * ours]
             output, seconds, _ = measure.watch(list(map(str, words)))
             taken, solved, evaluating = map(float, output.split())
             ratios.append(ours / (seconds - evaluating))

@@ -1,10 +1,10 @@
 """Stable-Baselines3's DQN, on one thread. Needs stable-baselines3, and for a task rl_zoo3's files.
 
 Usage: python sb3_dqn.py STEPS       Steps per second on CartPole, with `dqn`'s default sizes.
-       python sb3_dqn.py ID RETURN SEED
+       python sb3_dqn.py ID RETURN SEED SECONDS
                                      Trains with RL Zoo's settings until its greedy mean return is
-                                     that. Prints the steps, whether it got there, and the seconds
-                                     that evaluating took.
+                                     that, or it has trained for so long. Prints the steps, whether
+                                     it got there, and the seconds that evaluating took.
 """
 
 import ast
@@ -30,7 +30,7 @@ def speed(steps: int) -> None:
     print(steps / (time.perf_counter() - started))
 
 
-def solve(name: str, wanted: float, seed: int) -> None:
+def solve(name: str, wanted: float, seed: int, longest: float) -> None:
     import yaml
 
     zoo = Path(importlib.util.find_spec("rl_zoo3").origin).parent
@@ -40,6 +40,7 @@ def solve(name: str, wanted: float, seed: int) -> None:
     model = DQN(env=name, policy_kwargs={"net_arch": widths}, seed=seed, device="cpu", **settings)
     env = Monitor(gymnasium.make(name))
     env.reset(seed=10_000)
+    begun = time.perf_counter()
 
     def goes_on(*_: object) -> bool:
         if model.num_timesteps % CHECK_PERIOD:
@@ -47,7 +48,8 @@ def solve(name: str, wanted: float, seed: int) -> None:
         started = time.perf_counter()
         solved = evaluate_policy(model, env, EPISODES)[0] >= wanted
         checks.append((solved, time.perf_counter() - started))
-        return not solved
+        training = time.perf_counter() - begun - sum(seconds for _, seconds in checks)
+        return not solved and training < longest
 
     model.learn(steps, goes_on)
     print(model.num_timesteps, int(checks[-1][0]), sum(seconds for _, seconds in checks))
@@ -58,4 +60,4 @@ if __name__ == "__main__":
     if len(sys.argv) == 2:
         speed(int(sys.argv[1]))
     else:
-        solve(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]))
+        solve(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]))

@@ -52,7 +52,8 @@ def results(done: Any) -> None:
         f"{found}, {done.diverged:,} diverged."
     )
     if done.score is not None:
-        echo(f"Mean return {done.score:.4g}; over the last tenth, {number(done.final_return)}.")
+        final = "-" if done.final_return is None else f"{done.final_return:.4g}"
+        echo(f"Mean return {done.score:.4g}; over the last tenth, {final}.")
     _raw_return(done)
     if done.final_greedy_return is not None:
         echo(f"Mean greedy return at the end {done.final_greedy_return:.4g}.")

@@ -120,9 +120,9 @@ class Scheduler:
             where += " It uses the CPU: only the jax engine can use a GPU."
         elif setup.declined:
             where += f" No kernel can: {setup.declined}."
-        if where not in self._announced:
-            self._announced.add(where)
-            self._progress.say(f"Training {setup.config.agent} {where}")
+        if (line := f"Training {setup.config.agent} {where}") not in self._announced:
+            self._announced.add(line)
+            self._progress.say(line)
 
     def _await_workers(self) -> None:
         if self._pool.await_workers(self._progress.say):

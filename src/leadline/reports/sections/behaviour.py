@@ -40,6 +40,7 @@ EXPLORATION = {
     "uncertainty": ("Uncertainty", "The agent's uncertainty about the chosen action's value."),
     "q_difference": ("Q-difference", "The chosen action's sampled value minus the greedy mean."),
     "q_diversity": ("Q-diversity", "The standard deviation of Q across ensemble members."),
+    "novelty": ("Novelty", "The value of novelty that scout-dqn gives to the chosen action."),
 }
 BEST = " “Best per task” is the variant that leads the table of results."
 MOST_MAPS = 9
