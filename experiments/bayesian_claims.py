@@ -1,17 +1,27 @@
 """The tables and figures of docs/bayesian-dqn-study.md. It trains nothing.
 
-With the store of bayesian_runs.py, it first condenses that into experiments/results. With Adkins,
-Bowling and White's results, it scores those.
+With Adkins, Bowling and White's results, it first scores those.
 
-Usage: python experiments/bayesian_claims.py [--store STORE] [--ppo TABLE]
+Usage: python experiments/bayesian_claims.py [--ppo TABLE]
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from bayesian_held_out import chosen_scores, held_out_scores
+from bayesian_tables import (
+    DRAWN,
+    FIRST_HELD_OUT,
+    KEYS,
+    MEASURES,
+    TASKS,
+    USUAL,
+    read,
+    setting_of,
+    write,
+)
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -22,22 +32,9 @@ from leadline.analysis.stats.intervals import grouped_means
 from leadline.analysis.stats.normalising import normalised_scores
 from leadline.reports import style
 from leadline.reports.sensitivity import plane
-from leadline.store.folder import Store
 from leadline.studies.reproductions import study_for
 
-RESULTS = Path(__file__).parent / "results"
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
-TASKS = ["DeepSea 10", "DeepSea 20", "CartPole", "MNIST"]
-# The thesis's values, which a setting's name leaves out.
-USUAL = {
-    "posterior_period": 1000,
-    "posterior_batch": 2000,
-    "sample_period": 100,
-    "prior_std": 0.5,
-    "noise_std": 0.8,
-    "epsilon_start": 1,
-}
-SETTINGS = ["forgetting", "settling", "epsilon_end", "epsilon_fraction", *USUAL]
 # The best value of each setting alone, in Table 1 of the thesis.
 TABLE_1 = pd.DataFrame(
     [
@@ -49,57 +46,14 @@ TABLE_1 = pd.DataFrame(
     index=TASKS,
     columns=["forgetting", *list(USUAL)[:5]],
 )
-KEYS = ["task", "agent", "setting"]
-MEASURES = [
-    "score",
-    "final_return",
-    "mean_exploration",
-    "final_exploration",
-    "mean_uncertainty",
-    "last_cell_visits",
-    "goals",
-    "states_visited",
-    "visited_100_times",
+LEARNT = 1000  # The goals that a run must collect, to count as learning DeepSea 20.
+LINES = [
+    (style.GREEN, "-"),
+    (style.BLUE, "--"),
+    (style.VERMILION, ":"),
+    ("black", "-"),
+    (style.ORANGE, "-."),
 ]
-POINTS = 20
-LINES = {
-    "forgetting=0.01": (style.GREEN, "-"),
-    "forgetting=0.5": (style.BLUE, "--"),
-    "forgetting=0.9": (style.VERMILION, ":"),
-    "forgetting=0.9 settling=5": ("black", "-"),
-    "epsilon_end=0.01 epsilon_fraction=0.25": (style.ORANGE, "-."),
-}
-
-
-def task_of(run: pd.Series) -> str:
-    if run["env"] == "deep-sea":
-        return f"DeepSea {run['env.size']:g}"
-    return {"cartpole": "CartPole", "mnist": "MNIST"}[run["env"]]
-
-
-def setting_of(run: pd.Series) -> str:
-    values = {name: run.get(f"agent.{name}") for name in SETTINGS}
-    return " ".join(f"{k}={x:g}" for k, x in values.items() if pd.notna(x) and x != USUAL.get(k))
-
-
-def condense(folder: str) -> None:
-    """Writes a row for each run, and mean curves."""
-    store = Store.existing(folder)
-    runs = store.table().query("status in ('finished', 'diverged')")
-    runs = runs.assign(task=runs.apply(task_of, axis=1), setting=runs.apply(setting_of, axis=1))
-    runs = runs.drop_duplicates([*KEYS, "seed"]).sort_values([*KEYS, "seed"])
-    curves = store.curves(runs["run_id"])
-    coverage = [curves[run_id].get("coverage") for run_id in runs["run_id"]]
-    runs["visited_100_times"] = [np.nan if c is None else (c >= 100).sum() for c in coverage]
-    write(runs[[*KEYS, "seed", "env_steps", *MEASURES]], "bayesian-runs.csv")
-
-    rows = []
-    for run in runs.query("setting in @LINES and status == 'finished'").itertuples():
-        own = pd.DataFrame({x: curves[run.run_id][x] for x in ("step", "return", "exploration")})
-        points = own.groupby(own.index * POINTS // len(own)).mean()
-        rows.append(points.assign(task=run.task, setting=run.setting))
-    means = pd.concat(rows).groupby(["task", "setting", "step"]).mean()
-    write(means.reset_index(), "bayesian-curves.csv")
 
 
 def condense_ppo(file: str) -> None:
@@ -113,10 +67,6 @@ def condense_ppo(file: str) -> None:
     )
     table = pd.DataFrame(results).loc[:, "algorithm":"environments"]
     write(table.assign(credit="From the results of Adkins et al. (2024; MIT)"), "ppo-scores.csv")
-
-
-def write(table: pd.DataFrame, name: str) -> None:
-    table.to_csv(RESULTS / name, index=False, float_format="%.6g")
 
 
 def sensitivities(runs: pd.DataFrame) -> list[Sensitivity]:
@@ -199,7 +149,7 @@ def learning(curves: pd.DataFrame) -> Figure:
     figure = style.canvas(style.WIDTH, 3.5)
     panels, entries = figure.subplots(2, len(TASKS), sharex="col"), {}
     for task, (upper, lower) in zip(TASKS, panels.T, strict=True):
-        for setting, (colour, dashes) in LINES.items():
+        for setting, (colour, dashes) in zip(DRAWN, LINES, strict=True):
             own = curves[(curves["task"] == task) & (curves["setting"] == setting)]
             look: style.Look = {"color": colour, "linestyle": dashes}
             upper.plot(own["step"], own["return"], **look)
@@ -214,42 +164,66 @@ def learning(curves: pd.DataFrame) -> Figure:
     return figure
 
 
-def beside_ppo(ours: list[Sensitivity]) -> Figure:
-    table = pd.read_csv(RESULTS / "ppo-scores.csv").drop(columns="credit")
+def beside_ppo(scores: pd.DataFrame, agents: list[str]) -> Figure:
+    table = read("ppo-scores.csv").drop(columns="credit")
     table["algorithm"] = "PPO " + table["algorithm"]
     theirs = [Sensitivity(**row, hyperparameters=()) for row in table.to_dict("records")]
     thesis = Sensitivity("bayesian-dqn in the thesis", 1.14, 1.14 - 0.281, 0.281, None, 0, 0, 4, ())
     colours = dict.fromkeys(table["algorithm"], style.GREY) | {thesis.algorithm: style.BLUE}
-    # With two seeds the intervals are wider than the plane. The page's table gives them.
-    ours = [replace(own, per_environment_interval=None, sensitivity_interval=None) for own in ours]
+    ours = []
+    for agent in agents:
+        own = scores.loc[agent]
+        intervals = {f"{x.Index}_interval": (x.low, x.high) for x in own.itertuples()}
+        ours.append(Sensitivity(agent, *own["value"], None, 0, 0, len(TASKS), (), **intervals))
     return plane([*ours, thesis, *theirs], "dqn", colours)
+
+
+def q_values(held: pd.DataFrame) -> pd.DataFrame:
+    """The mean value of replayed actions, over a whole run and over its last tenth."""
+    held = held.assign(learns=(held["task"] == "DeepSea 20") & (held["goals"] >= LEARNT))
+    keys = [*KEYS, "learns"]
+    tables = {
+        x: grouped_means(held, keys, x).set_index(keys) for x in ("q_replay", "final_q_replay")
+    }
+    return pd.concat(tables, axis=1).loc[["CartPole", "DeepSea 20"]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--store", help="a store to condense")
     parser.add_argument("--ppo", help="the published table of PPO results")
-    arguments = parser.parse_args()
-    if arguments.store:
-        condense(arguments.store)
-    if arguments.ppo:
-        condense_ppo(arguments.ppo)
+    if file := parser.parse_args().ppo:
+        condense_ppo(file)
 
-    runs = pd.read_csv(RESULTS / "bayesian-runs.csv")
-    scores = grouped_means(runs, KEYS, "score").set_index(KEYS)
-    means = scores.join(runs.groupby(KEYS)[MEASURES[1:]].mean())
-    ours = sensitivities(runs)
-    scored = pd.DataFrame([*ours, *sensitivities(runs[runs["task"] != "DeepSea 20"])])
-    scored = scored.drop(columns=["hyperparameters", "dimensionality"]).T
-    learnt = runs.query("task == 'DeepSea 20' and goals >= 1000").set_index([*KEYS, "seed"])
-    for table in (means, scored, across_tasks(runs), effects(runs), bests(runs), learnt[["goals"]]):
-        print(table.to_string(float_format="{:.4g}".format, na_rep=""), end="\n\n")
+    every = read("bayesian-runs.csv")
+    held = every["seed"] >= FIRST_HELD_OUT
+    runs = every[~held & (every["agent"] != "scout-dqn")]
+    means = grouped_means(every[~held], KEYS, "score").set_index(KEYS)
+    means = means.join(every[~held].groupby(KEYS)[MEASURES[1:]].mean())
+    shallow = [task for task in TASKS if task != "DeepSea 20"]
+    scored = pd.DataFrame([*sensitivities(runs), *sensitivities(runs[runs["task"].isin(shallow)])])
+    learnt = every.query(f"task == 'DeepSea 20' and goals >= {LEARNT}").set_index([*KEYS, "seed"])
+    tables = {
+        "The choosing seeds": means,
+        "Sensitivity on those seeds": scored.drop(columns=["hyperparameters", "dimensionality"]).T,
+        "Normalised scores": across_tasks(runs),
+        "One setting at a time": effects(runs),
+        "Best settings": bests(runs),
+        "Runs that learn DeepSea 20": learnt[["goals"]],
+        "The choices, on held-out seeds": chosen_scores(every),
+        "Held-out sensitivity": held_out_scores(every, TASKS),
+        "Held-out sensitivity, with the same choices, less DeepSea 20": held_out_scores(
+            every, shallow
+        ),
+        "Q-values, on held-out seeds": q_values(every[held]),
+    }
+    for title, table in tables.items():
+        print(title, table.to_string(float_format="{:.4g}".format, na_rep=""), "", sep="\n")
 
     FIGURES.mkdir(exist_ok=True)
     with style.styled():
-        curves = pd.read_csv(RESULTS / "bayesian-curves.csv")
-        style.save(learning(curves), FIGURES / "bayesian-learning.png")
-        style.save(beside_ppo(ours), FIGURES / "bayesian-plane.png")
+        style.save(learning(read("bayesian-curves.csv")), FIGURES / "bayesian-learning.png")
+        figure = beside_ppo(tables["Held-out sensitivity"], sorted(set(every["agent"])))
+        style.save(figure, FIGURES / "bayesian-plane.png")
 
 
 if __name__ == "__main__":

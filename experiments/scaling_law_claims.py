@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scaling_law_evidence import (
     AGENTS,
-    ARMS,
     BOOTSTRAPPED,
     OURS,
     PRIOR,
@@ -20,9 +19,10 @@ from scaling_law_evidence import (
     Evidence,
 )
 from scaling_law_tables import LONE, MAIN, PAPER
+from scipy import special
 
 import leadline
-from leadline.analysis.laws.frontier import Crossing, half_crossings, half_frontier
+from leadline.analysis.laws.frontier import Crossing, half_crossings
 from leadline.analysis.laws.law import Fit, fit_law, hardness_at
 from leadline.analysis.laws.published import (
     compare_with_published,
@@ -32,10 +32,12 @@ from leadline.analysis.laws.published import (
 from leadline.analysis.laws.refined import PARAMETERS
 from leadline.analysis.laws.sweeps import Sweep, psi_change, shared_cells
 from leadline.analysis.stats.agreement import agreement
-from leadline.analysis.stats.intervals import mean_interval
+from leadline.analysis.stats.differences import POWER
+from leadline.analysis.stats.intervals import Z, mean_interval
 from leadline.cli.printing import number, table
 
 Rows = Iterator[dict[str, Any]]
+SHARED_SEEDS = 1.46  # By how much intervals widen, as `shared_seeds` measures it.
 SIZE_RANGES = ((2, 3), (6, 12), (24, 40))
 SIZE_STEPS = ((4, 10), (10, 20), (20, 40), (10, 40))
 
@@ -123,7 +125,8 @@ def single_members(evidence: Evidence) -> Rows:
     for source, cells in sources.items():
         for agent, alone in cells.groupby("agent"):
             (fit,) = fit_law(alone)
-            yield {"source": source, "agent": agent, "cells": fit.cells, "ψ": _psi(fit)}
+            row = {"source": source, "agent": agent, "cells": fit.cells, "ψ": _psi(fit)}
+            yield row | {"seeds to decide": _seeds(alone, fit.psi, fit.psi_interval, 0.4)}
 
 
 def residual_shape(evidence: Evidence) -> Rows:
@@ -133,6 +136,9 @@ def residual_shape(evidence: Evidence) -> Rows:
         for least, most in SIZE_RANGES:
             if len(errors := cells["residual"][cells["ensemble_size"].between(least, most)]):
                 row[f"K {least} to {most}"] = _text(errors.mean(), mean_interval(errors))
+                row[f"seeds, {least} to {most}"] = _seeds(
+                    cells, errors.mean(), mean_interval(errors)
+                )
         yield row
 
 
@@ -222,8 +228,10 @@ def sweep_trends(evidence: Evidence) -> Rows:
         published, own = PUBLISHED_SWEEPS[sweep.agent, sweep.setting], _swept(evidence, sweep)
         cells = {float(value): rows for value, rows in own.groupby("value")}
         for low, high in itertools.combinations([v for v in published if v in cells], 2):
+            change = psi_change(cells[low], cells[high])
             yield (
                 {"setting": sweep.setting, "agent": sweep.agent, "values": f"{low:g} to {high:g}"}
+                | {"seeds to decide": _seeds(cells[low], *change) if change else "-"}
                 | {OURS: _psi_change(cells[low], cells[high])}
                 | {PUBLISHED: number(published[high] - published[low], 3)}
             )
@@ -257,19 +265,17 @@ def paper_preset(evidence: Evidence) -> Rows:
 
 def learning_rate(evidence: Evidence) -> Rows:
     """The frontier with the learning rate scaled by K and held, and its gain as K grows."""
-    rows: dict[Any, dict[str, str]] = {}
-    draws: dict[Any, list[Crossing]] = {}
-    for seed, name in enumerate(name for name in ARMS.values() if name in evidence.arms):
-        crossings = half_crossings(evidence.arms[name], seed)
-        for size, middle, *ends in half_frontier(evidence.arms[name]).itertuples(index=False):
-            rows.setdefault(size, {})[name] = _text(middle, ends, 1)
-        gains = {step: gain for step, (_, gain) in _gains(crossings).items()}
-        for key, crossing in (crossings | gains).items():
-            rows.setdefault(key, {})[name] = _depth(crossing)
-            draws.setdefault(key, []).append(crossing)
-    for key, row in rows.items():
-        pair = draws.get(key, [])
-        yield {"K": key} | row | {"held − scaled": _depth(pair[1] - pair[0] if pair[1:] else None)}
+    for agent, cells in evidence.held_rate.items():
+        scaled, held = (
+            crossings | {step: gain for step, (_, gain) in _gains(crossings).items()}
+            for crossings in map(half_crossings, (evidence.grids[OURS, agent].cells, cells), (0, 1))
+        )
+        for key in held:
+            row = {"agent": agent, "K": key, "scaled": _depth(scaled[key])}
+            yield row | {
+                "held": _depth(held[key]),
+                "held − scaled": _depth(held[key] - scaled[key]),
+            }
 
 
 def cost(evidence: Evidence) -> Rows:
@@ -314,6 +320,15 @@ def _hardest_found(cells: pd.DataFrame) -> float:
 
 def _tally(cells: pd.DataFrame) -> str:
     return f"{cells['discoveries'].sum()}/{cells['runs'].sum()}"
+
+
+def _seeds(cells: pd.DataFrame, value: float, interval: Any, null: float = 0.0) -> str:
+    """The seeds a cell that would part `value` from `null`, with a chance of 0.8."""
+    if not interval or value == null:
+        return "-"
+    half = SHARED_SEEDS * (interval[1] - interval[0]) / 2
+    margin = 1 + special.ndtri(POWER) / Z
+    return f"{cells['runs'].max() * (margin * half / (value - null)) ** 2:,.0f}"
 
 
 def _text(value: float | None, interval: Any, digits: int = 3) -> str:

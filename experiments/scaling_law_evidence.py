@@ -14,7 +14,6 @@ from leadline.reports.summaries.scaling import Landscape
 
 BOOTSTRAPPED, PRIOR = AGENTS = ("bootstrapped-dqn", "prior-dqn")
 OURS, PUBLISHED = "ours", "published"
-ARMS = {"true": "scaled by K", "false": "held"}
 
 # ψ in the sweeps of Knyazhitskiy, "A Unified Scaling Law for Bootstrapped DQNs" (2025, CC BY 4.0).
 PUBLISHED_SWEEPS = {
@@ -28,7 +27,7 @@ PUBLISHED_SWEEPS = {
 
 @dataclass(frozen=True)
 class Evidence:
-    """`grids` is keyed by source and agent, and `arms` by how the learning rate follows K."""
+    """`grids` is keyed by source and agent, and `held_rate` by agent."""
 
     counts: pd.DataFrame
     costs: pd.DataFrame
@@ -36,7 +35,7 @@ class Evidence:
     grids: dict[tuple[str, str], Landscape]
     sweeps: list[Sweep]
     diversity: dict[str, dict[bool, Band]]
-    arms: dict[str, pd.DataFrame]
+    held_rate: dict[str, pd.DataFrame]
 
 
 def read_evidence(folder: Path) -> Evidence:
@@ -58,6 +57,5 @@ def read_evidence(folder: Path) -> Evidence:
     for (agent, discovered), own in curves.groupby(["agent", "discovered"]):
         lines = own[["share", "mean", "low", "high"]].to_numpy().T
         diversity.setdefault(agent, {})[discovered] = Band(*lines, own["seeds"].iloc[0])
-    rates = counts[counts["study"] == RATE_SCALING]
-    arms = {ARMS[value]: own for value, own in rates.groupby("value", sort=False)}
-    return Evidence(counts, costs, seeds, grids, sweeps, diversity, arms)
+    held_rate = dict(list(counts[counts["study"] == RATE_SCALING].groupby("agent")))
+    return Evidence(counts, costs, seeds, grids, sweeps, diversity, held_rate)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from scaling_law_evidence import AGENTS, OURS, PRIOR, PUBLISHED, PUBLISHED_SWEEPS, Evidence
+from scaling_law_evidence import AGENTS, OURS, PUBLISHED, PUBLISHED_SWEEPS, Evidence
 
 from leadline.analysis.laws.frontier import half_frontier
 from leadline.analysis.runs.groups import value_text
@@ -17,10 +17,6 @@ from leadline.reports.figures.fits import psi_estimates
 
 COLOURS = style.AGENT_COLOURS
 SOURCES = {OURS: "Leadline", PUBLISHED: "Knyazhitskiy (2025)"}
-ARM_LOOKS = {
-    "scaled by K": {"color": COLOURS[PRIOR], "marker": "o"},
-    "held": {"color": "black", "marker": "s"},
-}
 
 
 def draw_figures(evidence: Evidence, folder: Path) -> None:
@@ -29,7 +25,7 @@ def draw_figures(evidence: Evidence, folder: Path) -> None:
         "grid": (any(source == OURS for source, _ in evidence.grids), partial(grid, evidence)),
         "sweeps": (evidence.sweeps, partial(sweeps, evidence)),
         "diversity": (groups, partial(landscapes.diversity, groups, COLOURS)),
-        "learning-rate": (evidence.arms, partial(learning_rate, evidence)),
+        "learning-rate": (evidence.held_rate, partial(learning_rate, evidence)),
     }
     folder.mkdir(parents=True, exist_ok=True)
     print()
@@ -102,23 +98,19 @@ def sweeps(evidence: Evidence) -> Figure:
 
 
 def learning_rate(evidence: Evidence) -> Figure:
-    figure, (panel,) = style.panels(1, height=2.6)
-    entries = {}
-    for name, cells in evidence.arms.items():
-        table, look = half_frontier(cells), ARM_LOOKS[name]
-        landscapes.draw_half_frontier(panel, table, **look)
-        entries[f"Learning rate {name}"] = Line2D([], [], linewidth=0.8, **look)
-        beyond = table[table["frontier"].isna()].dropna(subset="low")
-        if len(beyond):
-            bound = {"color": look["color"], "marker": "^", "mfc": "white", "ls": ""}
-            (entries["At least this"],) = panel.plot(
-                beyond["ensemble_size"], beyond["low"], **bound
-            )
-    published = evidence.grids[PUBLISHED, PRIOR].half_frontier.query("ensemble_size >= 4")
-    (entries["Published (scaled)"],) = panel.plot(
-        published["ensemble_size"], published["frontier"], ".:", color=style.GREY, lw=1, zorder=1
-    )
-    landscapes.ensemble_axis(panel, pd.concat(evidence.arms.values())["ensemble_size"])
-    panel.set(ylabel="DeepSea size at which half discover", title=PRIOR)
+    figure, axes = style.panels(len(evidence.held_rate), height=2.6, sharey=True)
+    arms = {"scaled by K": {"marker": "o"}, "held": {"marker": "s", "mfc": "white", "ls": "--"}}
+    for panel, (agent, held) in zip(axes, evidence.held_rate.items(), strict=True):
+        scaled = evidence.grids[OURS, agent].cells
+        scaled = scaled[scaled["ensemble_size"].isin(held["ensemble_size"])]
+        for cells, look in zip((scaled, held), arms.values(), strict=True):
+            landscapes.draw_half_frontier(panel, half_frontier(cells), color=COLOURS[agent], **look)
+        landscapes.ensemble_axis(panel, held["ensemble_size"])
+        panel.set_title(agent)
+    axes[0].set_ylabel("DeepSea size at which half discover")
+    entries = {
+        f"Learning rate {name}": Line2D([], [], color="black", linewidth=0.8, **look)
+        for name, look in arms.items()
+    }
     style.legend_below(figure, entries)
     return figure

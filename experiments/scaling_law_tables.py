@@ -71,11 +71,11 @@ def merged(old: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFram
     return pd.concat(parts).sort_values(keys, kind="stable")
 
 
-def walked_studies(seeds: int | None) -> dict[str, Part]:
+def walked_studies(seeds: int | None) -> dict[str, list[Part]]:
     """`seeds` reduces the main grid's."""
-    studies = {MAIN: parse_study(study_for("scaling-law", "", None, seeds)[0])[0]}
+    studies = {MAIN: parse_study(study_for("scaling-law", "", None, seeds)[0])[:1]}
     for name in (*SWEEPS, PAPER, RATE_SCALING):
-        (studies[name],) = parse_study(read_study(STUDIES / f"{name}.toml"))
+        studies[name] = parse_study(read_study(STUDIES / f"{name}.toml"))
     return studies
 
 
@@ -85,11 +85,12 @@ def condense(
     """A run may count in several studies' cells, but only once among the costs."""
     runs = _with_changes(runs)
     lone, followed = parse_study(read_study(STUDIES / "small-ensembles.toml"))
-    studies = walked_studies(seeds) | {LONE: lone}
+    studies = walked_studies(seeds) | {LONE: [lone]}
     rows = {
         "counts": [
             {"study": name} | row
-            for name, part in studies.items()
+            for name, parts in studies.items()
+            for part in parts
             for row in _counts(runs, name, part)
         ],
         "diversity": list(_diversity(runs, followed, curves)),
