@@ -101,14 +101,17 @@ def one_at_a_time() -> dict[str, dict[str, float]]:
 
 
 def differ(scores: pd.DataFrame) -> float:
-    """The exact p-value of Kruskal and Wallis's statistic, permuting the rows within each seed."""
+    """The p-value of Kruskal and Wallis's statistic, permuting the rows within each seed.
+
+    It is exact up to six seeds.
+    """
 
     def spread(*ranks: np.ndarray, axis: int) -> np.ndarray:
         return np.var([own.mean(axis) for own in ranks], axis=0)
 
     ranks = stats.rankdata(scores).reshape(scores.shape)
-    options = {"permutation_type": "samples", "alternative": "greater", "n_resamples": np.inf}
-    return stats.permutation_test(ranks, spread, **options).pvalue
+    options = {"permutation_type": "samples", "alternative": "greater", "n_resamples": 99_999}
+    return stats.permutation_test(ranks, spread, random_state=0, **options).pvalue
 
 
 def effects(runs: pd.DataFrame) -> pd.DataFrame:

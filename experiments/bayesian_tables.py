@@ -46,7 +46,7 @@ DRAWN = [
     "forgetting=0.9 settling=5",
     "epsilon_end=0.01 epsilon_fraction=0.25",
 ]
-POINTS = 20
+DRAWN_SEEDS, POINTS = 5, 20
 
 
 def task_of(run: pd.Series) -> str:
@@ -97,11 +97,14 @@ def condense(folder: str) -> None:
     columns = [*KEYS, "seed", "env_steps", *MEASURES]
     _merge(runs.reindex(columns=columns), "bayesian-runs.csv", [*KEYS, "seed"])
 
+    # A store that only adds seeds to a setting leaves its curve as it is.
+    whole = runs.groupby(KEYS)["seed"].transform("min") == 0
+    drawn = runs[whole].query("setting in @DRAWN and status == 'finished' and seed < @DRAWN_SEEDS")
     rows = []
-    for run in runs.query("setting in @DRAWN and status == 'finished'").itertuples():
+    for run in drawn.itertuples():
         own = pd.DataFrame({x: curves[run.run_id][x] for x in ("step", "return", "exploration")})
         points = own.groupby(own.index * POINTS // len(own)).mean()
         rows.append(points.assign(task=run.task, setting=run.setting))
-    if rows and (runs["seed"] == 0).any():
+    if rows:
         keys = ["task", "setting", "step"]
         _merge(pd.concat(rows).groupby(keys).mean().reset_index(), "bayesian-curves.csv", keys)

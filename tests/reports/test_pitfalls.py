@@ -124,3 +124,11 @@ def test_a_metric_named_as_a_column_does_not_stop_a_report(report):
     runs = table([RUN | {"score": 1, "final_return": 2}])
     _, tables = report(pd.concat([runs, pd.DataFrame({"final_return": [7.0]})], axis=1))
     assert tables["scores"]["final_return"].tolist() == [2]
+
+
+def test_it_says_when_a_seed_was_run_twice(report):
+    once = [RUN | {"seed": seed, "score": 1} for seed in range(3)]
+    again = [row | {"final_greedy_return": 2} for row in once[:2]]
+
+    assert "leave out" not in report(table(once))[0]
+    assert "The results leave out 2 runs" in report(table(once + again))[0]

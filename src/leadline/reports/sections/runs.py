@@ -28,7 +28,13 @@ def runs_section(summary: Summary, colours: Colours) -> Section:
     ]
     silent = summary.labelled.loc[summary.labelled["undefined"], "env"].unique()
     findings = [f"Success is undefined in {', '.join(silent)}, which signals none."]
-    return Section("Runs, settings and versions", findings if len(silent) else [], tables=tables)
+    findings = findings if len(silent) else []
+    if repeats := len(runs) - len(summary.labelled):
+        findings.append(
+            f"The results leave out {counted(repeats, 'run')}: a seed that was run under several "
+            "rules for stopping or evaluating counts once, by its fullest run."
+        )
+    return Section("Runs, settings and versions", findings, tables=tables)
 
 
 def warnings(summary: Summary) -> list[str]:
