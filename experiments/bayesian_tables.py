@@ -79,8 +79,7 @@ def _merge(new: pd.DataFrame, name: str, keys: list[str]) -> None:
 
 
 def _of_curves(curves: dict[str, np.ndarray]) -> dict[str, float]:
-    values = pd.Series(curves["q_replay"])
-    found = {"q_replay": values.mean(), "final_q_replay": values.tail(len(values) // 10).mean()}
+    found = {"q_replay": np.nanmean(curves["q_replay"])}
     if "coverage" in curves:
         found["visited_100_times"] = (curves["coverage"] >= 100).sum()
     return found
