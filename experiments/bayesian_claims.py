@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bayesian_held_out import chosen_scores, held_out_scores
+from bayesian_held_out import PER_TASK, choices, chosen_scores, held_out_scores
 from bayesian_tables import (
     DRAWN,
     FIRST_HELD_OUT,
@@ -178,7 +178,26 @@ def beside_ppo(scores: pd.DataFrame, agents: list[str]) -> Figure:
         own = scores.loc[agent]
         intervals = {f"{x.Index}_interval": (x.low, x.high) for x in own.itertuples()}
         ours.append(Sensitivity(agent, *own["value"], None, 0, 0, len(TASKS), (), **intervals))
-    return plane([*ours, thesis, *theirs], "dqn", colours)
+    figure = plane([*ours, thesis, *theirs], "dqn", colours)
+    # The points fill a narrow strip of the square, so the regions' names move into it.
+    (panel,) = figure.axes
+    panel.set(xlim=(-0.6, 0.9), ylim=(0, 3), aspect="auto")
+    places = [(-0.3, 2.2), (0.45, 2.2), (0.68, 0.86), (-0.42, 0.5), (0.45, 0.25)]
+    for name, place in zip(panel.texts, places, strict=True):
+        name.set_position(place)
+    return figure
+
+
+def leads(runs: pd.DataFrame) -> pd.DataFrame:
+    """Bayesian DQN less `dqn` on the held-out seeds, each with its best setting for the task."""
+    best = choices(runs).query(f"tuned == '{PER_TASK}'").merge(runs)
+    rows = {}
+    for task, own in best.query(f"seed >= {FIRST_HELD_OUT}").groupby("task"):
+        for measure in ("score", "q_replay", "final_q_replay"):
+            both = (own.loc[own["agent"] == x, measure].to_numpy() for x in ("bayesian-dqn", "dqn"))
+            lead = mean_difference(*both)
+            rows[task, measure] = lead.value, *lead.interval, lead.seeds_needed
+    return pd.DataFrame(rows, index=["lead", "low", "high", "seeds"]).T
 
 
 def q_values(held: pd.DataFrame) -> pd.DataFrame:
@@ -204,15 +223,17 @@ def main() -> None:
     means = means.join(every[~held].groupby(KEYS)[MEASURES[1:]].mean())
     shallow = [task for task in TASKS if task != "DeepSea 20"]
     scored = pd.DataFrame([*sensitivities(runs), *sensitivities(runs[runs["task"].isin(shallow)])])
-    learnt = every.query(f"task == 'DeepSea 20' and goals >= {LEARNT}").set_index([*KEYS, "seed"])
+    deep = every[every["task"] == "DeepSea 20"].assign(held_out=held)
+    learnt = deep["goals"].ge(LEARNT).groupby([deep[x] for x in ("agent", "setting", "held_out")])
     tables = {
         "The choosing seeds": means,
         "Sensitivity on those seeds": scored.drop(columns=["hyperparameters", "dimensionality"]).T,
         "Normalised scores": across_tasks(runs),
         "One setting at a time": effects(runs),
         "Best settings": bests(runs),
-        "Runs that learn DeepSea 20": learnt[["goals"]],
+        "Runs that learn DeepSea 20": learnt.agg(["sum", "size"]).query("sum > 0"),
         "The choices, on held-out seeds": chosen_scores(every),
+        "Bayesian DQN's lead, on held-out seeds": leads(every),
         "Held-out sensitivity": held_out_scores(every, TASKS),
         "Held-out sensitivity, with the same choices, less DeepSea 20": held_out_scores(
             every, shallow
