@@ -63,14 +63,16 @@ def held_out_scores(runs: pd.DataFrame, tasks: list[str]) -> pd.DataFrame:
     held = normalised(runs).query(f"seed >= {FIRST_HELD_OUT}")
     by_seed = chosen.reset_index(names="entry").merge(held)
     means = by_seed.groupby("entry")["score"].mean().reindex(chosen.index).to_numpy()
-    influence, seeds = seed_influence(by_seed, len(chosen)), held["seed"].nunique()
+    influence = seed_influence(by_seed, len(chosen))
+    seeds = by_seed.groupby("entry").size().reindex(chosen.index).to_numpy()
     agents = {agent: chosen["agent"].eq(agent) / len(tasks) for agent in chosen["agent"].unique()}
     pairs = {f"{a} − {b}": agents[a] - agents[b] for a, b in itertools.combinations(agents, 2)}
     rows = []
     for (name, shares), score in itertools.product((agents | pairs).items(), SCORES):
         weights = (shares * chosen["tuned"].map(SCORES[score])).to_numpy()
         value, half = weights @ means, Z * np.linalg.norm(weights @ influence)
-        needed = seeds * ((1 + special.ndtri(POWER) / Z) * half / value) ** 2 if value else 0
+        of_one_seed = np.linalg.norm((weights * np.sqrt(seeds)) @ influence)
+        needed = ((Z + special.ndtri(POWER)) * of_one_seed / value) ** 2 if value else 0
         rows.append((name, score, value, value - half, value + half, math.ceil(needed)))
     columns = ["agent", "score", "value", "low", "high", "seeds"]
     return pd.DataFrame(rows, columns=columns).set_index(["agent", "score"])
