@@ -135,10 +135,9 @@ def residual_shape(evidence: Evidence) -> Rows:
         cells, row = own.residuals(own.fit), {"source": source, "agent": agent}
         for least, most in SIZE_RANGES:
             if len(errors := cells["residual"][cells["ensemble_size"].between(least, most)]):
-                row[f"K {least} to {most}"] = _text(errors.mean(), mean_interval(errors))
-                row[f"seeds, {least} to {most}"] = _seeds(
-                    cells, errors.mean(), mean_interval(errors)
-                )
+                estimate = errors.mean(), mean_interval(errors)
+                row[f"K {least} to {most}"] = _text(*estimate)
+                row[f"seeds, {least} to {most}"] = _seeds(cells, *estimate)
         yield row
 
 
@@ -232,7 +231,7 @@ def sweep_trends(evidence: Evidence) -> Rows:
             yield (
                 {"setting": sweep.setting, "agent": sweep.agent, "values": f"{low:g} to {high:g}"}
                 | {"seeds to decide": _seeds(cells[low], *change) if change else "-"}
-                | {OURS: _psi_change(cells[low], cells[high])}
+                | {OURS: _text(*change) if change else "-"}
                 | {PUBLISHED: number(published[high] - published[low], 3)}
             )
 

@@ -27,8 +27,9 @@ def runs_section(summary: Summary, colours: Colours) -> Section:
         Table("settings", "Settings", "Every value that was asked for.", _settings(runs), True),
     ]
     silent = summary.labelled.loc[summary.labelled["undefined"], "env"].unique()
-    findings = [f"Success is undefined in {', '.join(silent)}, which signals none."]
-    findings = findings if len(silent) else []
+    findings = []
+    if len(silent):
+        findings.append(f"Success is undefined in {', '.join(silent)}, which signals none.")
     if repeats := len(runs) - len(summary.labelled):
         findings.append(
             f"The results leave out {counted(repeats, 'run')}: a seed that was run under several "
