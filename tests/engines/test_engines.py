@@ -24,7 +24,7 @@ def tiny(engine, settings=None, **budget):
 
 
 def on_host(env="gymnasium:CartPole-v1", settings=None, **budget):
-    return setup_for("dqn", env, None, EAGER | (settings or {}), **{"engine": "host"} | budget)
+    return setup_for("dqn", env, None, EAGER | (settings or {}), **{"engine": "jax"} | budget)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def on_host(env="gymnasium:CartPole-v1", settings=None, **budget):
             marks=pytest.mark.slow,
         ),
         lambda: on_host(steps=1000),
-        lambda: on_host(steps=1000, engine="dense"),
+        lambda: on_host(steps=1000, engine="jax"),
         lambda: setup_for("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}, episodes=40),
     ],
     ids=["kernel", "jax", "jax by episodes", "host", "dense", "dense, compiled"],

@@ -24,14 +24,14 @@ POLE = "dqn", "gymnasium:CartPole-v1", None, EAGER
 CASES = {
     "kernel": (SEA, {"engine": "kernel", "episodes": 1500}),
     "dense": (("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}), {"episodes": 80}),
-    "dense, simulator": (POLE, {"engine": "dense", "steps": 1000}),
+    "dense, simulator": (POLE, {"engine": "jax", "steps": 1000}),
     "jax": (SEA, {"engine": "jax", "episodes": 1500}),
-    "host": (POLE, {"engine": "host", "steps": 1000}),
+    "host": (POLE, {"engine": "jax", "steps": 1000}),
     "kernel, slippery": (
         ("bayesian-dqn", "deep-sea", None, {"env.stochastic": True, "env.size": 5}),
         {"engine": "kernel", "steps": 3000},
     ),
-    "dense, ensemble": (SEA, {"engine": "dense", "episodes": 1500, "milestones": True}),
+    "dense, ensemble": (SEA, {"engine": "jax", "episodes": 1500, "milestones": True}),
     "jax, by episodes": (
         ("bayesian-dqn", "cartpole", None, EAGER),
         {"engine": "jax", "episodes": 90},
@@ -113,7 +113,7 @@ def test_runs_in_a_batch_are_each_evaluated_as_they_are_alone():
     ],
 )
 def test_evaluations_fall_on_the_curves_points_and_at_the_end(every, steps, note):
-    setup = setup_for("dqn", "deep-sea", engine="dense", steps=1000, eval_every=every)
+    setup = setup_for("dqn", "deep-sea", engine="jax", steps=1000, eval_every=every)
 
     assert evaluated(outcomes(setup)[0]) == steps
     assert [note in text for text in setup.notes] == [True] * bool(note)

@@ -22,9 +22,9 @@ from leadline.core.environment import Environment, HostEnvironment, Problem
 from leadline.core.graded import Graded
 from leadline.core.settings import parse_settings, settings_of
 from leadline.core.task import Task
-from leadline.engines.dispatch import choose_engine, declined
+from leadline.engines.dispatch import choose_engine
 from leadline.engines.greedy import schedule
-from leadline.engines.job import Arrays, Setup
+from leadline.engines.job import Setup
 from leadline.engines.metrics import MAX_STEPS, stretch_ends
 from leadline.envs import masking
 from leadline.errors import InputError, unknown
@@ -202,8 +202,7 @@ class Builder:
                 stacklevel=2,
             )
         hardness = getattr(env, env.hardness_setting, None)
-        saved = file.arrays if file else None
-        engine = choose_engine(request.engine, agent, env, saved)
+        engine = choose_engine(request.engine, agent, env, file is not None)
         config = Config(
             agent=registry.name_of(agent_class),
             env=_env_name(request.env, env),
@@ -252,7 +251,7 @@ class Builder:
         if config.budget.eval_every:
             notes += schedule.notes(setup, stretch_ends(setup.rounds, agent.actors))
             setup = dataclasses.replace(setup, notes=tuple(notes))
-        return _with_other_engine(setup, saved) if request.engine == "auto" else setup
+        return _with_other_engine(setup) if request.engine == "auto" else setup
 
     def _check_name(self, config: Config, source: Any) -> None:
         """A name stands for all that an instance holds, so it cannot stand for two."""
@@ -265,13 +264,11 @@ class Builder:
             )
 
 
-def _with_other_engine(setup: Setup, saved: Arrays | None) -> Setup:
-    """Adds what `auto` passed over: the general engine, or the reason against a kernel."""
+def _with_other_engine(setup: Setup) -> Setup:
     if not setup.on_a_kernel:
-        return dataclasses.replace(setup, declined=declined(setup.agent, setup.env, saved))
-    engine = "host" if setup.has_simulator else "jax"
-    behaviour = behaviour_of(type(setup.agent), type(setup.env), engine)
-    general = dataclasses.replace(setup.config, engine=engine, behaviour=behaviour)
+        return setup
+    behaviour = behaviour_of(type(setup.agent), type(setup.env), "jax")
+    general = dataclasses.replace(setup.config, engine="jax", behaviour=behaviour)
     return dataclasses.replace(setup, general=general)
 
 

@@ -69,7 +69,7 @@ class Setup:
 
     @property
     def on_a_kernel(self) -> bool:
-        return self.config.engine in ("kernel", "dense")
+        return self.config.engine == "kernel"
 
     @property
     def releases_lock(self) -> bool:

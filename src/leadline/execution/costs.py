@@ -13,7 +13,6 @@ import numpy as np
 from leadline.core.agent import Agent
 from leadline.core.task import OneHot
 from leadline.engines import rounds
-from leadline.engines.dense import support as dense
 from leadline.engines.job import Setup
 from leadline.engines.kernel.adapters import adapter_for
 from leadline.engines.trees import size_in_bytes
@@ -72,11 +71,6 @@ def seconds_for(setup: Setup) -> float:
             1e-6 * (updates * (2 + pixels + inner * math.sqrt(batch) / 1100) + 0.05 * steps) + 0.02
         )
     multiplied = inner + (0 if isinstance(observations, OneHot) else first)
-    if setup.config.engine == "dense":
-        per_step = 25 if setup.has_simulator else 1
-        # Adam goes over every one-hot row, unless the agent trains only those of its batch.
-        rows = 0 if getattr(agent, "has_lazy_rows", False) else first / 800
-        return 1e-6 * (updates * (10 + rows + batch * multiplied / 6000) + per_step * steps)
     if isinstance(observations, OneHot) and hasattr(agent, "row_learning_rate"):
         first = batch * hidden[0]  # Only the batch's rows move.
     per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
@@ -89,7 +83,7 @@ def bytes_for(setup: Setup) -> int:
     agent: Any = setup.agent
     if setup.config.engine == "kernel":
         return adapter_for(agent).bytes_needed()
-    return dense.bytes_needed(agent) if setup.config.engine == "dense" else _agent_bytes(agent)
+    return _agent_bytes(agent)
 
 
 def _agent_bytes(agent: Any) -> int:
@@ -119,8 +113,7 @@ def check_memory(setup: Setup, limit: int) -> None:
 
 
 def check_agent_memory(agent: Agent) -> None:
-    needed = _agent_bytes if dense.agent_declined_because(agent) else dense.bytes_needed
-    _refuse_beyond(machine_bytes(), needed(agent), agent)
+    _refuse_beyond(machine_bytes(), _agent_bytes(agent), agent)
 
 
 def _refuse_beyond(limit: int, needed: int, agent: Agent) -> None:

@@ -96,11 +96,6 @@ class LocalPool(Pool):
         if setup.config.engine == "kernel":
             with _said_if_slow(announce, "Compiling the kernel for these widths, once."):
                 self._compile_kernel(setup)
-        elif setup.config.engine == "dense" and not self._dense_is_ready:
-            if not compiling.programs(setup)[0].is_cached:
-                with _said_if_slow(announce, "Compiling the dense kernel, once."):
-                    _compile_dense_kernel(setup)
-            self._dense_is_ready = True
 
     def _compile_kernel(self, setup: Setup) -> None:
         with collection_paused():
@@ -166,15 +161,6 @@ def _said_if_slow(announce: Callable[[str], None], message: str) -> Iterator[Non
         yield
     finally:
         notice.cancel()
-
-
-def _compile_dense_kernel(setup: Setup) -> None:
-    with collection_paused(), devices.computing_on(None):
-        from leadline.engines.dense.allocation import new_learner
-        from leadline.engines.dense.worlds import empty_world
-        from leadline.kernel.dense.entry import compile_kernel
-
-        compile_kernel(new_learner(setup.agent), empty_world())
 
 
 def succeeded(job: Future[Done]) -> bool:

@@ -23,7 +23,7 @@ from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
-from leadline.engines.dispatch import stepper_for
+from leadline.engines.host.stepper import Stepper
 from leadline.engines.job import Arrays
 from leadline.engines.trees import under
 from leadline.envs.bandits.encoder import Encoder
@@ -124,7 +124,7 @@ class Explorer:
         self._built_in = agent.act.__module__.startswith("leadline.")
         self._reads_key = self._codec.observes_masks and reads_masks(agent.act)
         self._rewards = RewardWatch(agent)
-        self._stepper = stepper_for(agent, origin.seed, arrays)
+        self._stepper = Stepper(agent, origin.seed)
         self._stepper.begin(arrays)
 
     @property

@@ -1,1 +1,0 @@
-"""The bridge from agents and environments to the dense kernel."""
