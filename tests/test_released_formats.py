@@ -11,12 +11,12 @@ from support import setup_for, slow_except
 
 import leadline
 from leadline.config.setups import Builder
-from leadline.core.settings import left_unrecorded
 from leadline.engines.dispatch import work
 from leadline.engines.host.stepper import Stepper
 from leadline.engines.job import Run
 from leadline.engines.trees import under
 from leadline.store.folder import Store
+from leadline.store.migration import added_settings
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 
@@ -31,18 +31,19 @@ def expected(store):
 
 
 def stored_setup(agent, env, settings, **budget):
-    omitted = left_unrecorded(Builder().agent_class(agent))
+    omitted = added_settings(Builder().agent_class(agent))
     settings = {f"agent.{name}": value for name, value in omitted.items()} | settings
     return setup_for(agent, env, None, settings, **budget)
 
 
-def test_runs_open_and_keep_their_identities(store):
+def test_runs_open_and_only_those_of_the_kernel_keep_their_identities(store):
     raw, runs = pd.read_parquet(store / "runs"), leadline.load(store).set_index("run_id")
 
     for row in raw.itertuples():
         settings = json.loads(row.settings)
-        setup = stored_setup(row.agent, row.env, settings, steps=row.steps, engine=row.engine)
-        assert setup.config.run_id(row.seed) == row.run_id
+        engine = "kernel" if row.engine == "kernel" else "jax"
+        setup = stored_setup(row.agent, row.env, settings, steps=row.steps, engine=engine)
+        assert (setup.config.run_id(row.seed) == row.run_id) == (row.engine == "kernel")
         assert runs["score"][row.run_id] == expected(store)["scores"][row.run_id]
         curves = Store(store).curves([row.run_id])[row.run_id]
         np.testing.assert_equal(curves, dict(row.curves))

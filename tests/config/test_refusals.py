@@ -6,7 +6,6 @@ from support import setup_for
 from toys import Drifter
 
 import leadline
-from leadline.core.settings import setting
 from leadline.engines.jax import program as jax_program
 
 BASE = {"agent": "prior-dqn", "env": "deep-sea"}
@@ -107,13 +106,9 @@ def test_typed_and_written_values_name_the_same_run():
     )
 
 
-class Extended(Drifter):
-    added_later: int = setting(0, "Zero is the old behaviour.", unrecorded_at=0)
-
-
 def test_a_setting_added_later_is_recorded_only_when_it_changes_behaviour():
-    def recorded(agent, settings):
-        return setup_for(agent, "cartpole", None, settings).config.settings
+    def recorded(n_step):
+        return setup_for("dqn", "cartpole", None, {"agent.n_step": n_step}).config.settings
 
-    assert recorded(Extended, {}) == recorded(Drifter, {})
-    assert recorded(Extended, {"agent.added_later": 1})["agent.added_later"] == 1
+    assert "agent.n_step" not in recorded(1)
+    assert recorded(2)["agent.n_step"] == 2

@@ -39,7 +39,6 @@ class BayesianDQN(ReplayAgent):
         0.0,
         "How fast forgetting and exploration fade as rewards stand out from the noise. 0 is never.",
         ge=0,
-        unrecorded_at=0.0,
     )
 
     @property

@@ -60,11 +60,9 @@ class BootstrappedDQN(ReplayAgent):
     )
     double_q: bool = setting(False, "Choose the target's action with the online member.")
     shared_trunk: bool = setting(False, "Give members one torso, and only a head each.")
-    shared_batch: bool = setting(
-        False, "Give all members the same batch in each gradient step.", unrecorded_at=False
-    )
+    shared_batch: bool = setting(False, "Give all members the same batch in each gradient step.")
     freeze_episodes: bool = setting(
-        False, "Act with the member's weights as the episode found them.", unrecorded_at=False
+        False, "Act with the member's weights as the episode found them."
     )
     first_target: Literal["independent", "copy"] = setting(
         "independent", "The target before the first sync: an independent draw, or a copy."
@@ -235,9 +233,7 @@ class PriorDQN(BootstrappedDQN):
     target_period: int = 100
     prior_scale: float = setting(3.0, "Multiplies the frozen prior network's output.", ge=0)
     prior_fan_in: Literal["all", "active"] = setting(
-        "active",
-        "The one-hot inputs that scale the prior's first weights: all, or the active one.",
-        unrecorded_at="all",
+        "active", "The one-hot inputs that scale the prior's first weights: all, or the active one."
     )
 
     def new_prior(self, key: PRNGKeyArray, members: Members) -> Ensemble:

@@ -13,7 +13,7 @@ from leadline.config.agent_file import open_agent_file
 from leadline.config.carried_replay import ADDED, REPLAY, carried_replay
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, Problem
-from leadline.core.settings import left_unrecorded, settings_of
+from leadline.core.settings import settings_of
 from leadline.core.task import Codes, OneHot, Rows, Task
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Parent
@@ -22,6 +22,7 @@ from leadline.identity.checksums import digest
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.records.revision import split_revision
 from leadline.records.run import Config, canonical
+from leadline.store.migration import added_settings
 
 SETTING = "agent.start_from"
 # These are built into the weights, or say what the weights mean.
@@ -84,9 +85,7 @@ class ParentFile:
 
     def _settings_for(self, cls: type) -> dict[str, Any]:
         file = self._file
-        known = (
-            left_unrecorded(cls) | file.settings | {"actors": file.run.actors if file.run else 1}
-        )
+        known = added_settings(cls) | file.settings | {"actors": file.run.actors if file.run else 1}
         return {name: x for name, x in known.items() if name in settings_of(cls)}
 
     def _check_class(self, cls: type) -> None:

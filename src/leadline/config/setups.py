@@ -31,6 +31,7 @@ from leadline.errors import InputError, unknown
 from leadline.identity.imports import Imports
 from leadline.identity.known import Known
 from leadline.records.run import Budget, Config
+from leadline.store.migration import added_settings
 
 DEFAULT_STEPS = 100_000
 _EVAL_EPISODES, _EVAL_DECISIONS = 10, 1000  # The second is for a bandit.
@@ -140,11 +141,11 @@ def plain_settings(built: Agent | Problem, name_class: Callable[[type], str]) ->
 
 
 def _recorded(owner: str, built: Agent | Problem) -> dict[str, Any]:
-    declared = settings_of(type(built))
+    declared, implied = settings_of(type(built)), added_settings(type(built))
     return {
         f"{owner}.{name}": value
         for name, value in plain_settings(built, registry.name_of).items()
-        if declared[name].recorded and value != declared[name].unrecorded_at
+        if declared[name].recorded and (name, value) not in implied.items()
     }
 
 

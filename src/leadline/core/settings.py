@@ -14,15 +14,12 @@ import pydantic
 
 from leadline.errors import InputError, unknown
 
-_NEVER = object()
-
 
 def setting(
     default: Any,
     meaning: str,
     *,
     static: bool = False,
-    unrecorded_at: Any = _NEVER,
     recorded: bool = True,
     ge: float | None = None,
     gt: float | None = None,
@@ -32,14 +29,12 @@ def setting(
     """Declares a setting, with the bounds `ge`, `gt`, `le` or `lt` that its value must obey.
 
     An agent's floats are traced, so that a sweep over them compiles once; declare one `static` to
-    branch on it in Python. Give a setting added later its old behaviour as `unrecorded_at`, and
-    stored runs keep their identity. A setting that cannot change a result is not `recorded`.
+    branch on it in Python. A setting that cannot change a result is not `recorded`.
     """
     bounds = {"ge": ge, "gt": gt, "le": le, "lt": lt}
     metadata = {
         "meaning": meaning,
         "bounds": {name: bound for name, bound in bounds.items() if bound is not None},
-        "unrecorded_at": unrecorded_at,
         "recorded": recorded,
     }
     return eqx.field(default=default, static=static, metadata=metadata)
@@ -57,7 +52,6 @@ class Setting:
     default: Any
     meaning: str = ""
     bounds: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    unrecorded_at: Any = _NEVER
     recorded: bool = True
 
     @functools.cached_property
@@ -101,12 +95,6 @@ def settings_of(cls: type) -> dict[str, Setting]:
             details = {k: metadata[k] for k in Setting.__annotations__ if k in metadata}
             found[field.name] = Setting(field.name, kinds[field.name], field.default, **details)
     return found
-
-
-def left_unrecorded(cls: type) -> dict[str, Any]:
-    """What the settings that a stored record leaves out were, whatever their defaults are now."""
-    settings = settings_of(cls).values()
-    return {s.name: s.unrecorded_at for s in settings if s.unrecorded_at is not _NEVER}
 
 
 def parse_settings(cls: type, values: Mapping[str, Any], owner: str) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class ReplayAgent(Agent):
     """
 
     discount: float = setting(0.99, "Discount on future rewards.", ge=0, le=1)
-    n_step: int = setting(1, "Steps of reward in each target.", ge=1, le=100, unrecorded_at=1)
+    n_step: int = setting(1, "Steps of reward in each target.", ge=1, le=100)
     learning_rate: float = setting(1e-3, "Adam's step size.", gt=0)
     weight_decay: float = setting(0.0, "AdamW's weight decay.", ge=0)
     batch_size: int = setting(64, "Transitions in each gradient step.", ge=1)
@@ -73,19 +73,16 @@ class ReplayAgent(Agent):
         None, "Your own torso, as module:Class, in place of the hidden layers.", static=True
     )
     normalise_observations: bool = setting(
-        False, "Standardise each feature by its running mean and deviation.", unrecorded_at=False
+        False, "Standardise each feature by its running mean and deviation."
     )
-    normalise_rewards: bool = setting(
-        False, "Scale rewards so that the largest return seen is 5.", unrecorded_at=False
-    )
-    layer_norm: bool = setting(False, "LayerNorm before each activation.", unrecorded_at=False)
+    normalise_rewards: bool = setting(False, "Scale rewards so that the largest return seen is 5.")
+    layer_norm: bool = setting(False, "LayerNorm before each activation.")
     target_rate: float = setting(
         0.0,
         "Share of the way that the target moves at each gradient step, in place of target_period.",
         static=True,
         ge=0,
         le=1,
-        unrecorded_at=0.0,
     )
     final_rate_share: float = setting(
         1.0,
@@ -93,10 +90,9 @@ class ReplayAgent(Agent):
         static=True,
         ge=0,
         le=1,
-        unrecorded_at=1.0,
     )
     max_gradient_norm: float = setting(
-        0.0, "Clips the gradient's norm. 0 is never.", static=True, ge=0, unrecorded_at=0.0
+        0.0, "Clips the gradient's norm. 0 is never.", static=True, ge=0
     )
 
     def __check_init__(self) -> None:

@@ -2,12 +2,34 @@
 
 import json
 import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 Arrays = dict[str, np.ndarray]
 
+# Each built-in setting that came after its class, with the value that computes what came before.
+# A record that lacks one has this value, and so a run at this value is recorded without it.
+_ADDED_SETTINGS = {
+    "n_step": 1,
+    "normalise_observations": False,
+    "normalise_rewards": False,
+    "layer_norm": False,
+    "target_rate": 0.0,
+    "final_rate_share": 1.0,
+    "max_gradient_norm": 0.0,
+    "shared_batch": False,
+    "freeze_episodes": False,
+    "prior_fan_in": "all",
+    "settling": 0.0,
+    "columns": (),
+    "wrappers": (),
+    "hardness": None,
+    "hardness_option": "size",
+    "name": "",
+    "action_mask": False,
+}
 _ENGINES_NAMES = {
     "^ledger/": "metrics/",
     "^state/mind/": "state/agent/",
@@ -21,6 +43,13 @@ _LEARNERS_NAMES = {
     "replay/items/transition/": "replay/items/",
     "replay/items/(mask|noise|direction)$": r"replay/items/extras/\1",
 }
+
+
+def added_settings(cls: type) -> dict[str, Any]:
+    """The values that a stored record means by leaving out settings of this class."""
+    built_in = (vars(base) for base in cls.__mro__ if base.__module__.startswith("leadline."))
+    fields = {name for base in built_in for name in base.get("__dataclass_fields__", ())}
+    return {name: value for name, value in _ADDED_SETTINGS.items() if name in fields}
 
 
 def with_later_columns(rows: pa.Table) -> pa.Table:

@@ -20,7 +20,7 @@ from leadline.config import registry
 from leadline.config.agent_file import Origin
 from leadline.config.setups import build_env, find_env, split_by_owner
 from leadline.core.environment import Environment, HostEnvironment
-from leadline.core.settings import left_unrecorded, settings_of
+from leadline.core.settings import settings_of
 from leadline.core.task import OneHot, Task
 from leadline.engines import rounds
 from leadline.engines.greedy.episodes import SEED_OFFSET, Episode
@@ -33,6 +33,7 @@ from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
 from leadline.reports.progress import Progress
+from leadline.store.migration import added_settings
 from leadline.trained import greedy, saved_agents, videos
 from leadline.trained.video_file import VideoFile
 
@@ -88,7 +89,7 @@ def evaluate(
         raise InputError(
             "A saved agent's settings are fixed. Only env.NAME and agent.network can be set."
         )
-    trained_with = left_unrecorded(cls) | origin.env_settings
+    trained_with = added_settings(cls) | origin.env_settings
     same_kind = trained_with.keys() == settings_of(cls).keys()
     dropped = (
         ("log_dir",) if isinstance(source, str) or callable(source) else ("log_dir", "options")

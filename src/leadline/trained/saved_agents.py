@@ -16,7 +16,6 @@ from leadline.config.agent_file import KeptRun, Origin, open_agent_file
 from leadline.config.parents import task_checksum
 from leadline.config.setups import build_agent, plain_settings
 from leadline.core.agent import Agent
-from leadline.core.settings import left_unrecorded
 from leadline.core.task import Dense, Rows
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Run, Update
@@ -24,6 +23,7 @@ from leadline.errors import InputError
 from leadline.records.outcome import Status
 from leadline.store import files
 from leadline.store.folder import Store
+from leadline.store.migration import added_settings
 
 log = logging.getLogger("leadline")
 
@@ -66,7 +66,7 @@ def read(
         found = registry.find_class(cls or saved, "agent", Agent, registry.AGENTS)
     except InputError as error:
         raise InputError(f"{error} To open {path}, say where its class is now: --agent.") from None
-    agent = build_agent(found, left_unrecorded(found) | settings, task)
+    agent = build_agent(found, added_settings(found) | settings, task)
     for name, shape in rounds.state_shapes(agent).items():
         if name not in arrays or arrays[name].shape != shape:
             raise InputError(f"{path} does not fit {found.__name__} as it is now: {name} differs.")

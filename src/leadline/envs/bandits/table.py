@@ -37,7 +37,7 @@ class TableBandit(Bandit):
     ignore: tuple[str, ...] = setting((), "Columns to hide from the agent, such as ids.")
     # The checksum covers the names, so a file with a header and one without are the same data.
     columns: tuple[str, ...] = setting(
-        (), "Every column's name, if the file has no header.", unrecorded_at=(), recorded=False
+        (), "Every column's name, if the file has no header.", recorded=False
     )
     source: Any = internal(static=True)
     encoder: Encoder = internal(static=True)

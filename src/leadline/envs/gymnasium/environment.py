@@ -60,26 +60,20 @@ class GymnasiumEnvironment(HostEnvironment):
         (),
         "Wrappers to apply, innermost first: module:Class, or a name from gymnasium.wrappers.",
         static=True,
-        unrecorded_at=(),
     )
     success_return: FiniteFloat | None = setting(
         None, "The return that counts as success. Unset, info's is_success or success decides."
     )
     hardness: Annotated[int | float | None, PlainValidator(_level)] = setting(
-        None,
-        "The n of the scaling law. It is passed to gymnasium.make, or labels an instance.",
-        unrecorded_at=None,
+        None, "The n of the scaling law. It is passed to gymnasium.make, or labels an instance."
     )
     hardness_option: str = setting(
-        "size", "The environment's keyword argument that is its hardness.", unrecorded_at="size"
+        "size", "The environment's keyword argument that is its hardness."
     )
-    name: str = setting(
-        "", "Names an instance, which is then known by this and its code alone.", unrecorded_at=""
-    )
+    name: str = setting("", "Names an instance, which is then known by this and its code alone.")
     action_mask: bool | None = setting(
         None,
         "Whether to use action masks from info or the observation. Unset, any that it gives are.",
-        unrecorded_at=False,
     )
     source: Any = internal(static=True)
     title: str = internal(static=True)
