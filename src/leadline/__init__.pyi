@@ -22,6 +22,8 @@ from .api.studies import (
     run as run,
     sweep as sweep,
 )
+from .bandit.assessment import assess as assess
+from .bandit.bandit import Bandit as Bandit
 from .core.agent import Agent as Agent, Clock as Clock
 from .core.environment import Environment as Environment, Step as Step
 from .core.settings import setting as setting
@@ -39,6 +41,4 @@ from .parts.td import (
     td_target as td_target,
     value_of as value_of,
 )
-from .trained.bandit.assessment import assess as assess
-from .trained.bandit.bandit import Bandit as Bandit
 from .trained.explorer import Explorer as Explorer

@@ -12,17 +12,17 @@ from support import outcomes, setup_for
 
 import leadline
 from leadline.agents.neural_linear import Learner
+from leadline.bandit.inputs import Inputs
 from leadline.core.transition import Transition
 from leadline.parts.reward_model import RewardModel, Rewards
-from leadline.trained.bandit.inputs import Inputs
 
 
 def as_agent(bandit, contexts):
     """The agent and learner that hold what a bandit knows, and the contexts as its observations."""
     known = bandit._known
     learner = Learner(known.model, Rewards(*np.float32(known.rewards)), None, None)
-    cells = known.columns.read(Inputs.of(contexts), print)
-    return known.program.agent, learner, known.features.encode(cells)
+    parsed = known.columns.read(Inputs.of(contexts), print)
+    return known.program.agent, learner, known.features.encode(parsed)
 
 
 def test_the_bandit_s_numpy_computes_what_the_compiled_agent_does():

@@ -60,10 +60,10 @@ def learn(
     as_json: opt.Json = False,
 ) -> None:
     """Teach BANDIT the rows of LOG, and create it if need be. Give each row once."""
-    from leadline.trained.bandit.actions import Actions, logged_actions
-    from leadline.trained.bandit.assessment import describe_context
-    from leadline.trained.bandit.inputs import Inputs
-    from leadline.trained.bandit.log_files import frame_of
+    from leadline.bandit.actions import Actions, logged_actions
+    from leadline.bandit.assessment import describe_context
+    from leadline.bandit.inputs import Inputs
+    from leadline.bandit.log_files import frame_of
 
     table, new = _table(log, columns), not saved.expanduser().exists()
     action, reward = table.find(action), table.find(reward)
@@ -118,9 +118,9 @@ def decide(
     columns: opt.Columns = None,
 ) -> None:
     """Add an action and its probability to each row of TABLE, as CSV."""
+    from leadline.bandit.log_files import frame_of, plain_copy
     from leadline.reports.export import write_csv
     from leadline.store.files import write_atomically
-    from leadline.trained.bandit.log_files import frame_of, plain_copy
 
     table = _table(rows, columns)
     if clash := [table.find(name) for name in ("action", "probability") if table.has(name)]:
@@ -160,19 +160,19 @@ def assess(
     as_json: opt.Json = False,
 ) -> None:
     """Estimate from LOG what a policy would earn. By default, it is a bandit taught by LOG."""
-    from leadline.trained.bandit.log_files import frame_of
+    from leadline.bandit.log_files import frame_of
 
     if policy and bandit:
         raise InputError("Give --policy or --bandit, and not both.")
     table, hidden = _table(log, columns), _names(ignore)
     frame = frame_of(table, table.columns, [*_names(text), *hidden, *filter(None, [allowed])])
-    own = frame.pop(table.find(policy)) if policy else bandit and leadline.Bandit.load(bandit)
+    assessed = frame.pop(table.find(policy)) if policy else bandit and leadline.Bandit.load(bandit)
     found = leadline.assess(
         frame,
         action=action,
         reward=reward,
         probability=probability,
-        policy=own,
+        policy=assessed,
         allowed=allowed,
         ignore=hidden,
         text=_names(text),
@@ -196,7 +196,7 @@ def _table(path: Path, columns: str | None) -> Any:
 
 
 def _contexts(table: Any, bandit: "leadline.Bandit") -> Any:
-    from leadline.trained.bandit.log_files import frame_of
+    from leadline.bandit.log_files import frame_of
 
     text = [name for name, kind in bandit.columns.items() if kind == "text"]
     return frame_of(table, bandit.columns, text)

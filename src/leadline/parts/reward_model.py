@@ -227,12 +227,12 @@ def _learnt_features(guess: Float[AnyArray, "row action"]) -> Float[AnyArray, "a
     it pays well whatever is done.
     """
     xp, _ = namespaces(guess)
-    own, ranked = guess.T, xp.sort(guess.T, axis=0)
-    first, second = ranked[-1:], ranked[-min(2, len(own))][None]
-    best = xp.where(own >= first, second, first)
-    mean = (own.sum(axis=0, keepdims=True) - own) / max(len(own) - 1, 1)
+    guesses, ranked = guess.T, xp.sort(guess.T, axis=0)
+    first, second = ranked[-1:], ranked[-min(2, len(guesses))][None]
+    best = xp.where(guesses >= first, second, first)
+    mean = (guesses.sum(axis=0, keepdims=True) - guesses) / max(len(guesses) - 1, 1)
     scale = _LEARNT_PRIOR**0.5
-    return xp.stack([xp.ones_like(own), scale * own, scale * best, scale * mean], axis=-1)
+    return xp.stack([xp.ones_like(guesses), scale * guesses, scale * best, scale * mean], axis=-1)
 
 
 def _fit_link(rewards: Array, taken: Array, counts: Array) -> tuple[Link, Array, Array]:

@@ -1,24 +1,36 @@
-"""What the text in a cell means: nothing, a number however it is spelt, or a word."""
+"""What a cell means: nothing, a number however it is spelt, or a word.
+
+The rules for words take one value, and a column applies them to its distinct values. The rules for
+numbers take a column, and a lone value is a column of one.
+"""
 
 import contextlib
+import datetime
+import decimal
+import functools
+import math
+import numbers
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 TEXT = "string[pyarrow]"
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-# These may be real words, such as the name of a class, so they are gaps only among numbers.
-NO_NUMBER = ("na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "?", ".")
+MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"}
+# The rest of these may be real words, such as the name of a class, so are gaps only among numbers.
+NO_NUMBER = {*map(str.lower, MISSING), "n.a.", "none", "-", "--", "?", "."}
 # Not Unicode's compatibility form, which would also turn 10² into 102.
-PLAIN = {
+_PLAIN = {
     **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},
     **str.maketrans("\u00a0\u202f\u2009\u3000‘’“”−–—", "    ''\"\"---", "\u200b\ufeff"),
 }
-# Each pair is a way of dressing a number, and the plain form.
+# The apostrophe that stops a spreadsheet from running a cell, which our CSV files have.
+_DEFUSED = re.compile(r"^'(?=[=+\-@])")
+# The quotes, currency signs, brackets and per cent signs that spreadsheets put on numbers.
 _DRESSINGS = (
     (r'^="(.*)"$|^\'(.*)$', r"\1\2"),
     (" ?[$€£¥₹] ?", ""),
@@ -37,49 +49,93 @@ def spell(number: float) -> str:
     return repr(number + 0.0).removesuffix(".0")
 
 
-def tidy(cells: pd.Series) -> pd.Series:
-    """Trims cells, and undoes what keyboards and word processors do to plain characters."""
-    cells = cells.fillna("")
+def is_gap(value: Any) -> bool:
+    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
+
+
+def tidy(text: str) -> str:
+    """Trims text, and undoes what keyboards and word processors do to plain characters."""
+    return unicodedata.normalize("NFC", text.translate(_PLAIN)).strip()
+
+
+def tidy_column(cells: pd.Series) -> pd.Series:
+    cells = cells.fillna("").str.strip()
     exotic = cells.str.contains(r"[^\x00-\x7f]")
-    if exotic.any():
-        cells[exotic] = cells[exotic].str.translate(PLAIN).str.normalize("NFC")
-    return cells.str.strip()
+    return cells.mask(exotic, cells[exotic].map(tidy)) if exotic.any() else cells
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _spelling(value: Any) -> str:
+    text = _DEFUSED.sub("", tidy(str(value)))
+    # A float holds 15 digits, and a longer number is a code.
+    if len(text) <= 15 and PLAIN_NUMBER.fullmatch(text):
+        return spell(float(text))
+    # In short codes, such as a and A, case carries meaning.
+    key = text.lower().removesuffix(".")
+    return key if len(key) > 2 else text
+
+
+def spelling(value: Any) -> str:
+    """One form for all the ways to write a name, such as `Cat` and `cat.`, or 1 and `1.0`."""
+    if not pd.api.types.is_scalar(value):
+        raise ValueError(value)
+    return _spelling(value)
+
+
+def word(value: Any) -> str | None:
+    """Its `spelling`, or None for a gap. NA is a word, since it may be a place."""
+    gap = value.strip() in MISSING and value != "NA" if isinstance(value, str) else is_gap(value)
+    return None if gap else spelling(value)
 
 
 def words(cells: pd.Series) -> pd.Series:
-    """Text with gaps missing. Words that differ in case or a full stop get their commonest form."""
+    """Text with gaps missing, and each word in its commonest form."""
     gaps = cells.isin(MISSING)
     if (cells == "NA").any() and cells[~gaps].str.fullmatch("[A-Z]{2}").any():
         # Among codes such as EU and US, NA is a place.
         gaps &= cells != "NA"
-    cells = cells.mask(gaps)
-    forms = cells.value_counts().index
-    keys = _word_keys(forms)
+    forms = cells[~gaps].value_counts().index.to_series()
+    keys = forms.map(spelling)
     # Spreadsheets save True as TRUE.
-    if keys.isin(("true", "false")).all():
-        return cells.str.lower().str.removesuffix(".")
-    if keys.is_unique:
-        return cells
-    return cells.map(pd.Series(forms, forms).groupby(keys).transform("first"))
+    truths = keys.isin(("true", "false")).all()
+    return cells.map(keys if truths else forms.groupby(keys).transform("first"))
 
 
 def positions(texts: np.ndarray, known: Sequence[str]) -> np.ndarray:
     """Where each text is among `known`, in any of its forms, and -1 where it is not."""
     codes, forms = pd.factorize(texts)
-    places = {key: i for i, key in enumerate(_word_keys(pd.Index(known, TEXT)))}
-    found = [places.get(key, -1) for key in _word_keys(pd.Index(forms, TEXT))]
-    return np.array([*found, -1])[codes]
-
-
-def _word_keys(forms: pd.Index) -> pd.Index:
-    keys = forms.str.lower().str.removesuffix(".")
-    # In short codes, such as a and A, case carries meaning.
-    return keys.where(keys.str.len() > 2, forms)
+    places = {spelling(text): place for place, text in enumerate(known)}
+    return np.array([*(places.get(spelling(form), -1) for form in forms), -1])[codes]
 
 
 def holds_no_number(cells: pd.Series) -> np.ndarray:
     """Which cells say that there is no number, as opposed to holding a bad one."""
-    return (cells.isin(MISSING) | cells.str.lower().isin(NO_NUMBER)).to_numpy(bool)
+    return cells.str.lower().isin(NO_NUMBER).to_numpy(bool)
+
+
+def number(value: Any) -> float:
+    """NaN for a gap. Truth is 1, and a duration is in seconds. Raises `ValueError` otherwise."""
+    if isinstance(value, str):
+        return _number_in(tidy(value).lower())
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return pd.Timedelta(value).total_seconds()
+    if isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
+        return math.inf if isinstance(value, int) and abs(value) > 1e308 else float(value)
+    if is_gap(value):
+        return math.nan
+    raise ValueError(value)
+
+
+@functools.lru_cache(maxsize=4096)
+def _number_in(text: str) -> float:
+    if text in ("true", "false"):
+        return float(text == "true")
+    if PLAIN_NUMBER.fullmatch(text):
+        return float(text)
+    (found,) = read_numbers({"": pd.Series([text], dtype=TEXT)}, ",")[0][""]
+    if math.isnan(found) and text not in NO_NUMBER:
+        raise ValueError(text)
+    return float(found)
 
 
 def read_numbers(
@@ -116,14 +172,6 @@ def _votes_for_comma(cells: pd.Series, point: np.ndarray, comma: np.ndarray) -> 
     return int(np.isnan(point).sum() - np.isnan(comma).sum())
 
 
-def _undressed(cells: pd.Series) -> pd.Series:
-    """Without the currency signs, per cent signs and brackets that spreadsheets put on numbers."""
-    if cells.str.contains(r"[='$€£¥₹(%]|-$").any():
-        for pattern, replacement in _DRESSINGS:
-            cells = cells.str.replace(pattern, replacement, regex=True)
-    return cells
-
-
 def _read(cells: pd.Series, mark: str) -> np.ndarray:
     """The numbers that cells spell with this decimal mark, and NaN elsewhere."""
     # Most columns of numbers need no patterns, which are slow. A long cast also fails slowly.
@@ -131,7 +179,9 @@ def _read(cells: pd.Series, mark: str) -> np.ndarray:
         if mark == "." and len(_cast(cells[:100])):
             return _cast(cells)
     codes, distinct = pd.factorize(cells)
-    cells = _undressed(pd.Series(distinct))
+    cells = pd.Series(distinct)
+    for pattern, plain in _DRESSINGS if cells.str.contains(r"[='$€£¥₹(%]|-$").any() else ():
+        cells = cells.str.replace(pattern, plain, regex=True)
     group = "[, ']" if mark == "." else "[. ']"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     number = rf"[-+]?((({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"

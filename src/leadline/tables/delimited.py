@@ -8,12 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from leadline.errors import InputError
 from leadline.tables import limits
-from leadline.tables.cells import TEXT, tidy
+from leadline.tables.cells import TEXT, tidy_column
 from leadline.tables.header import NUMBER, FirstRow, classify, no_header, same_names, with_names
 from leadline.tables.table import Table
 
@@ -73,9 +71,6 @@ def _grid(source: str, text: str, delimiter: str) -> pd.DataFrame:
         sample = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         width = max([1, *map(len, itertools.islice(sample, _SAMPLE_ROWS))])
         limits.check_cells(source, text.count("\n"), width)
-        grid = _even_rows(text, delimiter, width)
-        if grid is not None:
-            return grid.apply(tidy)
         grid = pd.read_csv(
             # The leading row, which takes number 0, fixes the width.
             io.BytesIO(f"{delimiter * width}\n{text}".encode()),
@@ -89,34 +84,7 @@ def _grid(source: str, text: str, delimiter: str) -> pd.DataFrame:
         )
     except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
         raise InputError(f"{source}{_explain(str(error), delimiter)}") from None
-    return grid.apply(tidy)
-
-
-def _even_rows(text: str, delimiter: str, width: int) -> pd.DataFrame | None:
-    """What pandas would read, several times faster, if every row is full and plainly quoted."""
-    if ' "' in text and re.search(f'(^|{re.escape(delimiter)}) +"', text, re.MULTILINE):
-        return None
-    # Titles are short rows too, but are easily filled out where no quote has yet opened.
-    lines = text.split("\n", _SAMPLE_ROWS)
-    for i, line in enumerate(itertools.takewhile(lambda line: '"' not in line, lines[:-1])):
-        lines[i] += delimiter * (width - 1 - line.count(delimiter))
-    names, blank = [str(i) for i in range(width)], delimiter * (width - 1)
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader("\n".join([blank, *lines, blank, ""]).encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    except ValueError:
-        return None
-    grid = pd.DataFrame(
-        {i: pd.array(cells, TEXT) for i, cells in enumerate(table.combine_chunks().columns)}
-    )
-    # A quote that never closes swallows the blank row at the end.
-    return None if any(grid.iloc[-1]) else grid
+    return grid.apply(tidy_column)
 
 
 def _explain(failure: str, delimiter: str) -> str:

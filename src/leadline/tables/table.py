@@ -179,7 +179,7 @@ def _is_whole(values: np.ndarray) -> np.ndarray:
 def _as_cells(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "iuf":
         return column
-    return spelling.tidy(column.astype(object).map(str, na_action="ignore").astype(TEXT))
+    return spelling.tidy_column(column.astype(object).map(str, na_action="ignore").astype(TEXT))
 
 
 def _numbers_rows(column: pd.Series) -> bool:

@@ -35,10 +35,6 @@ class NumberColumn:
     gaps: bool
 
     @classmethod
-    def fit(cls, table: Table, name: str) -> Self:
-        return cls.of(name, table.numbers(name, allow_empty=True))
-
-    @classmethod
     def of(cls, name: str, values: Float[np.ndarray, " row"]) -> Self:
         known = np.sort(values[~np.isnan(values)])
         knots = np.unique(known[(_LEVELS * len(known)).astype(int)])
@@ -70,10 +66,6 @@ class TextColumn:
 
     name: str
     categories: tuple[str, ...]
-
-    @classmethod
-    def fit(cls, table: Table, name: str) -> Self:
-        return cls.of(name, table.texts(name, allow_empty=True))
 
     @classmethod
     def of(cls, name: str, texts: np.ndarray, most: int = MAX_CATEGORIES) -> Self:
@@ -112,7 +104,9 @@ class Encoder:
     @classmethod
     def fit(cls, table: Table, names: Sequence[str], actions: Sequence[str]) -> Self:
         columns = (
-            NumberColumn.fit(table, name) if table.is_numeric(name) else TextColumn.fit(table, name)
+            NumberColumn.of(name, table.numbers(name, allow_empty=True))
+            if table.is_numeric(name)
+            else TextColumn.of(name, table.texts(name, allow_empty=True))
             for name in names
         )
         return cls(tuple(columns), tuple(actions))

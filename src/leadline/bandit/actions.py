@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
+from leadline.bandit.inputs import Inputs
 from leadline.envs.bandits.table import MAX_ACTIONS
 from leadline.errors import InputError
-from leadline.tables import values
-from leadline.trained.bandit.inputs import Inputs
+from leadline.tables import cells
 
 Name = str | int | float
 SEPARATOR = "|"
@@ -32,7 +32,7 @@ class Actions:
         self.index = pd.Index(self.names)
         self._positions: dict[str, int] = {}
         for position, name in enumerate(self.names):
-            if (first := self._positions.setdefault(values.spelling(name), position)) != position:
+            if (first := self._positions.setdefault(cells.spelling(name), position)) != position:
                 raise InputError(
                     f"The actions {self.names[first]!r} and {name!r} are one name. Give it once."
                 )
@@ -43,12 +43,12 @@ class Actions:
         return len(self.names)
 
     def __contains__(self, name: Any) -> bool:
-        return values.spelling(name) in self._positions
+        return cells.spelling(name) in self._positions
 
     def position(self, name: Any) -> int:
-        if values.is_gap(name) or name not in self:
+        if cells.is_gap(name) or name not in self:
             raise ValueError(name)
-        return self._positions[values.spelling(name)]
+        return self._positions[cells.spelling(name)]
 
     def positions(self, rows: Inputs, given: Any, what: str) -> Int[np.ndarray, " row"]:
         column = rows.beside(given, f"{what}s")
@@ -109,7 +109,7 @@ class Actions:
         elif isinstance(allowed, str) and allowed not in self:
             allowed = [name for name in allowed.split(SEPARATOR) if name.strip()]
         elif not pd.api.types.is_list_like(allowed):
-            allowed = [] if values.is_gap(allowed) else [allowed]
+            allowed = [] if cells.is_gap(allowed) else [allowed]
         names = list(allowed)
         truths = bool(names) and all(isinstance(name, bool | np.bool_) for name in names)
         bits = len(names) == len(self) and all(_is_bit(name) for name in names)
@@ -138,7 +138,7 @@ def logged_actions(rows: Inputs, column: Any) -> list[Name]:
     distinct: dict[str, Name] = {}
     rows.read(
         column,
-        lambda name: distinct.setdefault(values.spelling(name), _checked(name)),
+        lambda name: distinct.setdefault(cells.spelling(name), _checked(name)),
         "action",
         "cannot name an action",
     )

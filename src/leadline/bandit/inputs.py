@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leadline.errors import InputError, unknown
-from leadline.tables import values
+from leadline.tables import cells
 from leadline.tables.cells import name_key
 
 # Squares of larger numbers could overflow.
@@ -70,7 +70,7 @@ class Inputs:
         """The column that a name stands for, whatever its case, spaces, hyphens and underscores."""
         if name in self.columns:
             return name
-        return next((own for own in self.columns if name_key(own) == name_key(name)), None)
+        return next((one for one in self.columns if name_key(one) == name_key(name)), None)
 
     def find(self, name: str) -> str:
         if (found := self.match(str(name))) is None:
@@ -108,8 +108,10 @@ class Inputs:
         if not (self.labelled and isinstance(given, pd.Series | pd.DataFrame)):
             return
         # An index of 0, 1, 2... says nothing, unless the contexts have the same labels, shuffled.
-        own, counting = given.index, pd.RangeIndex(len(given))
-        if not own.equals(self.index) and (not own.equals(counting) or own.isin(self.index).all()):
+        index, counting = given.index, pd.RangeIndex(len(given))
+        if not index.equals(self.index) and (
+            not index.equals(counting) or index.isin(self.index).all()
+        ):
             raise InputError(
                 f"The index of the {what} differs from that of the contexts. Join them first, or "
                 "give an array to pair them by position."
@@ -133,7 +135,7 @@ class Inputs:
         """Floats, with NaN for gaps."""
         if isinstance(column, pd.Series) and column.dtype.kind in "biuf":
             return column.to_numpy(float, na_value=np.nan)
-        return self.read(column, values.number, what, reason)
+        return self.read(column, cells.number, what, reason)
 
     def finite(self, column: Column, what: str, advice: str = "") -> np.ndarray:
         numbers = np.asarray(self.numbers(column, what), float)
@@ -163,7 +165,7 @@ class Inputs:
 
     def _error(self, position: int, column: Column, what: str, reason: str) -> InputError:
         value = column.iloc[position] if isinstance(column, pd.Series) else column[position]
-        empty = values.is_gap(value) or (isinstance(value, str) and not value.strip())
+        empty = cells.is_gap(value) or (isinstance(value, str) and not value.strip())
         fault = "the value is missing" if empty else f"{str(value)[:60]!r} {reason}"
         return InputError(f"{self.row_name(position)}, {what}: {fault}.")
 

@@ -11,16 +11,16 @@ import pandas as pd
 import pydantic
 
 from leadline.agents.neural_linear import NeuralLinear
+from leadline.bandit.actions import Actions
+from leadline.bandit.columns import Columns, Contexts
+from leadline.bandit.features import Features
+from leadline.bandit.history import Outcomes, joined
+from leadline.bandit.knowledge import Knowledge
 from leadline.core.settings import parse_settings
 from leadline.engines import trees
 from leadline.errors import InputError, StoreError
 from leadline.parts.reward_model import Rewards
 from leadline.store import files
-from leadline.trained.bandit.actions import Actions
-from leadline.trained.bandit.columns import Cells, Columns
-from leadline.trained.bandit.features import Features
-from leadline.trained.bandit.history import Outcomes, joined
-from leadline.trained.bandit.knowledge import Knowledge
 
 # Raise it when a field here, or the name or meaning of one of the model's arrays, changes.
 VERSION = 1
@@ -44,10 +44,10 @@ class _Facts:
 
 def write(path: str | os.PathLike[str], known: Knowledge, rng: np.random.Generator) -> None:
     history = joined(known.history)
-    codes, words = pd.factorize(history.cells.words.ravel())
+    codes, words = pd.factorize(history.contexts.words.ravel())
     arrays = {
-        "numbers": history.cells.numbers,
-        "words": codes.reshape(history.cells.words.shape).astype(np.int32),
+        "numbers": history.contexts.numbers,
+        "words": codes.reshape(history.contexts.words.shape).astype(np.int32),
         "actions": history.actions,
         "rewards": history.rewards,
         **trees.nest("model", trees.flatten(known.model)),
@@ -95,8 +95,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Knowledge, np.random.Generator]:
 
 
 def _knowledge(facts: _Facts, arrays: dict[str, np.ndarray]) -> Knowledge:
-    cells = Cells(arrays["numbers"], np.array([*facts.words, None], object)[arrays["words"]])
-    history = Outcomes(cells, arrays["actions"], arrays["rewards"])
+    contexts = Contexts(arrays["numbers"], np.array([*facts.words, None], object)[arrays["words"]])
+    history = Outcomes(contexts, arrays["actions"], arrays["rewards"])
     known = Knowledge(
         tuple(parse_settings(NeuralLinear, facts.settings, "agent").items()),
         facts.seed,

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from leadline.bandit.inputs import from_file
 from leadline.errors import InputError
 from leadline.tables.table import Table
-from leadline.trained.bandit.inputs import from_file
 
 
 def frame_of(table: Table, names: Iterable[str], text: Iterable[str] = ()) -> pd.DataFrame:

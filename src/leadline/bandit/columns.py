@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Shaped
 
+from leadline.bandit.dates import seconds
+from leadline.bandit.inputs import MAX_NUMBER, Column, Inputs
 from leadline.errors import InputError
-from leadline.tables import values
+from leadline.tables import cells
 from leadline.tables.cells import name_key
 from leadline.tables.table import Table
-from leadline.trained.bandit.inputs import MAX_NUMBER, Column, Inputs
 
 MAX_COLUMNS = 1000
 Kind = Literal["number", "date", "text"]
@@ -28,14 +29,14 @@ _OTHER_DATE = re.compile(
 _NOT_A_NUMBER = "is not a number. If the column holds categories, name it in a new bandit's `text`"
 
 
-class Cells(NamedTuple):
+class Contexts(NamedTuple):
     """Contexts once read: numbers and dates with NaN for gaps, and words with None."""
 
     numbers: Float[np.ndarray, "row column"]
     words: Shaped[np.ndarray, "row column"]
 
-    def at(self, rows: Any) -> "Cells":
-        return Cells(self.numbers[rows], self.words[rows])
+    def at(self, rows: Any) -> "Contexts":
+        return Contexts(self.numbers[rows], self.words[rows])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Columns:
             kinds |= {name: kind} if kind else {}
         return Columns(kinds, self.text) if kinds != self.kinds else self
 
-    def read(self, rows: Inputs, note: Note) -> Cells:
+    def read(self, rows: Inputs, note: Note) -> Contexts:
         found = {name: self._column(rows, name, note) for name in self.kinds}
         for name in self._others(rows) if self.kinds else ():
             note(f"Column {name!r} is passed over, since no value in it has been learnt from.")
@@ -91,8 +92,8 @@ class Columns:
         words = np.empty((len(rows), len(self.verbal)), object)
         for position, name in enumerate(self.verbal):
             reason = "is not a single value. For several rows, give a DataFrame"
-            words[:, position] = rows.read(found[name], values.word, f"column {name!r}", reason)
-        return Cells(numbers, words)
+            words[:, position] = rows.read(found[name], cells.word, f"column {name!r}", reason)
+        return Contexts(numbers, words)
 
     def _others(self, rows: Inputs) -> list[str]:
         others = [name for name in rows.columns if name not in self.kinds]
@@ -100,8 +101,8 @@ class Columns:
         return [name for name in others if name not in matched]
 
     def _column(self, rows: Inputs, name: str, note: Note) -> Column:
-        if (own := rows.match(name)) is not None:
-            return rows.columns[own]
+        if (found := rows.match(name)) is not None:
+            return rows.columns[found]
         if not rows.sparse and len(rows):
             raise InputError(
                 f"{rows.source or 'The table'} has no column {name!r}, which the bandit has learnt "
@@ -115,7 +116,7 @@ def _seconds(rows: Inputs, column: Column, what: str) -> Any:
     if isinstance(column, pd.Series) and column.dtype.kind == "M":
         local = column.dt.tz_localize(None).to_numpy("datetime64[s]")
         return np.where(np.isnat(local), np.nan, local.astype(np.int64))
-    return rows.read(column, values.seconds, what, "is not a date such as 2025-03-31 14:00")
+    return rows.read(column, seconds, what, "is not a date such as 2025-03-31 14:00")
 
 
 def _kind(column: Column, name: str, note: Note) -> Kind | None:
@@ -126,17 +127,17 @@ def _kind(column: Column, name: str, note: Note) -> Kind | None:
         return "text"
     if column.dtype.kind in "biufmM":
         return None if filled.empty else "date" if column.dtype.kind == "M" else "number"
-    filled = filled[~filled.map(values.says_nothing).astype(bool)]
+    filled = filled[~cells.holds_no_number(filled.map(str).astype(cells.TEXT).str.strip())]
     sample = filled.iloc[:: len(filled) // _ROWS_JUDGED + 1].tolist()
     if not sample:
         return None
-    if 2 * _count_read(sample, values.seconds) > len(sample):
+    if 2 * _count_read(sample, seconds) > len(sample):
         return "date"
     texts = [value for value in sample if isinstance(value, str)]
     if 2 * sum(bool(_OTHER_DATE.fullmatch(text)) for text in texts) > len(sample):
         note(f"Column {name!r} is read as text. To have dates read, write them as 2025-03-31.")
     if not texts:
-        return "number" if _count_read(sample, values.number) else "text"
+        return "number" if _count_read(sample, cells.number) else "text"
     frame = pd.DataFrame({"cells": pd.Series(sample, dtype=object)})
     return "number" if Table.from_frame(frame).is_numeric("cells") else "text"
 

@@ -1,4 +1,4 @@
-"""Turning cells into features, with the table encoder's columns, fast enough for a single row."""
+"""Turning contexts into features, fast enough for a single row."""
 
 import dataclasses
 import functools
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from leadline.bandit.columns import Columns, Contexts, Note
 from leadline.envs.bandits.encoder import MAX_CATEGORIES, NumberColumn, TextColumn
-from leadline.trained.bandit.columns import Cells, Columns, Note
 
 # Text columns share this many features, once they are too many for each to have its fill.
 _TEXT_FEATURES = 1024
@@ -43,7 +43,7 @@ class Numeric:
 
 
 class _Layout(NamedTuple):
-    """What encoding needs, as arrays. The positions are those of columns in `Cells.numbers`."""
+    """What encoding needs, as arrays. The positions are those of columns in `Contexts.numbers`."""
 
     curves: list[tuple[np.ndarray, np.ndarray]]
     scored: np.ndarray
@@ -60,16 +60,16 @@ class Features:
     verbal: tuple[TextColumn, ...] = ()
 
     @classmethod
-    def of(cls, columns: Columns, cells: Cells, note: Note) -> Self:
+    def of(cls, columns: Columns, contexts: Contexts, note: Note) -> Self:
         numeric = (
             Numeric.of(name, values, columns.kinds[name] == "date")
-            for name, values in zip(columns.numeric, cells.numbers.T, strict=True)
+            for name, values in zip(columns.numeric, contexts.numbers.T, strict=True)
         )
-        counts = [pd.Series(words, dtype=object).nunique() for words in cells.words.T]
+        counts = [pd.Series(words, dtype=object).nunique() for words in contexts.words.T]
         fitting = (n for n in range(MAX_CATEGORIES, 2, -1) if _total(counts, n) <= _TEXT_FEATURES)
         most = next(fitting, 2)
         verbal = []
-        for name, words, count in zip(columns.verbal, cells.words.T, counts, strict=True):
+        for name, words, count in zip(columns.verbal, contexts.words.T, counts, strict=True):
             verbal.append(TextColumn.of(name, words, most))
             if count > most:
                 note(
@@ -116,15 +116,15 @@ class Features:
             ],
         )
 
-    def note_strangers(self, cells: Cells, note: Note) -> None:
+    def note_strangers(self, contexts: Contexts, note: Note) -> None:
         for column, words, (known, _) in zip(
-            self.verbal, cells.words.T.tolist(), self._layout.places, strict=True
+            self.verbal, contexts.words.T.tolist(), self._layout.places, strict=True
         ):
             if not known.keys() >= set(words):
                 note(f"Column {column.name!r} has new or rare values, which count as one category.")
 
-    def encode(self, cells: Cells) -> Float[np.ndarray, "row feature"]:
-        layout, numbers = self._layout, cells.numbers
+    def encode(self, contexts: Contexts) -> Float[np.ndarray, "row feature"]:
+        layout, numbers = self._layout, contexts.numbers
         ranks = [np.interp(x, *curve) for x, curve in zip(numbers.T, layout.curves, strict=True)]
         scores = (numbers[:, layout.scored] - layout.means) / layout.stds
         dense = np.hstack(
@@ -141,7 +141,9 @@ class Features:
         if layout.places:
             hot = [
                 [known.get(word, other) for word in words]
-                for words, (known, other) in zip(cells.words.T.tolist(), layout.places, strict=True)
+                for words, (known, other) in zip(
+                    contexts.words.T.tolist(), layout.places, strict=True
+                )
             ]
             features[np.arange(len(numbers)), np.array(hot, int)] = 1
         return features[:, :-1]

@@ -1,4 +1,4 @@
-"""The rewarded decisions that a bandit refits from, kept as cells to be encoded anew."""
+"""The rewarded decisions that a bandit refits from, kept unencoded, since the features change."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,42 +6,42 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from leadline.trained.bandit.columns import Cells, Columns
+from leadline.bandit.columns import Columns, Contexts
 
 _MOST_PARTS = 64
 
 
 class Outcomes(NamedTuple):
-    cells: Cells
+    contexts: Contexts
     actions: Int[np.ndarray, " row"]
     rewards: Float[np.ndarray, " row"]
 
     @staticmethod
     def none() -> "Outcomes":
-        cells = Cells(np.empty((0, 0)), np.empty((0, 0), object))
-        return Outcomes(cells, np.empty(0, np.int32), np.empty(0))
+        contexts = Contexts(np.empty((0, 0)), np.empty((0, 0), object))
+        return Outcomes(contexts, np.empty(0, np.int32), np.empty(0))
 
     @property
     def rows(self) -> int:
         return len(self.actions)
 
     def at(self, rows: Any) -> "Outcomes":
-        return Outcomes(self.cells.at(rows), self.actions[rows], self.rewards[rows])
+        return Outcomes(self.contexts.at(rows), self.actions[rows], self.rewards[rows])
 
     def widened(self, columns: Columns) -> "Outcomes":
         """With gaps in the columns that came later."""
         numbers = np.full((self.rows, len(columns.numeric)), np.nan)
         words = np.full((self.rows, len(columns.verbal)), None)
-        for wide, narrow in zip((numbers, words), self.cells, strict=True):
+        for wide, narrow in zip((numbers, words), self.contexts, strict=True):
             wide[:, : narrow.shape[1]] = narrow
-        return self._replace(cells=Cells(numbers, words))
+        return self._replace(contexts=Contexts(numbers, words))
 
 
 def joined(parts: Sequence[Outcomes]) -> Outcomes:
     """A copy, which shares no memory with its parts."""
-    fields = zip(*((*part.cells, part.actions, part.rewards) for part in parts), strict=True)
+    fields = zip(*((*part.contexts, part.actions, part.rewards) for part in parts), strict=True)
     numbers, words, actions, rewards = map(np.concatenate, fields)
-    return Outcomes(Cells(numbers, words), actions, rewards)
+    return Outcomes(Contexts(numbers, words), actions, rewards)
 
 
 def extended(parts: tuple[Outcomes, ...], new: Outcomes) -> tuple[Outcomes, ...]:

@@ -10,14 +10,14 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from leadline.analysis.stats.off_policy import Estimate, effective_sample_size, estimates
+from leadline.bandit.actions import Actions, logged_actions
+from leadline.bandit.bandit import NO_REWARD, Bandit, blank, names_in
+from leadline.bandit.columns import Note
+from leadline.bandit.history import Outcomes
+from leadline.bandit.inputs import Inputs
+from leadline.bandit.knowledge import Knowledge
 from leadline.core.keys import host_stream
 from leadline.errors import InputError
-from leadline.trained.bandit.actions import Actions, logged_actions
-from leadline.trained.bandit.bandit import NO_REWARD, Bandit, blank, names_in
-from leadline.trained.bandit.columns import Note
-from leadline.trained.bandit.history import Outcomes
-from leadline.trained.bandit.inputs import Inputs
-from leadline.trained.bandit.knowledge import Knowledge
 
 FOLDS = 5
 _FEWEST_ROWS = 20
@@ -170,9 +170,9 @@ def _given_chances(
 ) -> Chances:
     frame = contexts.frame()
     if isinstance(policy, Bandit):
-        own = Actions(policy.actions)
+        offered = Actions(policy.actions)
         # Without a mask, its actions that the log lacks stay open, and are then refused below.
-        names = [at for at, name in enumerate(actions.names) if name in own]
+        names = [at for at, name in enumerate(actions.names) if name in offered]
         open_to_it = pd.DataFrame(mask[:, names], contexts.index, actions.index[names])
         used = [name for name in policy.columns if contexts.match(name)]
         policy = policy.probabilities(
@@ -206,10 +206,10 @@ def _cross_fitted(
     expected, chances, compared = np.empty(mask.shape), np.empty(mask.shape), []
     for fold in np.array_split(order, FOLDS):
         learnt = known.learnt(known.columns, outcomes.at(np.setdiff1d(order, fold)), note)
-        expected[fold], _ = learnt.predict(outcomes.cells.at(fold))
-        chances[fold] = learnt.probabilities(outcomes.cells.at(fold), mask[fold])
+        expected[fold], _ = learnt.predict(outcomes.contexts.at(fold))
+        chances[fold] = learnt.probabilities(outcomes.contexts.at(fold), mask[fold])
         some = order[:_ROWS_COMPARED]
-        compared.append(learnt.probabilities(outcomes.cells.at(some), mask[some]))
+        compared.append(learnt.probabilities(outcomes.contexts.at(some), mask[some]))
     distances = [np.abs(a - b).sum(axis=1).mean() for a, b in itertools.combinations(compared, 2)]
     return expected, chances, float(np.mean(distances) / 2)
 

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 
 from leadline.agents.neural_linear import NeuralLinear
+from leadline.bandit import saving
+from leadline.bandit.actions import Actions, Name
+from leadline.bandit.columns import Columns, Contexts
+from leadline.bandit.history import Outcomes
+from leadline.bandit.inputs import Inputs
+from leadline.bandit.knowledge import Knowledge, program_for
 from leadline.config.setups import split_by_owner
 from leadline.config.study_file import flattened
 from leadline.core.keys import host_stream
 from leadline.core.settings import parse_settings
 from leadline.errors import InputError
 from leadline.execution import costs
-from leadline.trained.bandit import saving
-from leadline.trained.bandit.actions import Actions, Name
-from leadline.trained.bandit.columns import Cells, Columns
-from leadline.trained.bandit.history import Outcomes
-from leadline.trained.bandit.inputs import Inputs
-from leadline.trained.bandit.knowledge import Knowledge, program_for
 
 log = logging.getLogger("leadline")
 
@@ -123,8 +123,8 @@ class Bandit:
 
     def predict(self, contexts: Any) -> tuple[Any, Any]:
         """Each action's expected reward, and the standard deviation of that estimate."""
-        known, rows, cells = self._read(contexts)
-        mean, std = known.predict(cells)
+        known, rows, parsed = self._read(contexts)
+        mean, std = known.predict(parsed)
         return _by_action(known, rows, mean), _by_action(known, rows, std)
 
     def __repr__(self) -> str:
@@ -138,16 +138,16 @@ class Bandit:
     def __setstate__(self, state: tuple[Knowledge, np.random.Generator]) -> None:
         self._start(*state)
 
-    def _read(self, contexts: Any) -> tuple[Knowledge, Inputs, Cells]:
+    def _read(self, contexts: Any) -> tuple[Knowledge, Inputs, Contexts]:
         known = self._known
         rows = Inputs.of(contexts, list(known.columns.kinds))
-        cells = known.columns.read(rows, self._note)
-        known.features.note_strangers(cells, self._note)
-        return known, rows, cells
+        parsed = known.columns.read(rows, self._note)
+        known.features.note_strangers(parsed, self._note)
+        return known, rows, parsed
 
     def _chances(self, contexts: Any, allowed: Any) -> tuple[Knowledge, Inputs, np.ndarray]:
-        known, rows, cells = self._read(contexts)
-        return known, rows, known.probabilities(cells, known.actions.mask(rows, allowed))
+        known, rows, parsed = self._read(contexts)
+        return known, rows, known.probabilities(parsed, known.actions.mask(rows, allowed))
 
     def _note(self, note: str) -> None:
         if note not in self._noted and len(self._noted) < _MOST_NOTES:

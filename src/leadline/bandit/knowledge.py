@@ -14,14 +14,14 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from leadline.agents.neural_linear import NeuralLinear
+from leadline.bandit.actions import Actions
+from leadline.bandit.columns import Columns, Contexts, Note
+from leadline.bandit.features import Features
+from leadline.bandit.history import Outcomes, extended, joined
 from leadline.core.keys import host_stream, stream
 from leadline.core.task import Dense, Task
 from leadline.parts.reward_model import RewardModel, Rewards
 from leadline.parts.reward_networks import Examples
-from leadline.trained.bandit.actions import Actions
-from leadline.trained.bandit.columns import Cells, Columns, Note
-from leadline.trained.bandit.features import Features
-from leadline.trained.bandit.history import Outcomes, extended, joined
 
 # Compiled code needs fixed shapes, so rows are padded: to these numbers, or to replay's capacity.
 _UPDATE_ROWS, _FEW_ROWS = 32, 8192
@@ -76,33 +76,33 @@ class Knowledge:
     def program(self) -> Program:
         return program_for(self.settings, self.features.width, len(self.actions))
 
-    def predict(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, contexts: Contexts) -> tuple[np.ndarray, np.ndarray]:
         """Each action's expected reward and that estimate's deviation, as [row, action]."""
-        mean = np.zeros((len(cells.numbers), len(self.actions)))
+        mean = np.zeros((len(contexts.numbers), len(self.actions)))
         std = np.full_like(mean, np.inf)
-        for rows, *prediction in self._predictions(cells):
+        for rows, *prediction in self._predictions(contexts):
             mean[rows], std[rows] = self.rewards.restored(*prediction)
         return mean, std
 
     def probabilities(
-        self, cells: Cells, allowed: Bool[np.ndarray, "row action"]
+        self, contexts: Contexts, allowed: Bool[np.ndarray, "row action"]
     ) -> Float[np.ndarray, "row action"]:
         chances = allowed / allowed.sum(axis=1, keepdims=True)
         if self.model is None:
             return chances
         # Through the class, since Equinox takes a sixth of a decision's time to bind a method.
         policy = functools.partial(NeuralLinear.probabilities, self.program.agent, self.model)
-        for rows, mean, std in self._predictions(cells):
+        for rows, mean, std in self._predictions(contexts):
             chances[rows] = policy(mean, std, allowed[rows])
         return chances
 
-    def _predictions(self, cells: Cells) -> Iterator[tuple[slice, Any, Any]]:
+    def _predictions(self, contexts: Contexts) -> Iterator[tuple[slice, Any, Any]]:
         if self.model is None:
             return
         size = max(_PAIRS // len(self.actions), 16)
-        for start in range(0, len(cells.numbers), size):
+        for start in range(0, len(contexts.numbers), size):
             rows = slice(start, start + size)
-            mean, std = self.model.predict(self.features.encode(cells.at(rows)))
+            mean, std = self.model.predict(self.features.encode(contexts.at(rows)))
             yield rows, mean.astype(float), std.astype(float)
 
     def learnt(self, columns: Columns, new: Outcomes, note: Note) -> Self:
@@ -140,7 +140,7 @@ class Knowledge:
             kept = joined([kept.at(slice(-capacity, None))])
         after = dataclasses.replace(
             self,
-            features=Features.of(self.columns, kept.cells, note),
+            features=Features.of(self.columns, kept.contexts, note),
             history=(kept,),
             fitted=self.added,
             rewards=Rewards.of(kept.rewards, np.ones(kept.rows, bool)),
@@ -161,7 +161,7 @@ class Knowledge:
         """The fields of `Examples`. Rewards are standardised before they are rounded to 32 bits."""
         features = np.zeros((size, self.features.width), np.float32)
         for start in range(0, outcomes.rows, _FEW_ROWS):
-            block = self.features.encode(outcomes.cells.at(slice(start, start + _FEW_ROWS)))
+            block = self.features.encode(outcomes.contexts.at(slice(start, start + _FEW_ROWS)))
             features[start : start + len(block)] = block
         actions, rewards = np.zeros(size, np.int32), np.zeros(size, np.float32)
         actions[: outcomes.rows] = outcomes.actions

@@ -10,7 +10,7 @@ from shops import OFFERS, customers, log_of
 import leadline
 
 # Written by version 1, and never again.
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "bandit-1"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "bandit-1"
 
 
 def test_a_loaded_copy_goes_on_exactly(bandit, tmp_path):
