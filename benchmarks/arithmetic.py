@@ -10,9 +10,9 @@ import time
 import timeit
 
 import numpy as np
+from leadline.engines.dense.engine import DenseTrainer
 
 from leadline.config.setups import Builder, Request
-from leadline.engines.dense.engine import DenseTrainer
 from leadline.engines.job import Run
 from leadline.engines.kernel.engine import KernelTrainer
 

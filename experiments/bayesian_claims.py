@@ -31,7 +31,7 @@ from leadline.analysis.stats.differences import mean_difference
 from leadline.analysis.stats.intervals import grouped_means
 from leadline.analysis.stats.normalising import normalised_scores
 from leadline.reports import style
-from leadline.reports.sensitivity import plane
+from leadline.reports.figures.plane import plane
 from leadline.studies.reproductions import study_for
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
@@ -245,9 +245,9 @@ def main() -> None:
 
     FIGURES.mkdir(exist_ok=True)
     with style.styled():
-        style.save(learning(read("bayesian-curves.csv")), FIGURES / "bayesian-learning.png")
+        learning(read("bayesian-curves.csv")).savefig(FIGURES / "bayesian-learning.png")
         figure = beside_ppo(tables["Held-out sensitivity"], sorted(set(every["agent"])))
-        style.save(figure, FIGURES / "bayesian-plane.png")
+        figure.savefig(FIGURES / "bayesian-plane.png")
 
 
 if __name__ == "__main__":

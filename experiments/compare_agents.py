@@ -147,7 +147,7 @@ def main(*training: str) -> None:
     )
     print_table(runs)
     with style.styled():
-        style.save(draw(curves, ablation), FIGURE)
+        draw(curves, ablation).savefig(FIGURE)
 
 
 if __name__ == "__main__":

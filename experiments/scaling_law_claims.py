@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from psi_change import psi_change
 from scaling_law_evidence import (
     AGENTS,
     BOOTSTRAPPED,
@@ -30,7 +31,7 @@ from leadline.analysis.laws.published import (
     same_cell_fits,
 )
 from leadline.analysis.laws.refined import PARAMETERS
-from leadline.analysis.laws.sweeps import Sweep, psi_change, shared_cells
+from leadline.analysis.laws.sweeps import Sweep, shared_cells
 from leadline.analysis.stats.agreement import agreement
 from leadline.analysis.stats.differences import POWER
 from leadline.analysis.stats.intervals import Z, mean_interval
@@ -132,7 +133,9 @@ def single_members(evidence: Evidence) -> Rows:
 def residual_shape(evidence: Evidence) -> Rows:
     """Observed less predicted by the best-of-K law: negative at both ends, says the thesis."""
     for (source, agent), own in evidence.grids.items():
-        cells, row = own.residuals(own.fit), {"source": source, "agent": agent}
+        cells, row = own.cells, {"source": source, "agent": agent}
+        predicted = own.fit.probability(cells["hardness"], cells["ensemble_size"])
+        cells = cells.assign(residual=cells["discoveries"] / cells["runs"] - predicted)
         for least, most in SIZE_RANGES:
             if len(errors := cells["residual"][cells["ensemble_size"].between(least, most)]):
                 estimate = errors.mean(), mean_interval(errors)

@@ -3,14 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scaling_law_evidence import AGENTS, OURS, PUBLISHED, PUBLISHED_SWEEPS, Evidence
 
 from leadline.analysis.laws.frontier import half_frontier
-from leadline.analysis.runs.groups import value_text
 from leadline.reports import style
 from leadline.reports.figures import landscapes
 from leadline.reports.figures.fits import psi_estimates
@@ -33,7 +31,7 @@ def draw_figures(evidence: Evidence, folder: Path) -> None:
         path = folder / f"scaling-law-{name}.png"
         if has_data:
             with style.styled():
-                style.save(draw(), path)
+                draw().savefig(path)
         print(f"{path}: {'drawn' if has_data else 'not drawn, for want of runs'}")
 
 
@@ -79,15 +77,15 @@ def sweeps(evidence: Evidence) -> Figure:
         values = [
             v for sweep in own for v in (*sweep.values, *PUBLISHED_SWEEPS[sweep.agent, setting])
         ]
-        places = style.value_positions(panel, values)
+        places = style.value_axis(panel, values)
         for sweep in own:
             ours = {"color": COLOURS[sweep.agent], "marker": "o", "linewidth": 1}
             theirs = ours | {"marker": "D", "mfc": "white", "ls": ""}
             psi, low, high = psi_estimates(sweep.fits)
-            x = [places[value_text(value, 17)] for value in sweep.values]
+            x = places(sweep.values)
             panel.errorbar(x, psi, style.error_bars(psi, low, high), **ours)
             published = PUBLISHED_SWEEPS[sweep.agent, setting]
-            x = np.array([places[value_text(value, 17)] for value in published])
+            x = places(published)
             panel.plot(x + 0.15, list(published.values()), **theirs)
             entries[sweep.agent] = Line2D([], [], **ours)
             entries[f"{sweep.agent}, published"] = Line2D([], [], **theirs)

@@ -4,12 +4,12 @@ from .agents.dqn import DQN as DQN
 from .agents.ensembles import BootstrappedDQN as BootstrappedDQN, PriorDQN as PriorDQN
 from .agents.hyper_agent import HyperAgent as HyperAgent
 from .agents.scout_dqn import ScoutDQN as ScoutDQN
-from .api.curves import load_curves as load_curves
 from .api.results import (
     export as export,
     figures as figures,
     fit as fit,
     load as load,
+    load_curves as load_curves,
     plan as plan,
     report as report,
     sensitivity as sensitivity,

@@ -1,7 +1,6 @@
 import pytest
 from analysis.simulated import curves_of, scaling_rows, table, tuning_rows
-
-from leadline.reports.page import write_report
+from reporting import write_report
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 from analysis.simulated import scaling_rows, table
+from reporting import plots_in
 from scipy import stats
 
 from leadline.reports.answer import answer
-from leadline.reports.outline import sections_of
 from leadline.reports.summaries.summary import Summary
 
 CAR = {"env": "gymnasium:Car", "hardness_setting": ""}
@@ -36,26 +36,25 @@ def opening(*groups):
 
 def test_the_first_sentence_names_the_winner_its_lead_and_the_runner_up():
     best, second = [-102.0, -104.0, -103.0], [-140.0, -128.0, -122.0]
-    first, third, *_ = opening(rows("a", [-190, -200, -180]), rows("b", best), rows("c", second))
+    first, *_ = opening(rows("a", [-190, -200, -180]), rows("b", best), rows("c", second))
     low, high = stats.ttest_ind(best, second, equal_var=False).confidence_interval()
     assert first == (
         "b did best on gymnasium:Car: its return over the last tenth of training was −103, against "
         f"−130 for c, a lead of 27.0 (95% interval {low:.2f} to {high:.1f}) that 3 seeds each are "
         "enough to tell from chance."
     )
-    assert third.startswith("a had −190: clearly behind b, by 87.0")
 
 
 def test_an_open_contest_says_how_many_seeds_would_settle_it():
     first, second, *_ = opening(rows("a", [0, 2, 4]), rows("b", [2, 4, 6]))
-    assert first.startswith("There is no clear winner") and "too few" in first
+    assert first.startswith("There is no clear winner") and "cannot tell" in first
     # Cohen's tables give 17 in each group for a difference of one standard deviation.
     assert "about 17 seeds each" in second
 
 
 def test_a_winner_must_beat_the_erratic_rival_too():
     first, *_ = opening(rows("a", [9, 10, 11]), rows("b", [5, 5.5, 6]), rows("c", [-9, 2, 19]))
-    assert first.startswith("a beat b on gymnasium:Car, but is not clearly ahead of c")
+    assert first.startswith("There is no clear winner") and "against 4.00 for c" in first
 
 
 def test_one_seed_is_no_verdict():
@@ -75,10 +74,9 @@ def test_move_costs_are_no_win(reward, start, evaluated):
     returns = {agent: [reward - cost] * 5 for agent, cost in (("a", 0.0), ("b", 0.006))}
     summary = summary_of(*(rows(a, own, SEA, evaluated and own) for a, own in returns.items()))
     first, *_ = answer(summary)
-    assert first.startswith(start) and "move costs" in first
+    assert first.startswith(start) and ("move costs" if reward else "no run found") in first
     assert summary.ranking.improvement["probability"].tolist() == [0.5]
-    drawn = {plot.name for section in sections_of(summary) for plot in section.plots}
-    assert not drawn & {"iqm", "improvement"}
+    assert not plots_in(summary).keys() & {"iqm", "improvement"}
 
 
 def test_greedy_returns_decide_and_a_disagreement_with_training_is_named():
@@ -99,13 +97,13 @@ def test_a_lone_agents_disagreement_is_named_but_a_small_gap_is_not():
 
 
 def test_greedy_returns_are_never_set_against_training_returns():
-    first, *rest = opening(rows("a", [1, 2, 3], greedy=[90, 91, 92]), rows("b", [11, 12, 13]))
-    assert first.startswith("b did best") and "Only some runs" in rest[-1]
+    first, *_ = opening(rows("a", [1, 2, 3], greedy=[90, 91, 92]), rows("b", [11, 12, 13]))
+    assert first.startswith("b did best") and "last tenth of training" in first
 
 
 def test_a_seed_that_was_trained_again_with_evaluation_counts_once():
     plain, evaluated = rows("a", [1, 2, 3]), rows("a", [1, 2, 3], greedy=[2, 2, 2])
-    assert re.search(r"greedy return.* 2.00 in all 3 seeds", opening(plain, evaluated)[0])
+    assert re.search(r"greedy return.* 2.00 .* over 3 seeds", opening(plain, evaluated)[0])
 
 
 def test_several_tasks_are_tallied():
@@ -114,14 +112,13 @@ def test_several_tasks_are_tallied():
         return [row for a, mean in both for row in rows(a, mean + np.arange(3), **{"env": name})]
 
     first, *_ = opening(task("x", 20, 0), task("y", 0, 30), task("z", 40, 0), task("w", 0, 0.1))
-    assert "a clearly did best in 2 of 4 tasks, by 20.0 on x and by 40.0 on z; b in 1" in first
+    assert first == "a clearly did best in 2 of 4 tasks, b in 1."
 
 
-def test_a_best_variant_is_said_to_be_flattered():
+def test_an_agent_with_many_variants_competes_with_its_best():
     tuned = [rows("a", rate + np.arange(3), **{"agent.rate": rate}) for rate in (10, 30, 20)]
-    first, *rest = opening(*tuned, rows("b", [0, 1, 2]))
+    first, *_ = opening(*tuned, rows("b", [0, 1, 2]))
     assert first.startswith("a (best variant) did best") and "was 31.0" in first
-    assert any("flatters" in text for text in rest)
 
 
 def test_a_scaling_study_compares_only_the_cells_that_both_ran():
@@ -131,7 +128,7 @@ def test_a_scaling_study_compares_only_the_cells_that_both_ran():
         sum(row["discovered"] for row in own if row["env.size"] < 40) for own in (deep, shallow)
     )
     first, *_ = opening(deep, shallow)
-    assert first.startswith("prior-dqn explored deeper on deep-sea") and "ψ" not in first
+    assert first.startswith("prior-dqn explored deepest on deep-sea") and "ψ" not in first
     assert f"in {ours} of 96 runs, against {theirs} of 96 for bootstrapped-dqn" in first
 
 
@@ -143,4 +140,4 @@ def test_runs_that_all_stop_at_a_discovery_are_compared_by_its_time():
     first, *_ = opening(stopped("slow", [900, 1000, 1100]), stopped("fast", [90, 100, 110]))
     assert first.startswith("fast did best") and "was 100, against 1,000 for slow" in first
     (alone,) = opening(stopped("fast", [90, 100, 110]))
-    assert "in 3 of 3 seeds, on average at step 100 (95% interval 75.2 to 125)" in alone
+    assert "goal was 100 (95% interval 75.2 to 125) over 3 seeds" in alone

@@ -6,11 +6,11 @@ import pytest
 from analysis.simulated import scaling_rows, table
 
 import leadline
-from leadline.reports.export import write_csv
+from leadline.reports.export import csv_bytes
 
 
 def written(frame, folder):
-    write_csv(frame, folder / "table.csv")
+    (folder / "table.csv").write_bytes(csv_bytes(frame))
     with (folder / "table.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.reader(file))
 
@@ -41,7 +41,7 @@ def test_numbers_and_ordinary_text_are_unchanged(tmp_path):
 def test_widths_come_back_from_an_export_as_lists(tmp_path):
     widths = ["64,64", "128,128", "256,256"]
     rows = [scaling_rows(0.8, (2,), (4, 8), 1, **{"agent.hidden_sizes": w}) for w in widths]
-    write_csv(table([row for own in rows for row in own]), tmp_path / "runs.csv")
+    (tmp_path / "runs.csv").write_bytes(csv_bytes(table([row for own in rows for row in own])))
 
     groups = {fit.group for fit in leadline.fit(tmp_path / "runs.csv")}
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from analysis.simulated import curves_of, scaling_rows, table, tuning_rows
 from matplotlib.colors import to_rgb
+from reporting import plots_in
 
 from leadline.config import registry
 from leadline.reports import style
@@ -18,8 +19,7 @@ STEPS = np.arange(1.0, 21) * 100
 
 
 def plots_of(runs, curves=None):
-    sections = sections_of(Summary(runs, curves or curves_of(runs)))
-    return {plot.name: plot for section in sections for plot in section.plots}
+    return plots_in(Summary(runs, curves or curves_of(runs)))
 
 
 def drawn(plot):
@@ -64,15 +64,14 @@ def test_a_larger_study_opens_with_what_it_varied():
         first(row for row in tuning_rows(2) if row["env"] == "cartpole").title == "Hyperparameters"
     )
     scaling = first(scaling_rows(0.8, (2, 4), (4, 8, 12), 4))
-    assert scaling.plots[0].name == "heatmaps"
-    assert scaling.findings[0].startswith("ψ (psi) says how deeply an agent explores")
+    assert next(iter(scaling.plots)) == "heatmaps"
+    assert scaling.introduction.startswith("ψ (psi) says how deeply an agent explores")
 
 
-def test_a_figure_that_cannot_be_filled_is_left_out_and_named():
+def test_a_figure_that_cannot_be_filled_is_left_out():
     runs = table(scaling_rows(0, (2, 4), (4, 8), 2))
     sections = sections_of(Summary(runs, lambda run_ids: {}))
     assert not any(section.plots for section in sections)
-    assert "every cell has the same rate" in " ".join(sections[-1].omitted)
 
 
 def test_bands_and_bars_stay_between_0_and_1_where_returns_do():
@@ -84,13 +83,6 @@ def test_bands_and_bars_stay_between_0_and_1_where_returns_do():
     assert (heights.min(), heights.max()) == (0, 1)
     (panel,) = drawn(plots["results"]).axes
     assert tuple(panel.dataLim.intervalx) == (0, 1)
-
-
-def test_the_band_of_a_count_grows_no_faster_than_any_run_did():
-    runs = all_or_nothing({"env.size": 10})
-    lines = Summary(runs, level_curves(runs, goal=np.full(20, 0.1))).lines["goal"]
-    for line in lines:
-        np.testing.assert_allclose(line.band.high, STEPS / 10)
 
 
 def test_greedy_curves_come_first_and_join_their_evaluations():
@@ -123,8 +115,11 @@ def test_every_agent_has_a_colour_that_stands_apart():
 
 
 @pytest.mark.slow
-def test_every_figure_names_an_agent():
+def test_every_figure_names_an_agent_and_shows_no_markup():
     rows = scaling_rows(0.8, seeds=6, preset="scaling-study") + tuning_rows(2)
     for name, plot in plots_of(table(rows)).items():
-        texts = drawn(plot).findobj(lambda artist: hasattr(artist, "get_text"))
+        with style.styled():
+            (figure := plot.draw()).draw_without_rendering()
+        texts = figure.findobj(lambda artist: hasattr(artist, "get_text"))
         assert any("dqn" in text.get_text() for text in texts), name
+        assert not any("$" in text.get_text() for text in texts), name

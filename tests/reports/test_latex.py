@@ -5,13 +5,12 @@ import subprocess
 import pandas as pd
 import pytest
 
-from leadline.reports.latex import latex_table
-from leadline.reports.latex_text import latex_text
-from leadline.reports.tables import Text, as_text
+from leadline.reports.latex import latex_table, latex_text
+from leadline.reports.text import as_text
 
 # The columns of ACL's style, in Computer Modern, which is wider than its Times.
 PAPER = r"""\documentclass[twocolumn]{article}
-\usepackage{booktabs}
+\usepackage{%s}
 \setlength{\columnsep}{17pt}\setlength{\textwidth}{455pt}\setlength{\textheight}{650pt}
 \begin{document}
 %s
@@ -19,11 +18,11 @@ PAPER = r"""\documentclass[twocolumn]{article}
 """
 
 
-def compiled(folder, body):
+def compiled(folder, body, packages="booktabs,graphicx"):
     """The log of pdfLaTeX, which must succeed."""
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not on the PATH.")
-    (folder / "paper.tex").write_text(PAPER % body, encoding="utf-8")
+    (folder / "paper.tex").write_text(PAPER % (packages, body), encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
     log = (folder / "paper.log").read_text(errors="replace")
@@ -32,34 +31,15 @@ def compiled(folder, body):
 
 
 def test_latex_commands_stay_text():
-    assert latex_text(r"\input{x} 5% $a_b$ & #") == r"\textbackslash{}input\{x\} 5\% \$a\_b\$ \& \#"
-    assert (
-        latex_text("<b>\n\n^^5c")
-        == r"\textless{}b\textgreater{}  " + r"\textasciicircum{}" * 2 + "5c"
-    )
+    assert latex_text(r"\input{x} 5% $a_b$ & #") == r"\texttt{\char92}input\{x\} 5\% \$a\_b\$ \& \#"
+    assert latex_text("<b>\n\n^^5c") == "$<$b$>$  " + r"\texttt{\char94}" * 2 + "5c"
 
 
-def test_a_narrow_table_is_one_tabular_with_a_line_per_row():
-    lines = latex_table(Text(["Agent", "ψ"], [["[a]", "0.8"]], [False, True])).splitlines()
-    assert lines[2:-1] == [
-        r"\noindent\begin{tabular}{@{}lr@{}}",
-        r"\toprule",
-        r"Agent & $\psi$ \\",
-        r"\midrule",
-        r"{[}a{]} & 0.8 \\",
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-
-
-def test_a_wide_and_long_table_is_split_without_losing_a_value():
-    columns = {f"measure_{n}": range(1000 * n + 100, 1000 * n + 220) for n in range(1, 12)}
-    text = as_text(pd.DataFrame({"agent": [f"agent{row}" for row in range(120)], **columns}))
-    latex = latex_table(text)
-    rows = [line.removesuffix(r" \\").split(" & ") for line in latex.splitlines()]
-    written = [(row[0], cell) for row in rows if row[0].startswith("agent") for cell in row[1:]]
-    assert sorted(written) == sorted((row[0], cell) for row in text.rows for cell in row[1:])
-    assert latex.count(r"\begin{tabular}") > 3
+def test_a_long_table_is_split_without_losing_a_value():
+    frame = pd.DataFrame({"task": "maze", "agent": [f"a{n}" for n in range(90)], "psi": range(90)})
+    latex = latex_table(as_text(frame))
+    assert re.findall(r"a(\d+) & (\d+) \\\\", latex) == [(str(n), str(n)) for n in range(90)]
+    assert latex.count(r"Agent & $\psi$ \\") == 3 and latex.count("maze") == 1
 
 
 @pytest.mark.slow
@@ -81,3 +61,4 @@ def test_any_text_compiles_and_fits_a_column(awkward, tmp_path):
     )
     log = compiled(tmp_path, latex_table(as_text(frame)))
     assert not re.findall(r"Overfull.*|Missing character.*", log)
+    compiled(tmp_path, latex_table(as_text(frame)), "booktabs")

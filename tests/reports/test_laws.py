@@ -14,13 +14,13 @@ def test_a_report_compares_the_two_laws():
         for seed in range(cell.runs)
     )
     section = sections_of(Summary(runs, lambda run_ids: {}))[0]
-    tables = {own.name: own.frame for own in section.tables}
-    assert "depth ceiling at n = 2" in section.findings[1]
+    tables = {name: shown.frame for name, shown in section.tables.items()}
+    assert 20 < tables["refined-law"].set_index("parameter")["estimate"]["n₀"] < 30
     assert list(tables["laws"]["law"]) == ["best-of-k", "refined"]
     assert list(tables["held-out"]["law"]) == ["best-of-k", "refined"] * 2
 
     with style.styled():
-        (panel,) = next(plot for plot in section.plots if plot.name == "frontiers").draw().axes
+        (panel,) = section.plots["frontiers"].draw().axes
     (line,) = (
         line for line in panel.lines if (line.get_color(), line.get_ls()) == (style.VERMILION, "--")
     )

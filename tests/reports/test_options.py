@@ -65,6 +65,7 @@ def test_a_name_that_does_not_fit_the_store_is_refused(options, cause):
     [
         *({"smoothing": value} for value in (-0.1, 5, float("nan"), "0.1")),
         *({"width": 0}, {"height": 600}, {"agents": []}, {"labels": ["dqn"]}),
+        *({"labels": {"dqn": text}} for text in (" ", "\udcff", 3)),
     ],
 )
 def test_a_bad_option_is_named_before_anything_is_read(option):
@@ -73,8 +74,14 @@ def test_a_bad_option_is_named_before_anything_is_read(option):
 
 
 def test_figures_have_the_chosen_size_smoothing_and_text(awkward):
-    options = Options(("prior-dqn",), {"prior-dqn": r"_$\x$", "cartpole": awkward}, 0.5, 3.25, 2.0)
-    figure = draw_figures(RUNS, curves_of(RUNS), options)["curve-return"]
+    summary = summary_with(
+        agents=("prior-dqn",),
+        labels={"prior-dqn": r"_$\x$", "cartpole": awkward},
+        smoothing=0.5,
+        width=3.25,
+        height=2,
+    )
+    figure = draw_figures(summary)["curve-return"]
     assert tuple(figure.get_size_inches()) == (3.25, 2)
     assert [text.get_text() for text in figure.legends[0].get_texts()] == [r"_$\x$"]
     (panel,) = figure.axes
@@ -86,7 +93,7 @@ def test_figures_have_the_chosen_size_smoothing_and_text(awkward):
 @pytest.mark.slow
 def test_a_label_stays_text_when_the_user_saves_a_figure():
     labels = {"prior-dqn": r"$\x$", "dqn": r"$\y$", "cartpole": r"$\z$"}
-    for figure in draw_figures(RUNS, curves_of(RUNS), Options(labels=labels)).values():
+    for figure in draw_figures(summary_with(labels=labels)).values():
         figure.savefig(svg := io.StringIO(), format="svg")
         assert r"$\z$" in svg.getvalue() or r"$\x$" in svg.getvalue()
 

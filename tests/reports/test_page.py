@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from analysis.simulated import curves_of, scaling_rows, table
+from reporting import plots_in, write_report
 
 from leadline.errors import StoreError
 from leadline.reports import style
 from leadline.reports.answer import answer
 from leadline.reports.figures.landscapes import heatmaps
 from leadline.reports.outline import sections_of
-from leadline.reports.page import write_report
 from leadline.reports.summaries.scaling import summarise_scaling
 from leadline.reports.summaries.summary import Summary
-from leadline.reports.tables import as_text
+from leadline.reports.text import as_text
 
 RUN = {"env": "cartpole", "hardness_setting": "", "score": 21.5, "final_return": 30.0}
 
@@ -60,7 +60,7 @@ def test_one_run_gets_its_score_its_curves_and_progress(tmp_path):
     text = html.unescape(page.read_text(encoding="utf-8"))
     assert "prior-dqn's return over the last tenth of training was 30.0 over 1 seed." in text
     assert pd.read_csv(tmp_path / "tables" / "scores.csv")["score"].tolist() == [21.5]
-    assert calls == [(0, 2), (1, 2), (2, 2)]
+    assert calls == [(0, 2), (1, 2)]
     assert dict(mpl.rcParams) == settings
 
 
@@ -88,9 +88,8 @@ def test_a_large_search_is_capped_and_says_so():
         for trial in range(2000)
     ]
     runs = table(rows)
-    sections = sections_of(Summary(runs, curves_of(runs)))
-    captions = {plot.name: plot.caption for section in sections for plot in section.plots}
-    assert "Showing 6 of 20 tasks. Showing 6 of 2,000" in captions["curve-return"]
+    caption = plots_in(Summary(runs, curves_of(runs)))["curve-return"].caption
+    assert "Showing 6 of 20 tasks. Showing 6 of 2,000" in caption
 
 
 def test_the_last_reports_files_go_and_the_users_own_stay(tmp_path):
@@ -107,15 +106,16 @@ def test_an_interrupted_report_leaves_the_last_one_whole(tmp_path):
         raise KeyboardInterrupt
 
     page = write_report(tmp_path, table([RUN]), no_curves)
+    runs = table([RUN | {"score": 1.0}])
     before = page.read_bytes(), set(tmp_path.rglob("*"))
     with pytest.raises(KeyboardInterrupt):
-        write_report(tmp_path, table([RUN | {"score": 1.0}]), no_curves, interrupt)
+        write_report(tmp_path, runs, curves_of(runs), interrupt)
     assert (page.read_bytes(), set(tmp_path.rglob("*"))) == before
 
 
 def test_a_folder_that_cannot_be_written_gives_one_message(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(StoreError, match="Cannot write the report"):
+    with pytest.raises(StoreError, match="Cannot write"):
         write_report(tmp_path / "file", table([RUN]), no_curves)
 
 
@@ -135,7 +135,7 @@ def test_a_cell_not_run_looks_different_from_one_with_no_discovery():
 
 def test_a_lone_network_is_drawn_against_hardness():
     sections = sections_of(Summary(table(scaling_rows(0.8, sizes=(1,))), no_curves))
-    plots = {plot.name: plot for plot in sections[0].plots}
+    plots = sections[0].plots
     assert set(plots) == {"profiles"}
     depth, law = plots["profiles"].draw().axes[0].lines[-1].get_data()
     np.testing.assert_allclose(law, 0.8**depth, atol=0.08)
@@ -179,8 +179,7 @@ def test_any_store_can_be_described_and_drawn(seed):
     summary = Summary(runs, curves_of(runs))
     assert not re.search(r"\b(nan|None|inf)\b", " ".join(answer(summary)))
     for section in sections_of(summary):
-        assert not re.search(r"\b(nan|None)\b", " ".join(section.findings))
-        for own in section.tables:
-            assert len(as_text(own.frame).rows) == len(own.frame)
+        for shown in section.tables.values():
+            assert {len(column.texts) for column in as_text(shown.frame)} == {len(shown.frame)}
         with style.styled():
-            assert all(plot.draw().axes for plot in section.plots)
+            assert all(plot.draw().axes for plot in section.plots.values())

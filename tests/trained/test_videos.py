@@ -17,6 +17,12 @@ from leadline.store.folder import Store
 from leadline.trained import saved_agents, video_file
 
 
+@pytest.fixture(autouse=True)
+def no_fork(monkeypatch):
+    """Otherwise the decoder runs Python in a fork, which JAX's threads can deadlock."""
+    monkeypatch.setenv("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
+
+
 def kept(env, folder, settings=None, agent="dqn", steps=20):
     setup = setup_for(agent, env, None, settings, steps=steps)
     saved_agents.keep(Store(folder), Run(setup, 0), *train(setup, keep_agent=True))

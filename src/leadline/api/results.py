@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
@@ -16,17 +16,23 @@ from leadline.analysis.laws.refined import fit_refined
 from leadline.analysis.laws.run_cost import stored_cost, table_cost
 from leadline.analysis.runs.cells import cell_counts, cell_runs
 from leadline.analysis.runs.table import distinct_columns
-from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity, sensitivity_of_runs
+from leadline.analysis.sensitivity.of_runs import sensitivity_of_runs
+from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity
 from leadline.api import tidy
-from leadline.errors import InputError, StoreError, unknown
+from leadline.errors import InputError, unknown
 from leadline.records.run import ENSEMBLE_SIZE
-from leadline.reports.options import Options
+from leadline.reports.export import csv_bytes
+from leadline.store.curve_table import curve_table
+from leadline.store.files import output_path, write_atomically
 from leadline.store.folder import Store
+from leadline.store.report_files import publish
 from leadline.tables.reader import read_table
 from leadline.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from leadline.reports.summaries.summary import Summary
 
 PathLike = str | os.PathLike[str]
 Source: TypeAlias = PathLike | pd.DataFrame
@@ -36,6 +42,17 @@ Names = Sequence[str] | None
 def load(store: PathLike) -> pd.DataFrame:
     """A store's runs, one per row, with a column for each setting and metric."""
     return distinct_columns(Store.existing(store).table())
+
+
+def load_curves(store: PathLike) -> pd.DataFrame:
+    """A store's curves, with a row for each `value` of each `curve` at each `step`.
+
+    Each row also has its run's `run_id`, `config_id`, `agent`, `env` and `seed`, and the settings
+    that vary.
+    """
+    opened = Store.existing(store)
+    runs = opened.table()
+    return curve_table(runs, opened.curves(list(runs["run_id"])))
 
 
 def _open(source: Source, columns: Names) -> pd.DataFrame | Table:
@@ -97,7 +114,7 @@ def plan(
     opened = None if source is None else _open(source, columns)
     planned = partial(plan_ensembles, _counts(opened), float(hardness), float(probability), law)
     if opened is None:
-        return [with_cause_of_ceiling(own) for own in planned(published_cost)]
+        return [with_cause_of_ceiling(each) for each in planned(published_cost)]
     if not isinstance(opened, pd.DataFrame):
         return planned(table_cost)
     lone = opened["agent"][opened.reindex(columns=[ENSEMBLE_SIZE])[ENSEMBLE_SIZE].isna()]
@@ -136,9 +153,12 @@ def sensitivity(
     else:
         scores = sensitivity_of_runs(opened, hyperparameters, score)
     if plot is not None:
-        from leadline.reports.sensitivity import save_plane
+        from leadline.reports import style
+        from leadline.reports.figures.plane import plane
 
-        save_plane(scores, Path(plot).expanduser(), reference)
+        path = output_path(plot, ".pdf", ".png", ".svg")
+        with style.styled():
+            write_atomically(path, style.render(plane(scores, reference), path.suffix[1:].lower()))
     return scores
 
 
@@ -158,20 +178,14 @@ def report(
     an agent, a variant, an environment or a task. Curves are averaged over a window of the share
     `smoothing` of a run. Figures are `width` inches wide, and `height` for each row of panels.
     """
-    # Matplotlib takes a while to import, and the other functions here do not draw.
-    from leadline.reports.page import write_report
+    from leadline.reports.page import PAGE, report_files
     from leadline.reports.progress import Progress
 
-    options = Options.checked(agents, labels, smoothing, width, height)
-    opened = Store.existing(store)
     with Progress(quiet=not progress) as bar:
-        return write_report(
-            opened.path,
-            opened.table(),
-            opened.curves,
-            lambda done, total: bar.show(done, total, f"{done} of {total} figures"),
-            options,
-        )
+        summary = _summary(store, agents, labels, smoothing, width, height)
+        files = report_files(summary, partial(bar.show, text="drawing figures"))
+    publish(Store(store).path, files)
+    return Store(store).path / PAGE
 
 
 def figures(
@@ -189,28 +203,26 @@ def figures(
     """
     from leadline.reports.page import draw_figures
 
-    options = Options.checked(agents, labels, smoothing, width, height)
+    return draw_figures(_summary(store, agents, labels, smoothing, width, height))
+
+
+def _summary(store: PathLike, *choices: Any) -> "Summary":
+    # Matplotlib takes a while to import, and most functions here do not draw.
+    from leadline.reports.options import Options
+    from leadline.reports.summaries.summary import Summary
+
+    options = Options.checked(**dict(zip(Options.model_fields, choices, strict=True)))
     opened = Store.existing(store)
-    return draw_figures(opened.table(), opened.curves, options)
+    return Summary(opened.table(), opened.curves, options)
 
 
 def export(store: PathLike, file: PathLike) -> Path:
     """Writes one row per run to a `.csv` or `.parquet` file."""
-    from leadline.reports.export import write_csv
-
-    path = Path(file).expanduser()
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"Cannot export to {path}: its name must end in .csv or .parquet.")
-    if not path.parent.is_dir() or path.is_dir():
-        raise InputError(f"Cannot export to {path}: it must be a file in a folder that exists.")
-    runs = load(store)
-    try:
-        if path.suffix.lower() == ".csv":
-            write_csv(runs, path)
-        else:
-            # A setting may be a number for one agent and text for another.
-            mixed = [c for c in runs if pd.api.types.infer_dtype(runs[c]).startswith("mixed")]
-            runs.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
-    except OSError as error:
-        raise StoreError(f"Cannot write {path}: {error.strerror or error}.") from None
+    path, runs = output_path(file, ".csv", ".parquet"), load(store)
+    if path.suffix.lower() == ".csv":
+        write_atomically(path, csv_bytes(runs))
+    else:
+        # A setting may be a number for one agent and text for another.
+        mixed = [c for c in runs if pd.api.types.infer_dtype(runs[c]).startswith("mixed")]
+        write_atomically(path, runs.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
     return path

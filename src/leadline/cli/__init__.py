@@ -1,10 +1,10 @@
 """The command line. Commands import what they need when they run, so that help is instant."""
 
 import gc
+import io
 import os
 import sys
 
-from leadline.cli.encoding import spell_out_missing_characters
 from leadline.errors import InputError
 from leadline.execution.importing import collection_paused
 
@@ -14,7 +14,8 @@ def main() -> None:
     with collection_paused():
         from leadline.cli.app import app
 
-    spell_out_missing_characters()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack ψ, as cp1252 does.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="leadline")
     except InputError as error:

@@ -1,6 +1,5 @@
 """`leadline bandit`: learning from a log, deciding for a table, and assessing a policy."""
 
-import io
 import os
 import secrets
 import sys
@@ -119,7 +118,7 @@ def decide(
 ) -> None:
     """Add an action and its probability to each row of TABLE, as CSV."""
     from leadline.bandit.log_files import frame_of, plain_copy
-    from leadline.reports.export import write_csv
+    from leadline.reports.export import csv_bytes
     from leadline.store.files import write_atomically
 
     table = _table(rows, columns)
@@ -130,12 +129,11 @@ def decide(
         raise InputError(f"--out {out} would overwrite an input. Name another file.")
     open_to_it = None if allowed is None else frame_of(table, [allowed], [allowed]).iloc[:, 0]
     choices = bandit.decide(_contexts(table, bandit), allowed=open_to_it)
-    content: Any = io.BytesIO()
-    write_csv(plain_copy(table).join(choices), content)
+    content = csv_bytes(plain_copy(table).join(choices))
     if out is None:
-        sys.stdout.buffer.write(content.getvalue())
+        sys.stdout.buffer.write(content)
     else:
-        write_atomically(out, content.getvalue())
+        write_atomically(out, content)
         echo(f"Wrote {len(table):,} decisions to {out}.")
 
 

@@ -16,18 +16,13 @@ def refined_details(fits: Sequence[Any]) -> None:
     if not fitted:
         return
     echo("\nP = (1 − (1 − ψⁿ)^(c·K^g)) × sigmoid((n₀ − n) / w)")
-    table(
-        ["Agent", "Parameter", "Estimate", "95% interval"],
-        (
-            [
-                *(fit_name(fit), f"{symbol} ({name.replace('_', ' ')})"),
-                *(number(getattr(fit, name), 3), interval(getattr(fit, f"{name}_interval"), 3)),
-            ]
-            for fit in fitted
-            for name, symbol in PARAMETERS.items()
-            if name != "psi" and getattr(fit, name) is not None
-        ),
-    )
+    parameters = [
+        [fit_name(fit), symbol, number(value, 3), interval(getattr(fit, f"{name}_interval"), 3)]
+        for fit in fitted
+        for name, symbol in PARAMETERS.items()
+        if (value := getattr(fit, name)) is not None
+    ]
+    table(["Agent", "Parameter", "Estimate", "95% interval"], parameters)
     rows = [
         [fit_name(fit), s.test, s.cells, s.law, number(s.mse, 5), number(s.deviance, 2)]
         for fit in fitted
@@ -44,9 +39,7 @@ def plans(planned: Sequence[Any]) -> None:
         echo(f"\n{fit_name(plan)}, by the {plan.law} law")
         for line in filter(None, [*_answer(plan), *(f"Warning: {w}" for w in plan.warnings)]):
             echo(f"  {line}")
-    if any(plan.assumption for plan in planned):
-        echo()
-        assumptions(planned)
+    assumptions(planned)
 
 
 def credit() -> None:

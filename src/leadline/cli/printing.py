@@ -34,7 +34,7 @@ def interval(bounds: tuple[float, float] | None, digits: int = 4) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Columns are never cut to fit, so the output is the same in a terminal and in a pipe."""
-    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    lines = [list(header), *(list(map(str, row)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         echo("  ".join(map(str.ljust, line, widths)).rstrip())
@@ -160,13 +160,9 @@ def _typed(value: Any) -> str:
     """A value as it would be given to --set."""
     if isinstance(value, tuple):
         return ",".join(map(str, value)) or "-"
-    return (
-        "-"
-        if value in (None, "")
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "-" if value in (None, "") else str(value)
 
 
 def catalogue(described: dict[str, Any]) -> None:

@@ -1,78 +1,44 @@
-"""What a report is made of: sections of findings, figures and tables."""
+"""What a report is made of: sections of figures and tables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from leadline.analysis.stats.intervals import Interval
 
-
-@dataclass(frozen=True)
-class Plot:
-    """`name` is the stem of its files, so it never holds a user's text.
-
-    A `folded` figure starts closed in the page.
-    """
-
-    name: str
+class Plot(NamedTuple):
     title: str
     caption: str
     draw: Callable[[], Figure]
-    folded: bool = False
 
 
-@dataclass(frozen=True)
-class Table:
-    """`name` is the stem of its files. A `folded` table starts closed in the page."""
-
-    name: str
+class ReportTable(NamedTuple):
     title: str
     caption: str
     frame: pd.DataFrame
-    folded: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
-    """`omitted` names each figure that the data could not fill, and says why."""
+    """The name of a figure or table is the stem of its files, so it never holds a user's text."""
 
     title: str
-    findings: list[str] = field(default_factory=list)
-    plots: list[Plot] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
-    omitted: list[str] = field(default_factory=list)
+    introduction: str = ""
+    plots: dict[str, Plot] = field(default_factory=dict)
+    tables: dict[str, ReportTable] = field(default_factory=dict)
 
+    def plot(self, name: str, title: str, caption: str, draw: Callable, *arguments: Any) -> None:
+        """Adds a figure, unless the data to draw, which is the first argument, is empty."""
+        if len(arguments[0]):
+            self.plots[name] = Plot(title, caption, partial(draw, *arguments))
 
-def number(value: Any, digits: int = 3) -> str:
-    """A value for people to read, and a dash for one that is undefined."""
-    if pd.isna(value):
-        return "–"
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    if isinstance(value, int | np.integer):
-        return f"{value:,}".replace("-", "−")
-    if isinstance(value, float | np.floating):
-        whole = 10 ** (digits - 1) <= abs(float(value)) < 1e12 or value == 0
-        return (f"{value:,.0f}" if whole else f"{value:#.{digits}g}").replace("-", "−")
-    return str(value)
-
-
-def estimate(value: float, interval: Interval | None) -> str:
-    if interval is None or pd.isna(interval[0]):
-        return number(value)
-    return f"{number(value)} (95% interval {number(interval[0])} to {number(interval[1])})"
-
-
-def listed(texts: Iterable[str], most: int | None = None) -> str:
-    """Such as "a, b and c", or beyond the `most` to name, "a, b and 3 more"."""
-    names = list(texts)
-    if most and len(names) > most:
-        names[most:] = [f"{len(names) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    def table(self, name: str, title: str, caption: str, rows: Any) -> None:
+        if len(frame := pd.DataFrame(rows)):
+            self.tables[name] = ReportTable(title, caption, frame)
 
 
 def showing(shown: int, total: int, nouns: str) -> str:

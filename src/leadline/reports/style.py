@@ -1,13 +1,13 @@
 """The look that all figures share."""
 
+import io
 import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -15,6 +15,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -33,7 +34,6 @@ AGENT_COLOURS = {
 }
 GREY = "#777777"
 DASHES = ["-", "--", ":", "-."]
-MARKERS = "osD^vP<>"
 
 # The width of a page's text, in inches.
 WIDTH = 7.0
@@ -153,6 +153,10 @@ def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
         shown.set_text(text)
 
 
+def marker(index: int) -> str:
+    return "osD^vP<>"[index % 8]
+
+
 def error_bars(value: Any, low: Any, high: Any) -> np.ndarray:
     value, low, high = (np.asarray(column, dtype=float) for column in (value, low, high))
     return np.maximum(np.nan_to_num([value - low, high - value]), 0)
@@ -166,35 +170,37 @@ def compact(value: float, _position: float | None = None) -> str:
     return f"{value if abs(value) > 1e-15 else 0:g}".replace("-", "−")
 
 
-def log_axis(axes: Axes, which: str) -> None:
-    """A logarithmic axis with plain labels, of which it has some however short its range."""
-    axes.set(**{f"{which}scale": "log"})
-    axis = getattr(axes, f"{which}axis")
-    low, high = axis.get_view_interval()
-    if high < 4 * low:
-        axis.set_major_locator(ticker.MaxNLocator(4))
-    else:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 40 * low else (1,)))
+def few_ticks(axis: Axis, whole: bool = False) -> None:
+    axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
     axis.set_major_formatter(compact)
-    axis.set_minor_locator(ticker.NullLocator())
 
 
-def value_positions(axes: Axes, values: Sequence[Any]) -> dict[str, int]:
-    """Spaces a setting's values evenly along the x axis, and gives each one's place by its text."""
+def log_axis(axes: Axes, which: str) -> None:
+    """Matplotlib's own labels for powers of ten are mathematics, which our style does not parse."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_formatter(compact)
+    axis.set_minor_formatter(ticker.LogFormatter(minor_thresholds=(0.9, 0.2)))
+
+
+def value_ticks(axis: Axis, values: Iterable[Any], most: int) -> None:
+    texts = [label(value_text(value, 3), 10, lines=1) for value in values]
+    every = math.ceil(len(texts) / most)
+    axis.set_ticks(range(0, len(texts), every), texts[::every])
+
+
+def value_axis(axes: Axes, values: Sequence[Any]) -> Callable[[Iterable], np.ndarray]:
+    """Spaces a setting's values evenly along the x axis, and returns what gives their places."""
     distinct = {value_text(value, 17): value for value in values}
     if all(isinstance(value, int | float | np.number) for value in distinct.values()):
         distinct = dict(sorted(distinct.items(), key=lambda item: item[1]))
-    texts = [label(value_text(value, 3), 10, lines=1) for value in distinct.values()]
-    every = math.ceil(len(texts) / 5)
-    axes.set_xticks(range(0, len(texts), every), texts[::every])
-    axes.set_xlim(-0.5, len(texts) - 0.5)
-    return {text: place for place, text in enumerate(distinct)}
+    value_ticks(axes.xaxis, distinct.values(), most=5)
+    axes.set_xlim(-0.5, len(distinct) - 0.5)
+    return lambda some: np.array([list(distinct).index(value_text(value, 17)) for value in some])
 
 
-def save(figure: Figure, *paths: Path) -> None:
-    """Writes one figure to several files, laying it out only once."""
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-    figure.set_layout_engine(None)
-    for path in paths:
-        figure.savefig(path, metadata={"CreationDate": None} if path.suffix == ".pdf" else None)
+def render(figure: Figure, suffix: str) -> bytes:
+    content, metadata = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
+    figure.savefig(content, format=suffix, metadata=metadata)
+    figure.set_layout_engine("none")  # Another format need not lay it out again.
+    return content.getvalue()

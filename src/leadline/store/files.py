@@ -23,6 +23,16 @@ class DamagedFile(InputError):
     pass
 
 
+def output_path(file: str | os.PathLike[str], *suffixes: str) -> Path:
+    """Checks the name that a user gave for a file to be written."""
+    path = Path(file).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"Cannot write {path}: it must be a file in a folder that exists.")
+    return path
+
+
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     # Readers of Parquet folders pass over names that start with a dot.
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")

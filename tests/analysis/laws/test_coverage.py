@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from analysis.covering import RISK, assert_covers, coverage, simulate
 from analysis.simulated import CAPPED, law_counts, refined_chance
+from psi_change import psi_change
 from scipy import optimize, stats
 
 from leadline.analysis.laws import identification
@@ -21,7 +22,6 @@ from leadline.analysis.laws.likelihood import Cells
 from leadline.analysis.laws.planning import plan_ensembles
 from leadline.analysis.laws.refined import parameter_interval
 from leadline.analysis.laws.run_cost import table_cost
-from leadline.analysis.laws.sweeps import psi_change
 
 pytestmark = pytest.mark.slow
 

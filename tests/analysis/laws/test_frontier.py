@@ -28,9 +28,9 @@ def test_a_sheer_drop_could_lie_anywhere_between_its_two_cells():
     assert 8 < low < 9 and 11 < high < 12
 
 
-def test_cells_on_one_side_give_only_a_bound():
+def test_cells_on_one_side_place_no_frontier():
     table = half_frontier(pd.concat([row([16, 16, 9], size=4), row([1, 0], size=8)]))
-    np.testing.assert_equal(table.to_numpy(), [[4, np.nan, 8, np.nan], [8, np.nan, np.nan, 4]])
+    assert table.empty
 
 
 def test_the_observed_frontier_is_interpolated_and_never_extrapolated():

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from analysis.covering import RISK, assert_covers, coverage, simulate
 from analysis.simulated import CAPPED, REAL_CORRELATION, refined_chance, seeded_outcomes
+from psi_change import psi_change
 from scipy import optimize, special, stats
 
 from leadline.analysis.laws import identification
@@ -23,7 +24,6 @@ from leadline.analysis.laws.law import fit_cells
 from leadline.analysis.laws.likelihood import Cells
 from leadline.analysis.laws.planning import plan_group
 from leadline.analysis.laws.refined import parameter_interval
-from leadline.analysis.laws.sweeps import psi_change
 from leadline.analysis.runs.counting import Accounted
 
 SEEDS, CORRELATIONS = (8, 16, 32), (REAL_CORRELATION, 0)

@@ -1,8 +1,9 @@
 import pandas as pd
 import pytest
 from analysis.simulated import counts_of, law_counts, scaling_rows, table
+from psi_change import psi_change
 
-from leadline.analysis.laws.sweeps import psi_change, psi_sweeps
+from leadline.analysis.laws.sweeps import psi_sweeps
 from leadline.analysis.runs.cells import cell_runs
 
 

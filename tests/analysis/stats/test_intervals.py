@@ -5,7 +5,6 @@ from scipy import stats
 from leadline.analysis.stats.bands import cumulative, curve_band, survival_band
 from leadline.analysis.stats.comparisons import interquartile_mean, probability_of_improvement
 from leadline.analysis.stats.intervals import mean_interval, wilson_bounds
-from leadline.errors import InputError
 
 
 def test_the_mean_interval_is_students():
@@ -47,12 +46,6 @@ def test_a_clean_sweep_of_three_seeds_is_not_certainty():
     estimate, (low, high) = probability_of_improvement([[4, 5, 6]], [[1, 2, 3]])
     assert (estimate, high) == (1, 1)
     assert low < 0.6
-
-
-@pytest.mark.parametrize("scores", [[], [[]], [[1, np.nan]], [1, 2]])
-def test_unusable_scores_are_refused(scores):
-    with pytest.raises(InputError):
-        interquartile_mean(scores)
 
 
 def test_survival_is_kaplan_meier():

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from analysis.simulated import counts_of, curves_of, scaling_rows, table, tuning_rows
+from analysis.simulated import curves_of, scaling_rows, table, tuning_rows
 
+from leadline.analysis.runs.cells import cell_counts
 from leadline.analysis.sensitivity.effects import best_values
 from leadline.reports.summaries.scaling import Landscape
 from leadline.reports.summaries.summary import MOST_TASKS, Summary
@@ -49,5 +50,9 @@ def test_the_curves_loaded_do_not_grow_with_the_store():
 
 
 def test_residuals_are_observed_minus_predicted():
-    landscape = Landscape(counts_of((1, 1, 3, 4), (2, 3, 15, 64)), {})
-    np.testing.assert_allclose(landscape.residuals(landscape.fit)["residual"], [0.25, 0], atol=1e-8)
+    runs = table(scaling_rows(0.8, (1, 4), (8,), seeds=16))
+    landscape = Landscape(cell_counts(runs), {})
+    alone = runs.query("`agent.ensemble_size` == 1")["discovered"].mean() - landscape.fit.psi**8
+    np.testing.assert_allclose(
+        landscape.mean_residuals(landscape.fit)["mean"], [alone, 0], atol=1e-8
+    )

@@ -21,13 +21,9 @@ class Tally(NamedTuple):
     seeds: int
 
 
-@dataclass(frozen=True)
-class Lead:
-    """Two tallies on the same number of `cells`, and the `difference` in their discovery rates."""
-
+class Lead(NamedTuple):
     first: Tally
     second: Tally
-    cells: int
     difference: Difference
 
 
@@ -35,13 +31,12 @@ class Lead:
 class Depth:
     """The runs of one `task`, over all of its levels of hardness.
 
-    `leads` are those of the best of the `names` over each other that shares a cell with it, the
-    closest first. `runs` has a `name` for each run, and its cell.
+    `leads` are those of the best over each rival that shares a cell with it, the closest
+    first. `runs` has a `name` for each run, and its cell.
     """
 
     task: str
     deep_sea: bool
-    names: list[str]
     leads: list[Lead]
     runs: pd.DataFrame
 
@@ -57,34 +52,34 @@ def depths(runs: pd.DataFrame) -> list[Depth]:
     if runs.empty:
         return []
     found = []
-    for task, own in with_names(runs.assign(hardness_setting="")).groupby("task", sort=False):
-        if own["hardness"].nunique() < 2:
+    for task, rows in with_names(runs.assign(hardness_setting="")).groupby("task", sort=False):
+        if rows["hardness"].nunique() < 2:
             continue
-        own = own.assign(name=list(map(named, own["agent"], own["variant"])), group=own["variant"])
-        leads = _leads(own, CELL)
-        if len(leads) < own["name"].nunique() - 1:
+        names = list(map(named, rows["agent"], rows["variant"]))
+        rows = rows.assign(name=names, group=rows["variant"])
+        leads = _leads(rows, CELL)
+        if len(leads) < rows["name"].nunique() - 1:
             # Agents that have no ensemble size in common still meet at each hardness.
-            several = own.groupby("name")["ensemble_size"].transform("nunique") > 1
-            sized = own["name"] + " with " + own["ensemble_size"].astype(str) + " members"
-            own = own.assign(name=sized.where(several, own["name"]))
-            leads = _leads(own, ["hardness"])
-        deep_sea = bool(is_deep_sea(own.head(1)).all())
-        found.append(Depth(task, deep_sea, list(own["name"].unique()), leads, own))
+            several = rows.groupby("name")["ensemble_size"].transform("nunique") > 1
+            sized = rows["name"] + " with " + rows["ensemble_size"].astype(str) + " members"
+            rows = rows.assign(name=sized.where(several, rows["name"]))
+            leads = _leads(rows, ["hardness"])
+        deep_sea = bool(is_deep_sea(rows.head(1)).all())
+        found.append(Depth(task, deep_sea, leads, rows))
     return sorted(found, key=lambda depth: -len(depth.runs))
 
 
-def lead_of(first: pd.DataFrame, second: pd.DataFrame, cells: int = 1) -> Lead:
+def _lead(first: pd.DataFrame, second: pd.DataFrame) -> Lead:
     """Compares two sets of runs. Over several cells, each seed's share of them is one value."""
-    both = first, second
-    a, b = (own.groupby("seed")["discovered"].mean().to_numpy(dtype=float) for own in both)
+    a, b = (side.groupby("seed")["discovered"].mean().to_numpy(float) for side in (first, second))
     ours, theirs = (
-        Tally(own["name"].iloc[0], int(own["discovered"].sum()), len(own), own["seed"].nunique())
-        for own in both
+        Tally(side["name"].iloc[0], side["discovered"].sum(), len(side), side["seed"].nunique())
+        for side in (first, second)
     )
     # Welch's interval has no width if every seed does the same, as when each always discovers.
-    binary = all(np.isin(own, (0, 1)).all() for own in (a, b))
+    binary = all(np.isin(side, (0, 1)).all() for side in (a, b))
     difference = rate_difference(a, b) if binary else mean_difference(a, b, most=1)
-    return Lead(ours, theirs, cells, difference)
+    return Lead(ours, theirs, difference)
 
 
 def _leads(runs: pd.DataFrame, cell: list[str]) -> list[Lead]:
@@ -94,6 +89,5 @@ def _leads(runs: pd.DataFrame, cell: list[str]) -> list[Lead]:
     best = (rates - rates.groupby("cell").transform("mean")).groupby("name").sum().idxmax()
     ours, leads = runs[runs["name"] == best], []
     for _, theirs in runs[runs["cell"].isin(ours["cell"]) & (runs["name"] != best)].groupby("name"):
-        shared = theirs["cell"].unique()
-        leads.append(lead_of(ours[ours["cell"].isin(shared)], theirs, len(shared)))
+        leads.append(_lead(ours[ours["cell"].isin(theirs["cell"])], theirs))
     return sorted(leads, key=lambda lead: (lead.difference.clear, lead.difference.value))

@@ -1,6 +1,5 @@
 """The frontier: the hardness at which an ensemble's discovery rate falls to a given level."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 from scipy import optimize, special
 
 from leadline.analysis.runs.cells import CELL, seed_residuals, seed_table
-from leadline.analysis.stats.intervals import TAIL, wilson_bounds
+from leadline.analysis.stats.intervals import TAIL
 from leadline.analysis.stats.seeds import variance_inflation
 
 LEVELS = (0.9, 0.5, 0.1)
@@ -56,17 +55,8 @@ def half_crossings(cells: pd.DataFrame, seed: int = 0) -> dict[int, Crossing]:
 
 
 def half_frontier(cells: pd.DataFrame) -> pd.DataFrame:
-    """For each `ensemble_size`, the `frontier` at which half discover, with `low` and `high`.
-
-    Where the cells do not straddle it, the frontier is NaN. A cell that is surely on one side of
-    it then gives one bound.
-    """
-    cells = cells[cells["runs"] > 0]
-    crossings, rows = half_crossings(cells), []
-    for size, row in cells.groupby("ensemble_size"):
-        least, most = wilson_bounds(row["discoveries"].to_numpy(), row["runs"].to_numpy())
-        bounds = np.nan, row["hardness"][least > 0.5].max(), row["hardness"][most < 0.5].min()
-        rows.append((size, *(crossings[size].summary() if size in crossings else bounds)))
+    """The `half_crossings` as a table, with their intervals."""
+    rows = [(size, *crossing.summary()) for size, crossing in half_crossings(cells).items()]
     return pd.DataFrame(rows, columns=["ensemble_size", "frontier", "low", "high"])
 
 
@@ -80,14 +70,13 @@ def _crossing(row: pd.DataFrame, rng: np.random.Generator) -> Crossing:
         chance = (tallies[:, 0] + 0.5) / (tallies[:, 1] + 1)
         spreads = np.sqrt(tallies[:, 1] * chance * (1 - chance))
         tallies = tallies / variance_inflation(seed_residuals(seed_table(row["by_seed"])), spreads)
-    middles, weights = _posterior(tuple(row["hardness"]), *map(tuple, tallies.T))
+    middles, weights = _posterior(row["hardness"].to_numpy(), *tallies.T)
     # Evenly spaced quantiles, shuffled, carry no sampling noise into the summary.
     shares = (rng.permutation(DRAWS) + 0.5) / DRAWS
     return Crossing(np.interp(shares, np.cumsum(weights) - weights / 2, middles))
 
 
-@functools.lru_cache(maxsize=1024)
-def _posterior(depth: tuple, found: tuple, runs: tuple) -> tuple[np.ndarray, np.ndarray]:
+def _posterior(depth: np.ndarray, found: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, ...]:
     """The rate is a skewed logistic in hardness, with flat priors on middle, log width and skew.
 
     If it drops from all to none between two cells, the posterior spreads over the gap.

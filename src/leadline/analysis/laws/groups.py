@@ -25,12 +25,12 @@ def groups_of(counts: pd.DataFrame) -> Iterator[Group]:
     values = table[[*CELL, "discoveries", "runs"]].to_numpy(dtype=float)
     for rows in row_groups(table, GROUP):
         rows = rows[np.lexsort(values[rows].T)]
-        own = {name: column[rows] for name, column in columns.items()}
-        by_seed = seed_table(own["by_seed"]) if "by_seed" in own else None
+        part = {name: column[rows] for name, column in columns.items()}
+        by_seed = seed_table(part["by_seed"]) if "by_seed" in part else None
         members, hardness, discoveries, runs = values[rows].T
-        agent, env, group = (own[name][0] for name in GROUP)
+        agent, env, group = (part[name][0] for name in GROUP)
         cells = Cells(members, hardness, discoveries, runs, by_seed)
-        yield Group((agent, env, group), cells, Accounted.of(own))
+        yield Group((agent, env, group), cells, Accounted.of(part))
 
 
 def fitted_cells(cells: Cells) -> tuple[Cells, list[str]]:

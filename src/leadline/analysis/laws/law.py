@@ -80,19 +80,11 @@ def fit_law(counts: pd.DataFrame) -> list[Fit]:
 
 def fit_groups(counts: pd.DataFrame, fit: Callable[[Cells, bool], AnyFit]) -> list[AnyFit]:
     """`fit` takes a group's cells, and whether any of their runs diverged."""
-    # A search over settings leaves thousands of one-cell groups, with few distinct counts.
-    known: dict[tuple, AnyFit] = {}
     fits = []
     for (agent, env, group), cells, account in groups_of(counts):
-        # Which seeds discovered matters only if there are cells to share them.
-        arrays = cells[:4] if cells.by_seed is None or len(cells.runs) == 1 else cells
-        key = account.diverged > 0, *(np.asarray(array).tobytes() for array in arrays)
-        if key not in known:
-            known[key] = fit(cells, account.diverged > 0)
-        note = " ".join([*account.remarks(), known[key].note]).strip()
-        fits.append(
-            replace(known[key], agent=agent, env=env, group=group, note=note, **vars(account))
-        )
+        fitted = fit(cells, account.diverged > 0)
+        note = " ".join([*account.remarks(), fitted.note]).strip()
+        fits.append(replace(fitted, agent=agent, env=env, group=group, note=note, **vars(account)))
     return fits
 
 

@@ -145,7 +145,7 @@ def _by_refined(plan: Plan, cells: Cells) -> Plan:
     sizes = members_needed(np.array([point, *ends]), plan.hardness, plan.probability)
     low, high = span(sizes)
     # Below a ceiling that went unseen, the law without one asks for too many members.
-    for capped in (own for own in suspected if limit(own) > plan.probability):
+    for capped in (other for other in suspected if limit(other) > plan.probability):
         fewest = Region(capped, cells, log_size).least(log_size)
         low = min(low, float(members_needed(fewest, plan.hardness, plan.probability)))
     return _sized(plan, np.array([sizes[0], low, high]))

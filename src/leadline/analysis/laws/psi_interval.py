@@ -7,8 +7,7 @@ from leadline.analysis.laws import likelihood
 from leadline.analysis.laws.excess import misfits, seed_inflation
 from leadline.analysis.laws.likelihood import INDEPENDENT, Cells
 from leadline.analysis.laws.maximum import best_point, bounds
-from leadline.analysis.laws.resampling import resampled_psi
-from leadline.analysis.stats.intervals import Interval, Z, expanded_percentiles, span
+from leadline.analysis.stats.intervals import RESAMPLES, Interval, Z, expanded_percentiles, span
 
 
 def psi_interval(point: np.ndarray, cells: Cells) -> Interval:
@@ -31,7 +30,7 @@ def psi_bound(cells: Cells) -> Interval:
     """
     count = len(cells.runs)
     parts = [cells] if cells.by_seed is None else map(cells.where, np.arange(count)[:, None])
-    lows, highs = np.transpose([_not_rejected(best_point(own, INDEPENDENT), own) for own in parts])
+    lows, highs = np.transpose([_not_rejected(best_point(c, INDEPENDENT), c) for c in parts])
     return float(lows.max()), float(highs.min())
 
 
@@ -50,3 +49,28 @@ def _not_rejected(point: np.ndarray, cells: Cells, inflation: float = 1) -> Inte
     if margin(least) < 0:
         high = optimize.brentq(margin, least, point[0])
     return span([likelihood.natural(np.array([[low], [high]]))])
+
+
+def resampled_psi(point: np.ndarray, cells: Cells) -> np.ndarray:
+    """ψ in a bootstrap of cells, whose draws depend only on their number, so groups can be paired.
+
+    It is NaN where all runs discover or none does: the real counts rule out a ψ of 1 or 0.
+    """
+    count = len(cells.runs)
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    resamples = cells._replace(discoveries=weights * cells.discoveries, runs=weights * cells.runs)
+    found, runs = resamples.discoveries.sum(axis=-1), resamples.runs.sum(axis=-1)
+    psi = likelihood.natural(_refit(point, resamples))[:, 0]
+    return np.where((found > 0) & (found < runs), psi, np.nan)
+
+
+def _refit(point: np.ndarray, resamples: Cells) -> np.ndarray:
+    """The slope is linear in the counts, so one product gives it on a grid for every resample."""
+    found, runs = resamples.discoveries, resamples.runs
+    grid = point + 0.01 * np.sinh(np.linspace(-8, 8, 161))
+    up, down = (s[:, 0].T / np.exp(grid) for s in likelihood.slopes(grid[:, None], resamples))
+    slopes = found @ up + (runs - found) @ down
+    after = np.clip((slopes > 0).sum(axis=1, keepdims=True), 1, len(grid) - 1)
+    rising, falling = (np.take_along_axis(slopes, at, axis=1) for at in (after - 1, after))
+    share = np.clip(rising / np.maximum(rising - falling, 1e-200), 0, 1)
+    return grid[after - 1] + share * (grid[after] - grid[after - 1])

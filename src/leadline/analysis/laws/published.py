@@ -69,12 +69,10 @@ def compare_with_published(counts: pd.DataFrame) -> pd.DataFrame:
     for rows in row_groups(shared, GROUP) if "by_seed" in shared else ():
         inflation[rows] = variance_inflation(seed_residuals(seed_table(shared["by_seed"][rows])))
     shared = shared.drop(columns=["by_seed", "missing", "undefined"], errors="ignore")
-    tallies = shared[["discoveries", "runs", "published_discoveries", "published_runs"]]
-    cells = list(tallies.itertuples(index=False, name=None))
-    p_values = {cell: _fisher(*cell) for cell in set(cells)}
-    return shared.assign(
-        p_value=pd.Series([p_values[cell] for cell in cells], dtype=float), inflation=inflation
-    )
+    found = shared[["discoveries", "published_discoveries"]].to_numpy(dtype=int)
+    failed = shared[["runs", "published_runs"]].to_numpy(dtype=int) - found
+    p_values = [stats.fisher_exact(table).pvalue for table in np.stack([found, failed], axis=2)]
+    return shared.assign(p_value=np.array(p_values), inflation=inflation)
 
 
 def same_cell_fits(counts: pd.DataFrame) -> list[tuple[Fit, Fit]]:
@@ -94,8 +92,3 @@ def _shared_cells(counts: pd.DataFrame) -> pd.DataFrame:
         columns={"discoveries": "published_discoveries", "runs": "published_runs"}
     )
     return ours.merge(theirs, on=["agent", *CELL])
-
-
-def _fisher(found: int, runs: int, other_found: int, other_runs: int) -> float:
-    table = [[found, runs - found], [other_found, other_runs - other_found]]
-    return float(stats.fisher_exact(table).pvalue)

@@ -45,7 +45,7 @@ def count_cells(runs: pd.DataFrame) -> pd.DataFrame:
 def seed_table(by_seed: Sequence[tuple]) -> np.ndarray:
     """`[cell, discoveries or runs, seed]`, from each cell's `(seed, discoveries, runs)` triples."""
     seed, *tallies = np.concatenate(list(by_seed)).T
-    cell = np.repeat(np.arange(len(by_seed)), [len(own) for own in by_seed])
+    cell = np.repeat(np.arange(len(by_seed)), [len(runs) for runs in by_seed])
     seeds, place = np.unique(seed, return_inverse=True)
     table = np.zeros((len(by_seed), len(seeds), 2))
     np.add.at(table, (cell, place), np.transpose(tallies))

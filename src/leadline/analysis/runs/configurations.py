@@ -36,7 +36,7 @@ def score_table(runs: pd.DataFrame) -> pd.DataFrame:
 def lost_scores(runs: pd.DataFrame) -> pd.DataFrame:
     """The configurations that have diverged or missing runs, and whether they are `left_out`."""
     asked = score_runs(runs)
-    flags = {own.value: asked["status"] == own for own in (Status.DIVERGED, Status.MISSING)}
+    flags = {s.value: asked["status"] == s for s in (Status.DIVERGED, Status.MISSING)}
     flags["kept"] = asked.index.isin(scored(runs).index)
     table = asked[CONFIGURATION].assign(runs=1, **flags).groupby(CONFIGURATION, sort=False).sum()
     table["left_out"] = table.pop("kept") == 0

@@ -42,11 +42,8 @@ def value_text(value: Any, digits: int = 4) -> str:
     if pd.isna(value) or value == "":
         return "unset"
     if isinstance(value, float | np.floating):
-        return (
-            str(int(value))
-            if value.is_integer() and abs(float(value)) < 1e15
-            else f"{value:.{digits}g}"
-        )
+        whole = value.is_integer() and abs(float(value)) < 1e15
+        return str(int(value)) if whole else f"{value:.{digits}g}"
     return str(value)
 
 

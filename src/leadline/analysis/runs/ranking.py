@@ -29,21 +29,21 @@ def rank_contenders(runs: pd.DataFrame, facts: pd.DataFrame) -> Ranking:
     `facts` are their `task_returns`.
     """
     scores: dict[str, dict[str, pd.Series]] = {}
-    for (contender, task), own in runs.groupby(["contender", "task"], sort=False):
-        scores.setdefault(contender, {})[task] = own.set_index("seed")["score"]
+    for (contender, task), rows in runs.groupby(["contender", "task"], sort=False):
+        scores.setdefault(contender, {})[task] = rows.set_index("seed")["score"]
     agents = dict(zip(runs["contender"], runs["agent"], strict=True))
     tasks = list(runs["task"].unique())
-    fields = ({name: own for name, own in scores.items() if task in own} for task in tasks)
+    fields = ({name: row for name, row in scores.items() if task in row} for task in tasks)
     field = max(fields, key=len, default={})
-    shared = [task for task in tasks if all(task in own for own in field.values())]
-    scales = {t: percentile_scale(np.hstack([own[t] for own in field.values()])) for t in shared}
+    shared = [task for task in tasks if all(task in row for row in field.values())]
+    scales = {t: percentile_scale(np.hstack([row[t] for row in field.values()])) for t in shared}
     # DeepSea's returns already run from 0 to 1, and its percentiles could magnify move costs.
     scales |= {task: (0.0, 1.0) for task in shared if len(shared) == 1 or facts["margin"][task]}
     limits = [(facts[end][t] - a) / b for t, (a, b) in scales.items() for end in ("least", "most")]
 
     iqm = []
-    for name, own in field.items():
-        value, interval = interquartile_mean([(own[t] - a) / b for t, (a, b) in scales.items()])
+    for name, row in field.items():
+        value, interval = interquartile_mean([(row[t] - a) / b for t, (a, b) in scales.items()])
         ends = np.clip(interval or (np.nan, np.nan), min(limits), max(limits))
         iqm.append((name, agents[name], value, *ends))
     pairs = []

@@ -28,9 +28,9 @@ def is_deep_sea(runs: pd.DataFrame) -> pd.Series:
 def task_returns(runs: pd.DataFrame) -> pd.DataFrame:
     """For runs from `with_tasks`, a row for each task that has returns, indexed by task.
 
-    `measure` is the first of `RETURNS` that every run has, and `some_greedy` whether any run has
-    the greedy one. No return lies outside `least` to `most`. A difference of up to `margin` may be
-    only DeepSea's move costs. That is infinite if no run found its reward.
+    `measure` is the first of `RETURNS` that every run has. No return lies outside `least` to
+    `most`. A difference of up to `margin` may be only DeepSea's move costs. That is infinite if no
+    run found its reward.
     """
     runs = scored(runs).dropna(subset=SCORE)
     values = runs.reindex(columns=RETURNS).to_numpy(dtype=float)
@@ -39,21 +39,18 @@ def task_returns(runs: pd.DataFrame) -> pd.DataFrame:
     for pattern, known in _LIMITS.items():
         limits[runs["env"].astype(str).str.match(pattern).to_numpy(dtype=bool)] = known
     rows = {}
-    for own in row_groups(runs, ["task"]):
-        returns, sea = values[own], seas[own[0]]
+    for places in row_groups(runs, ["task"]):
+        returns, sea = values[places], seas[places[0]]
         measure = RETURNS[np.isfinite(returns).all(axis=0).argmax()]
         # Without its reward, the stochastic DeepSea's returns are noise of any size.
-        paid = found[own].any() or np.nanmax(returns) > 0.5
+        paid = found[places].any() or np.nanmax(returns) > 0.5
         margin = 0 if not sea else MOVE_COSTS if paid else np.inf
-        least, most = limits[own[0]]
-        rows[runs["task"].iloc[own[0]]] = (
-            *(measure, np.isfinite(returns[:, 0]).any(), margin),
-            *(-_ceiling(-returns, -least), _ceiling(returns, most)),
-        )
-    columns = ["measure", "some_greedy", "margin", "least", "most"]
+        least, most = limits[places[0]]
+        ends = -_ceiling(-returns, -least), _ceiling(returns, most)
+        rows[runs["task"].iloc[places[0]]] = measure, margin, *ends
+    columns = ["measure", "margin", "least", "most"]
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), dtype=object), columns)
-    kinds = dict.fromkeys(("margin", "least", "most"), float)
-    return table.astype(kinds | {"some_greedy": bool})
+    return table.astype(dict.fromkeys(columns[1:], float))
 
 
 def with_results(runs: pd.DataFrame, tasks: pd.DataFrame) -> pd.DataFrame:

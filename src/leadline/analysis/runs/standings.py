@@ -1,7 +1,8 @@
 """Who did best in each task, by how much, and whether the seeds can tell."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from leadline.analysis.runs.returns import FINAL, RETURNS, is_deep_sea, with_res
 from leadline.analysis.runs.table import GREEDY
 from leadline.analysis.runs.tasks import CONFIGURATION, named, scored
 from leadline.analysis.stats.differences import Difference, mean_difference, rate_difference
+from leadline.analysis.stats.intervals import Interval, mean_interval, span, wilson_bounds
 
 DISCOVERED, STEPS = "discovered", "discovery_step"
 # Among other agents, one with more variants than this competes with its best.
@@ -22,7 +24,7 @@ DISAGREEMENT = 0.25
 
 @dataclass(frozen=True)
 class Entry:
-    """One configuration's `values` by seed, and its mean by each of the `RETURNS` that it has.
+    """One configuration's `values` by seed, their mean's `interval`, and its other `returns`.
 
     It was chosen as the best of so many variants if `best_of` is above 1.
     """
@@ -30,7 +32,8 @@ class Entry:
     agent: str
     variant: str
     values: np.ndarray
-    returns: dict[str, float] = field(default_factory=dict)
+    interval: Interval | None
+    returns: dict[str, float]
     best_of: int = 1
 
     @property
@@ -69,22 +72,20 @@ class Standings:
 
         The gap must be large beside both of those, and beside the range of all the task's means.
         """
-        both = [own for own in self.entries if {GREEDY, FINAL} <= own.returns.keys()]
-        means = [mean for own in self.entries for mean in own.returns.values()]
+        both = [entry for entry in self.entries if {GREEDY, FINAL} <= entry.returns.keys()]
+        means = [mean for entry in self.entries for mean in entry.returns.values()]
 
         def far(greedy: float, final: float) -> bool:
             scale = max(abs(greedy), abs(final), max(means) - min(means))
             return abs(greedy - final) > max(DISAGREEMENT * scale, self.margin)
 
-        return [own for own in both if far(own.returns[GREEDY], own.returns[FINAL])]
+        return [entry for entry in both if far(entry.returns[GREEDY], entry.returns[FINAL])]
 
 
-@dataclass(frozen=True)
-class Contest:
-    """The standings that `decide` a task, and those by discovery and by return, if it has them."""
+class Contest(NamedTuple):
+    """The standings that decide a task, and those by return if it has any."""
 
     decided: Standings
-    by_discovery: Standings | None
     by_return: Standings | None
 
 
@@ -96,34 +97,28 @@ def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
     searches = searches.merge(
         count_verdicts(searches, CONFIGURATION).query("runs > 0")[CONFIGURATION]
     )
-    returns, goals = (dict(iter(own.groupby("task", sort=False))) for own in (finished, searches))
+    returns, goals = (dict(iter(rows.groupby("task", sort=False))) for rows in (finished, searches))
     found = []
     for task in (task for task in runs["task"].unique() if task in returns or task in goals):
-        decided = by_return = by_discovery = by_steps = None
+        by_return = None
         if task in returns:
-            facts = tasks.loc[task]
-            most = facts["most"] - facts["least"]
-            by_return = _standings(returns[task], facts["measure"], facts["margin"], most)
-        if task in goals:
-            by_discovery = _standings(goals[task], DISCOVERED)
-            # Runs that stop at discovery have no return, which may leave none to compare.
-            stops = by_return is None or (
-                len(by_return.entries) == 1 < len(by_discovery.entries)
-                and goals[task]["until_discovery"].any()
-            )
-            if stops and goals[task][STEPS].notna().all():
-                by_steps = _standings(goals[task], STEPS)
-            decided = by_steps or (by_discovery if stops else _decider(by_discovery, by_return))
-        else:
-            decided = by_return
+            measure, margin, *limits = tasks.loc[task, ["measure", "margin", "least", "most"]]
+            by_return = _standings(returns[task], measure, margin, *limits)
+        decided = _decider(goals[task], by_return) if task in goals else by_return
         assert decided is not None
-        found.append(Contest(decided, by_discovery, by_return))
+        found.append(Contest(decided, by_return))
     return found
 
 
-def _decider(by_discovery: Standings, by_return: Standings | None) -> Standings:
+def _decider(runs: pd.DataFrame, by_return: Standings | None) -> Standings:
     """DeepSea asks who finds the reward, so return decides there only if it has more to say."""
-    if by_return is None or np.isinf(by_return.margin):
+    by_discovery = _standings(runs, DISCOVERED)
+    # Runs that stop at discovery have no return, which may leave none to compare.
+    if by_return is None or (
+        len(by_return.entries) == 1 < len(by_discovery.entries) and runs["until_discovery"].any()
+    ):
+        return _standings(runs, STEPS) if runs[STEPS].notna().all() else by_discovery
+    if np.isinf(by_return.margin):
         return by_discovery
     if not by_return.deep_sea or by_return.measure == GREEDY:
         return by_return
@@ -132,7 +127,7 @@ def _decider(by_discovery: Standings, by_return: Standings | None) -> Standings:
 
 
 def _standings(
-    runs: pd.DataFrame, measure: str, margin: float = 0.0, most: float = np.inf
+    runs: pd.DataFrame, measure: str, margin: float = 0.0, least: float = 0.0, most: float = np.inf
 ) -> Standings:
     values = runs[measure].to_numpy(dtype=float)
     returns = runs.reindex(columns=RETURNS if measure in RETURNS else []).to_numpy(dtype=float)
@@ -142,12 +137,16 @@ def _standings(
         means = zip(RETURNS, returns[rows].mean(axis=0), strict=False)
         known = {name: float(mean) for name, mean in means if np.isfinite(mean)}
         agent, variant = names[rows[0]]
-        entries.append(Entry(agent, variant, values[rows], known))
-    first, *rest = entries = _best_variants(sorted(entries, key=lambda own: -sign * own.mean))
+        ends = mean_interval(values[rows])
+        if measure == DISCOVERED:
+            ends = span(wilson_bounds(values[rows].sum(), np.array(len(rows))))
+        interval = ends and span(np.clip(ends, least, most))
+        entries.append(Entry(agent, variant, values[rows], interval, known))
+    first, *rest = entries = _best_variants(sorted(entries, key=lambda entry: -sign * entry.mean))
     leads = [
         rate_difference(first.values, other.values)
         if measure == DISCOVERED
-        else mean_difference(sign * first.values, sign * other.values, margin, most)
+        else mean_difference(sign * first.values, sign * other.values, margin, most - least)
         for other in rest
     ]
     deep_sea = bool(is_deep_sea(runs.head(1)).all())

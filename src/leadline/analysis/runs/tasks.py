@@ -83,7 +83,7 @@ def score_runs(runs: pd.DataFrame) -> pd.DataFrame:
 def scored(runs: pd.DataFrame) -> pd.DataFrame:
     """The finished `score_runs` of configurations with none missing, and few that diverged."""
     runs = score_runs(runs)
-    flags = pd.DataFrame({own.value: runs["status"] == own for own in Status})
+    flags = pd.DataFrame({s.value: runs["status"] == s for s in Status})
     totals = flags.assign(runs=1).groupby(group_ids(runs, CONFIGURATION)).transform("sum")
     sound = (totals["missing"] == 0) & ~too_many_diverged(totals["diverged"], totals["runs"])
     return runs[sound & (runs["status"] == Status.FINISHED)]
@@ -117,14 +117,14 @@ def _agent_columns(runs: pd.DataFrame) -> list[str]:
     return [name for name in identity_columns(runs) if name not in _task_columns(runs)]
 
 
-def _variant_labels(own: pd.DataFrame) -> np.ndarray:
+def _variant_labels(runs: pd.DataFrame) -> np.ndarray:
     """Where one agent's presets meet in a task, a preset's name stands for all that it sets."""
-    presets = own["preset"].fillna("").to_numpy(dtype=object)
-    if own.assign(preset=presets).groupby("task")["preset"].nunique().max() == 1:
-        return difference_labels(own, varied_within_tasks(own), within=[])
-    labels = np.full(len(own), "", dtype=object)
+    presets = runs["preset"].fillna("").to_numpy(dtype=object)
+    if runs.assign(preset=presets).groupby("task")["preset"].nunique().max() == 1:
+        return difference_labels(runs, varied_within_tasks(runs), within=[])
+    labels = np.full(len(runs), "", dtype=object)
     for preset in set(presets):
-        alike = own[presets == preset]
+        alike = runs[presets == preset]
         labels[presets == preset] = difference_labels(alike, varied_within_tasks(alike), within=[])
     return join_labels(presets, labels)
 
@@ -133,10 +133,10 @@ def _task_labels(configurations: pd.DataFrame, defining: list[str]) -> list[str]
     settings = [name for name in defining if name not in _ORIGIN]
     labels = difference_labels(configurations, settings, within=["env"])
     for rows in row_groups(configurations, ["env"]):
-        own = configurations.iloc[rows]
-        hardness = own["hardness_setting"].iloc[0]
-        if hardness in settings and not varying(own, [hardness]):
-            labels[rows] = join_labels(f"{hardness}=" + value_texts(own[hardness]), labels[rows])
+        peers = configurations.iloc[rows]
+        hardness = peers["hardness_setting"].iloc[0]
+        if hardness in settings and not varying(peers, [hardness]):
+            labels[rows] = join_labels(f"{hardness}=" + value_texts(peers[hardness]), labels[rows])
     labels = join_labels(labels, configurations["data"].fillna("").to_numpy(dtype=object))
     earlier = configurations[RELEASE].to_numpy(dtype=object)
     labels = join_labels(labels, np.where(earlier == "", "", f"{RELEASE}=" + earlier))

@@ -25,12 +25,12 @@ def setting_effects(runs: pd.DataFrame) -> pd.DataFrame:
     runs = scored(runs)
     measures = [name for name in MEASURES if name in runs]
     effects = []
-    for (agent, task), own in runs.groupby(["agent", "task"], sort=False):
-        varied = varied_within_tasks(own)
-        for setting in hyperparameters_of(own):
-            others = group_ids(own, [name for name in varied if name != setting])
-            rows = own[["seed", "variant", *measures]].assign(value=own[setting], context=others)
-            rows, matched = _matched(rows)
+    for (agent, task), tried in runs.groupby(["agent", "task"], sort=False):
+        varied = varied_within_tasks(tried)
+        for setting in hyperparameters_of(tried):
+            others = group_ids(tried, [name for name in varied if name != setting])
+            rows = tried[["seed", "variant", *measures]]
+            rows, matched = _matched(rows.assign(value=tried[setting], context=others))
             labels = {"agent": agent, "task": task, "setting": setting, "matched": matched}
             effects += [_effect(rows, name).assign(measure=name, **labels) for name in measures]
     effects = [effect.astype({"value": object}) for effect in effects if len(effect)]
@@ -61,7 +61,7 @@ def _matched(rows: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
     rows = rows.assign(level=group_ids(rows, ["value"]))
     pairs = rows[["context", "level"]].drop_duplicates()
     levels = pairs["level"].to_numpy()
-    offered = [frozenset(levels[own]) for own in row_groups(pairs, ["context"])]
+    offered = [frozenset(levels[rows]) for rows in row_groups(pairs, ["context"])]
     tally = pd.Series(offered).value_counts(sort=False)
     fullest, _ = max(tally.items(), key=lambda item: (len(item[0]), item[1]))
     if len(fullest) == 1:

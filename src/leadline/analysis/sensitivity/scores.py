@@ -13,20 +13,10 @@ from leadline.analysis.runs.counting import (
     how_to_complete,
     too_many_diverged,
 )
-from leadline.analysis.runs.groups import difference_labels, group_ids, numbers, row_groups
-from leadline.analysis.runs.tasks import (
-    hyperparameters_of,
-    named,
-    score_runs,
-    superseded,
-    varied_within_tasks,
-    with_tasks,
-)
+from leadline.analysis.runs.groups import group_ids, row_groups
 from leadline.analysis.sensitivity import tuning
 from leadline.analysis.stats.intervals import Interval
 from leadline.analysis.stats.normalising import normalised_scores
-from leadline.errors import InputError, unknown
-from leadline.records.outcome import Status
 
 # Shared settings are too few when under a tenth of those tried, or a handful and under half.
 HANDFUL = 5
@@ -64,59 +54,6 @@ class Sensitivity:
     caveat: str = ""
 
 
-def sensitivity_of_runs(
-    runs: pd.DataFrame, hyperparameters: Sequence[str] | None = None, score: str = "score"
-) -> list[Sensitivity]:
-    """Scores each agent in a table of runs, with its tasks as the environments.
-
-    The hyperparameters are by default the agent's settings that vary within a task. Anything
-    else that varies within a task splits the agent into separately named algorithms.
-    """
-    runs = score_runs(with_tasks(runs))
-    old = superseded(runs)
-    left_out, runs = runs.loc[old, "agent"].value_counts(), runs[~old]
-    if score not in runs:
-        raise unknown("column", score, runs.columns)
-    known = [name for name in runs.columns if name.startswith("agent.")]
-    for name in hyperparameters or ():
-        if name not in known:
-            raise unknown("hyperparameter", name, known)
-    scores = numbers(runs[score]).where(runs["status"] == Status.FINISHED)
-    if not np.isfinite(scores).any():
-        ended = runs["status"].value_counts()
-        lost = [
-            f"{ended[own]:,} {own}" for own in (Status.DIVERGED, Status.MISSING) if own in ended
-        ]
-        cause = f" Runs: {', '.join(lost)}." if lost else ""
-        raise InputError(
-            f"No run has a number for {score!r}.{cause} Sensitivity needs runs that use their "
-            "whole budget, without diverging or stopping at discovery."
-        )
-    algorithms = np.empty(len(runs), dtype=object)
-    tuned: dict[str, Sequence[str]] = {}
-    for rows in row_groups(runs, ["agent"]):
-        own = runs.iloc[rows]
-        chosen = dict.fromkeys(hyperparameters or hyperparameters_of(own))
-        names = [name for name in chosen if own[name].notna().any()]
-        others = [name for name in varied_within_tasks(own) if name not in names]
-        agent = own["agent"].iloc[0]
-        algorithms[rows] = [named(agent, label) for label in difference_labels(own, others, [])]
-        tuned |= dict.fromkeys(algorithms[rows], names)
-    rows = runs[["seed", "caveat"]].assign(
-        algorithm=algorithms,
-        environment=runs["task"],
-        score=scores,
-        missing=runs["status"] == Status.MISSING,
-    )
-    agents = dict(zip(algorithms, runs["agent"], strict=True))
-    results = score_sensitivity(rows, runs, tuned)
-    for index, result in enumerate(results):
-        if count := left_out.get(agents[result.algorithm], 0):
-            remark = f"Left out: {counted(count, 'run')} on tasks that have a later revision."
-            results[index] = replace(result, warning=f"{result.warning} {remark}".strip())
-    return results
-
-
 def score_sensitivity(
     rows: pd.DataFrame,
     table: pd.DataFrame,
@@ -130,11 +67,11 @@ def score_sensitivity(
     5th and 95th percentiles of each environment's single runs.
     """
     setting, hyperparameters = np.zeros(len(rows), dtype=int), {}
-    for own in row_groups(rows, ["algorithm"]):
-        name = rows["algorithm"].iloc[own[0]]
-        settings = table.iloc[own][list(tuned[name])]
-        setting[own] = group_ids(settings, tuned[name])
-        hyperparameters[name] = settings.iloc[np.unique(setting[own], return_index=True)[1]]
+    for part in row_groups(rows, ["algorithm"]):
+        name = rows["algorithm"].iloc[part[0]]
+        settings = table.iloc[part][list(tuned[name])]
+        setting[part] = group_ids(settings, tuned[name])
+        hyperparameters[name] = settings.iloc[np.unique(setting[part], return_index=True)[1]]
     seeded = "seed" in rows
     runs = _single_runs(rows.assign(setting=setting, seed=rows.get("seed", np.arange(len(rows)))))
     kept = runs[~runs["lost"] & ~runs["unfinished"] & ~runs["unstable"]]
@@ -142,18 +79,18 @@ def score_sensitivity(
         kept = kept.assign(score=normalised_scores(kept))
 
     results, usable = [], dict(list(kept.groupby("algorithm")))
-    for name, own in runs.groupby("algorithm", sort=False):
+    for name, part in runs.groupby("algorithm", sort=False):
         result = Sensitivity(name, None, None, None, None, 0, 0, 0, tuple(tuned[name]))
         if name in usable:
             result = _score_one(name, usable[name], hyperparameters[name], seeded)
-        settings = own.drop_duplicates(["environment", "setting"])
+        settings = part.drop_duplicates(["environment", "setting"])
         result = replace(
             result,
-            diverged=int((own["lost"] & ~own["missing"]).sum()),
+            diverged=int((part["lost"] & ~part["missing"]).sum()),
             diverged_settings=int((settings["unstable"] & ~settings["unfinished"]).sum()),
-            missing=int(own["missing"].sum()),
+            missing=int(part["missing"].sum()),
             unfinished_settings=int(settings["unfinished"].sum()),
-            caveat=caveats(own["caveat"]),
+            caveat=caveats(part["caveat"]),
         )
         results.append(replace(result, warning=_warning(result, runs["environment"].nunique())))
     return results
@@ -175,7 +112,7 @@ def _single_runs(rows: pd.DataFrame) -> pd.DataFrame:
     entries = runs.groupby(entry)
     return runs.assign(
         unfinished=entries["missing"].transform("any"),
-        unstable=too_many_diverged(*(entries["lost"].transform(own) for own in ("sum", "size"))),
+        unstable=too_many_diverged(*(entries["lost"].transform(part) for part in ("sum", "size"))),
     )
 
 

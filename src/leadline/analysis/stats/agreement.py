@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -28,13 +27,9 @@ def agreement(cells: pd.DataFrame) -> Agreement:
     excess = cells["discoveries"] - cells["runs"] * rate
     variance = cells["runs"] * cells["published_runs"] * rate * (1 - rate) / (runs - 1)
     excess, variance = excess[variance > 0], variance[variance > 0]
-    p_values = [min(1.0, float(cells["p_value"].min()) * len(cells)), 1.0, 1.0]
+    worst, scatter, shift = min(1.0, float(cells["p_value"].min()) * len(cells)), 1.0, 1.0
     if len(variance):
-        p_values[1] = float(stats.chi2.sf((excess**2 / variance).sum(), len(variance)))
-        p_values[2] = float(
-            2
-            * stats.norm.sf(
-                abs(excess.sum()) / np.sqrt((variance * cells.get("inflation", 1)).sum())
-            )
-        )
-    return Agreement(p_values[0], p_values[1], p_values[2], agrees=min(p_values) >= LEVEL)
+        scatter = float(stats.chi2.sf((excess**2 / variance).sum(), len(variance)))
+        total = (variance * cells.get("inflation", 1)).sum()
+        shift = float(stats.chi2.sf(excess.sum() ** 2 / total, 1))
+    return Agreement(worst, scatter, shift, agrees=min(worst, scatter, shift) >= LEVEL)

@@ -1,8 +1,7 @@
 """Estimates over time with pointwise 95% bands: means over seeds, and survival."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,7 @@ Curves = dict[str, np.ndarray]
 CurveSource = Callable[[Sequence[str]], dict[str, Curves]]
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     """`low` and `high` are NaN where there is no interval. Single seeds span `reached`."""
 
     time: np.ndarray
@@ -26,8 +24,7 @@ class Band:
     reached: Interval = (-np.inf, np.inf)
 
     def within(self, least: float | np.ndarray, most: float | np.ndarray) -> Self:
-        low, high = (np.clip(end, least, most) for end in (self.low, self.high))
-        return replace(self, low=low, high=high)
+        return self._replace(low=self.low.clip(least, most), high=self.high.clip(least, most))
 
 
 def curve_band(
@@ -73,7 +70,7 @@ def curve_band(
 
 
 def cumulative(step: np.ndarray, rate: np.ndarray) -> np.ndarray:
-    """The running count of an event, from its rate over each stretch."""
+    """The running count of an event, from its rate over each bin."""
     counts = np.nancumsum(rate * np.diff(step, prepend=0))
     return counts if np.isfinite(rate).any() else rate
 

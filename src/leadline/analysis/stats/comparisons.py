@@ -20,7 +20,6 @@ from leadline.analysis.stats.intervals import (
     student_factor,
 )
 from leadline.analysis.stats.seeds import variance_inflation
-from leadline.errors import InputError
 
 Scores = Sequence[pd.Series | np.ndarray]
 
@@ -31,7 +30,7 @@ def interquartile_mean(scores: Scores) -> tuple[float, Interval | None]:
     The bootstrap resamples whole seeds. Its percentiles alone are too narrow with few
     seeds, so the interval also spans Student's multiple of its standard error.
     """
-    tasks = _checked(scores)
+    tasks = list(map(pd.Series, scores))
     estimate = float(stats.trim_mean(np.concatenate(tasks), 0.25))
     seeds = min(map(len, tasks))
     if seeds < 2:
@@ -42,10 +41,10 @@ def interquartile_mean(scores: Scores) -> tuple[float, Interval | None]:
     # Seeds that ran in the same tasks stand in for each other, so every task keeps its size.
     by_seed = pd.concat(tasks, axis=1).to_numpy()
     ran, kind = np.unique(np.isfinite(by_seed), axis=0, return_inverse=True)
-    blocks = [by_seed[kind.ravel() == index][:, own] for index, own in enumerate(ran)]
+    blocks = [by_seed[kind.ravel() == index][:, part] for index, part in enumerate(ran)]
 
     def resample() -> np.ndarray:
-        drawn = np.hstack([rng.choice(own, (batch, len(own))).reshape(batch, -1) for own in blocks])
+        drawn = np.hstack([rng.choice(x, (batch, len(x))).reshape(batch, -1) for x in blocks])
         return stats.trim_mean(drawn, 0.25, axis=1)
 
     replicates = np.concatenate([resample() for _ in range(RESAMPLES // batch)])
@@ -63,9 +62,7 @@ def probability_of_improvement(
     The interval inverts a test, as Wilson's does, with Hanley and McNeil's variance made
     symmetric. A bootstrap would claim certainty whenever one agent's few seeds all win.
     """
-    if len(first) != len(second):
-        raise InputError(f"Both agents need the same tasks, not {len(first)} and {len(second)}.")
-    pairs = list(zip(_checked(first), _checked(second), strict=True))
+    pairs = list(zip(map(pd.Series, first), map(pd.Series, second), strict=True))
     sizes = np.array([(len(ours), len(theirs)) for ours, theirs in pairs])
     margins = [0.0] * len(pairs) if margins is None else margins
     shares = (_share_of_wins(*pair, margin) for pair, margin in zip(pairs, margins, strict=True))
@@ -87,18 +84,10 @@ def probability_of_improvement(
 def _share_of_wins(ours: pd.Series, theirs: pd.Series, margin: float) -> tuple[float, pd.Series]:
     """In one task, and each seed's part in its error."""
     first, second = (
-        (rivals.searchsorted(own - margin, "left") + rivals.searchsorted(own + margin, "right")) / 2
-        for own, rivals in ((ours, np.sort(theirs)), (theirs, np.sort(ours)))
+        (rivals.searchsorted(x - margin, "left") + rivals.searchsorted(x + margin, "right")) / 2
+        for x, rivals in ((ours, np.sort(theirs)), (theirs, np.sort(ours)))
     )
     pairs = len(ours) * len(theirs)
     wins = pd.Series((first - first.mean()) / pairs, ours.index)
     losses = pd.Series((second - second.mean()) / pairs, theirs.index)
     return first.sum() / pairs, wins.sub(losses, fill_value=0)
-
-
-def _checked(scores: Scores) -> list[pd.Series]:
-    if not len(scores) or not all(
-        np.ndim(t) == 1 and len(t) and np.isfinite(t).all() for t in scores
-    ):
-        raise InputError("Give one list of finite scores for each task, with a score per seed.")
-    return [pd.Series(task, dtype=float) for task in scores]

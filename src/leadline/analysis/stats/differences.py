@@ -46,6 +46,11 @@ class Difference:
         # Fleiss's allowance for a continuity correction, or Guenther's for Student's t.
         return math.ceil((spread / gap) ** 2 + (2 / gap if pooled else Z**2 / 4))
 
+    def seeds_to_tell(self, seeds: int) -> int | None:
+        """For a lead that is not clear with so many `seeds`, how many would show it."""
+        needed = None if self.clear else self.seeds_needed
+        return needed and max(needed, seeds + 1)
+
 
 def mean_difference(
     first: np.ndarray, second: np.ndarray, margin: float = 0.0, most: float = math.inf

@@ -18,7 +18,7 @@ def percentile_scale(scores: np.ndarray) -> tuple[float, float]:
 def normalised_scores(rows: pd.DataFrame) -> np.ndarray:
     """Each row's score, on the scale of its environment's single runs, which the rows are."""
     scales = {
-        env: percentile_scale(own.to_numpy()) for env, own in rows.groupby("environment")["score"]
+        env: percentile_scale(runs.to_numpy()) for env, runs in rows.groupby("environment")["score"]
     }
     low, span = np.array([scales[env] for env in rows["environment"].to_numpy()]).T
     return (rows["score"].to_numpy() - low) / span

@@ -27,8 +27,8 @@ def _disc(pen: ImageDraw.ImageDraw, centre: tuple[float, float], radius: float, 
     pen.ellipse((x - radius, y - radius, x + radius, y + radius), fill)
 
 
-def deep_sea(size: int, cells: Sequence[int], caption: str) -> np.ndarray:
-    """The reachable cells, the treasure, and the diver at the end of its trail of `cells`."""
+def deep_sea(size: int, states: Sequence[int], caption: str) -> np.ndarray:
+    """The reachable states, the treasure, and the diver at the end of its trail of `states`."""
     image, pen = _canvas(_WIDTH, caption)
     side = image.width / size
     for row in range(size):
@@ -40,8 +40,8 @@ def deep_sea(size: int, cells: Sequence[int], caption: str) -> np.ndarray:
     radius = max(0.28 * side, 5 * _FINENESS)
     corner = image.width - max(side, 3 * radius)
     pen.rectangle((corner, corner, image.width, image.width), _GOLD)
-    # The state after the last step is no cell.
-    trail = [((x % size + 0.5) * side, (x // size + 0.5) * side) for x in cells if x < size**2]
+    # The state after the last step is not on the grid.
+    trail = [((x % size + 0.5) * side, (x // size + 0.5) * side) for x in states if x < size**2]
     pen.line(trail, _RED, max(int(radius / 3), _FINENESS), "curve")
     _disc(pen, trail[-1], radius, _RED)
     return np.asarray(image.reduce(_FINENESS))

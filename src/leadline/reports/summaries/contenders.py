@@ -15,23 +15,23 @@ def contenders(configurations: pd.DataFrame, by: str) -> pd.DataFrame:
     """The configurations to draw, each under a `contender` name that holds across tasks.
 
     An agent with a few variants is shown in all of them. One with more is shown by its best
-    value of `by` in each task (marked `tuned`) or, if most have none, by an even spread of them.
+    value of `by` in each task or, if most have none, by an even spread of them.
     """
-    chosen = [configurations.iloc[:0].assign(contender="", tuned=False)]
-    for agent, own in configurations.groupby("agent"):
-        variants = np.array(sorted(own["variant"].unique(), key=natural_key))
-        if len(variants) > MOST_VARIANTS and own[by].notna().mean() > 0.5:
-            best = own.sort_values(by, ascending=False, kind="stable").drop_duplicates("task")
-            chosen.append(best.assign(contender=named(agent, BEST_PER_TASK), tuned=True))
+    chosen = [configurations.iloc[:0].assign(contender="")]
+    for agent, tried in configurations.groupby("agent"):
+        variants = np.array(sorted(tried["variant"].unique(), key=natural_key))
+        if len(variants) > MOST_VARIANTS and tried[by].notna().mean() > 0.5:
+            best = tried.sort_values(by, ascending=False, kind="stable").drop_duplicates("task")
+            chosen.append(best.assign(contender=named(agent, BEST_PER_TASK)))
             continue
         for variant in spread(variants, MOST_VARIANTS):
-            rows = own[own["variant"] == variant]
-            chosen.append(rows.assign(contender=named(agent, variant), tuned=False))
+            rows = tried[tried["variant"] == variant]
+            chosen.append(rows.assign(contender=named(agent, variant)))
     table = pd.concat(chosen)
     return table[table["contender"].isin(table["contender"].unique()[:MOST_CONTENDERS])]
 
 
-def spread(values: np.ndarray, most: int) -> list:
+def spread(values: list | np.ndarray, most: int) -> list:
     """At most `most` of the values, evenly spaced from the first to the last."""
     positions = np.linspace(0, len(values) - 1, min(most, len(values)))
     return [values[round(position)] for position in positions]

@@ -1,6 +1,6 @@
 """What the contenders did over time and where they went, for runs with `contender` labels."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,32 +18,26 @@ from leadline.analysis.stats.intervals import span
 from leadline.records.outcome import TOTALS, Status
 
 MOST_SEEDS = 32
-GREEDY_CURVE = "greedy_return"
-# These are NaN between evaluations.
-_EVALUATED = (GREEDY_CURVE, "greedy_raw_return")
-RETURN_CURVES = (GREEDY_CURVE, "greedy_raw_return", "return", "raw_return")
+RETURN_CURVES = ("greedy_return", "greedy_raw_return", "return", "raw_return")
 
 
-@dataclass(frozen=True)
-class Line:
-    """Its axis must show 0 and 1 if it is DeepSea's return, or move costs would fill it."""
+class Line(NamedTuple):
+    """The axis of a share `spans_0_to_1`, as does DeepSea's return, or move costs would fill it."""
 
     task: str
     agent: str
     contender: str
     band: Band
-    deep_sea_return: bool = False
+    spans_0_to_1: bool = False
 
 
-@dataclass(frozen=True)
-class Coverage:
-    """`visits` is the mean over seeds for each DeepSea cell, and `cells` how many a run visited."""
+class Coverage(NamedTuple):
+    """`visits` to each DeepSea state and the number of `states` visited, as means over seeds."""
 
     task: str
     contender: str
     visits: np.ndarray
-    cells: float
-    reachable: int
+    states: float
 
 
 def summarise_curves(
@@ -55,28 +49,24 @@ def summarise_curves(
     """
     lines: dict[str, list[Line]] = {}
     maps = []
-    peaks: dict[str, dict[str, float]] = {name: {} for name in TOTALS}
-    for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
-        loaded = list(curves(own["run_id"].head(MOST_SEEDS).tolist()).values())
-        undrawn = ("coverage", "goal") if own["undefined"].all() else ("coverage",)
+    for (task, agent, contender), seeds in runs.groupby(["task", "agent", "contender"], sort=False):
+        loaded = list(curves(seeds["run_id"].head(MOST_SEEDS).tolist()).values())
+        undrawn = ["step", "coverage", *["goal"] * bool(seeds["undefined"].all())]
         names = dict.fromkeys(name for run in loaded for name in run if name not in undrawn)
-        sea = bool(is_deep_sea(own).all())
+        sea = bool(is_deep_sea(seeds).all())
         for name in names:
-            series = [_series(run, name) for run in loaded if _over_time(run, name)]
+            series = [_series(run, name) for run in loaded if name in run]
             if band := curve_band(series, smoothing=0 if name in TOTALS else smoothing):
                 line = Line(task, agent, contender, band, sea and name in RETURN_CURVES)
                 lines.setdefault(name, []).append(line)
-                if name in TOTALS:
-                    rates = np.hstack([run[name] for run in loaded if _over_time(run, name)])
-                    peaks[name][task] = np.fmax.reduce(rates, initial=peaks[name].get(task, 0))
-        if own["env"].iloc[0] == "deep-sea" and "env.size" in own:
-            size = int(own["env.size"].iloc[0])
+        if seeds["env"].iloc[0] == "deep-sea" and "env.size" in seeds:
+            size = int(seeds["env.size"].iloc[0])
             visits = [run["coverage"] for run in loaded if len(run.get("coverage", ())) == size**2]
             if visits:
                 mean = np.mean(visits, axis=0).reshape(size, size)
-                cells = float(np.count_nonzero(visits, axis=1).mean())
-                maps.append(Coverage(task, contender, mean, cells, size * (size + 1) // 2))
-    return {name: _within_reach(own, peaks.get(name)) for name, own in lines.items()}, maps
+                states = float(np.count_nonzero(visits, axis=1).mean())
+                maps.append(Coverage(task, contender, mean, states))
+    return {name: _within_reach(found) for name, found in lines.items()}, maps
 
 
 def survival_lines(runs: pd.DataFrame) -> list[Line]:
@@ -85,34 +75,23 @@ def survival_lines(runs: pd.DataFrame) -> list[Line]:
     A run that diverged first will never discover, so it stays among them to the end.
     """
     lines = []
-    for (task, agent, contender), own in runs.groupby(["task", "agent", "contender"], sort=False):
-        ended = own["env_steps"].mask(own["status"] == Status.DIVERGED, own["env_steps"].max())
-        steps = own["discovery_step"].fillna(ended).to_numpy(dtype=float, na_value=0)
-        band = survival_band(steps, own["discovered"].to_numpy(dtype=bool))
-        lines.append(Line(task, agent, contender, band))
+    for (task, agent, contender), seeds in runs.groupby(["task", "agent", "contender"], sort=False):
+        ended = seeds["env_steps"]
+        ended = ended.mask(seeds["status"] == Status.DIVERGED, ended.max())
+        steps = seeds["discovery_step"].fillna(ended).to_numpy(dtype=float, na_value=0)
+        band = survival_band(steps, seeds["discovered"].to_numpy(dtype=bool))
+        lines.append(Line(task, agent, contender, band, spans_0_to_1=True))
     return lines
 
 
-def _within_reach(lines: list[Line], peaks: dict[str, float] | None) -> list[Line]:
-    """Cuts bands to the values that some run of the task reached, which must be possible.
-
-    A running count also grows no faster than its task's entry in `peaks`, per step.
-    """
-    cut = []
-    for line in lines:
-        least, most = span(other.band.reached for other in lines if other.task == line.task)
-        top = np.minimum(most, peaks[line.task] * line.band.time) if peaks else most
-        band = line.band.within(np.minimum(least, top), np.fmax(top, line.band.value))
-        cut.append(replace(line, band=band))
-    return cut
-
-
-def _over_time(run: Curves, name: str) -> bool:
-    return name != "step" and name in run and "step" in run and len(run[name]) == len(run["step"])
+def _within_reach(lines: list[Line]) -> list[Line]:
+    """Cuts bands to the values that some run of the task reached, which must be possible."""
+    reach = {x.task: span(y.band.reached for y in lines if y.task == x.task) for x in lines}
+    return [line._replace(band=line.band.within(*reach[line.task])) for line in lines]
 
 
 def _series(run: Curves, name: str) -> tuple[np.ndarray, np.ndarray]:
     step, value = (np.asarray(run[key], dtype=float) for key in ("step", name))
-    if name in _EVALUATED:
+    if name.startswith("greedy_"):  # These are NaN between evaluations.
         return step[np.isfinite(value)], value[np.isfinite(value)]
     return step, cumulative(step, value) if name in TOTALS else value

@@ -30,6 +30,8 @@ class Landscape:
         (self.fit,), (self.refined,) = fit_law(cells), fit_refined(cells)
         self.laws = [law for law in (self.fit, self.refined) if law.psi and law.psi < 1]
         self.frontier, self.half_frontier = observed_frontier(cells), half_frontier(cells)
+        judged = cells.query("runs > 0")
+        self.spans_grid = len(judged) >= 4 and (judged[CELL].nunique() > 1).all()
 
     def contours(self, law: Fit) -> pd.DataFrame:
         """By ensemble size, the hardness at which a law falls to each of `LEVELS`.
@@ -43,17 +45,11 @@ class Landscape:
         tried = np.interp(np.log(members), np.log(hardest.index.to_numpy(float)), hardest)
         return contours.where((contours >= hardness.min()) & contours.le(tried, axis=0))
 
-    def residuals(self, law: Fit) -> pd.DataFrame:
-        """The cells, each with its observed rate less the law's. K = 1 is among them."""
-        cells = self.cells[self.cells["runs"] > 0]
-        predicted = law.probability(cells["hardness"], cells["ensemble_size"])
-        return cells.assign(residual=cells["discoveries"] / cells["runs"] - predicted)
-
     def mean_residuals(self, law: Fit) -> pd.DataFrame:
-        """For each ensemble size, the `mean` over its cells, with an interval over whole seeds."""
-        cells = self.residuals(law)
+        """For each ensemble size, the `mean` of observed less predicted, with its interval."""
+        cells = self.cells.query("runs > 0")
         found, runs = seed_table(cells["by_seed"]).transpose(1, 0, 2)
-        predicted = (cells["discoveries"] / cells["runs"] - cells["residual"]).to_numpy()
+        predicted = law.probability(cells["hardness"], cells["ensemble_size"])
         each = pd.DataFrame(found / np.where(runs > 0, runs, np.nan) - predicted[:, None])
         by_seed = (
             each.groupby(cells["ensemble_size"].to_numpy()).mean().rename_axis("ensemble_size")
@@ -81,14 +77,14 @@ def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None
     sizes = sizes.loc[sizes["size"] >= np.where(sizes["max"] > 1, 2, 3), "size"]
     if sizes.empty:
         return None
-    fits, largest = fit_law(counts), set(sizes.nlargest(MOST_GROUPS).index)
+    largest = counts.merge(sizes.nlargest(MOST_GROUPS).reset_index()[GROUP])
     landscapes: list[Landscape] = []
-    for fit in (fit for fit in fits if (fit.agent, fit.env, fit.group) in largest):
+    for _, cells in largest.groupby(GROUP, sort=False):
         room = sum(bool(other.diversity) for other in landscapes) < MOST_DIVERSITY_GROUPS
-        whole = rows_of(counts, fit).query("runs > 0")[[*GROUP, *CELL]]
-        diversity = q_diversity(placed.merge(whole), curves) if room else {}
-        landscapes.append(Landscape(rows_of(counts, fit), diversity))
-    return Scaling(counts, fits, landscapes, psi_sweeps(placed.merge(sizes.reset_index()[GROUP])))
+        whole = placed.merge(cells.query("runs > 0")[[*GROUP, *CELL]])
+        landscapes.append(Landscape(cells, q_diversity(whole, curves) if room else {}))
+    sweeps = psi_sweeps(placed.merge(sizes.reset_index()[GROUP]))
+    return Scaling(counts, fit_law(counts), landscapes, sweeps)
 
 
 def q_diversity(
@@ -106,12 +102,8 @@ def q_diversity(
     for discovered, alike in runs.groupby("discovered"):
         chosen = alike.sample(min(len(alike), most), random_state=0)
         seeds = dict(zip(chosen["run_id"], chosen["seed"], strict=True))
-        loaded = {run: own for run, own in curves(list(seeds)).items() if "q_diversity" in own}
-        lines = [(own["step"] / own["step"][-1:], own["q_diversity"]) for own in loaded.values()]
+        loaded = {run: c for run, c in curves(list(seeds)).items() if "q_diversity" in c}
+        lines = [(c["step"] / c["step"][-1:], c["q_diversity"]) for c in loaded.values()]
         if band := curve_band(lines, [seeds[run] for run in loaded], logarithmic=True):
             bands[bool(discovered)] = band
     return bands
-
-
-def rows_of(frame: pd.DataFrame, fit: Fit) -> pd.DataFrame:
-    return frame[(frame[GROUP] == [fit.agent, fit.env, fit.group]).all(axis=1)]

@@ -33,7 +33,7 @@ class Selection:
         names = variants.where(apart, agents)
         kept = variants.isin(options.agents) | agents.isin(options.agents) | (not options.agents)
         shown = {
-            name: self._shown(name, agent)
+            name: self.shown(name, agent)
             for name, agent in {*zip(names[kept], agents[kept], strict=True)}
         }
         _refuse_merging(shown)
@@ -44,7 +44,9 @@ class Selection:
         for name in options.labels:
             if name not in known:
                 raise unknown("agent or task to label", name, known)
-        _refuse_merging({task: self.task(task, env) for task, env in tasks.itertuples(index=False)})
+        _refuse_merging(
+            {task: self.shown(task, env) for task, env in tasks.itertuples(index=False)}
+        )
         if not kept.all():
             others = counted(int((~kept).sum()), "run")
             self.notes.append(f"The store also has {others} of agents that were not chosen.")
@@ -52,16 +54,11 @@ class Selection:
             pairs = "; ".join(f"“{text}” is {name}" for name, text in options.labels.items())
             self.notes.append(f"Labels: {pairs}.")
 
-    def task(self, task: str, env: str) -> str:
-        return self._shown(task, env)
-
     def labelled(self, runs: pd.DataFrame) -> pd.DataFrame:
         """Runs from `with_tasks`, with each `task` as it is to be shown."""
-        if not self._labels:
-            return runs
-        return runs.assign(task=list(map(self.task, runs["task"], runs["env"])))
+        return runs.assign(task=list(map(self.shown, runs["task"], runs["env"])))
 
-    def _shown(self, name: str, stem: str) -> str:
+    def shown(self, name: str, stem: str) -> str:
         """A label for the agent or environment `stem` also starts the names that it starts."""
         return self._labels.get(name, self._labels.get(stem, stem) + name.removeprefix(stem))
 
