@@ -12,7 +12,8 @@ import timeit
 import numpy as np
 from leadline.engines.dense.engine import DenseTrainer
 
-from leadline.config.setups import Builder, Request
+from leadline.config.requests import Request
+from leadline.config.setups import Builder
 from leadline.engines.job import Run
 from leadline.engines.kernel.engine import KernelTrainer
 

@@ -56,7 +56,7 @@ class Lottery(OneStep):
     """Draws its rewards from somewhere other than a seeded `np_random`."""
 
     def __init__(self, source):
-        self.source, self.rng = source, np.random.default_rng() if source == "own" else None
+        self.source, self.rng = source, random.Random() if source == "own" else None
 
     def reset(self, *, seed=None, options=None):
         return 0, {}
@@ -135,3 +135,10 @@ class Faulty(OneStep):
         if self.fault == "native":
             ctypes.PyDLL(None).sleep(600)  # This holds the interpreter's lock.
         return 1.0
+
+
+class Hidden(OneStep):
+    """Gives masks under a key that its code does not spell out."""
+
+    def step(self, action):
+        return 0, 0.0, False, False, {"ksam_noitca"[::-1]: [0, 1]}

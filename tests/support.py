@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from leadline.cli import main
-from leadline.config.setups import Builder, Request
+from leadline.config.requests import Request
+from leadline.config.setups import Builder
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.store.folder import Store

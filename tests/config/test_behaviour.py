@@ -2,8 +2,7 @@ import pytest
 from support import setup_for
 
 import leadline
-from leadline.config import registry
-from leadline.config.behaviour import BEHAVIOUR
+from leadline.config import behaviour, registry
 from leadline.engines.dispatch import ENGINES
 
 
@@ -23,7 +22,7 @@ RUNS = {
 def test_everything_that_computes_has_an_entry():
     named = {*registry.AGENTS, *registry.ENVS, *registry.FAMILIES, *ENGINES} - {"auto"}
 
-    assert named <= BEHAVIOUR.keys()
+    assert named <= behaviour.BEHAVIOUR.keys()
 
 
 @pytest.mark.parametrize(
@@ -41,6 +40,6 @@ def test_raising_an_entry_orphans_only_the_runs_that_it_covers(entry, covered, m
         return {(k, setup_for(a, e, engine=engine).config.id) for k, (a, e, engine) in RUNS.items()}
 
     before = identities()
-    monkeypatch.setitem(BEHAVIOUR, entry, BEHAVIOUR[entry] + 1)
+    monkeypatch.setitem(behaviour.BEHAVIOUR, entry, behaviour.BEHAVIOUR[entry] + 1)
 
     assert {name for name, _ in identities() - before} == covered

@@ -37,8 +37,7 @@ class WithFunction(eqx.Module):
         ({"env": "deepsea"}, "nearest is 'deep-sea'"),
         ({"env": "gymnasium:Pendulum-v1"}, "continuous"),
         ({"preset": "scaling"}, "nearest is 'scaling-"),
-        ({"engine": "jax"}, "Use --engine jax"),
-        ({"engine": "kernel", "env": "toys:Treadmill"}, "cannot step an environment"),
+        ({"engine": "kernel", "env": "toys:Treadmill"}, "Use --engine jax"),
         ({"set": {"agent.ensemble_sise": 3}}, "nearest is 'agent.ensemble_size'"),
         ({"set": {"size": 3}}, "nearest is 'env.size'"),
         (

@@ -10,14 +10,14 @@ import pytest
 from support import assert_same_outcome, outcomes, setup_for
 
 import leadline
+from leadline.config.requests import Request
+from leadline.config.setups import Builder
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.execution import costs, devices
 from leadline.execution.waiting import Waiting, for_a_gpu
 from leadline.execution.workers import LocalPool
 from leadline.store.folder import Store
-from leadline.store.schema import to_row
-from leadline.studies.revisions import Revisions
 
 SMALL = {"env.size": 4, "agent.hidden_sizes": "8,8", "agent.replay_capacity": 200}
 SMALL |= {"agent.learning_starts": 20, "agent.batch_size": 8, "agent.learning_rate": 0.01}
@@ -83,13 +83,9 @@ def test_asking_for_a_gpu_that_is_not_there_is_one_clear_error(tmp_path, monkeyp
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("first", "engine"), [(True, "jax"), (False, "kernel")])
-def test_the_device_never_trains_a_stored_run_again(tmp_path, first, engine):
-    placed = Revisions(Store(tmp_path), False, for_gpu=first).place(sea("auto"))
-    Store(tmp_path).expect([to_row(placed.config, 0)])
-
-    assert placed.config.engine == engine
-    assert Revisions(Store(tmp_path), False, not first).place(sea("auto")).config == placed.config
+@pytest.mark.parametrize(("on_gpu", "engine"), [(True, "jax"), (False, "kernel")])
+def test_on_a_gpu_auto_means_the_jax_engine(on_gpu, engine):
+    assert Builder(on_gpu=on_gpu).build(Request("dqn", "deep-sea")).config.engine == engine
 
 
 def test_products_on_a_gpu_are_in_full_precision(monkeypatch):
@@ -126,7 +122,7 @@ def spy(trainer, *rounds):
     return chunks
 
 JaxTrainer.play = spy
-run = dict(settings=json.loads(sys.argv[1]), seeds=4, steps=200, out=sys.argv[2])
+run = dict(settings=json.loads(sys.argv[1]), seeds=4, steps=200, engine="jax", out=sys.argv[2])
 first, again = (leadline.run("dqn", "deep-sea", device=x, **run) for x in ("gpu", "cpu"))
 print(json.dumps([sorted(used), first.failed, again.reused]))
 """

@@ -8,8 +8,8 @@ import sys
 import pytest
 from support import setup_for
 
-from leadline.identity import modules
-from leadline.identity.contents import Contents
+from leadline.identity import hashing
+from leadline.identity.known import Known
 
 SCRIPT = """
 import equinox as eqx, jax, leadline
@@ -41,7 +41,7 @@ class Mine(Base):
 def checksum_of(script):
     scope = {"__name__": "__main__"}
     exec(script, scope)
-    return Contents(scope["Mine"]).checksum
+    return Known.of(scope["Mine"]).checksum
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def config(agent="learner:Learner", **settings):
     ("file", "old", "new", "changes"),
     [
         ("world.py", "Namespace(pay=1)", "Namespace(pay=2)", "env"),
-        ("world.py", "class World", "# A comment\nclass World", "env"),
+        ("world.py", "class World", "# A comment\nclass World", ""),
         ("helper.py", "PAY = 1", "PAY = 2", "env"),
         ("deep/last.py", "1", "2", "env"),
         ("maps/a/first.txt", "1", "2", "env"),
@@ -161,10 +161,10 @@ def test_an_edit_after_the_import_is_reported_and_leaves_the_checksum_alone(proj
 def test_an_installed_class_is_known_by_its_distributions_version(monkeypatch):
     from gymnasium.envs.classic_control import CartPoleEnv
 
-    before = Contents(CartPoleEnv)
-    monkeypatch.setattr(modules, "_distributions", lambda package: "99")
+    before = Known.of(CartPoleEnv)
+    monkeypatch.setattr(hashing, "library_version", lambda package: "99")
 
-    assert not before.own and Contents(CartPoleEnv).checksum != before.checksum
+    assert not before.is_users and Known.of(CartPoleEnv).checksum != before.checksum
 
 
 @pytest.mark.slow

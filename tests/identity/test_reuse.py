@@ -2,7 +2,6 @@
 
 import importlib
 import itertools
-import json
 import sys
 import types
 from pathlib import Path
@@ -10,12 +9,9 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from support import setup_for
+from support import setup_for, slow_except
 
 import leadline
-from leadline.store.folder import Store
-from leadline.store.schema import to_row
-from leadline.studies.revisions import Revisions
 
 GAME = """
 import importlib, importlib.util, pathlib, threading, types, gymnasium
@@ -145,15 +141,12 @@ def test_module_state_lasts_for_a_run_and_no_longer(project):
     assert second.reused == 2
 
 
-def test_a_log_that_the_environment_writes_does_not_stop_reuse(project):
-    step = "pay = 1; LOG.write_text(LOG.read_text() + '.')"
+def test_files_that_the_environment_writes_do_not_stop_reuse(project):
+    step = "pay = 1; LOG.write_text(LOG.read_text() + '.'); open('steps.csv', 'a').write('.')"
     project.write(game(step, "LOG = pathlib.Path('steps.log')") | {"steps.log": ""})
 
-    assert [run().reused, run().reused, (project.folder / "steps.log").read_text()] == [
-        0,
-        1,
-        "....",
-    ]
+    assert (run().reused, (project.folder / "steps.log").read_text()) == (0, "....")
+    assert run().reused == 1
 
 
 def test_an_option_that_names_a_folder_is_known_by_its_files(project):
@@ -296,19 +289,15 @@ def test_an_instance_that_cannot_be_compared_is_reused_only_by_name(project):
         leadline.estimate({"agent": "dqn", "env": [Plain(1), Plain(2)], "set": {"env.name": "a"}})
 
 
-def test_fresh_trains_again_keeps_the_old_runs_apart_and_is_then_reused(project, capsys):
-    project.write(game("pay = pathlib.Path('pay').read_text()") | {"pay": "1"})
+def test_fresh_trains_again_keeps_the_old_runs_apart_and_is_then_reused(project):
+    project.write(game("pay = 2"))
     run()
-    project.write({"pay": "2"})
-    stale = run(progress=True)
     study = {"agent": "toys:Drifter", "env": ID, "steps": 4}
 
-    assert (stale.reused, stale.score) == (1, 1)
-    assert "--fresh" in stale.notes[-1] and "--fresh" in capsys.readouterr().err
     assert [leadline.estimate(study, fresh=flag).to_do for flag in (True, False)] == [1, 0]
     assert [reused_and_score(fresh=True), reused_and_score(seeds=2)] == [(0, 2), (1, 2)]
     tasks = leadline.load("leadline-results").groupby("env_checksum")["score"].agg(list)
-    assert sorted(tasks) == [[1], [2, 2]]
+    assert sorted(tasks) == [[2], [2, 2]]
 
 
 BREAKS = "import helper; pay = helper.PAY; self.n = getattr(self, 'n', 0) + 1; helper.check(self.n)"
@@ -341,18 +330,54 @@ def test_a_helper_that_changes_during_a_study_fails_the_later_runs(project):
     assert results.table()["score"].nunique() <= 1
 
 
-def placed(store, setup):
-    setup = Revisions(Store(store), fresh=False).place(setup)
-    Store(store).expect([to_row(setup.config, 0) | {"imports": json.dumps(setup.imports.marks())}])
-    return setup
-
-
 def test_the_file_that_prevents_reuse_is_named(project):
     project.write(EDITS["data file"])
-    placed("store", setup_for("dqn", ID))
+    run()
     project.edit("pay", "1.0", "2.0")
 
-    assert placed("store", setup_for("dqn", ID)).notes[-1].endswith("pay changed since.")
+    assert run().notes[-1].endswith("not reused: pay changed.")
+
+
+def test_a_simulator_that_does_not_repeat_itself_is_reused_only_by_name(project):
+    project.write(game("pay = time.time_ns() % 10**6", "import time"))
+    first, other, second = run(), run(settings={"agent.bias": 0.1}), run()
+    named = [run(settings={"env.name": "clock"}).reused for _ in range(2)]
+
+    assert second.reused == 0 and "does not repeat itself" in second.notes[-1]
+    assert first.table()["env_checksum"][0] == other.table()["env_checksum"][0]
+    assert named == [0, 1]
+
+
+def test_what_no_file_shows_is_found_by_replaying_the_first_actions(project, monkeypatch):
+    project.write(game("pay = os.environ['PAY']", "import os"))
+    scores = []
+    for pay in "1121":
+        monkeypatch.setenv("PAY", pay)
+        scores.append(reused_and_score())
+
+    assert scores == [(0, 1), (1, 1), (0, 2), (1, 1)]
+    assert leadline.load("leadline-results")["env_checksum"].nunique() == 2
+
+
+LATE = "self.n = getattr(self, 'n', 0) + 1; pay = 0 if self.n < 400 else "
+READS = {
+    "computed path": "open(os.path.join('data', f'{SITE}.txt')).read()",
+    "listed folder": "sum(float(p.read_text()) for p in pathlib.Path('data').iterdir())",
+    "kept by a library": "cached('data', SITE)",
+}
+
+
+@pytest.mark.parametrize("way", slow_except(READS, "computed path"))
+def test_a_file_that_is_first_opened_late_in_a_run_counts(project, monkeypatch, way):
+    library = "import functools\ncached = functools.cache(lambda a, b: open(f'{a}/{b}.txt').read())"
+    project.write({"site-packages/library.py": library, "data/north.txt": "1"})
+    monkeypatch.syspath_prepend(project.folder / "site-packages")
+    top = "import os; from library import cached; SITE = 'north'"
+    project.write(game(LATE + READS[way], top))
+    before = [reused_and_score(steps=400) for _ in range(2)]
+    project.write({"data/south.txt": "4"} if way == "listed folder" else {"data/north.txt": "5"})
+
+    assert [*before, reused_and_score(steps=400)] == [(0, 1 / 400), (1, 1 / 400), (0, 5 / 400)]
 
 
 def test_a_generator_that_will_follow_the_seed_does_not_prevent_reuse(project):

@@ -11,7 +11,11 @@ from support import setup_for
 from leadline.core.task import Rows, Task
 from leadline.engines.job import Run
 from leadline.execution.packing import work_here
-from leadline.identity.shipping import dumps
+from leadline.identity.shipping import Parcel
+
+
+def dumps(value):
+    return Parcel(value).dumps()
 
 
 def test_a_workers_copy_of_the_data_is_freed_with_its_job():
@@ -33,7 +37,9 @@ def test_a_run_in_this_process_as_on_a_gpu_is_compiled_for_the_present_globals(p
         runs = [Run(setup_for("toys:Drifter", "wage:Wage", steps=4), 0)]
         done.append(work_here(runs, 1e9, lambda _: False))
 
-    assert [job.updates[0].outcome.score for job in done] == [1, 2] and "helper" in done[1].imports
+    assert [job.updates[0].outcome.score for job in done] == [1, 2] and "import helper" in done[
+        1
+    ].marks
 
 
 TREES = """

@@ -10,7 +10,6 @@ from support import ROOT
 import leadline
 from leadline.store.folder import Store
 
-SMALL = {"agent.hidden_sizes": "4", "agent.replay_capacity": 200}
 TOUCHED = {
     ("toys:Drifter", "cartpole", ""): "own code",
     ("toys:Drifter", "toys:Pension", ""): "own code",
@@ -56,14 +55,7 @@ def test_the_old_checksum_is_split_between_agent_and_environment(store):
 
 
 def test_they_are_never_reused_even_when_their_very_settings_are_asked_for(store):
-    rows = pd.read_parquet(store / "runs")
-
-    for row in rows[rows["env"] != "gymnax:CartPole-v1"].itertuples():
-        touched = (row.agent, row.env, row.preset) in TOUCHED
-        assert reused(store, row.agent, row.env, json.loads(row.settings)) == (not touched)
-
-
-def test_a_run_on_gymnax_is_reused_but_not_for_other_options(store):
-    others = SMALL | {"env.options": '{"gravity": 1.0}'}
-
-    assert [reused(store, "dqn", "gymnax:CartPole-v1", s) for s in (SMALL, others)] == [1, 0]
+    for row in pd.read_parquet(store / "runs").itertuples():
+        assert reused(store, row.agent, row.env, json.loads(row.settings)) == (
+            row.engine == "kernel"
+        )

@@ -1,11 +1,11 @@
 """Functions that train or play agents. Each imports what it needs, since that takes seconds."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from leadline.api import DEFAULT_STORE
-from leadline.studies import starting
 from leadline.studies.options import Options
 from leadline.studies.results import Estimate, Results
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 Study = PathLike | Mapping[str, Any]
+_OPTIONS = [field.name for field in dataclasses.fields(Options)]
 
 
 def run(
@@ -49,28 +50,11 @@ def run(
     `eval_every` plays `eval_episodes` greedy episodes after so many steps, and at the end.
     `start_from` is a saved agent to train further.
     `fresh` trains again, and keeps the stored runs apart from the new. `device` is "auto", "cpu" or
-    "gpu", and stored runs are reused whichever it is.
+    "gpu".
     """
-    study = {
-        "agent": [agent],
-        "env": [env],
-        "preset": preset,
-        "set": settings or {},
-        "seeds": seeds,
-        "episodes": episodes,
-        "steps": steps,
-        "until_discovery": until_discovery,
-        "milestones": milestones,
-        "until": until,
-        "eval_every": eval_every,
-        "eval_episodes": eval_episodes,
-        "start_from": start_from,
-        "engine": engine,
-    }
-    options = Options(
-        out, workers, None, keep_agents, tensorboard, progress=progress, fresh=fresh, device=device
-    )
-    return starting.execute(study, options)
+    study = {**locals(), "agent": [agent], "env": [env], "set": settings or {}}
+    del study["settings"]
+    return sweep(study, **{name: study.pop(name) for name in _OPTIONS if name in study})
 
 
 def sweep(
@@ -87,18 +71,10 @@ def sweep(
     progress: bool = True,
 ) -> Results:
     """Runs or continues a study: a TOML file, or a dictionary with the same keys."""
-    options = Options(
-        out,
-        workers,
-        scheduler,
-        keep_agents,
-        tensorboard,
-        checkpoint_seconds,
-        progress,
-        fresh,
-        device,
-    )
-    return starting.execute(_loaded(study), options)
+    options = _options(locals())
+    from leadline.studies import running
+
+    return running.execute(_loaded(study), options)
 
 
 def estimate(
@@ -112,9 +88,9 @@ def estimate(
     device: str = "auto",
 ) -> Estimate:
     """Checks a study, and says what `sweep` would have to do. Trains nothing."""
+    options = _options(locals())
     from leadline.studies import running
 
-    options = Options(out, workers, scheduler, keep_agents, fresh=fresh, device=device)
     return running.estimate(_loaded(study), options)
 
 
@@ -194,6 +170,10 @@ def describe(name: str | None = None) -> dict[str, Any]:
     from leadline.config import catalogue
 
     return catalogue.describe(name)
+
+
+def _options(arguments: Mapping[str, Any]) -> Options:
+    return Options(**{name: arguments[name] for name in _OPTIONS if name in arguments})
 
 
 def _loaded(study: Study) -> Mapping[str, Any]:

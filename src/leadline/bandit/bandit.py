@@ -17,7 +17,7 @@ from leadline.bandit.columns import Columns, Contexts
 from leadline.bandit.history import Outcomes
 from leadline.bandit.inputs import Inputs
 from leadline.bandit.knowledge import Knowledge, program_for
-from leadline.config.setups import split_by_owner
+from leadline.config.building import split_by_owner
 from leadline.config.study_file import flattened
 from leadline.core.keys import host_stream
 from leadline.core.settings import parse_settings

@@ -6,13 +6,11 @@ import os
 import sys
 
 from leadline.errors import InputError
-from leadline.execution.importing import collection_paused
 
 
 def main() -> None:
     """Exits with 0 on success, 2 for bad input, and 1 otherwise."""
-    with collection_paused():
-        from leadline.cli.app import app
+    from leadline.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack ψ, as cp1252 does.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -38,6 +38,14 @@ def _training(device: str) -> Iterator[None]:
         NOTES_ARE_PRINTED_LATER.reset(before)
 
 
+def _passed_on(arguments: dict[str, Any], *left_out: str) -> dict[str, Any]:
+    """A command's arguments, as the function of the same name takes them."""
+    given = {name: x for name, x in arguments.items() if name not in ("as_json", *left_out)}
+    if "assignments" in given:
+        given["settings"] = opt.parse_assignments(given.pop("assignments"))
+    return given
+
+
 def _finish(results: Any, as_json: bool, **more: Any) -> None:
     if as_json:
         printing.as_json(printing.fields(results) | more)
@@ -77,9 +85,7 @@ def run(
     start_from: Annotated[
         Path | None, Option(metavar="AGENT.npz", help="Train this saved agent further.")
     ] = None,
-    engine: Annotated[
-        str, Option(metavar="auto|kernel|dense|jax|host", help="What to run on.")
-    ] = "auto",
+    engine: Annotated[str, Option(metavar="auto|kernel|jax", help="What to run on.")] = "auto",
     workers: opt.Workers = None,
     device: opt.Device = "auto",
     out: opt.Out = opt.DEFAULT_STORE,
@@ -89,29 +95,9 @@ def run(
     as_json: opt.Json = False,
 ) -> None:
     """Train one agent on one environment, over many seeds."""
+    given = _passed_on(locals())
     with _training(device):
-        results = leadline.run(
-            agent,
-            env,
-            preset=preset,
-            settings=opt.parse_assignments(assignments),
-            seeds=seeds,
-            episodes=episodes,
-            steps=steps,
-            until_discovery=until_discovery,
-            milestones=milestones,
-            until=until,
-            eval_every=eval_every,
-            eval_episodes=eval_episodes,
-            start_from=start_from,
-            engine=engine,
-            workers=workers,
-            device=device,
-            out=out,
-            keep_agents=keep_agents,
-            tensorboard=tensorboard,
-            fresh=fresh,
-        )
+        results = leadline.run(**given)
     _finish(results, as_json)
 
 
@@ -132,22 +118,11 @@ def sweep(
     as_json: opt.Json = False,
 ) -> None:
     """Run or continue the study that a file describes."""
-    where: Any = {
-        "out": out,
-        "workers": workers,
-        "device": device,
-        "scheduler": scheduler,
-        "keep_agents": keep_agents,
-        "fresh": fresh,
-    }
-    if dry_run:
-        with _training(device):
-            estimate = leadline.estimate(study, **where)
-        return _print_estimate(estimate, as_json)
+    given = _passed_on(locals(), "dry_run", *["tensorboard", "checkpoint_seconds"] * dry_run)
     with _training(device):
-        results = leadline.sweep(
-            study, **where, tensorboard=tensorboard, checkpoint_seconds=checkpoint_seconds
-        )
+        results = leadline.estimate(**given) if dry_run else leadline.sweep(**given)
+    if dry_run:
+        return _print_estimate(results, as_json)
     _finish(results, as_json)
 
 
@@ -181,6 +156,7 @@ def reproduce(
     as_json: opt.Json = False,
 ) -> None:
     """Run a thesis's study, and write its report."""
+    given = _passed_on(locals(), "show")
     from leadline.cli import theses
     from leadline.studies import reproductions
 
@@ -192,20 +168,7 @@ def reproduce(
         variant = reproductions.variant_for(quick, check)
         return typer.echo(reproductions.study_text(thesis, variant, agent), nl=False)
     with _training(device):
-        results = leadline.reproduce(
-            thesis,
-            agent=agent,
-            quick=quick,
-            check=check,
-            seeds=seeds,
-            mnist=mnist,
-            out=out,
-            workers=workers,
-            device=device,
-            scheduler=scheduler,
-            dry_run=dry_run,
-            fresh=fresh,
-        )
+        results = leadline.reproduce(**given)
     if not isinstance(results, reproductions.Reproduction):
         return _print_estimate(results, as_json)
     findings = results.findings()

@@ -1,17 +1,14 @@
 """The unit of work: some runs, advanced for a few seconds, on whichever worker is free."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leadline.identity.imports import Imports
+from leadline.core.agent import Agent
+from leadline.core.environment import HostEnvironment, Normalisers, Problem
+from leadline.identity.observing import Used
 from leadline.records.outcome import Outcome
 from leadline.records.run import Config
-
-if TYPE_CHECKING:  # A study whose runs are all stored never imports JAX.
-    from leadline.core.agent import Agent
-    from leadline.core.environment import Normalisers, Problem
 
 Arrays = dict[str, np.ndarray]
 
@@ -27,7 +24,7 @@ class Parent:
     learner: Arrays
     seed: int
     steps: int
-    normalisers: "Normalisers"
+    normalisers: Normalisers
     lineage: str
 
     def over(self, fresh: Arrays) -> Arrays:
@@ -40,20 +37,15 @@ class Setup:
     """A configuration, with the agent and environment that it describes.
 
     `env_name` is the name from which the environment can be built again, if it has one. `notes`
-    say what was assumed for the user, and `imports` follows the modules that its runs import.
-
-    Where `auto` chose a kernel, `general` is the configuration on the `jax` or `host` engine. Where
-    it could not, `declined` says why.
+    say what was assumed for the user, and `used` follows the files that its runs open.
     """
 
     config: Config
-    agent: "Agent"
-    env: "Problem"
+    agent: Agent
+    env: Problem
     env_name: str | None = None
     notes: tuple[str, ...] = ()
-    imports: Imports = field(default_factory=Imports)
-    general: Config | None = None
-    declined: str | None = None
+    used: Used = field(default_factory=Used)
     parent: Parent | None = None
 
     def layout_seed(self, seed: int) -> int:
@@ -63,18 +55,11 @@ class Setup:
     @property
     def has_simulator(self) -> bool:
         """Whether its environment is plain Python, which lives on in a worker between jobs."""
-        from leadline.core.environment import HostEnvironment
-
         return isinstance(self.env, HostEnvironment)
 
     @property
     def on_a_kernel(self) -> bool:
         return self.config.engine == "kernel"
-
-    @property
-    def releases_lock(self) -> bool:
-        """Whether its whole loop is a kernel's, so that threads can train it side by side."""
-        return self.on_a_kernel and not self.has_simulator
 
     @property
     def rounds(self) -> int | None:
@@ -128,4 +113,4 @@ class Done:
     seconds: float
     versions: str
     updates: list[Update]
-    imports: dict[str, str] = field(default_factory=dict)
+    marks: dict[str, str] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import collections
 import concurrent.futures
 import contextlib
-import hashlib
+import functools
 import os
 import sys
 import threading
@@ -22,22 +22,21 @@ from leadline.execution import devices
 from leadline.execution.packing import pack, work_packed
 from leadline.execution.process import ONE_THREAD, WorkerDied, xla_flags
 from leadline.execution.workers import Pool, Watch
+from leadline.identity.checksums import digest
 
 _CONNECT_SECONDS, _POLL_SECONDS, _REMINDER_SECONDS = 10, 0.5, 300
 _MOST_RESIDENTS, _MOST_LOSSES = 4096, 3
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "numba", "numpy", "gymnasium", "cloudpickle")
 
 
-def _software() -> dict[str, str]:
-    """All that decides what a job computes, as it is when this module is imported."""
+@functools.cache
+def software() -> dict[str, str]:
+    """All that decides what a job computes."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
-    code = hashlib.sha256("".join(file.read_text("utf-8") for file in files).encode()).hexdigest()
+    code = digest(*(file.read_text("utf-8") for file in files))
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    own = {"Leadline": f"{version('leadline')} (code {code[:8]})", "Python": python}
-    return own | {name: version(name) for name in _LIBRARIES}
-
-
-SOFTWARE = _software()
+    ours = {"Leadline": f"{version('leadline')} (code {code[:8]})", "Python": python}
+    return ours | {name: version(name) for name in _LIBRARIES}
 
 
 class ClusterLost(ConnectionError):
@@ -46,7 +45,7 @@ class ClusterLost(ConnectionError):
 
 def _work_remotely(job: bytes, expected: dict[str, str], on_gpu: bool = False) -> Done:
     for name, ours in expected.items():
-        if (theirs := SOFTWARE.get(name)) != ours:
+        if (theirs := software().get(name)) != ours:
             raise InputError(
                 f"A Dask worker has {name} {theirs}, but this machine has {ours}, so their results "
                 "could differ. Install the same on both, and start the workers again."
@@ -141,7 +140,7 @@ class ClusterPool(Pool):
         job = pack(runs, seconds)
         if runs[0].setup.has_simulator:
             return self._threads.submit(self._at_home, runs[0].id, job)
-        return self._executor.submit(_work_remotely, job, SOFTWARE, gpu is not None)
+        return self._executor.submit(_work_remotely, job, software(), gpu is not None)
 
     def _home_of(self, run_id: str) -> str | None:
         """The run's worker if that still lives, and otherwise the one with the most room."""
@@ -161,7 +160,9 @@ class ClusterPool(Pool):
             for _ in range(_MOST_LOSSES):
                 while (home := self._home_of(run_id)) is None:
                     self._pause()
-                task = self._client.submit(_work_remotely, job, SOFTWARE, workers=home, pure=False)
+                task = self._client.submit(
+                    _work_remotely, job, software(), workers=home, pure=False
+                )
                 while home in self._known:
                     with contextlib.suppress(TimeoutError):
                         task.exception(_POLL_SECONDS)  # Returns once the task has ended.

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import time
 from typing import Any
 
 import equinox as eqx
@@ -19,8 +18,7 @@ from leadline.engines.trees import size_in_bytes
 from leadline.errors import InputError
 from leadline.execution.machine import machine_bytes
 
-START_SECONDS = 2.0  # To import the libraries, and check a study.
-_LOOP_SECONDS = 1.35e-3  # What `slowness` times, on the core that the constants describe.
+START_SECONDS = 6.0  # To start on each shape of agent and environment, and compile for it.
 PROCESS_BYTES = 500 * 2**20  # Python with JAX loaded and a program compiled.
 _GUESSED_EPISODE_LENGTH = 200
 _SIZES = ("replay_capacity", "ensemble_size", "hidden_sizes", "batch_size", "posterior_batch")
@@ -30,18 +28,6 @@ def _guess(agent: Agent, name: str, default: Any) -> Any:
     """A setting by its usual name, which a user's own agent may lack or use for something else."""
     value = getattr(agent, name, None)
     return value if isinstance(value, type(default)) and value else default
-
-
-@functools.cache
-def slowness() -> float:
-    """This machine's time for some work, over that of the core which the constants describe."""
-
-    def timed() -> float:
-        started = time.perf_counter()
-        sum(number * number for number in range(30_000))
-        return time.perf_counter() - started
-
-    return min(timed() for _ in range(5)) / _LOOP_SECONDS
 
 
 def _steps(setup: Setup) -> int:
@@ -64,7 +50,7 @@ def seconds_for(setup: Setup) -> float:
     inner = gates * sum(a * b for a, b in itertools.pairwise(hidden))
     observations = agent.task.observations
     first = gates * math.prod(observations.shape) * hidden[0]
-    if setup.config.engine == "kernel":
+    if setup.on_a_kernel:
         # Of an image, only non-zero pixels count, but all of the first layer's weights move.
         pixels = 0 if isinstance(observations, OneHot) else first * (8 + batch / 5) / 16_000
         return (
@@ -74,14 +60,14 @@ def seconds_for(setup: Setup) -> float:
     if isinstance(observations, OneHot) and hasattr(agent, "row_learning_rate"):
         first = batch * hidden[0]  # Only the batch's rows move.
     per_update = 15 + (first + inner) / 800 + batch * multiplied / 5000
-    per_round = 180 if setup.has_simulator else 12
+    per_round = 30 if setup.has_simulator else 12
     return 1e-6 * (updates * per_update + per_round * steps / agent.actors)
 
 
 def bytes_for(setup: Setup) -> int:
     """One run's memory at its peak, which does not depend on its budget."""
     agent: Any = setup.agent
-    if setup.config.engine == "kernel":
+    if setup.on_a_kernel:
         return adapter_for(agent).bytes_needed()
     return _agent_bytes(agent)
 

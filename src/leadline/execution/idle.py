@@ -1,9 +1,8 @@
-"""Worker processes between studies. Importing this does not import JAX."""
+"""Worker processes between studies."""
 
 import contextlib
 import threading
 import weakref
-from collections.abc import Sequence
 
 from leadline.execution.process import Worker
 
@@ -19,11 +18,6 @@ class IdleWorkers:
         self._timers: dict[Worker, threading.Timer] = {}
         self._first_memory: weakref.WeakKeyDictionary[Worker, int] = weakref.WeakKeyDictionary()
 
-    def start_one(self, modules: Sequence[str]) -> None:
-        """Unless one is waiting, starts a worker that imports these while the study is checked."""
-        if not self._timers:
-            self._keep(Worker(modules))
-
     def take(self) -> Worker:
         with contextlib.suppress(KeyError):
             while True:
@@ -38,12 +32,9 @@ class IdleWorkers:
         if grown > _MOST_GROWTH or worker.has_children:  # A simulator may have left those.
             worker.kill()
         elif worker.alive:
-            self._keep(worker)
-
-    def _keep(self, worker: Worker) -> None:
-        timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
-        timer.daemon = True
-        timer.start()
+            timer = self._timers[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
+            timer.daemon = True
+            timer.start()
 
     def _retire(self, worker: Worker) -> None:
         if self._timers.pop(worker, None):

@@ -1,10 +1,6 @@
-"""A worker process, which does one job at a time and whose death is always noticed.
-
-Importing this does not import JAX, so a worker can start before its study has done so.
-"""
+"""A worker process, which does one job at a time and whose death is always noticed."""
 
 import contextlib
-import importlib
 import multiprocessing.util
 import os
 import signal
@@ -12,21 +8,20 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
+import jax
 import psutil
 from loky.backend import get_context
 
+from leadline.engines.job import Done
 from leadline.execution.cache import compilation_cache
-from leadline.execution.importing import collection_paused
-
-if TYPE_CHECKING:
-    from leadline.engines.job import Done
+from leadline.execution.packing import work_packed
 
 # At these sizes the thread pools of XLA and BLAS only get in the way.
 ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -38,11 +33,11 @@ _POLL_SECONDS = 0.5
 
 def xla_flags() -> str:
     """For every worker, here or on a cluster, since they change how results are rounded."""
-    own = os.environ.get("XLA_FLAGS", "")
-    return own if _NO_UNROLLING in own else f"{_NO_UNROLLING} {own}"
+    flags = os.environ.get("XLA_FLAGS", "")
+    return flags if _NO_UNROLLING in flags else f"{_NO_UNROLLING} {flags}"
 
 
-def _own_environment() -> dict[str, str]:
+def _worker_environment() -> dict[str, str]:
     return ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
 
 
@@ -61,13 +56,12 @@ class Worker:
     left, and waits for ever if that one dies.
     """
 
-    def __init__(self, modules: Sequence[str] = ()) -> None:
-        """It imports `modules` for as long as it has no job."""
+    def __init__(self) -> None:
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
         lifeline, self._lifeline = context.Pipe(duplex=False)
-        arguments = theirs, lifeline, os.getpid(), modules
-        self._process = context.Process(target=_serve, args=arguments, env=_own_environment())
+        arguments = theirs, lifeline, os.getpid()
+        self._process = context.Process(target=_serve, args=arguments, env=_worker_environment())
         with _interrupts_blocked():
             self._process.start()
             theirs.close()
@@ -92,10 +86,10 @@ class Worker:
             return self._watched.memory_info().rss
         return 0
 
-    def work(self, job: bytes, watch: Callable[[float], None]) -> "Done":
+    def work(self, job: bytes, watch: Callable[[float], None]) -> Done:
         """`watch` is told the job's progress about once a second, for as long as it makes any."""
         # A worker outlives its study, and by the next the user may have changed any of these.
-        surroundings = Path.cwd(), sys.path, {**os.environ, **_own_environment()}
+        surroundings = Path.cwd(), sys.path, {**os.environ, **_worker_environment()}
         try:
             self._pipe.send(surroundings)
             self._pipe.send_bytes(job)
@@ -167,18 +161,10 @@ def _end_with(parent: int, lifeline: Connection) -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _serve(pipe: Connection, lifeline: Connection, parent: int, modules: Sequence[str]) -> None:
+def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent.
     _end_with(parent, lifeline)
     os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
-    with collection_paused():
-        import jax
-
-        from leadline.execution.packing import work_packed
-
-        for module in modules:
-            if not pipe.poll():
-                importlib.import_module(module)
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every result is needed at once.
     multiprocessing.set_start_method(None, force=True)  # As in a script, and not loky's.
     with contextlib.suppress(EOFError, ConnectionError):
@@ -187,12 +173,12 @@ def _serve(pipe: Connection, lifeline: Connection, parent: int, modules: Sequenc
             os.chdir(folder)
             os.environ.clear()
             os.environ.update(environment)
-            answer = _answer(work_packed, pipe.recv_bytes(), pipe)
+            answer = _answer(pipe.recv_bytes(), pipe)
             sys.stdout.flush()
             pipe.send_bytes(answer)
 
 
-def _answer(work: Callable[..., "Done"], job: bytes, pipe: Connection) -> bytes:
+def _answer(job: bytes, pipe: Connection) -> bytes:
     next_report = 0.0
 
     def report(progress: float) -> bool:
@@ -203,7 +189,7 @@ def _answer(work: Callable[..., "Done"], job: bytes, pipe: Connection) -> bytes:
         return False
 
     try:
-        return cloudpickle.dumps(work(job, report))
+        return cloudpickle.dumps(work_packed(job, report))
     except Exception as error:  # It may be the user's code, and fail in any way.
         where = traceback.format_exc()
         with contextlib.suppress(Exception):

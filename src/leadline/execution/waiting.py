@@ -39,7 +39,7 @@ def for_a_gpu(runs: Mapping[Setup, int], pool: Pool, device: str) -> set[Setup]:
         return set()
     batches = collections.defaultdict(list)
     for setup in able:
-        batches[_shape(setup)].append(setup)
+        batches[shape_of(setup)].append(setup)
     wide = (batch for batch in batches.values() if sum(map(seconds.__getitem__, batch)) >= needed)
     return {setup for batch in wide for setup in batch}
 
@@ -48,7 +48,7 @@ class Waiting:
     """A queue each for GPUs, for what there is only one of, and for cores. None blocks another."""
 
     def __init__(self, pool: Pool, store: Store) -> None:
-        self._pool, self._store, self._shape = pool, store, functools.cache(_shape)
+        self._pool, self._store, self._shape = pool, store, functools.cache(shape_of)
         self.on_gpu: set[Setup] = set()
         self._for_gpus, self._unique, self._for_cores = (collections.deque[Run]() for _ in range(3))
 
@@ -100,7 +100,7 @@ class Waiting:
         return run if run.saved else dataclasses.replace(run, saved=self._store.checkpoint(run.id))
 
 
-def _shape(setup: Setup) -> Any:
+def shape_of(setup: Setup) -> Any:
     """Runs that agree in this can share a batch."""
     return rounds.split_settings(setup.agent)[1], id(setup.env), setup.config.budget
 

@@ -2,19 +2,17 @@
 
 import abc
 import concurrent.futures
-import contextlib
-import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from leadline.engines.job import Done, Run, Setup
-from leadline.execution import compiling, costs, devices, idle
-from leadline.execution.importing import collection_paused
+from leadline.execution import costs, devices, idle
 from leadline.execution.machine import machine_bytes, machine_cores
 from leadline.execution.packing import pack, work_here
 from leadline.execution.process import Worker
+from leadline.identity.observing import MODULE, OPENING
 
 Watch = Callable[[float], None]
 
@@ -69,7 +67,7 @@ class LocalPool(Pool):
         self._threads = concurrent.futures.ThreadPoolExecutor(self._slots + _MOST_GPUS)
         self._busy: set[Worker] = set()
         self._homes: dict[str, Worker] = {}  # Of resident runs, between their slices.
-        self._dense_is_ready = False
+        self._read_data: set[Worker] = set()  # A library in one may keep that for a later study.
         self._stopping = threading.Event()
         self._lock = threading.Lock()
 
@@ -93,22 +91,14 @@ class LocalPool(Pool):
 
     def prepare(self, setup: Setup, announce: Callable[[str], None]) -> None:
         """Kernels compile here, so that Ctrl-C can interrupt them and no worker repeats it."""
-        if setup.config.engine == "kernel":
-            with _said_if_slow(announce, "Compiling the kernel for these widths, once."):
-                self._compile_kernel(setup)
+        if setup.on_a_kernel:
+            from leadline.engines.kernel.buffers import compile_kernel  # It imports Numba.
 
-    def _compile_kernel(self, setup: Setup) -> None:
-        with collection_paused():
-            from leadline.engines.kernel.adapters import adapter_for
-            from leadline.engines.kernel.buffers import compile_kernel
-            from leadline.engines.kernel.initial import Initialiser
-
-            # Meanwhile another core can compile what draws the first weights.
-            adapter = adapter_for(setup.agent)
-            compile_kernel(
-                setup.agent,
-                lambda: self._threads.submit(_on, None, Initialiser, adapter, setup.env),
-            )
+            notice = threading.Timer(4, announce, ["Compiling the kernel for these widths, once."])
+            try:
+                compile_kernel(setup.agent, notice.start)
+            finally:
+                notice.cancel()
 
     def submit(
         self, runs: Sequence[Run], seconds: float, watch: Watch, gpu: int | None
@@ -118,11 +108,8 @@ class LocalPool(Pool):
             return self._stopping.is_set()
 
         if gpu is not None or _in_this_process(runs[0].setup):
-            job = self._threads.submit(_on, gpu, work_here, runs, seconds, watch_and_stop)
-        else:
-            job = self._threads.submit(self._in_a_process, runs, seconds, watch)
-        job.add_done_callback(functools.partial(_mark_compiled, runs[0].setup))
-        return job
+            return self._threads.submit(_work_on, gpu, runs, seconds, watch_and_stop)
+        return self._threads.submit(self._in_a_process, runs, seconds, watch)
 
     def _in_a_process(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Done:
         job = pack(runs, seconds)
@@ -136,6 +123,8 @@ class LocalPool(Pool):
         try:
             done = worker.work(job, watch)
             paused = runs[0].setup.has_simulator and done.updates[0].outcome is None
+            if not all(name.startswith((MODULE, OPENING)) for name in done.marks):
+                self._read_data.add(worker)
             return done
         finally:
             with self._lock:
@@ -148,28 +137,9 @@ class LocalPool(Pool):
     def close(self) -> None:
         with self._lock:
             self._stopping.set()
-            for worker in (*self._busy, *self._homes.values()):
+            for worker in (*self._busy, *self._homes.values(), *self._read_data):
                 worker.kill()
         self._threads.shutdown(cancel_futures=True)
-
-
-@contextlib.contextmanager
-def _said_if_slow(announce: Callable[[str], None], message: str) -> Iterator[None]:
-    notice = threading.Timer(4, announce, [message])
-    notice.start()
-    try:
-        yield
-    finally:
-        notice.cancel()
-
-
-def succeeded(job: Future[Done]) -> bool:
-    return job.done() and not job.cancelled() and job.exception() is None
-
-
-def _mark_compiled(setup: Setup, job: Future[Done]) -> None:
-    if succeeded(job):
-        compiling.mark_compiled(setup)
 
 
 def footprint(setup: Setup) -> int:
@@ -183,9 +153,9 @@ def is_unique(setup: Setup) -> bool:
 
 
 def _in_this_process(setup: Setup) -> bool:
-    return setup.releases_lock or is_unique(setup)
+    return setup.on_a_kernel or is_unique(setup)
 
 
-def _on(gpu: int | None, function: Callable[..., Any], *arguments: Any) -> Any:
+def _work_on(gpu: int | None, *job: Any) -> Done:
     with devices.computing_on(gpu):
-        return function(*arguments)
+        return work_here(*job)

@@ -1,6 +1,5 @@
 """Checksums of arrays, text, files and folders."""
 
-import contextlib
 import functools
 import hashlib
 import os
@@ -23,22 +22,28 @@ def digest(*parts: np.ndarray | bytes | str) -> str:
 
 
 def file_checksum(path: str | os.PathLike[str]) -> str:
-    """Of a file's bytes, or empty if there is no such file to read."""
+    """Of a file's bytes, or of the names in a folder. Empty if there is neither to read."""
     try:
-        if not Path(path).is_file():
-            return ""
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        if Path(path).is_dir():
+            return digest(*sorted(child.name for child in Path(path).iterdir()))
+        return _read_once(Path(path), stamp(path)) if Path(path).is_file() else ""
     except (OSError, ValueError):
         return ""
 
 
-def stamp(file: str) -> tuple[int, ...]:
+@functools.lru_cache(maxsize=4096)
+def _read_once(path: Path, version: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def stamp(path: str | os.PathLike[str]) -> tuple[int, ...]:
     """A file's inode, size and two times, of which any write changes one. Empty if it is absent."""
-    with contextlib.suppress(OSError):
-        status = os.stat(file)  # noqa: PTH116 (a third of pathlib's time, over thousands of files)
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return ()
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def named_files(value: object, store: Path | None = None) -> Iterator[str]:

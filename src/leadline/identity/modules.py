@@ -1,125 +1,129 @@
-"""Which modules are the user's own, where they are, and which version of each is loaded."""
+"""Which modules are the user's, and giving a run its own set of them."""
 
+import contextlib
 import functools
+import importlib
 import sys
 import sysconfig
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator
 from contextvars import ContextVar
 from importlib import metadata
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from leadline.identity.checksums import file_checksum
+from leadline.identity.checksums import stamp
 
-_STANDARD = Path(sysconfig.get_path("stdlib"))
-_INSTALLED = [_STANDARD, *(Path(sysconfig.get_path(name)) for name in ("purelib", "platlib"))]
+_INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 # Workers have these already, even where they are installed as editable.
 _FRAMEWORKS = ("leadline", "gymnasium", "gymnax", "equinox", "jax", "optax")
 
-# A file's checksum, for each import of it. Holding that import's spec keeps its `id` from reuse.
-_loaded: dict[tuple[str, int], tuple[object, str]] = {}
-# Whoever sets this is told of the copy that each of the user's modules arrives as, in a pickle.
-arrived: ContextVar[dict[str, ModuleType]] = ContextVar("arrived")
+# A process has one `sys.modules`, so its threads take turns with the user's code.
+turn = threading.RLock()
+_is_apart = ContextVar("is_apart", default=False)
+# Each import of a module, as its spec, with its file's stamp when it was first met.
+_first_met: dict[int, tuple[object, tuple[int, ...]]] = {}
 
 
 @functools.cache
-def is_own_file(file: str, module: str) -> bool:
+def is_user_file(file: str, module: str = "") -> bool:
     """Whether it lies outside Python and the installed packages, as an editable install does."""
     path = Path(file)
     in_a_site = {"site-packages", "dist-packages"}.intersection(path.parts)
-    installed = in_a_site or any(map(path.is_relative_to, _INSTALLED))
-    if installed or module.partition(".")[0] in _FRAMEWORKS:
+    if in_a_site or any(map(path.is_relative_to, _INSTALLED)):
         return False
-    return not any(
-        file in _installed_in(folder) for folder in path.parents[: module.count(".") + 2]
-    )
+    folders = path.parents[: module.count(".") + 2]
+    is_framework = module.partition(".")[0] in _FRAMEWORKS
+    return not (is_framework or any(file in _installed_in(folder) for folder in folders))
 
 
 @functools.cache
 def _installed_in(folder: Path) -> set[str]:
     """The files that `pip install --target` put there."""
-    found = map(metadata.Distribution.at, folder.glob("*.dist-info"))
+    found = (x for x in metadata.distributions(path=[str(folder)]) if x.read_text("RECORD"))
     return {str(file.locate()) for distribution in found for file in distribution.files or ()}
 
 
-def is_own(namespace: Mapping[str, Any]) -> bool:
+def is_user_code(namespace: dict[str, Any]) -> bool:
     """Whether the module with these globals is the user's Python. So is code that has no file."""
     name, file = str(namespace.get("__name__")), namespace.get("__file__")
     if isinstance(file, str):
-        return name == "__main__" or (file.endswith(".py") and is_own_file(file, name))
+        return name == "__main__" or (file.endswith(".py") and is_user_file(file, name))
     if folders := list(namespace.get("__path__") or ()):
-        return is_own_file(folders[0], name)
+        return is_user_file(folders[0], name)
     return name == "__main__" or globals_of(name) is not namespace
 
 
 def globals_of(module: str) -> dict[str, Any]:
     found = sys.modules.get(module)
-    # Asking a lazily loaded module for anything, even `vars`, would load it.
-    return object.__getattribute__(found, "__dict__") if is_module(found) else {}
+    # Asking a lazily loaded module for anything would load it, and cffi's have no globals.
+    return object.__getattribute__(found, "__dict__") if issubclass(type(found), ModuleType) else {}
 
 
-def public_globals(namespace: dict[str, Any]) -> dict[str, Any]:
-    """All but what the import system keeps there."""
-    return {k: v for k, v in namespace.items() if not k.startswith("__") or k == "__getattr__"}
-
-
-def is_module(value: Any) -> bool:
-    """A cffi library passes `isinstance`, but has no globals."""
-    return issubclass(type(value), ModuleType)
-
-
-def own_modules() -> dict[str, ModuleType]:
-    """Those that are loaded and can be imported again, which the running script cannot."""
-    loaded = ((name, module, globals_of(name)) for name, module in list(sys.modules.items()))
+def user_modules() -> dict[str, ModuleType]:
+    """Those that can be imported again, which a script cannot. Each follows what it imports."""
     return {
         name: module
-        for name, module, namespace in loaded
-        if namespace.get("__spec__") and namespace.get("__name__") == name != "__main__"
-        if is_own(namespace)
+        for name, module in list(sys.modules.items())
+        if (namespace := globals_of(name)).get("__spec__")
+        if namespace.get("__name__") == name != "__main__" and is_user_code(namespace)
     }
 
 
-def loaded_checksum(namespace: Mapping[str, Any]) -> str:
-    """Of a module's file when it was first asked for, until the module is loaded again."""
-    file, spec = namespace.get("__file__"), namespace.get("__spec__")
-    if not isinstance(file, str):
-        return ""
-    if (file, id(spec)) not in _loaded:
-        _loaded[file, id(spec)] = spec, file_checksum(file)
-    return _loaded[file, id(spec)][1]
+def was_edited(module: ModuleType) -> bool:
+    """Whether its file has changed since this was first asked."""
+    now = stamp(vars(module).get("__file__") or "")
+    return _first_met.setdefault(id(module.__spec__), (module.__spec__, now))[1] != now
 
 
-def remember_loaded() -> None:
-    for module in own_modules().values():
-        loaded_checksum(vars(module))
+@contextlib.contextmanager
+def apart(loaded: dict[str, ModuleType] | None = None) -> Iterator[None]:
+    """Puts `loaded` in place of the user's modules. It gains those that arrive or are imported."""
+    loaded = {} if loaded is None else loaded
+    with turn:
+        hidden = {name: sys.modules.pop(name) for name in user_modules()}
+        sys.modules.update(loaded)
+        importlib.invalidate_caches()
+        outside = _is_apart.set(True)
+        try:
+            yield
+        finally:
+            _is_apart.reset(outside)
+            loaded |= {name: sys.modules.pop(name) for name in user_modules()}
+            sys.modules.update(hidden)
 
 
-def was_edited(namespace: Mapping[str, Any]) -> bool:
-    return loaded_checksum(namespace) != file_checksum(namespace.get("__file__") or "")
+def new_copy(name: str, file: str | None, folders: list[str], run: bool) -> ModuleType:
+    """An empty module, unless its file is to `run`. Where modules are apart, imports find it."""
+    file = find_file(name) or file if run and not Path(file or "").is_file() else file
+    spec = spec_from_file_location(name, file, submodule_search_locations=folders or None)
+    module = module_from_spec(spec) if file and spec else ModuleType(name)
+    if run:
+        install(module)
+        exec(compile(Path(str(file)).read_bytes(), str(file), "exec"), vars(module))
+    return module
 
 
-def library_version(module: str) -> str:
-    """The distribution that installed a module, and its file. Leadline has `BEHAVIOUR` instead."""
-    package = module.partition(".")[0]
-    if package == "leadline" or package in sys.stdlib_module_names:
-        return ""
-    return f"{_distributions(package)} {loaded_checksum(globals_of(module))}"
+def install(module: ModuleType, replace: bool = True) -> None:
+    if _is_apart.get() and (replace or module.__name__ not in sys.modules):
+        sys.modules[module.__name__] = module
 
 
 @functools.cache
-def _distributions(package: str) -> str:
-    try:
+def library_version(package: str) -> str:
+    """Leadline has `BEHAVIOUR` instead."""
+    if package == "leadline" or package in sys.stdlib_module_names:
+        return ""
+    with contextlib.suppress(metadata.PackageNotFoundError, ValueError):
         return metadata.version(package)
-    except (metadata.PackageNotFoundError, ValueError):
-        return " ".join(f"{n}=={metadata.version(n)}" for n in sorted(_owners().get(package, ())))
+    owners = sorted(metadata.packages_distributions().get(package, ()))
+    return " ".join(map(metadata.version, owners))
 
 
-_owners = functools.cache(metadata.packages_distributions)  # It reads every list of files.
-
-
-def find_file(module: str) -> str | None:
-    """The file that importing a module would run. Nothing is imported, not even its package."""
+def find_file(module: str) -> str:
+    """The file that importing a module would run, if any. Not even its package is imported."""
     parts, origin = module.split("."), None
     folders: list[str] | None = None
     for end in range(1, len(parts) + 1):
@@ -131,6 +135,6 @@ def find_file(module: str) -> str | None:
             folders, origin = [str(Path(folder, parts[end - 1])) for folder in folders or ()], None
             continue
         if spec is None:
-            return None
+            return ""
         folders, origin = list(spec.submodule_search_locations or ()), spec.origin
-    return origin
+    return origin or ""

@@ -1,218 +1,129 @@
-"""Pickling the user's code by value, so that a worker runs what is loaded here.
+"""A value with the user's code that it reaches, as that is in memory, for a run to have a copy.
 
-cloudpickle does nearly all of it. This adds what it loses: a class's registration as a JAX tree,
-and that a module and its functions share their globals.
+Each module of the user's travels whole. Of a script or a notebook, only the globals in use do.
 """
 
-import collections
-import contextlib
-import dataclasses
 import functools
+import importlib
 import io
-import operator
-import pickle
-import pkgutil
-import random
 import sys
-import threading
-from collections.abc import Callable
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+import warnings
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
-import cloudpickle
-import equinox as eqx
-import jax
-import numpy as np
-
-from leadline.identity.modules import (
-    arrived,
-    find_file,
-    globals_of,
-    is_module,
-    is_own,
-    own_modules,
-    public_globals,
-)
-
-_LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
-_CACHED = type(functools.cache(len))
-_GLOBAL_GENERATORS = {"random": random.seed, "numpy.random": np.random.random_sample}
+from leadline.identity import modules
+from leadline.identity.hashing import Hasher
+from leadline.identity.pickling import FILLED_IN_BY_PYTHON, Call, Pickler, Reducer, is_user_class
 
 
-def dumps(value: Any, scope: str | None = None, kind: "type[Pickler] | None" = None) -> bytes:
-    """Loading it gives a private copy of the user's classes and of the globals that they use.
+class Parcel(Pickler):
+    """Pickles a value only to find the `variables` that its code needs: of each namespace's `id`.
 
-    Pickles of one `scope` share their classes, and so what was compiled for them. If the code uses
-    something that cannot be pickled, such as a connection, loading imports its modules instead.
+    `opaque` names those of a script that cannot be pickled. A module that has one runs its file.
     """
-    kind = kind or Pickler
-    with contextlib.suppress(Exception):  # A `__reduce__` is anyone's code.
-        pickled = (by_value := kind(scope)).dumps(value)
-        if not by_value.needs_import:
-            return pickled
-    return kind(scope, importing=True).dumps(value)
+
+    def __init__(self, value: Any, reducer: Reducer | None = None) -> None:
+        super().__init__(io.BytesIO(), reducer)
+        self.value, self.opaque = value, set[str]()
+        self.variables: dict[int, dict[str, Any]] = {}
+        self.add(value)
+
+    def add(self, value: Any) -> None:
+        self.dump(value)
+        while new := list(self._new_variables()) or self._changed_helpers():
+            self.dump(new)
+
+    def copy_of(self, namespace: dict[str, Any]) -> Call:
+        is_new = id(namespace) not in self.namespaces and _is_module(namespace)
+        if is_new and not self.can_send(_whole(namespace)):
+            self.from_files.add(id(namespace))
+        return super().copy_of(namespace)
+
+    def named(self, *operations: str) -> set[str]:
+        """The words on which the code does these."""
+        words = (word for found in self.words.values() for word in found)
+        return {
+            part for how, word in words if how.startswith(operations) for part in word.split(".")
+        }
+
+    def _new_variables(self) -> Iterator[Any]:
+        for key, namespace in list(self.namespaces.items()):
+            used = {word for how, word in self.words[key] if how in ("LOAD_GLOBAL", "LOAD_NAME")}
+            if is_module := _is_module(namespace):
+                used = (used & {"__file__"}) | _whole(namespace).keys()
+            known = self.variables.setdefault(key, {})
+            for name in used & namespace.keys() - known.keys():
+                if (is_module and is_user_class(namespace[name])) or self.can_send(namespace[name]):
+                    yield known.setdefault(name, namespace[name])
+                elif not is_module:
+                    self.opaque.add(name)
+
+    def _changed_helpers(self) -> list[ModuleType]:
+        """A module that a function imports is left to its file, unless it was changed in memory."""
+        words = self.named("IMPORT")
+        return [
+            module
+            for name, module in (modules.user_modules().items() if words else ())
+            if name.rpartition(".")[2] in words and id(vars(module)) not in self.namespaces
+            if not modules.was_edited(module) and _state(module) != _first_state(module)
+        ]
+
+    def dumps(self, scope: str = "", first: Any = None) -> bytes:
+        """`first` is loaded ahead of the value. An import finds none of its modules."""
+        importable = [key for key, namespace in self.namespaces.items() if _is_module(namespace)]
+        self.add(first)
+        if self.opaque:
+            raise TypeError(f"the global {min(self.opaque)} cannot be pickled")
+        pickler = Pickler(file := io.BytesIO(), self._reducer, scope, self.from_files)
+        # In the order in which importing made them, since one may need another as it is loaded.
+        order = [
+            *(id(vars(module)) for module in modules.user_modules().values()),
+            *self.namespaces,
+        ]
+        calls = []
+        for key in filter(self.namespaces.__contains__, dict.fromkeys(order)):
+            namespace, variables = self.namespaces[key], self.variables[key]
+            copy = pickler.copy_of(namespace)
+            # A scope is loaded again for each job, while the simulator's own copy lives on.
+            calls += [Call(modules.install, copy, not scope)] * (key in importable)
+            calls += [Call(setattr, copy, k, variables[k]) for k in namespace if k in variables]
+        pickler.dump(Call(_last, first, self._submodules(), calls, self.value))
+        return file.getvalue()
+
+    def _submodules(self) -> list[Any]:
+        """Importing a library's package may not import the parts of it that the code uses."""
+        words, values = self.named("LOAD"), (x for v in self.variables.values() for x in v.values())
+        packages = tuple(f"{x.__name__}." for x in values if type(x) is ModuleType)
+        names = (
+            name for name in (list(sys.modules) if packages else ()) if name.startswith(packages)
+        )
+        return [
+            Call(importlib.import_module, name)
+            for name in names
+            if name.rpartition(".")[2] in words
+            and not modules.is_user_code(modules.globals_of(name))
+        ]
 
 
-class _Call:
-    """Is unpickled as the result of a call, which is made once."""
-
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._call = function, arguments
-
-    def __reduce__(self) -> Any:
-        return self._call
+def _last(*values: Any) -> Any:
+    return values[-1]
 
 
-class Pickler(cloudpickle.Pickler):
-    never_imported: tuple[type, ...] = ()  # A new one of these would not do for the one given.
-    reseeds = False  # Whether generators that the user never seeded will follow the run's seed.
-
-    def __init__(self, scope: str | None = None, importing: bool = False) -> None:
-        self._file = io.BytesIO()
-        super().__init__(self._file)
-        self._scope, self.needs_import = scope, False
-        self._copies: dict[int, tuple[_Call, _Call]] = {}
-        self._modules: set[str] = set()
-        self._names: dict[int, list[str]] = collections.defaultdict(list)
-        for name, module in own_modules().items() if importing else ():
-            if find_file(name):
-                self._names[id(module)].append(name)
-                for key, value in public_globals(vars(module)).items():
-                    self._names[id(value)].append(f"{name}:{key}")
-
-    def dumps(self, value: Any) -> bytes:
-        self.dump(_Call(_arrive, value, self, self._scope is None))
-        return self._file.getvalue()
-
-    def _share(self) -> list[tuple[_Call, dict[str, Any]]]:
-        """Each module of the user's, with those of its globals that have been pickled so far."""
-        sent, shared = self.memo.copy() if self._modules else {}, []
-        for module in map(vars, own_modules().values() if sent else ()):
-            named = {
-                name: value
-                for name, value in public_globals(module).items()
-                if id(value) in sent and not isinstance(value, str | bytes | tuple | ModuleType)
-                if not callable(value) or getattr(value, "__module__", None) in self._modules
-            }
-            if named or id(module) in self._copies:
-                shared.append((self._copy(module)[0], named))
-        return shared
-
-    def reducer_override(self, obj: Any) -> Any:
-        if obj is self:
-            return list, (self._share(),)
-        if id(obj) in self._names and (name := self._name_to_import(obj)):
-            return pkgutil.resolve_name, (name,)
-        if isinstance(obj, type):
-            return self._class(obj)
-        if isinstance(obj, FunctionType) and is_own(obj.__globals__):
-            self._by_value(obj.__module__)
-            if (reduced := super().reducer_override(obj)) is NotImplemented:
-                return reduced
-            make, (code, _, *more), *rest = reduced
-            return make, (code, self._copy(obj.__globals__)[1], *more), *rest
-        if is_module(obj) and is_own(vars(obj)):
-            self._by_value(obj.__name__)
-            return operator.getitem, ([self._copy(vars(obj))[0]], 0), public_globals(vars(obj))
-        if isinstance(obj, eqx.Module):
-            # Equinox holds on for ever to a module made by `__new__` alone, data and all.
-            return object.__new__, (type(obj),), vars(obj)
-        if type(obj) in _LOCKS:
-            return _LOCKS[type(obj)], ()
-        if type(obj) is _CACHED and is_own(globals_of(obj.__module__)):
-            return _cached, (obj.__wrapped__, obj.cache_parameters())
-        if isinstance(obj, MethodType | BuiltinMethodType):
-            for module, draw in _GLOBAL_GENERATORS.items():
-                if obj.__self__ is draw.__self__:  # type: ignore[attr-defined]
-                    return pkgutil.resolve_name, (f"{module}:{obj.__name__}",)
-        return super().reducer_override(obj)
-
-    def reduced(self, obj: Any) -> Any:
-        """What `pickle` would store of an object: a call and a state, or a name."""
-        if (found := self.reducer_override(obj)) is not NotImplemented:
-            return found
-        reduce = self.dispatch_table.get(type(obj))
-        return reduce(obj) if reduce else obj.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
-
-    def _name_to_import(self, obj: Any) -> str | None:
-        names = self._names[id(obj)]
-        if isinstance(obj, ModuleType):
-            return obj.__name__ if obj.__name__ in names else None
-        if callable(obj) and hasattr(obj, "__qualname__"):
-            return next((name for name in names if name.startswith(f"{obj.__module__}:")), None)
-        try:
-            type(self)().dumps(obj)
-        except Exception:
-            return None if isinstance(obj, self.never_imported) else names[0]
-        return None
-
-    def _by_value(self, module: str) -> None:
-        if module and globals_of(module).get("__name__") == module and is_own(globals_of(module)):
-            self._modules.add(module)
-            cloudpickle.register_pickle_by_value(sys.modules[module])
-
-    def _copy(self, namespace: dict[str, Any]) -> tuple[_Call, _Call]:
-        """What becomes of a module, and of its globals."""
-        if id(namespace) not in self._copies:
-            names = ("__name__", "__package__", "__path__", "__file__")
-            known = {name: namespace[name] for name in names if name in namespace}
-            if "__path__" in known:
-                known["__path__"] = list(known["__path__"])
-            module = _Call(_empty_module, known)
-            self._copies[id(namespace)] = module, _Call(vars, module)
-        return self._copies[id(namespace)]
-
-    def _class(self, cls: type) -> Any:
-        self._by_value(cls.__module__)
-        reduced = super().reducer_override(cls)
-        if reduced is NotImplemented or len(reduced) < 6:
-            return reduced
-        make, (*arguments, tracker, extra), state, _, _, fill = reduced
-        if issubclass(cls, eqx.Module):
-            # A module registers itself as it is created, so it needs its fields from the start.
-            fields = dataclasses.fields(cls)
-            arguments[3]["__annotations__"] = {field.name: object for field in fields}
-            arguments[3] |= {f.name: eqx.field(default=None, static=_is_static(f)) for f in fields}
-        elif jax.tree_util.is_tree_node(cls) and not issubclass(cls, tuple):
-            if hasattr(cls, "tree_flatten") or dataclasses.is_dataclass(cls):
-                fill = functools.partial(_fill_and_register, fill)
-            else:
-                self.needs_import = True  # Only its module knows how to register it.
-        tracker = self._scope and f"{tracker}-{self._scope}"
-        return make, (*arguments, tracker, extra), state, None, None, fill
+def _is_module(namespace: dict[str, Any]) -> bool:
+    return bool(namespace.get("__spec__")) and namespace["__name__"] != "__main__"
 
 
-def _arrive(value: Any, shared: list[tuple[ModuleType, dict[str, Any]]], private: bool) -> Any:
-    for module, named in shared:
-        vars(module).update(named)
-        # A private copy is a simulator's, which outlives the job that made it.
-        if (copies := arrived.get(None)) is not None and (private or module.__name__ not in copies):
-            copies[module.__name__] = module
-    return value
+def _whole(namespace: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in namespace.items() if name not in FILLED_IN_BY_PYTHON}
 
 
-def _empty_module(known: dict[str, Any]) -> ModuleType:
-    module = ModuleType("")
-    vars(module).update(known)
-    return module
+def _state(module: ModuleType) -> str:
+    hasher = Hasher()
+    return hasher.of({k: x for k, x in _whole(vars(module)).items() if hasher.can_send(x)})
 
 
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
-
-
-def _is_static(field: dataclasses.Field) -> bool:
-    """As Equinox and JAX mark it, or as Flax does."""
-    return field.metadata.get("static", False) or not field.metadata.get("pytree_node", True)
-
-
-def _fill_and_register(fill: Callable[[Any, Any], Any], cls: Any, state: Any) -> None:
-    fill(cls, state)
-    if jax.tree_util.is_tree_node(cls):
-        return
-    if hasattr(cls, "tree_flatten"):
-        jax.tree_util.register_pytree_node_class(cls)
-    else:
-        fields = dataclasses.fields(cls)
-        data, meta = ([f.name for f in fields if _is_static(f) == kind] for kind in (False, True))
-        jax.tree_util.register_dataclass(cls, data, meta)
+@functools.cache
+def _first_state(module: ModuleType) -> str:
+    with modules.apart(), warnings.catch_warnings(action="ignore"):
+        return _state(importlib.import_module(module.__name__))

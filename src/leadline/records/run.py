@@ -42,7 +42,7 @@ class Config:
 
     `settings` holds every setting under its full name, such as `agent.ensemble_size`. `checksum`
     covers data and the user's code, if any. The fields after `behaviour` describe and do not
-    identify: the parts of the checksum, and in `own`, whether "env" and "agent" are the user's.
+    identify: the parts of the checksum, and in `user_code`, "env" and "agent" if they are.
     """
 
     agent: str
@@ -58,7 +58,7 @@ class Config:
     has_success: bool = field(default=True, compare=False)
     env_checksum: str = field(default="", compare=False)
     agent_checksum: str = field(default="", compare=False)
-    own: str = field(default="", compare=False)
+    user_code: str = field(default="", compare=False)
     held: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @cached_property
@@ -69,6 +69,11 @@ class Config:
         if self.budget.eval_every:
             values |= {name: getattr(self.budget, name) for name in ("eval_every", "eval_episodes")}
         return json.dumps(values, sort_keys=True)
+
+    @property
+    def env_settings_json(self) -> str:
+        values = json.loads(self.settings_json)
+        return json.dumps({name: x for name, x in values.items() if name.startswith("env.")})
 
     @cached_property
     def id(self) -> str:

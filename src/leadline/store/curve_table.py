@@ -17,13 +17,13 @@ def curve_table(runs: pd.DataFrame, curves: Mapping[str, Mapping[str, np.ndarray
     runs = runs.loc[:, ~runs.columns.duplicated()]  # A user's metric may share a column's name.
     places, names, steps, values = [], [], [np.zeros(0)], [np.zeros(0)]
     for place, run_id in enumerate(runs["run_id"]):
-        own = curves.get(run_id, {})
-        for name in sorted(own.keys() - _NOT_OVER_TIME):
-            measured = ~np.isnan(own[name])
+        of_run = curves.get(run_id, {})
+        for name in sorted(of_run.keys() - _NOT_OVER_TIME):
+            measured = ~np.isnan(of_run[name])
             places.append(place)
             names.append(name)
-            steps.append(own["step"][measured])
-            values.append(own[name][measured])
+            steps.append(of_run["step"][measured])
+            values.append(of_run[name][measured])
     lengths = [len(x) for x in steps[1:]]
     labels = runs[[*_ALWAYS, *_varying(runs)]].take(np.repeat(np.array(places, int), lengths))
     return labels.reset_index(drop=True).assign(
@@ -37,7 +37,7 @@ def _varying(runs: pd.DataFrame) -> list[str]:
     """What differs between the runs of one agent, or of one environment."""
 
     def varies(name: str) -> bool:
-        owner = "env" if name.startswith("env.") else "agent"
-        return bool((runs.groupby(owner)[name].nunique(dropna=False) > 1).any())
+        of_runer = "env" if name.startswith("env.") else "agent"
+        return bool((runs.groupby(of_runer)[name].nunique(dropna=False) > 1).any())
 
     return list(filter(varies, [*setting_columns(runs), *_CONDITIONS]))

@@ -1,6 +1,5 @@
 """The store: finished runs, runs still owed, checkpoints and kept agents, in one folder."""
 
-import collections
 import contextlib
 import os
 import time
@@ -89,12 +88,6 @@ class Store:
         pairs = zip(rows["run_id"].to_pylist(), values, strict=True)
         return [value for run_id, value in pairs if value is not None and run_id in wanted]
 
-    def runs_begun(self) -> collections.Counter[str]:
-        """How many runs of each configuration are finished or have a checkpoint."""
-        begun = {path.stem for path in self._checkpoint_path("").parent.glob("[!.]*.npz")}
-        begun.update(self._runs.rows()["run_id"].to_pylist())
-        return collections.Counter(run_id.rpartition("-")[0] for run_id in begun)
-
     def distinct(self, *columns: str) -> list[dict[str, Any]]:
         """The values that these columns take together, in runs that are finished or asked for."""
         rows = pa.concat_tables([*self._pending.scan().values(), self._runs.rows()])
@@ -114,13 +107,13 @@ class Store:
         return self._runs.curves(run_ids)
 
     def save_checkpoint(
-        self, run_id: str, arrays: dict[str, np.ndarray], imports: Mapping[str, str] | None = None
+        self, run_id: str, arrays: dict[str, np.ndarray], marks: Mapping[str, str] | None = None
     ) -> None:
-        facts = {"run_id": run_id, "imports": imports or {}}
+        facts = {"run_id": run_id, "imports": marks or {}}
         files.write_arrays(self._checkpoint_path(run_id), arrays, facts)
 
-    def checkpoint_imports(self, run_id: str) -> dict[str, str]:
-        """What the run had imported by the time of its checkpoint, if it has a sound one."""
+    def checkpoint_marks(self, run_id: str) -> dict[str, str]:
+        """What the run had used by the time of its checkpoint, if it has a sound one."""
         with contextlib.suppress(files.DamagedFile, FileNotFoundError):
             return files.read_arrays(self._checkpoint_path(run_id))[1].get("imports", {})
         return {}

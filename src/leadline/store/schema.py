@@ -35,6 +35,10 @@ SCHEMA = pa.schema(
         "curves": pa.map_(_TEXT, pa.list_(pa.float32())),
     }
 )
+_LABELS = (
+    *("agent", "env", "engine", "checksum", "env_checksum", "agent_checksum", "behaviour"),
+    *("preset", "data", "hardness_setting"),
+)
 LIGHT_COLUMNS = [name for name in SCHEMA.names if name != "curves"]
 
 
@@ -43,24 +47,21 @@ def to_row(
     seed: int,
     outcome: Outcome | None = None,
     versions: str = "",
-    imports: Mapping[str, str] | None = None,
+    marks: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """The row of a run, or without an outcome, of a run that is only asked for."""
-    labels = ("agent", "env", "engine", "checksum", "preset", "data", "hardness_setting")
     row = {
+        **{name: getattr(config, name) for name in _LABELS},
+        **dict.fromkeys(("notes", "caveat"), ""),
         "format": FORMAT,
         "run_id": config.run_id(seed),
         "config_id": config.id,
         "seed": seed,
         "settings": config.settings_json,
-        "behaviour": config.behaviour,
         "versions": versions,
-        "notes": "",
-        "caveat": "",
+        "own": config.user_code,
         "held": json.dumps(config.held) if config.held else "",
-        "imports": json.dumps(imports, sort_keys=True) if imports else "",
-        **{name: getattr(config, name) for name in ("env_checksum", "agent_checksum", "own")},
-        **{name: getattr(config, name) for name in labels},
+        "imports": json.dumps(marks, sort_keys=True) if marks else "",
         "episodes": config.budget.episodes,
         "steps": config.budget.steps,
         "until_discovery": config.budget.until_discovery or bool(config.budget.until),

@@ -2,37 +2,37 @@
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from leadline.config.setups import Builder
+from leadline.config.study_file import parse_study
 from leadline.engines.job import Run, Setup
+from leadline.identity.observing import MODULE, OPENING, mark_now
 from leadline.records.outcome import Verdict
 from leadline.store.folder import Store
+from leadline.studies.options import Options
+from leadline.studies.planning import plan
 from leadline.studies.revisions import Revisions
-from leadline.studies.searches.base import Branch, Listed, Search
+from leadline.studies.searches.base import Listed, Search
 
 
 class Agenda:
     """In a `dry_run` it leaves the store as it is."""
 
-    def __init__(
-        self,
-        branches: list[Branch],
-        store: Store,
-        revisions: Revisions,
-        keep_agents: bool,
-        dry_run: bool = False,
-    ) -> None:
-        self._branches, self._store, self._keep_agents = branches, store, keep_agents
-        self._revisions, self._dry_run = revisions, dry_run
+    def __init__(self, study: Mapping[str, Any], options: Options, dry_run: bool = False) -> None:
+        self.parts, self.options, self._dry_run = parse_study(study), options, dry_run
+        self.store = store = Store(options.out)
+        self._branches = plan(self.parts, Builder(store.path, on_gpu=options.device == "gpu"))
+        self._revisions = Revisions(store, options.fresh)
         self._placed: dict[str, Setup] = {}
         self._first: dict[Search, Setup] = {}
         self.verdicts = {
             run_id: Verdict(*facts) for run_id, facts in store.finished(*Verdict._fields).items()
         }
         self.asked: dict[str, Setup] = {}
-        self.reused = self.reused_own = 0
+        self.reused = 0
         self.notes: list[str] = []
-        revisions.keep_together(self.listed())
 
     def examples(self) -> list[Setup]:
         return [setup for branch in self._branches for setup in branch.search.examples()]
@@ -54,10 +54,9 @@ class Agenda:
                     self.asked[run_id] = setup
                     if self._is_stored(run_id):
                         self.reused += 1
-                        self.reused_own += bool(setup.config.own)
                     else:
                         self._check_checkpoint(run_id, setup)
-                        runs.append(Run(setup, seed, self._keep_agents))
+                        runs.append(Run(setup, seed, self.options.keep_agents))
         return runs
 
     def _place(self, search: Search, setup: Setup) -> Setup:
@@ -70,20 +69,23 @@ class Agenda:
         return self._placed[setup.config.id]
 
     def _check_checkpoint(self, run_id: str, setup: Setup) -> None:
-        marks = self._store.checkpoint_imports(run_id) if setup.config.checksum else {}
-        changed = [name for name in marks if not setup.imports.still_match(name, marks[name])]
+        marks = self.store.checkpoint_marks(run_id) if setup.config.user_code else {}
+        files = (name for name in marks if not name.startswith(OPENING))  # Resuming replays that.
+        changed = [name.removeprefix(MODULE) for name in files if mark_now(name) != marks[name]]
         if not (changed or self._revisions.fresh):
-            setup.imports.confirm(marks)
+            setup.used.marks |= {
+                name: x for name, x in marks.items() if not name.startswith(OPENING)
+            }
         elif not self._dry_run:
-            self._store.drop_checkpoint(run_id)
+            self.store.drop_checkpoint(run_id)
         if changed:
             self.notes.append(f"An interrupted run starts again, since {changed[0]} has changed.")
 
     def _is_stored(self, run_id: str) -> bool:
         if run_id not in self.verdicts:
             return False
-        wants_agent = self._keep_agents and self.verdicts[run_id].status != "diverged"
-        return not wants_agent or self._store.agent_path(run_id).exists()
+        wants_agent = self.options.keep_agents and self.verdicts[run_id].status != "diverged"
+        return not wants_agent or self.store.agent_path(run_id).exists()
 
     def _results(self, search: Search, seeds: Sequence[int], setup: Setup) -> list[Verdict | None]:
         config = self._place(search, setup).config

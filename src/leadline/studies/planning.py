@@ -1,17 +1,22 @@
 """From the parts of a study to its searches."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from leadline.config.setups import Builder, Request, find_env, require_success
+from leadline.config.building import find_env
+from leadline.config.requests import Request
+from leadline.config.setups import Builder, require_success
 from leadline.config.study_file import MAX_RUNS, Part
 from leadline.core.settings import settings_of
 from leadline.errors import InputError
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.studies.searches.base import Branch, Listed, Search
 from leadline.studies.searches.frontier import FrontierWalk
+
+_AS_GIVEN = {field.name for field in dataclasses.fields(Request)} - {"agent", "env"}
 
 
 def most_runs(part: Part) -> int:
@@ -98,24 +103,11 @@ def _walk(part: Part, request: Request, builder: Builder) -> FrontierWalk:
 
 def _grid(part: Part) -> Iterator[Request]:
     for agent_entry, env_entry in itertools.product(part.agent, part.env):
-        (agent, agent_own), (env, env_own) = _entry("agent", agent_entry), _entry("env", env_entry)
-        if twice := part.grid.keys() & {*agent_own, *env_own}:
+        (agent, of_agent), (env, of_env) = _entry("agent", agent_entry), _entry("env", env_entry)
+        if twice := part.grid.keys() & {*of_agent, *of_env}:
             raise InputError(f"{min(twice)} is given both with a name and in the grid. Keep one.")
-        request = Request(
-            agent=agent,
-            env=env,
-            preset=part.preset,
-            settings=part.set | agent_own | env_own,
-            episodes=part.episodes,
-            steps=part.steps,
-            until_discovery=part.until_discovery,
-            engine=part.engine,
-            milestones=part.milestones,
-            until=part.until,
-            eval_every=part.eval_every,
-            eval_episodes=part.eval_episodes,
-            start_from=part.start_from,
-        )
+        settings = part.set | of_agent | of_env
+        request = Request(agent, env, settings=settings, **part.model_dump(include=_AS_GIVEN))
         for values in itertools.product(*part.grid.values()):
             yield request.having(dict(zip(part.grid, values, strict=True)))
 
@@ -129,5 +121,5 @@ def _entry(owner: str, entry: Any) -> tuple[Any, dict[str, Any]]:
             f"{owner}={dict(entry)} has no name. Settings such as {owner}.NAME belong under [set]."
         )
     # The setting `env.name` has to be written in full.
-    own = {key.removeprefix(f"{owner}."): x for key, x in entry.items() if key != "name"}
-    return entry["name"], {f"{owner}.{key}": x for key, x in own.items()}
+    given = {key.removeprefix(f"{owner}."): x for key, x in entry.items() if key != "name"}
+    return entry["name"], {f"{owner}.{key}": x for key, x in given.items()}

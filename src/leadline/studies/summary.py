@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from leadline.engines.job import Setup
-from leadline.execution.tally import Work
 from leadline.store.folder import Store
 from leadline.studies.agenda import Agenda
 from leadline.studies.results import Results
+from leadline.studies.scheduler import Work
 
 _SYNCED = "The kernel holds no target network, so each kept agent's is a copy of its online one."
 
 
-def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Results:
+def results(agenda: Agenda, work: Work) -> Results:
+    store, keep_agents = agenda.store, agenda.options.keep_agents
     verdicts = [agenda.verdicts[run_id] for run_id in agenda.asked if run_id in agenda.verdicts]
     # Where some runs stopped at discovery, those with a score are just the ones that failed.
     scored = [] if any(verdict.status == "stopped" for verdict in verdicts) else verdicts
@@ -22,9 +23,8 @@ def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Resu
     kept = map(store.agent_path, agenda.asked if keep_agents else ())
     synced = keep_agents and any(s.config.engine == "kernel" for s in agenda.asked.values())
     greedy = store.metric("final_greedy_return", agenda.asked) if scored else []
-    partly = [_partly_evaluated(len(greedy), len(agenda.asked))] * (
-        0 < len(greedy) < len(agenda.asked)
-    )
+    of_some = f"final_greedy_return is the mean of only {len(greedy):,} of the runs."
+    partly = [of_some] if 0 < len(greedy) < len(agenda.asked) else []
     return Results(
         store=store.path,
         runs=len(agenda.asked),
@@ -44,25 +44,16 @@ def results(store: Store, agenda: Agenda, work: Work, keep_agents: bool) -> Resu
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
-        notes=tuple(dict.fromkeys([*notes(agenda, store), *[_SYNCED] * synced, *partly])),
+        notes=tuple(dict.fromkeys([*notes(agenda), *[_SYNCED] * synced, *partly])),
         **_milestones(store, agenda.asked),
     )
 
 
-def _partly_evaluated(evaluated: int, runs: int) -> str:
-    return f"final_greedy_return is the mean of only {evaluated:,} of the {runs:,} runs."
-
-
-def notes(agenda: Agenda, store: Store) -> Iterator[str]:
+def notes(agenda: Agenda) -> Iterator[str]:
     for setup in dict.fromkeys(agenda.asked.values()):
         yield from setup.notes
     yield from agenda.notes
-    if count := agenda.reused_own:
-        yield (
-            f"Reused {count:,} stored {'run' if count == 1 else 'runs'} of your own code. A change "
-            "in data that it reads may go unnoticed: --fresh, or fresh=True, trains again."
-        )
-    stored = store.finished("notes")
+    stored = agenda.store.finished("notes")
     for run_id in filter(stored.__contains__, agenda.asked):
         yield from stored[run_id][0].splitlines()
 

@@ -9,7 +9,8 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import Array
 
-from leadline.config.setups import Builder, build_agent, split_by_owner
+from leadline.config.building import build_agent, split_by_owner
+from leadline.config.setups import Builder
 from leadline.config.study_file import flattened
 from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 
-from leadline.config.setups import build_env, find_env, split_by_owner
+from leadline.config.building import build_env, find_env, split_by_owner
 from leadline.config.study_file import flattened
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment, Problem, Step

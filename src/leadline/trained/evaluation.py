@@ -18,7 +18,7 @@ import numpy as np
 from leadline.analysis.stats.intervals import Interval, mean_interval
 from leadline.config import registry
 from leadline.config.agent_file import Origin
-from leadline.config.setups import build_env, find_env, split_by_owner
+from leadline.config.building import build_env, find_env, split_by_owner
 from leadline.core.environment import Environment, HostEnvironment
 from leadline.core.settings import settings_of
 from leadline.core.task import OneHot, Task

@@ -16,8 +16,9 @@ from gymnasium import spaces
 
 from leadline.config import registry
 from leadline.config.agent_file import Origin
+from leadline.config.building import build_agent, split_by_owner
 from leadline.config.presets import find_preset
-from leadline.config.setups import DEFAULT_STEPS, build_agent, split_by_owner
+from leadline.config.requests import DEFAULT_STEPS
 from leadline.config.study_file import flattened
 from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task

@@ -13,8 +13,8 @@ import numpy as np
 
 from leadline.config import registry
 from leadline.config.agent_file import KeptRun, Origin, open_agent_file
+from leadline.config.building import build_agent, plain_settings
 from leadline.config.parents import task_checksum
-from leadline.config.setups import build_agent, plain_settings
 from leadline.core.agent import Agent
 from leadline.core.task import Dense, Rows
 from leadline.engines import rounds

@@ -268,8 +268,7 @@ def test_a_generator_that_is_copied_with_the_code_follows_the_seed(draw):
     assert first.score == again.score != second.score and not first.notes
 
 
-def test_a_generator_that_the_user_seeded_is_left_alone_and_noted():
+def test_a_generator_that_the_user_seeded_is_left_alone():
     (outcome,) = outcomes(drifting(paying(SEEDED.random)), [1])
 
     assert outcome.score == pytest.approx(np.random.default_rng(0).random(300).mean())
-    assert "do not follow the run's seed" in outcome.notes[0]

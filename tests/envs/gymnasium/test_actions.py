@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import leadline
-from leadline.config.setups import build_env
+from leadline.config.building import build_env
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
 from leadline.envs.gymnasium.spaces import Codec

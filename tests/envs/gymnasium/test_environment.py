@@ -1,4 +1,3 @@
-import importlib
 import itertools
 import sys
 
@@ -12,11 +11,12 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit, TransformReward
 
 from leadline.core.settings import parse_settings
-from leadline.envs.gymnasium import environment, snapshots
+from leadline.envs.gymnasium import environment
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
 from leadline.envs.gymnasium.recipes import maker_of
 from leadline.envs.gymnasium_deep_sea import ID, GymnasiumDeepSea
 from leadline.errors import InputError
+from leadline.identity.known import Known
 
 
 class Counter(gymnasium.Env):
@@ -255,7 +255,6 @@ def test_a_users_environment_and_wrapper_travel_without_their_files(tmp_path, mo
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     job = cloudpickle.dumps(GymnasiumEnvironment(source=spec.id))
     for name in modules:
-        cloudpickle.unregister_pickle_by_value(importlib.import_module(name))
         (tmp_path / f"{name}.py").unlink()
         del sys.modules[name]
     assert play(cloudpickle.loads(job), 1)[0][0][3] == 21
@@ -263,7 +262,7 @@ def test_a_users_environment_and_wrapper_travel_without_their_files(tmp_path, mo
 
 @pytest.mark.parametrize("source", ["CartPole-v1", ID])
 def test_installed_environments_travel_by_reference(source):
-    assert b"_make_skeleton_class" not in snapshots.dumps(maker_of(source))
+    assert not Known.of(maker_of(source)).is_users
 
 
 def build(source, **settings):
@@ -311,8 +310,7 @@ def test_hardness_alone_leaves_the_checksum_of_an_instance_alone():
     checksums = [{build(make(n), hardness=n).checksum for n in (3, 5)} for make in makers]
     assert [len(found) for found in checksums] == [1] * 5
     assert len(set.union(*checksums)) == 5
-    with pytest.warns(UserWarning, match="hardness_option"):
-        assert build(Counter(), hardness=2.5).hardness == 2.5
+    assert build(Counter(), hardness=2.5).hardness == 2.5
 
 
 @pytest.mark.parametrize(

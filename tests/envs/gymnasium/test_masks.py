@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from simulators import Hidden
 
-from leadline.config.setups import build_env
+from leadline.config.building import build_env
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
 from leadline.envs.gymnasium.masks import allowed_by
@@ -143,16 +144,6 @@ def test_a_bad_mask_is_refused_unless_masks_are_ignored(mask, fault):
     assert simulator.step(np.array([0])).step.action_mask is None
     assert not env.task.masked and simulator.allowed() is None
     assert "ignored" in simulator.notes()[0]
-
-
-class Hidden(gymnasium.Env):
-    observation_space = action_space = Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def step(self, action):
-        return 0, 0.0, False, False, {"ksam_noitca"[::-1]: [0, 1]}
 
 
 def test_masks_that_the_code_does_not_show_are_noted_and_can_be_asked_for():

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from minigrid import wrappers
 
 import leadline
-from leadline.config.setups import build_env
+from leadline.config.building import build_env
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.task import Dense
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment

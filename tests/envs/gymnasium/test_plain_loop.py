@@ -13,7 +13,7 @@ from gymnasium.envs.registration import WrapperSpec
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from support import slow_except
 
-from leadline.config.setups import build_env
+from leadline.config.building import build_env
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import host_stream
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment

@@ -3,13 +3,16 @@
 import contextlib
 import dataclasses
 import math
+import pickle
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
+from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from pydantic import FiniteFloat, PlainValidator
 
-from leadline.core.environment import HostEnvironment, Simulator
+from leadline.core.environment import HostEnvironment, Normalisers, Simulator
 from leadline.core.global_random import OwnGlobalRandom, seed_global_random
 from leadline.core.settings import internal, setting
 from leadline.core.task import Task
@@ -18,16 +21,15 @@ from leadline.envs.gymnasium import masks, minigrid, snapshots
 from leadline.envs.gymnasium.copies import Copies
 from leadline.envs.gymnasium.filming import Camera, filmed
 from leadline.envs.gymnasium.identity import identify
-from leadline.envs.gymnasium.info_keys import keys_in_code
-from leadline.envs.gymnasium.layers import autoreset_mode, layers_of, time_limits
+from leadline.envs.gymnasium.layers import autoreset_mode, layers_of, mentioned, time_limits
 from leadline.envs.gymnasium.recipes import Instance, Recipe, Registered, maker_of
-from leadline.envs.gymnasium.simulator import Rules
+from leadline.envs.gymnasium.simulator import SUCCESS_KEYS, GymnasiumSimulator, Rules
 from leadline.envs.gymnasium.spaces import Codec
-from leadline.envs.gymnasium.success import SUCCESS_KEYS
 from leadline.envs.gymnasium.vector import Vector
 from leadline.envs.gymnasium.wrappers import Wrapper, parse_wrappers
 from leadline.errors import InputError
 from leadline.identity.known import Known
+from leadline.identity.observing import Opening
 
 # For an environment that declares no limit. Atari's games end themselves within 27,000 steps.
 FALLBACK_LIMIT = 100_000
@@ -110,8 +112,10 @@ class GymnasiumEnvironment(HostEnvironment):
             limit = self.max_episode_steps or (math.inf if time_limits(layers) else FALLBACK_LIMIT)
             asked, within = bool(self.max_episode_steps), isinstance(recipe.maker, Registered)
             paid_ending = codec.is_minigrid and self.success_return is None
-            keys, seen_whole = keys_in_code(layers, (*SUCCESS_KEYS, masks.KEY))
-            reports = not (seen_whole and keys.isdisjoint(SUCCESS_KEYS))
+            built = Known.of(layers, snapshots.reduce, named=True)
+            built = built if built.texts else Known.of([*map(type, layers)], named=True)
+            keys = mentioned((*SUCCESS_KEYS, masks.KEY), layers, built)
+            reports = not keys.isdisjoint(SUCCESS_KEYS)
             self._has_success = paid_ending or self.success_return is not None or reports
             self._has_masks = codec.observes_masks or masks.KEY in keys
             masked = (self._has_masks or None) if self.action_mask is None else self.action_mask
@@ -123,7 +127,8 @@ class GymnasiumEnvironment(HostEnvironment):
             self._notes += (minigrid.MISSION_DROPPED,) * codec.is_minigrid
             self._notes += (minigrid.SUCCESS_ASSUMED,) * paid_ending
             option = None if self.hardness is None else self.hardness_option
-            self.known = identify(recipe, layers, option, named=bool(self.name))
+            texts = built.texts | {x.spec.id for x in layers if vars(x).get("spec")}
+            self.known = identify(recipe, layers, texts, option, named=bool(self.name))
         self._recipe = Held(self.known.checksum, kept)
         # The user's own objects must not travel with each slice of a run.
         self.source = self.source if isinstance(self.source, str) else self.title
@@ -153,9 +158,10 @@ class GymnasiumEnvironment(HostEnvironment):
             self._notes = tuple(
                 f"Copies of {type(layer).__name__} are made by its constructor, so they lack any "
                 "later change inside its native code or processes. To keep one, give a function."
-                for layer in filter(snapshots.is_rebuilt, layers)
+                for layer in layers
+                if isinstance(layer, EzPickle | AsyncVectorEnv)
             )
-            return saved, snapshots.restore(saved)[0]
+            return saved, pickle.loads(saved)
         except Exception as error:  # Pickling runs the user's code too.
             making.close()
             shared = "this one instance, each from where the last left it"
@@ -232,11 +238,26 @@ class GymnasiumEnvironment(HostEnvironment):
     @contextlib.contextmanager
     def open_apart(self, seed: int) -> Iterator[Simulator]:
         """Even the user's modules that it imports on its way are its own."""
-        modules = snapshots.apart() if self.known.own else contextlib.nullcontext()
+        modules = snapshots.apart() if self.known.is_users else contextlib.nullcontext()
         with modules, super().open_apart(seed) as simulator:
             yield simulator
 
-    def open(self, seed: int, actors: int, camera: Camera | None = None) -> Simulator:
+    def replayed(self, opening: Opening, actors: int, normalisers: Normalisers) -> int | None:
+        """The digest of a new copy's answers to a run's first actions. None if it fails."""
+        with (
+            contextlib.suppress(Exception, SystemExit),  # It is anyone's code.
+            snapshots.apart(),
+            OwnGlobalRandom(),
+            contextlib.closing(self.open(opening.seed, actors)) as simulator,
+        ):
+            simulator.freeze(normalisers)
+            simulator.start()
+            for actions in np.reshape(opening.actions, (-1, actors)):
+                simulator.step(actions)
+            return simulator.opening.digest
+        return None
+
+    def open(self, seed: int, actors: int, camera: Camera | None = None) -> GymnasiumSimulator:
         if self.actors not in (None, actors):
             raise InputError(
                 f"agent.actors={actors}, but this instance of {self.title} runs {self.actors}. "
@@ -244,11 +265,12 @@ class GymnasiumEnvironment(HostEnvironment):
             )
         seed_global_random(seed, "building")
         kept = self._recipe.value
-        recipe, generators = snapshots.restore(kept, seed) if self.portable else (kept, [])
-        envs = [
-            filmed(recipe, camera, self.portable) if camera else recipe.make()
-            for _ in range(1 if self.actors else actors)
-        ]
+        with snapshots.registering_again():
+            recipe = pickle.loads(kept) if self.portable else kept
+            envs = [
+                filmed(recipe, camera, self.portable) if camera else recipe.make()
+                for _ in range(1 if self.actors else actors)
+            ]
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise InputError(
                 f"The function returns the same {self.title} every time, but each of {actors} "
@@ -256,4 +278,4 @@ class GymnasiumEnvironment(HostEnvironment):
             )
         simulator = Vector if isinstance(envs[0], VectorEnv) else Copies
         owned = self._owns(recipe, envs[0], self.portable)
-        return simulator(envs, self.codec, self.rules, seed, owned, generators)
+        return simulator(envs, self.codec, self.rules, seed, owned)

@@ -2,82 +2,70 @@
 
 import dataclasses
 import inspect
-import secrets
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of
 from leadline.envs.gymnasium.recipes import Instance, Recipe, load
-from leadline.envs.gymnasium.snapshots import Pickler
-from leadline.identity.checksums import digest
-from leadline.identity.contents import Contents
+from leadline.envs.gymnasium.snapshots import reduce
+from leadline.identity.hashing import Hasher
 from leadline.identity.known import Known
+from leadline.identity.pickling import is_user_class
 
 # These lead to other layers, or are filled in by looking at an environment.
 _NOT_HELD = ("env", "envs", "env_fns", "_np_random", "_np_random_seed", "_cached_spec")
+# Their environments read nothing of the user's but what an option names.
+_SELF_CONTAINED = ("gymnasium", "leadline", "minigrid", "ale_py", "builtins", "typing", "abc")
 
 
-def identify(recipe: Recipe, copies: list[Any], hardness_option: str | None, named: bool) -> Known:
-    """`recipe` holds the user's own objects, and `copies` are the layers of one made from it."""
-    versions = [
-        getattr(layer, "version", None) for layer in copies if hasattr(type(layer), "version")
-    ]
+def identify(
+    recipe: Recipe, layers: list[Any], texts: frozenset[str], option: str | None, named: bool
+) -> Known:
+    """`layers` were made from a copy of the `recipe`, and hold these `texts`."""
+    versions = [layer.version for layer in layers if hasattr(type(layer), "version")]
     if isinstance(recipe.maker, Instance):
-        known = _of_instance(recipe.maker.env, [recipe.wrappers, versions], hardness_option, named)
-        return dataclasses.replace(known, own=True)
-    arguments = {name: x for name, x in recipe.arguments.items() if name != hardness_option}
+        known = _of_instance(recipe.maker.env, [recipe.wrappers, versions], option, named)
+        return dataclasses.replace(known, is_users=True)
+    arguments = {name: x for name, x in sorted(recipe.arguments.items()) if name != option}
     # The code may make other environments by ID, which leads to code that it does not name.
-    specs = (x for x in _contents(copies[0]).objects if isinstance(x, EnvSpec))
-    ids = sorted({spec.id for spec in specs} & gymnasium.registry.keys())
-    made = [(gymnasium.spec(id_), load(gymnasium.spec(id_).entry_point)) for id_ in ids]
-    installed = [type(layer) for layer in copies if not Contents(type(layer)).own]
-    general = dataclasses.replace(recipe, arguments=dict(sorted(arguments.items())))
-    contents = _contents(general, made, installed, versions)
-    return _never_reused(contents) if contents.opaque and not named else Known.of(contents)
-
-
-def _contents(*values: Any) -> Contents:
-    return Contents(*values, pickler=Pickler())
+    specs = map(gymnasium.spec, sorted(texts & gymnasium.registry.keys()))
+    made = [(spec, load(spec.entry_point)) for spec in specs]
+    installed = [type(layer) for layer in layers if not is_user_class(type(layer))]
+    general = dataclasses.replace(recipe, arguments=arguments)
+    known = Known.of([general, made, installed, versions], reduce, named)
+    is_users = any(type(x).__module__.partition(".")[0] not in _SELF_CONTAINED for x in layers)
+    return dataclasses.replace(known, is_users=known.is_users or is_users)
 
 
 def _of_instance(env: Any, more: Any, option: str | None, named: bool) -> Known:
+    """Instances that are labelled with a hardness are a family if only that `option` differs."""
     layers = list(layers_of(env))
     code = [*map(type, layers), more]
-    if named:
-        return Known.of(Contents(code))
-    whole = _contents(env, more)
-    held = {"": whole.checksum} | {name: _contents(x).checksum for name, x in _held(layers)}
-    if whole.opaque:
-        return _never_reused(whole)
-    if option is None:
-        return dataclasses.replace(Known.of(whole), checksum=digest(*held.values()))
-
-    given = [dict(_arguments(layer)) for layer in layers]
+    whole = Known.of(code if named else [env, more], reduce, named)
+    if named or option is None or not whole.texts:
+        return whole
     spec = env.unwrapped.spec
-    given += [spec.kwargs if spec else {}]
-    others = Contents(given, apart_from=option).checksum
-    takes_it = any(option in inspect.signature(type(layer)).parameters for layer in layers)
-    if given[-2] and not takes_it and others == Contents(given).checksum:
-        warnings.warn(
-            f"{type(layers[-1]).__name__} has no argument {option!r}, so instances that differ "
-            "will not be fitted together. Name the one that differs in env.hardness_option.",
-            stacklevel=2,
-        )
-    return dataclasses.replace(
-        Known.of(whole), checksum=Contents(code, others).checksum, held=tuple(held.items())
-    )
+    given = [*(dict(_arguments(layer)) for layer in layers), spec.kwargs if spec else {}]
+    family = Known.of([code, [_without(option, arguments) for arguments in given]], reduce)
+    held = (("", whole.checksum), *_held(layers))
+    return dataclasses.replace(whole, checksum=family.checksum, held=held)
 
 
-def _held(layers: list[Any]) -> Iterator[tuple[str, Any]]:
+def _without(key: str, value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _without(key, x) for name, x in value.items() if name != key}
+
+
+def _held(layers: list[Any]) -> Iterator[tuple[str, str]]:
     for depth, layer in enumerate(reversed(layers)):
         prefix = f"{type(layer).__name__}[{depth}]." if depth else ""
-        if not isinstance(layer, AsyncVectorEnv):  # It holds only its processes.
-            yield from ((prefix + k, x) for k, x in vars(layer).items() if k not in _NOT_HELD)
+        for name, value in vars(layer).items() if not isinstance(layer, AsyncVectorEnv) else ():
+            if name not in _NOT_HELD and (hasher := Hasher(reduce)).can_send(value):
+                yield prefix + name, hasher.of(value)
 
 
 def _arguments(layer: Any) -> Iterator[tuple[str, Any]]:
@@ -93,11 +81,3 @@ def _arguments(layer: Any) -> Iterator[tuple[str, Any]]:
         fixed = parameter.default is not None and not isinstance(value, gymnasium.Space)
         if fixed and value is not None and name not in _NOT_HELD:
             yield name, value
-
-
-def _never_reused(contents: Contents) -> Known:
-    note = (
-        f"The environment holds a {contents.opaque[0]}, which cannot be compared, so its runs are "
-        "never reused. To reuse them, give it an env.name."
-    )
-    return Known(secrets.token_hex(16), own=True, notes=(note,))

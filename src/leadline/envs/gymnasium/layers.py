@@ -1,11 +1,19 @@
 """Looking inside a wrapped or vector environment."""
 
 import contextlib
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+
+from leadline.identity.known import Known
+from leadline.identity.modules import find_file, globals_of, is_user_code, is_user_file
+
+_GENERAL = ("gymnasium.vector", "gymnasium.spaces", "numpy", *sys.stdlib_module_names)
 
 
 def layers_of(env: Any, twins: contextlib.ExitStack | None = None) -> Iterator[Any]:
@@ -41,3 +49,19 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     # vector environment made later can overwrite it. The attribute is this one's own.
     declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
     return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+
+def mentioned(keys: Iterable[str], layers: list[Any], known: Known) -> set[str]:
+    """The keys that the environment's code spells out. Many appear only once the goal is found."""
+    held = (type(value) for layer in layers for value in (layer, *vars(layer).values()))
+    homes = {base.__module__ for kind in held for base in kind.__mro__}
+    specific = (x for x in homes if {x.split(".")[0], x.rpartition(".")[0]}.isdisjoint(_GENERAL))
+    files = {x.get("__file__", "") for x in map(globals_of, specific) if not is_user_code(x)}
+    for file in filter(is_user_file, map(find_file, known.imports)):
+        files |= set(map(str, Path(file).parent.rglob("*.py"))) if "__init__" in file else {file}
+    source = "".join(Path(x).read_text(errors="replace") for x in files if x.endswith(".py"))
+    return {
+        key
+        for key in keys
+        if key in known.texts or re.search(rf"""["']{key}["']|\b{key}=""", source)
+    }

@@ -4,6 +4,8 @@ import abc
 import contextlib
 import math
 import pickle
+import random
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,9 +20,14 @@ from leadline.envs.gymnasium import masks
 from leadline.envs.gymnasium.filming import Filmed
 from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.normalisers import freeze_normalisers, read_normalisers
-from leadline.envs.gymnasium.snapshots import GENERATORS
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
+from leadline.identity import observing
+from leadline.identity.pickling import is_unseeded
+
+SUCCESS_KEYS = ("is_success", "success")
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_OPENING_STEPS = 200
 
 
 class Rules(NamedTuple):
@@ -39,6 +46,10 @@ class Rules(NamedTuple):
     masked: bool | None = None
 
 
+def reports_success(info: Mapping[str, Any]) -> bool:
+    return any(info.get(key) for key in SUCCESS_KEYS)
+
+
 def finite_reward(reward: Any) -> float:
     try:
         value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
@@ -52,29 +63,29 @@ def finite_reward(reward: Any) -> float:
 
 
 class GymnasiumSimulator(Simulator):
-    """Plays `envs`, each of which it seeds once. It closes them at the end if they are `owned`.
-
-    `generators` are those that were copied with their code, and whether each was then seeded.
-    """
+    """Plays `envs`, each of which it seeds once. It closes them at the end if they are `owned`."""
 
     def __init__(
-        self,
-        envs: Sequence[Any],
-        codec: Codec,
-        rules: Rules,
-        seed: int,
-        owned: bool,
-        generators: Sequence[tuple[Any, bool]] = (),
+        self, envs: Sequence[Any], codec: Codec, rules: Rules, seed: int, owned: bool
     ) -> None:
         self._envs, self._codec, self._rules, self._seed = envs, codec, rules, seed
         self._owned, self._masked, self._met_masks = owned, bool(rules.masked), False
         self._notes: dict[str, None] = {}
-        self._seeded = {id(x): x for x, seeded in generators if seeded}
-        # Each of the others, with its name and its first state.
-        self._generators = {
-            id(x): ("A variable", x, pickle.dumps(x)) for x, seeded in generators if not seeded
-        }
+        self._generators: dict[str, tuple[Any, bytes]] = {}  # With their first states.
         self._raw_returns: list[float] = []
+        actors = getattr(envs[0], "num_envs", len(envs))
+        self.opening, self._to_record = (
+            observing.Opening(seed),
+            actors * (_OPENING_STEPS // actors + 4),
+        )
+        if observer := observing.current():
+            observer.openings[seed] = self.opening
+
+    def _record(self, actions: list[int], *answers: Any) -> None:
+        self._to_record -= len(actions)
+        self.opening.actions += actions
+        for answer in answers:
+            self.opening.digest = zlib.crc32(np.asarray(answer).tobytes(), self.opening.digest)
 
     @abc.abstractmethod
     def _first_observations(self, seeds: list[int]) -> np.ndarray: ...
@@ -92,13 +103,10 @@ class GymnasiumSimulator(Simulator):
     def _seed_beside_reset(self, layer: Any, stream: np.random.SeedSequence) -> None:
         """Seeds what `reset(seed=...)` leaves alone, or would if it forgot to call its base's."""
         for name, value in vars(layer).items():
-            if (
-                isinstance(value, GENERATORS)
-                and name != "_np_random"
-                and id(value) not in self._seeded
-            ):
-                owner = f"{type(layer).__name__}.{name}"
-                self._generators[id(value)] = owner, value, pickle.dumps(value)
+            if is_unseeded(value) and name != "_np_random":
+                value.bit_generator.state = type(value.bit_generator)(stream.spawn(1)[0]).state
+            elif isinstance(value, _GENERATORS) and name != "_np_random":
+                self._generators[f"{type(layer).__name__}.{name}"] = value, pickle.dumps(value)
         own, for_actions, for_observations = (stream.generate_state(3) >> 1).tolist()
         if isinstance(layer, gymnasium.Env) and not isinstance(layer, gymnasium.Wrapper):
             layer.np_random = np.random.default_rng(own)
@@ -145,7 +153,7 @@ class GymnasiumSimulator(Simulator):
         return {"raw_return": (sum(returns), len(returns))} if returns else {}
 
     def notes(self) -> list[str]:
-        for name, generator, at_first in self._generators.values():
+        for name, (generator, at_first) in self._generators.items():
             if pickle.dumps(generator) != at_first:
                 self._note(
                     f"{name} is a random generator of the environment's own. Unless reset seeds "

@@ -13,8 +13,12 @@ from gymnasium.vector.utils import iterate
 from leadline.core.environment import Advance, Step
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of
 from leadline.envs.gymnasium.masks import KEY as MASK_KEY
-from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward
-from leadline.envs.gymnasium.success import SUCCESS_KEYS, reports_success
+from leadline.envs.gymnasium.simulator import (
+    SUCCESS_KEYS,
+    GymnasiumSimulator,
+    finite_reward,
+    reports_success,
+)
 
 _READ_FROM_INFO = (*SUCCESS_KEYS, MASK_KEY, "episode", "r", "final_obs", "final_info")
 
@@ -96,6 +100,8 @@ class Vector(GymnasiumSimulator):
         terminated, truncated = np.logical_and(terminated, real), np.logical_and(truncated, real)
         ended, obs = terminated | truncated, self._encode(raw)
         successors, reported = obs.copy(), np.zeros(len(real), bool)
+        if self._to_record:
+            self._record(actions.tolist(), obs, rewards, terminated, truncated)
         self._steps += real
         at_limit = self._steps >= self._rules.limit
         over = np.where(ended, self._mode is not AutoresetMode.SAME_STEP, at_limit)

@@ -14,7 +14,7 @@ from leadline.core.settings import internal, setting
 from leadline.core.task import Dense, OneHot, Task
 from leadline.envs.adapting import Held, parse_options
 from leadline.errors import InputError, import_extra, unknown
-from leadline.identity.contents import Contents
+from leadline.identity.known import Known
 
 
 class Episode(NamedTuple):
@@ -57,7 +57,7 @@ class GymnaxEnvironment(Environment):
             raise InputError(
                 f"gymnax cannot run {self.source} with env.options={self.options!r}: {error}"
             ) from error
-        self._held = Held(Contents(env, params).checksum, (env, params))
+        self._held = Held(Known.of([env, params]).checksum, (env, params))
         seen = OneHot(int(space.n)) if isinstance(space, spaces.Discrete) else self._dense(obs)
         self._task = Task(seen, int(actions.n))
 

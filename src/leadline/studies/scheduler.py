@@ -9,64 +9,51 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Protocol
 
 from leadline.engines.job import Done, Run, Setup, Update
 from leadline.errors import InputError
-from leadline.execution import compiling, costs
+from leadline.execution import costs
 from leadline.execution.stalls import Stalls
-from leadline.execution.tally import Work
 from leadline.execution.waiting import Job, Waiting, for_a_gpu
-from leadline.execution.workers import Pool, succeeded
+from leadline.execution.workers import Pool
 from leadline.records.outcome import Verdict
 from leadline.reports.progress import Progress
-from leadline.store.folder import Store
 from leadline.store.schema import to_row
+from leadline.studies.agenda import Agenda
 
 log = logging.getLogger("leadline")
 
 Listener = Callable[[Run, Update], None]
 
 
-class Agenda(Protocol):
-    """Whatever decides which runs come next. The scheduler adds to `verdicts` as they finish."""
+@dataclasses.dataclass
+class Work:
+    """What one call did. `train_seconds` is the wall time in which some job was training."""
 
-    verdicts: dict[str, Verdict]
-    asked: dict[str, Setup]
-    reused: int
-
-    def examples(self) -> list[Setup]: ...
-
-    def new_runs(self) -> list[Run]: ...
-
-    def outlook(self) -> tuple[int, collections.Counter[Setup]]: ...
+    env_steps: int = 0
+    member_updates: int = 0
+    train_seconds: float = 0.0
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 class Scheduler:
-    """A job lasts about `seconds`, and returns each of its runs finished or as a checkpoint."""
+    """A job lasts a few seconds, and returns each of its runs finished or as a checkpoint."""
 
     def __init__(
-        self,
-        agenda: Agenda,
-        store: Store,
-        pool: Pool,
-        progress: Progress,
-        seconds: float,
-        listeners: list[Listener],
-        device: str,
+        self, agenda: Agenda, pool: Pool, progress: Progress, listeners: list[Listener]
     ) -> None:
-        self._agenda, self._store, self._pool, self._progress = agenda, store, pool, progress
-        self._seconds, self._listeners, self._device = seconds, listeners, device
-        self._queue = Waiting(pool, store)
+        self._agenda, self._store, self._pool, self._progress = agenda, agenda.store, pool, progress
+        self._seconds, self._device = agenda.options.checkpoint_seconds, agenda.options.device
+        self._listeners = listeners
+        self._queue = Waiting(pool, agenda.store)
         self._running: dict[Future[Done], Job] = {}
-        self._announced: set[str] = set()
         self._cost = functools.cache(costs.seconds_for)
         self._begun: dict[str, tuple[float, float]] = {}  # A run's cost, and how far it is.
-        self._compilation = compiling.Outlook()
-        self._stalls, self._said = Stalls(), set[str]()
+        self._stalls, self._say_once = Stalls(), functools.cache(progress.say)
         self._finished = 0
         self._bad_input: InputError | None = None
         self._cost_done = self._cost_asked = self._cost_to_come = 0.0
+        self._spans: list[tuple[float, float]] = []
         self.work = Work()
 
     def run(self) -> None:
@@ -84,8 +71,12 @@ class Scheduler:
         finally:
             # However this ends, keep what is finished and checkpoint what can be.
             self._pool.close()
-            ended = [(f, job.runs) for f, job in self._running.items() if succeeded(f)]
-            self._collect(ended, refill=False)
+            over = (f for f in self._running if f.done() and not f.cancelled())
+            self._collect([(f, self._running[f].runs) for f in over if not f.exception()], False)
+        reached = 0.0
+        for start, end in sorted(self._spans):
+            self.work.train_seconds += max(end - max(start, reached), 0)
+            reached = max(reached, end)
         self._store.tidy()
         if self._bad_input:
             raise InputError(str(self._bad_input))
@@ -109,8 +100,6 @@ class Scheduler:
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
         likely = self._agenda.outlook()[1]
         self._cost_to_come = sum(n * costs.seconds_for(setup) for setup, n in likely.items())
-        workers = min(self._pool.slots, len(self._queue) + len(self._running))
-        self._compilation.expect(setups, workers)
 
     def _announce(self, setup: Setup) -> None:
         where = f"on the {setup.config.engine} engine."
@@ -118,11 +107,7 @@ class Scheduler:
             where = f"on the {setup.config.engine} engine, on a GPU."
         elif self._device == "gpu":
             where += " It uses the CPU: only the jax engine can use a GPU."
-        elif setup.declined:
-            where += f" No kernel can: {setup.declined}."
-        if (line := f"Training {setup.config.agent} {where}") not in self._announced:
-            self._announced.add(line)
-            self._progress.say(line)
+        self._say_once(f"Training {setup.config.agent} {where}")
 
     def _await_workers(self) -> None:
         if self._pool.await_workers(self._progress.say):
@@ -137,13 +122,11 @@ class Scheduler:
             # Handing a large batch back and forth is slow, so it is done less often.
             seconds = self._seconds * min(len(runs), 6)
             self._stalls.started(runs[0], seconds)
-            self._compilation.started(runs[0].setup)
             watch = functools.partial(self._hear, runs)
             self._running[self._pool.submit(runs, seconds, watch, job.gpu)] = job
 
     def _hear(self, runs: list[Run], progress: float) -> None:
         self._stalls.heard(runs[0])
-        self._compilation.ended(runs[0].setup)
         for run in runs:
             self._begun[run.id] = self._begun[run.id][0], progress
 
@@ -151,16 +134,15 @@ class Scheduler:
         rows, paused, updates = [], [], []
         for future, runs in ended:
             self._stalls.ended(runs[0])
-            self._compilation.ended(runs[0].setup)
             try:
                 done = future.result()
                 for run in runs:
-                    run.setup.imports.confirm(done.imports)
+                    run.setup.used.confirm(done.marks)
             except Exception as error:  # A user's code, or a worker's death. The others go on.
                 self._fail(runs, error)
                 continue
             now = time.perf_counter()
-            self.work.spans.append((now - done.seconds, now))
+            self._spans.append((now - done.seconds, now))
             for run, update in zip(runs, done.updates, strict=True):
                 self.work.env_steps += update.env_steps
                 self.work.member_updates += update.member_updates
@@ -168,7 +150,7 @@ class Scheduler:
                 if update.outcome is not None:
                     facts = (getattr(update.outcome, name) for name in Verdict._fields)
                     if run.id not in self._agenda.verdicts:
-                        config, used = run.setup.config, run.setup.imports.marks()
+                        config, used = run.setup.config, run.setup.used.marks
                         rows.append(to_row(config, run.seed, update.outcome, done.versions, used))
                     else:  # It was trained again only to keep its agent.
                         self._store.drop_checkpoint(run.id)
@@ -176,9 +158,8 @@ class Scheduler:
                     self._retire(run)
                 elif update.saved is not None:
                     self._begun[run.id] = self._begun[run.id][0], update.progress
-                    for note in set(update.notes) - self._said:
-                        self._said.add(note)
-                        self._progress.say(note)
+                    for note in update.notes:
+                        self._say_once(note)
                     paused.append(dataclasses.replace(run, saved=update.saved))
         # Near the end, runs take turns, so that all the workers finish together. One whose
         # simulator is alive in a worker keeps that worker.
@@ -194,7 +175,7 @@ class Scheduler:
                 self._store.add(rows)
         for run in paused:
             assert run.saved is not None
-            self._store.save_checkpoint(run.id, run.saved, run.setup.imports.marks())
+            self._store.save_checkpoint(run.id, run.saved, run.setup.used.marks)
         for listener, (run, update) in itertools.product(self._listeners, updates):
             listener(run, update)
 
@@ -207,22 +188,15 @@ class Scheduler:
         if isinstance(error, InputError):
             self._bad_input = self._bad_input or error
         elif message not in self.work.failures.values():
-            config = runs[0].setup.config
-            log.error(
-                "%s on %s failed at seed %d.",
-                config.agent,
-                config.env,
-                runs[0].seed,
-                exc_info=error,
-            )
+            config, seed = runs[0].setup.config, runs[0].seed
+            log.error("%s on %s failed at seed %d.", config.agent, config.env, seed, exc_info=error)
         for run in runs:
             self.work.failures[run.id] = message
             self._retire(run)
 
     def _show_progress(self) -> None:
         done = self._cost_done + sum(cost * share for cost, share in list(self._begun.values()))
-        done += self._compilation.done
-        total = self._cost_asked + self._cost_to_come + self._compilation.total
+        total = self._cost_asked + self._cost_to_come
         count = f"{self._finished + self._agenda.reused:,} of {len(self._agenda.asked):,} runs"
         text = f"{count} so far" if self._cost_to_come else count
         stalled = self._stalls.check()
