@@ -63,3 +63,52 @@ def test_a_tree_of_the_users_is_still_a_tree_when_it_arrives(project, name):
     project.restart()
 
     assert jax.tree.leaves(pickle.loads(pickled)) == [3]
+
+
+KINDS = """
+import abc, contextlib, dataclasses, enum, functools, typing, scipy.stats
+class Planet(enum.Enum):
+    EARTH = 3, 4
+    def __init__(self, a, b): self.both = a + b
+class Pair(typing.NamedTuple):
+    x: int
+    y: int = 2
+@dataclasses.dataclass(frozen=True, slots=True)
+class Price:
+    each: float = 5.0
+class Row(typing.TypedDict):
+    n: int
+class Base(typing.Generic[typing.TypeVar("T")], abc.ABC):
+    def one(self): return 1
+class Child(Base[int]):
+    @functools.cached_property
+    def two(self): return super().one() + 1
+@contextlib.contextmanager
+def managed(): yield Row(n=6)["n"]
+def counter():
+    def count(n): return n and 1 + count(n - 1)
+    return count
+COUNT, KEYED = counter(), {Planet.EARTH: 8, Price(): 9}
+def answers():
+    with managed() as six:
+        found = Planet.EARTH.both, Pair(1).y, Price().each, Child().two, six, COUNT(3)
+    return *found, KEYED[Planet.EARTH], KEYED[Price()], scipy.stats.norm.cdf(0)
+"""
+ONLY_IN_A_FILE = """
+import pydantic, sqlite3
+class Model(pydantic.BaseModel):
+    x: int = 1
+class Store:
+    db = sqlite3.connect("")
+"""
+
+
+@pytest.mark.parametrize("more", ["", ONLY_IN_A_FILE], ids=["by value", "from its file"])
+def test_code_of_many_kinds_arrives_as_a_copy_that_does_the_same(project, more):
+    project.write({"kinds.py": KINDS + more})
+    kinds = importlib.import_module("kinds")
+
+    copy = pickle.loads(dumps(kinds.answers))
+
+    assert copy() == kinds.answers() == (7, 2, 5, 2, 6, 3, 8, 9, 0.5)
+    assert copy.__globals__["Planet"] is not kinds.Planet

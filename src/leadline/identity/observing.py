@@ -125,7 +125,8 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if not path or caller == ("tokenize" if event == "open" else "importlib") or "-info/" in whole:
         return
     cache = os.environ.get("JAX_COMPILATION_CACHE_DIR") or os.devnull
-    if whole.startswith((*_OF_THE_SYSTEM, cache)) or not modules.is_user_file(whole):
+    is_library = (whole in sys.path and event == "open") or not modules.is_user_file(whole)
+    if is_library or whole.startswith((*_OF_THE_SYSTEM, cache)):
         return
     if "__pycache__" not in whole:
         observer._note(path, arguments[2] if event == "open" else _EVENTS[event])

@@ -5,6 +5,7 @@ import dataclasses
 import dis
 import enum
 import functools
+import inspect
 import io
 import operator
 import pkgutil
@@ -84,6 +85,8 @@ class Pickler(cloudpickle.Pickler):
         kind = type(obj)
         if self._reducer and (reduced := self._reducer(obj)):
             return reduced
+        if typing.is_typeddict(obj):
+            return type, ({},)
         if is_user_class(obj):
             return self._class(obj)
         if kind is types.FunctionType and is_user_function(obj):
@@ -140,10 +143,11 @@ class Pickler(cloudpickle.Pickler):
             outline["__annotations__"] = {field.name: object for field in fields}
             outline |= {f.name: Call(_field, _is_static(f)) for f in fields}
         if id(namespace) in self.from_files and "<" not in cls.__qualname__:
-            members = {name: member for name, member in members.items() if self.can_send(member)}
+            members = {k: x for k, x in members.items() if k[:2] != "__" or inspect.isfunction(x)}
+            members = {k: x for k, x in members.items() if self.can_send(x)}
             making: Any = operator.attrgetter(cls.__qualname__), (home,)
-        elif is_tree and not (hasattr(cls, "tree_flatten") or dataclasses.is_dataclass(cls)):
-            raise TypeError(f"only its module can register the tree {cls.__name__}")
+        elif _needs_its_module(cls, is_tree):
+            raise TypeError(f"only its module can make the class {cls.__name__}")
         else:
             key = self._scope and f"{self._scope} {id(cls)}"
             making = _empty_class, (key, cls.__name__, cls.__bases__, type(cls), outline)
@@ -157,6 +161,13 @@ def is_user_class(value: Any) -> bool:
     if namespace := globals_of(value.__module__):
         return is_user_code(namespace)
     return any(type(member) is types.FunctionType for member in vars(value).values())
+
+
+def _needs_its_module(cls: type, is_tree: bool) -> bool:
+    """For a tree that was registered by hand, or a metaclass that needs the class's whole body."""
+    if is_tree:
+        return not (hasattr(cls, "tree_flatten") or dataclasses.is_dataclass(cls))
+    return cls.__module__ != "__main__" and type(cls).__module__ not in sys.stdlib_module_names
 
 
 def is_user_function(function: types.FunctionType) -> bool:
