@@ -121,7 +121,7 @@ class Pickler(cloudpickle.Pickler):
         return types.FunctionType, arguments, (None, state)
 
     def _class(self, cls: Any) -> Any:
-        namespace = globals_of(cls.__module__)
+        namespace = _home(cls)
         home = self.copy_of(namespace) if namespace else None
         members = {
             name: member
@@ -142,10 +142,10 @@ class Pickler(cloudpickle.Pickler):
             fields = dataclasses.fields(cls)
             outline["__annotations__"] = {field.name: object for field in fields}
             outline |= {f.name: Call(_field, _is_static(f)) for f in fields}
-        if id(namespace) in self.from_files and "<" not in cls.__qualname__:
+        if id(namespace) in self.from_files and namespace.get(cls.__qualname__) is cls:
             members = {k: x for k, x in members.items() if k[:2] != "__" or inspect.isfunction(x)}
             members = {k: x for k, x in members.items() if self.can_send(x)}
-            making: Any = operator.attrgetter(cls.__qualname__), (home,)
+            making: Any = getattr, (home, cls.__qualname__)
         elif _needs_its_module(cls, is_tree):
             raise TypeError(f"only its module can make the class {cls.__name__}")
         else:
@@ -158,9 +158,14 @@ def is_user_class(value: Any) -> bool:
     """An extension may name a module that does not exist, but has no functions in Python."""
     if not issubclass(type(value), type):
         return False
-    if namespace := globals_of(value.__module__):
+    if namespace := _home(value):
         return is_user_code(namespace)
     return any(type(member) is types.FunctionType for member in vars(value).values())
+
+
+def _home(cls: type) -> dict[str, Any]:
+    """The globals of its module. One that `exec` made outside any says "builtins"."""
+    return {} if cls.__module__ == "builtins" else globals_of(cls.__module__)
 
 
 def _needs_its_module(cls: type, is_tree: bool) -> bool:
