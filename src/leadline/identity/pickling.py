@@ -145,7 +145,7 @@ class Pickler(cloudpickle.Pickler):
         if id(namespace) in self.from_files and namespace.get(cls.__qualname__) is cls:
             members = {k: x for k, x in members.items() if k[:2] != "__" or inspect.isfunction(x)}
             members = {k: x for k, x in members.items() if self.can_send(x)}
-            making: Any = getattr, (home, cls.__qualname__)
+            making: Any = getattr, (home, outline["__qualname__"])
         elif _needs_its_module(cls, is_tree):
             raise TypeError(f"only its module can make the class {cls.__name__}")
         else:
