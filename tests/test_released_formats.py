@@ -12,7 +12,7 @@ from support import setup_for, slow_except
 import leadline
 from leadline.config.setups import Builder
 from leadline.engines.dispatch import work
-from leadline.engines.host.stepper import Stepper
+from leadline.engines.stepper import Stepper
 from leadline.engines.job import Run
 from leadline.engines.trees import under
 from leadline.store.folder import Store

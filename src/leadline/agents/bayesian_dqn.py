@@ -11,10 +11,11 @@ from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.parts.control import when
 from leadline.parts.learner import LearnerState
-from leadline.parts.networks import Torso, feature_count, features
+from leadline.parts.networks import batch_outputs, feature_count
 from leadline.parts.posterior import Evidence, Gaussian, LinearGaussian
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
+from leadline.parts.torsos import Torso
 
 Weights = Float[Array, "action feature"]
 
@@ -40,10 +41,6 @@ class BayesianDQN(ReplayAgent):
         "How fast forgetting and exploration fade as rewards stand out from the noise. 0 is never.",
         ge=0,
     )
-
-    @property
-    def learning_periods(self) -> tuple[int, ...]:
-        return *super().learning_periods, self.posterior_period
 
     def regression(self, settling_factor: float | Array = 1.0) -> LinearGaussian:
         return LinearGaussian(self.prior_std, self.noise_std, self.forgetting * settling_factor)
@@ -84,14 +81,14 @@ class BayesianDQN(ReplayAgent):
         due = clock.begins(self.sample_period)
         weights = when(due, lambda _: self.init_actor(learner, key), actor)
 
-        phi = features(learner.online, self.task.observations, obs)
+        phi = self._features(learner.online, obs[None])[0]
         action = jnp.argmax(restricted(weights @ phi, allowed))
         stats = decision_stats(action, learner.posterior.mean @ phi, weights @ phi, allowed)
         chosen = jax.tree.map(lambda per_action: per_action[action], learner.posterior)
         return weights, action, {**stats, "uncertainty": chosen.variance(phi)}
 
     def values(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
-        phi = features(learner.online, self.task.observations, obs)
+        phi = self._features(learner.online, obs[None])[0]
         variance = jax.vmap(lambda posterior: posterior.variance(phi))(learner.posterior)
         return learner.posterior.mean @ phi, jnp.sqrt(variance)
 
@@ -125,11 +122,14 @@ class BayesianDQN(ReplayAgent):
         return super().learn(learner, actors, clock, key)
 
     def _q(self, torso: Torso, head: Weights, obs: Array) -> Float[Array, "sample action"]:
-        return jax.vmap(lambda one: head @ features(torso, self.task.observations, one))(obs)
+        return self._features(torso, obs) @ head.T
+
+    def _features(self, torso: Torso, obs: Array) -> Float[Array, "sample feature"]:
+        return batch_outputs(torso, None, self.task.observations, obs)
 
     def _update_posterior(self, learner: LearnerState, actors: Array, key: Array) -> LearnerState:
         batch = self.batch_at(learner, learner.replay.slots(key, (self.posterior_batch,)))
-        phi = jax.vmap(lambda obs: features(learner.online, self.task.observations, obs))(batch.obs)
+        phi = self._features(learner.online, batch.obs)
         targets = self.targets(learner, actors, batch)
         regression = self.regression(self.settling_factor(learner.evidence))
 

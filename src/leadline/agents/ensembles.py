@@ -14,11 +14,11 @@ from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
-from leadline.parts.adam import adamw
+from leadline.parts.optimiser import adamw
 from leadline.parts.control import when
-from leadline.parts.ensemble import Ensemble, Table, Values, with_prior
+from leadline.parts.ensemble import Ensemble, Tabulated, Values, with_prior
 from leadline.parts.learner import LearnerState
-from leadline.parts.networks import MLP
+from leadline.parts.torsos import MLP
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
@@ -204,11 +204,11 @@ class BootstrappedDQN(ReplayAgent):
             mask if self.mask_probability < 1 else None, noise if self.reward_noise > 0 else None
         )
 
-    def _tabulated(self, prior: Ensemble | None) -> Ensemble | Table | None:
+    def _tabulated(self, prior: Ensemble | None) -> Ensemble | Tabulated | None:
         observations = self.task.observations
         # A soft target averages weights, and the average of two tables is something else.
-        if prior is not None and isinstance(observations, OneHot) and not self.has_soft_target:
-            return Table.of(prior, observations)
+        if prior is not None and isinstance(observations, OneHot) and not self.target_rate:
+            return Tabulated.of(prior, observations)
         return prior
 
     @property
@@ -219,12 +219,12 @@ class BootstrappedDQN(ReplayAgent):
         return (
             isinstance(observations, OneHot)
             and observations.size < lookups
-            and not self.has_soft_target
+            and not self.target_rate
         )
 
-    def _frozen(self, network: Ensemble, prior: Ensemble | Table | None) -> Values:
+    def _frozen(self, network: Ensemble, prior: Ensemble | Tabulated | None) -> Values:
         values, observations = with_prior(network, prior), cast(OneHot, self.task.observations)
-        return Table.of(values, observations) if self.tabulates_target else values
+        return Tabulated.of(values, observations) if self.tabulates_target else values
 
 
 class PriorDQN(BootstrappedDQN):

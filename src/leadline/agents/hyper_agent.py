@@ -13,9 +13,10 @@ from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
-from leadline.parts.adam import adamw
+from leadline.parts.optimiser import adamw
 from leadline.parts.learner import LearnerState
-from leadline.parts.networks import QNetwork, WeightInit, features
+from leadline.parts.networks import QNetwork
+from leadline.parts.torsos import WeightInit
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.sparse_layer import SparseLayer, first_copies
@@ -84,7 +85,7 @@ class HyperAgent(ReplayAgent):
             gain = math.sqrt(observations.size)
             weights = _ROW_STD * gain * _first_weights(online)
             # These settings move or measure every row at every step.
-            if any(map(self._is_on, ("target_rate", "final_rate_share", "max_gradient_norm"))):
+            if self.target_rate or self.final_rate_share < 1 or self.max_gradient_norm:
                 online = _with_first_weights(online, weights)
             else:
                 rows, online = SparseLayer.of(weights), _with_first_weights(online, None)
@@ -180,8 +181,7 @@ class HyperAgent(ReplayAgent):
         return terms[:, 0], jnp.linalg.norm(terms[:, 1:], axis=1)
 
     def _outputs(self, network: QNetwork, obs: Array) -> Float[Array, "sample action term"]:
-        phi = jax.vmap(lambda obs: features(network.torso, self.task.observations, obs))(obs)
-        return network.head(phi).reshape(len(obs), self.task.actions, -1)
+        return network.on_batch(self.task.observations, obs).reshape(len(obs), self.task.actions, -1)
 
     def _prior(self, learner: LearnerState, obs: Array) -> Float[Array, "sample action term"]:
         """The prior makes values uncertain, and leaves their means alone."""

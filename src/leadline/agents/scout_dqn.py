@@ -18,11 +18,12 @@ from leadline.parts.appetite import Search, appetite
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble
 from leadline.parts.learner import LearnerState
-from leadline.parts.networks import WeightInit
-from leadline.parts.novelty import Cells, Table
+from leadline.parts.torsos import WeightInit
+from leadline.parts.novelty import CountGrids, CountTable
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.scales import LARGEST_VALUE
+from leadline.parts.normalisers import LARGEST_VALUE
+from leadline.parts.sparse_layer import first_copies
 from leadline.parts.td import (
     Allowed,
     Batch,
@@ -36,10 +37,22 @@ from leadline.parts.td import (
 
 _HEAD_SCALE, _ROW_STD, _MEAN_BONUS = 0.01, 0.5, 0.3
 _REDRAW_CHANCE = 1 / 2000  # At each step, so that an endless episode does not keep one appetite.
+# In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would drown. So
+# it is followed harder, and for less long, which leaves time for them to settle.
+_TABLE_BONUS_SCALE, _TABLE_DECAY_SPEED = 10, 2
 
 
 def _rows(networks: Ensemble) -> Float[Array, "member state unit"]:
     return networks.torso.layers[0].weight  # type: ignore[attr-defined]
+
+
+def _with_rows(networks: Ensemble, rows: Array | None) -> Ensemble:
+    return eqx.tree_at(_rows, networks, rows, is_leaf=lambda node: node is None)
+
+
+def _rows_and_moments(learner: LearnerState) -> list[Array]:
+    adam = learner.opt_state[0]
+    return [_rows(learner.online), _rows(adam.mu), _rows(adam.nu)]
 
 
 class ScoutDQN(ReplayAgent):
@@ -49,15 +62,17 @@ class ScoutDQN(ReplayAgent):
     observations need only the first, since a table holds the novelty of all of them.
     """
 
+    learning_rates = ("learning_rate", "row_learning_rate")
+
     n_step: int = 2
     replay_capacity: int = 250_000
     weight_init: WeightInit = "lecun"
     normalise_observations: bool = True
     normalise_rewards: bool = True
     layer_norm: bool = True
-    target_rate: float = eqx.field(static=True, default=0.02)
-    final_rate_share: float = eqx.field(static=True, default=0.02)
-    max_gradient_norm: float = eqx.field(static=True, default=10.0)
+    target_rate: float = 0.02
+    final_rate_share: float = 0.02
+    max_gradient_norm: float = 10.0
     appetite: float = setting(1.0, "Multiplies the weight of novelty against reward.", ge=0)
     search_boost: float = setting(30.0, "Multiplies the appetite until an episode has paid.", ge=1)
     exploration_fraction: float = setting(
@@ -70,7 +85,7 @@ class ScoutDQN(ReplayAgent):
     )
 
     def __check_init__(self) -> None:
-        if not self.has_soft_target:
+        if not self.target_rate:
             raise InputError("agent.target_rate=0 cannot be used: scout-dqn's target is soft.")
         if self.discount == 1:
             raise InputError(
@@ -80,10 +95,6 @@ class ScoutDQN(ReplayAgent):
     @property
     def members(self) -> int:
         return 1 if self.novelty_table and isinstance(self.task.observations, OneHot) else 2
-
-    @property
-    def learning_periods(self) -> tuple[int, ...]:
-        return (1,)
 
     @property
     def has_lazy_rows(self) -> bool:
@@ -99,15 +110,16 @@ class ScoutDQN(ReplayAgent):
         if self.has_lazy_rows:
             # One input is on at a time, so the weights should not shrink as states are added.
             gain = _ROW_STD * math.sqrt(observations.shape[0])
-            online = eqx.tree_at(_rows, online, gain * _rows(online))
+            online = _with_rows(online, gain * _rows(online))
         first_rebuild = min(self.first_learning_step, self.replay_capacity)
-        cells = Cells.empty(observations, first_rebuild, cell_key) if self.members > 1 else None
+        cells = CountGrids.empty(observations, first_rebuild, cell_key) if self.members > 1 else None
         extras = {
             "states": jnp.zeros(2, jnp.int32),
             "cells": None if cells is None else jnp.zeros(novelty.TABLES, jnp.int32),
         }
-        own = {"table": Table.empty(self.task), "cells": cells, "search": Search.begin(self.actors)}
-        return self.new_learner(online, replay=self.new_replay(extras), **own)
+        fields = {"table": CountTable.empty(self.task), "cells": cells, "search": Search.begin(self.actors)}
+        replay = self.new_replay(extras)
+        return self.new_learner(online, replay=replay, target=self._lagging(online), **fields)
 
     def init_actor(self, learner: LearnerState, key: PRNGKeyArray) -> Float[Array, ""]:
         """Where its appetite lies within their range."""
@@ -126,12 +138,10 @@ class ScoutDQN(ReplayAgent):
         redraw, drawn, explore, pick = jr.uniform(key, (4,))
         actor = jnp.where(first | (redraw < _REDRAW_CHANCE), drawn, actor)
         values, novel, known = self.values_and_novelty(learner, obs)
-        # In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would
-        # drown. So it is followed harder, and for less long, which leaves time for them to settle.
-        zeal, haste = jnp.where(known, 10, 1), jnp.where(known, 2, 1)
         paid, spent = learner.search.paid, clock.progress / self.exploration_fraction
-        weight = self.appetite * zeal * jnp.where(paid, 1, self.search_boost)
-        weight *= appetite(actor, jnp.where(paid, haste, 1) * spent)
+        weight = self.appetite * jnp.where(known, _TABLE_BONUS_SCALE, 1)
+        weight *= jnp.where(paid, 1, self.search_boost)
+        weight *= appetite(actor, jnp.where(paid & known, _TABLE_DECAY_SPEED, 1) * spent)
         followed = jnp.argmax(restricted(values + weight * LARGEST_VALUE * novel, allowed))
         at_random = explore < self.epsilon
         action = jnp.where(at_random, random_action(pick, len(values), allowed), followed)
@@ -182,7 +192,7 @@ class ScoutDQN(ReplayAgent):
         plain = jnp.zeros(observations.shape), jnp.ones(observations.shape)
         scale = learner.moments.shift_and_scale() if self.scales_observations else plain
 
-        def rebuild(old: tuple[Cells, Array]) -> tuple[Cells, Array]:
+        def rebuild(old: tuple[CountGrids, Array]) -> tuple[CountGrids, Array]:
             fitted = old[0].fitted(observations, replay.items, replay.size, *scale)
             return fitted.recounted(observations, replay.items, replay.size, old[1])
 
@@ -194,9 +204,10 @@ class ScoutDQN(ReplayAgent):
     def targets(
         self, learner: LearnerState, actors: Array, batch: Batch
     ) -> Float[Array, "member sample"]:
-        selector, values = (
-            self._on_batch(x, batch.next_obs) for x in (learner.online, learner.target)
-        )
+        target = learner.target
+        if self.has_lazy_rows:
+            target = _with_rows(target, _rows(learner.online))
+        selector, values = (self._on_batch(x, batch.next_obs) for x in (learner.online, target))
         allowed = None if batch.next_allowed is None else batch.next_allowed[None]
         later = greedy_value(values, selector, allowed)
         if learner.cells is None:
@@ -214,7 +225,7 @@ class ScoutDQN(ReplayAgent):
         return jnp.mean((values - targets) ** 2), values[0]
 
     def _on_batch(self, networks: Ensemble, obs: Array) -> Float[Array, "member sample action"]:
-        return networks.values(self.task.observations, jnp.stack([obs] * self.members))
+        return networks.values(self.task.observations, obs[None])
 
     def update(
         self, learner: LearnerState, actors: Array, key: PRNGKeyArray
@@ -222,32 +233,35 @@ class ScoutDQN(ReplayAgent):
         slots = self.slots(learner.replay, key)
         batch = self.batch_at(learner, slots)
         new, loss, value = self.sgd_step(learner, batch, self.targets(learner, actors, batch))
-        if self.has_lazy_rows:
-            new = _only_rows(new, learner, batch.obs, self.row_learning_rate / self.learning_rate)
-        return (
-            new._replace(table=learner.table.replayed(learner.replay[slots], self.discount)),
-            loss,
-            value,
-        )
+        table = learner.table.replayed(learner.replay[slots], self.discount)
+        return new._replace(table=table), loss, value
 
-    def move_target(self, learner: LearnerState) -> LearnerState:
-        """A row that moves so rarely needs no lag."""
-        learner = super().move_target(learner)
+    def sgd_step(
+        self, learner: LearnerState, batch: Batch, targets: Array
+    ) -> tuple[LearnerState, Array, Array]:
+        """On one-hot observations it trains a copy of the batch's rows, and puts them back."""
         if not self.has_lazy_rows:
-            return learner
-        return learner._replace(target=eqx.tree_at(_rows, learner.target, _rows(learner.online)))
+            return super().sgd_step(learner, batch, targets)
+        # Samples in one state share a row, and so its gradient. The all-zero state has none.
+        states, firsts = batch.obs, first_copies(batch.obs)
+        real = states < self.task.observations.shape[0]
+        whole = _rows_and_moments(learner)
+        before = [rows.at[:, states].get(mode="fill", fill_value=0) for rows in whole]
+        few = eqx.tree_at(_rows_and_moments, learner, before)
+        renumbered = batch._replace(obs=jnp.where(real, firsts, len(states)))
+        few, loss, value = super().sgd_step(few, renumbered, targets)
+        weights, *moments = _rows_and_moments(few)
+        speed = self.row_learning_rate / jnp.maximum(self.learning_rate, 1e-30)
+        after = before[0] + speed * (weights - before[0]), *moments
+        written = [
+            rows.at[:, states].set(new[:, firsts], mode="drop")
+            for rows, new in zip(whole, after, strict=True)
+        ]
+        return eqx.tree_at(_rows_and_moments, few, written), loss, value
 
+    def sync(self, learner: LearnerState) -> LearnerState:
+        return learner._replace(target=self._lagging(learner.online))
 
-def _only_rows(new: LearnerState, old: LearnerState, states: Array, speed: float) -> LearnerState:
-    """Undoes an optimiser's step in the rows of all other states, and multiplies it in these."""
-    met = (
-        jnp.zeros(_rows(old.online).shape[1], bool).at[states].set(True, mode="drop")[None, :, None]
-    )
-
-    def rows(learner: LearnerState) -> tuple[Array, ...]:
-        adam = learner.opt_state[0]
-        return _rows(learner.online), _rows(adam.mu), _rows(adam.nu)
-
-    (weights, *moments), (before, *earlier) = rows(new), rows(old)
-    stepped = zip([before + speed * (weights - before), *moments], [before, *earlier], strict=True)
-    return eqx.tree_at(rows, new, tuple(jnp.where(met, a, b) for a, b in stepped))
+    def _lagging(self, online: Ensemble) -> Ensemble:
+        """What the target holds. A row that moves so rarely needs no lag."""
+        return _with_rows(online, None) if self.has_lazy_rows else online

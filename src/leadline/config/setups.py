@@ -17,7 +17,7 @@ from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
 from leadline.core.settings import settings_of
 from leadline.engines.dispatch import choose_engine
-from leadline.engines.greedy import schedule
+from leadline.engines import evaluation_schedule as schedule
 from leadline.engines.job import Setup
 from leadline.engines.metrics import MAX_STEPS, stretch_ends
 from leadline.envs import masking
@@ -57,7 +57,7 @@ class Builder:
             building.find_env(request.env),
         )
         preset = find_preset(request.preset, task_of(env_class, source))
-        settings, masks_wanted = masking.settings_for(request.settings, agent_class, env_class)
+        settings, masks_wanted = masking.take_setting(request.settings, env_class)
         agent_values, env_values = building.split_by_owner(settings, agent_class, env_class)
         # Another library's DeepSea has none of the settings of Leadline's.
         env_values = (preset.env if source is None else {}) | env_values
@@ -113,7 +113,7 @@ class Builder:
         if env_values.get("name") and env_class is registry.family("gymnasium"):
             self._check_name(config, source)
         notes = [*env.notes, *env_known.notes, *agent_known.notes]
-        notes += [*masking.notes(env, agent.task, agent_class), *_notes(agent, env, config, preset)]
+        notes += [*masking.notes(env, agent.task), *_notes(agent, env, config, preset)]
         parent = None
         if file:
             values = building.plain_settings(agent, registry.path_of)

@@ -1,11 +1,11 @@
 """What an agent offers: settings, and pure functions over state that the caller holds."""
 
 import abc
-import inspect
-from collections.abc import Callable
+import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from leadline.core.settings import internal, setting
@@ -13,6 +13,7 @@ from leadline.core.task import Task
 from leadline.core.transition import Transition
 
 Stats = dict[str, Array]
+Allowed = Bool[Array, "... action"] | None
 
 
 class Clock(NamedTuple):
@@ -36,25 +37,37 @@ class Clock(NamedTuple):
         return (self.after - 1) // period > (self.before - 1) // period
 
 
-def reads_masks(method: Callable[..., Any]) -> bool:
-    return "allowed" in inspect.signature(method).parameters
+def mask_argument(allowed: Array | None) -> dict[str, Array]:
+    """Methods are given `allowed` only on a task with masks, so others need not declare it."""
+    return {} if allowed is None else {"allowed": allowed}
 
 
-def mask_for(method: Callable[..., Any], allowed: Array | None) -> dict[str, Array]:
-    """The keyword that gives a method the action mask, if there is one and the method takes it."""
-    return {"allowed": allowed} if allowed is not None and reads_masks(method) else {}
+def restricted(values: Float[Array, "... action"], allowed: Allowed) -> Float[Array, "... action"]:
+    """Minus infinity for each forbidden action. A mask that allows nothing restricts nothing."""
+    if allowed is None:
+        return values
+    return jnp.where(allowed | ~allowed.any(axis=-1, keepdims=True), values, -jnp.inf)
 
 
 class Agent(eqx.Module):
     """An agent's fields are its settings.
 
-    Its state has two parts: one learner (weights, optimiser, replay), and for each actor the
-    hypothesis that it follows. In each round an engine calls `act` for every actor, steps the
+    Its state has two parts: one learner (weights, optimiser, replay), and a state for each actor,
+    such as the member that it follows. In each round an engine calls `act` for every actor, steps the
     environment, and calls `record` and then `learn`.
     """
 
     task: Task = internal()
     actors: int = setting(1, "Copies of the environment that step together.", ge=1, le=4096)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A static setting stays static when a subclass gives it another default."""
+        super().__init_subclass__(**options)
+        for name, field in cls.__dataclass_fields__.items():
+            default = vars(cls).get(name, field)
+            plain = name in cls.__annotations__ and not isinstance(default, dataclasses.Field)
+            if plain and field.metadata.get("static"):
+                setattr(cls, name, eqx.field(default=default, static=True))
 
     @property
     def members(self) -> int:
@@ -66,27 +79,19 @@ class Agent(eqx.Module):
         """Rounds that come before the budget, and in which no discovery counts."""
         return 0
 
-    @property
-    def learning_periods(self) -> tuple[int, ...]:
-        """Periods, in steps, at whose ends alone `record` and `learn` can change how it acts.
-
-        In between, a caller may put those calls off and make several at once.
-        """
-        return (1,)
-
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray) -> Any:
         """Returns a new learner."""
 
     def init_actor(self, learner: Any, key: PRNGKeyArray) -> Any:
-        """Returns the first hypothesis of one actor."""
+        """Returns one actor's first state."""
         return None
 
     @abc.abstractmethod
     def act(
         self, learner: Any, actor: Any, obs: Array, first: Array, clock: Clock, key: PRNGKeyArray
-    ) -> tuple[Any, Int[Array, ""], Stats]:
-        """Returns one actor's hypothesis, its action, and diagnostics to average over steps.
+    ) -> tuple[Any, Int[Array, "..."], Stats]:
+        """Returns one actor's state, its action, and diagnostics to average over steps.
 
         `first` says whether `obs` begins an episode. Add a last argument `allowed=None` to be given
         the action mask, when the task has one.
@@ -108,8 +113,21 @@ class Agent(eqx.Module):
     @abc.abstractmethod
     def values(
         self, learner: Any, obs: Array
-    ) -> tuple[Float[Array, " action"], Float[Array, " action"]]:
+    ) -> tuple[Float[Array, "... action"], Float[Array, "... action"]]:
         """Each action's estimated value, and the standard deviation of that estimate."""
+
+    def init_policy(self, learner: Any) -> Any:
+        """Returns the state with which the greedy policy begins an episode."""
+        return None
+
+    def policy(
+        self, learner: Any, state: Any, obs: Array, allowed: Allowed
+    ) -> tuple[Any, Int[Array, "..."]]:
+        """Returns the greedy policy's next state and its action: by default, the best by `values`.
+
+        Evaluation, videos and an `Explorer` that does not explore all act through this.
+        """
+        return state, jnp.argmax(restricted(self.values(learner, obs)[0], allowed), axis=-1)
 
     def value_unit(self, learner: Any) -> Float[Array, ""] | None:
         """The reward that its values count as 1, if they are not in the task's own units."""

@@ -91,8 +91,17 @@ Observations = Dense | OneHot | Codes | Rows
 
 
 class Task(eqx.Module):
-    """Actions are the integers from 0 up to `actions`. If `masked`, some may be forbidden."""
+    """Actions are the integers from 0 up to `actions`. If `masked`, some may be forbidden.
+
+    With an `action_shape`, an action is an array of such integers, one for each dimension. Values
+    and masks then have those axes before their last.
+    """
 
     observations: Observations
     actions: int = eqx.field(static=True)
     masked: bool = eqx.field(static=True, default=False)
+    action_shape: tuple[int, ...] = eqx.field(static=True, default=(), converter=tuple)
+
+    @property
+    def mask_shape(self) -> tuple[int, ...]:
+        return *self.action_shape, self.actions

@@ -3,10 +3,12 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from leadline.core.environment import Environment, Step
-from leadline.core.task import OneHot
+from leadline.core.task import OneHot, Task
+from leadline.core.transition import Transition
 from leadline.errors import InputError
 
 
@@ -24,12 +26,12 @@ def checked_obs(env: Environment, obs: Any, method: str) -> Array:
 
 def checked_mask(env: Environment, mask: Any, method: str) -> Array:
     """Without a mask all is allowed. One with other values than 0 and 1 comes out empty."""
-    actions = env.task.actions
-    values = jnp.ones(actions, bool) if mask is None else jnp.asarray(mask)
-    if values.shape != (actions,):
+    shape = env.task.mask_shape
+    values = jnp.ones(shape, bool) if mask is None else jnp.asarray(mask)
+    if values.shape != shape:
         raise InputError(
             f"{type(env).__name__}.{method} gave an action mask of shape {values.shape}, but it "
-            f"needs one flag for each of its {actions} actions."
+            f"needs one flag for each of its {env.task.actions} actions: the shape {shape}."
         )
     flags = values.astype(bool)
     return flags & (flags.astype(values.dtype) == values).all()
@@ -64,36 +66,45 @@ def checked_step(env: Environment, step: Step, masked: bool = False) -> Any:
     return Step(obs, metrics=dict(step.metrics), action_mask=mask, **scalars)
 
 
-def beyond(indices: Array, largest: int) -> Array:
+def _beyond(indices: Array, largest: int) -> Array:
     """An index that is negative or above `largest`, or 0 if there is none."""
     # As unsigned numbers, negative ones are the largest of all.
     worst = indices.astype(jnp.uint32).max()
     return jnp.where(worst > largest, worst, 0)
 
 
-def stray_observation(env: Environment, shown: Array, step: Step) -> Array:
-    """See `beyond`. What follows a termination is never used, so it may be anything."""
-    declared = env.task.observations
-    if not isinstance(declared, OneHot):
-        return jnp.uint32(0)
-    return beyond(jnp.append(shown, jnp.where(step.terminated, 0, step.obs)), declared.size)
+def strays(task: Task, at: Any, seen: Transition) -> Array:
+    """An observation and an action that are out of range and a flag for an empty mask, or zeros."""
+    observation = stuck = jnp.uint32(0)
+    if isinstance(task.observations, OneHot):
+        # What follows a termination is never used, so it may be anything.
+        shown = jnp.append(seen.obs, jnp.where(seen.terminated, 0, seen.next_obs))
+        observation = _beyond(shown, task.observations.size)
+    if at.allowed is not None:
+        stuck = (~at.allowed.any(axis=-1).all()).astype(jnp.uint32)
+    return jnp.stack([observation, _beyond(seen.action, task.actions - 1), stuck])
 
 
-def is_stuck(allowed: Array | None) -> Array:
-    """Whether any of these masks allows nothing."""
-    return jnp.array(False) if allowed is None else ~allowed.any(axis=-1).all()
+def refuse_strays(env: Any, found: np.ndarray) -> None:
+    observation, action, stuck = found.view(np.int32).tolist()
+    if stuck:
+        raise InputError(
+            f"{type(env).__name__} gave an action mask that allows no action, or holds other "
+            "values than 0 and 1, while its episode goes on. Correct it, or set "
+            "env.action_mask=false."
+        )
+    if action:
+        raise action_error(action, env.task.actions)
+    if observation:
+        size = env.task.observations.size
+        raise InputError(
+            f"{type(env).__name__} gave the observation {observation}, but its task declares "
+            f"OneHot({size}), whose indices run from 0 to {size}. Correct the observation or the "
+            "task."
+        )
 
 
-def mask_error(env: Any) -> InputError:
+def action_error(action: int, count: int) -> InputError:
     return InputError(
-        f"{type(env).__name__} gave an action mask that allows no action, or holds other values "
-        "than 0 and 1, while its episode goes on. Correct it, or set env.action_mask=false."
-    )
-
-
-def observation_error(env: Any, index: int) -> InputError:
-    size = env.task.observations.size
-    return InputError(
-        f"{type(env).__name__} gave the observation {index}, but its task declares OneHot({size}), "
-        f"whose indices run from 0 to {size}. Correct the observation or the task."
+        f"The agent chose the action {action}, but they run from 0 to {count - 1}. Correct its act."
     )

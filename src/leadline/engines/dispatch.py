@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from leadline.core.agent import Agent
 from leadline.core.environment import Problem
-from leadline.engines.host.engine import HostTrainer
+from leadline.engines.jax.simulated import SimulatorTrainer
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Done, Run, Setup
 from leadline.engines.kernel.adapters import declined_because
@@ -42,4 +42,4 @@ def _trainer_for(setup: Setup) -> type[Trainer]:
         from leadline.engines.kernel.engine import KernelTrainer
 
         return KernelTrainer
-    return HostTrainer if setup.has_simulator else JaxTrainer
+    return SimulatorTrainer if setup.has_simulator else JaxTrainer

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leadline.core.graded import WRONG_TURN
-from leadline.engines.greedy import schedule
-from leadline.engines.greedy.episodes import Episode, curve_values
+from leadline.engines import evaluation_schedule as schedule
+from leadline.engines.episodes import Episode, curve_values
 from leadline.engines.job import Arrays, Setup
 from leadline.engines.milestones import Milestones
 from leadline.engines.trees import under

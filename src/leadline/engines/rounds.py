@@ -1,5 +1,6 @@
-"""The agent's half of a round, which the `jax` and `host` engines and `Explorer` all call."""
+"""The agent's half of a round, which the `jax` engine and `Explorer` both call."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,12 +11,11 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from leadline.core.agent import Agent, Clock, Stats, mask_for
-from leadline.core.keys import stream
+from leadline.core.agent import Agent, Clock, Stats, mask_argument
+from leadline.core.keys import HASHED, round_key, stream
 from leadline.core.task import Task
 from leadline.core.transition import Transition
-from leadline.engines.trees import shapes_by_name
-from leadline.errors import InputError
+from leadline.engines.trees import is_key, shapes_by_name
 
 _POWERS_OF_VALUE = {
     "q_chosen": 1,
@@ -31,6 +31,29 @@ class AgentState(NamedTuple):
     actors: Any
 
 
+class Total(NamedTuple):
+    """A sum with Kahan's compensation, so that float32 does not drift over a long episode."""
+
+    value: Any
+    excess: Any
+
+    @staticmethod
+    def zero(*shape: int) -> "Total":
+        return Total(jnp.zeros(shape), jnp.zeros(shape))
+
+    def plus(self, term: Array) -> "Total":
+        value = self.value + (term := term - self.excess)
+        return Total(value, (value - self.value) - term)
+
+
+def over_actors(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`vmap`, which a lone actor is spared: its branches stay real, and its networks native."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(function)(*arguments)
+    result = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+    return jax.tree.map(lambda leaf: jnp.expand_dims(jnp.asarray(leaf), 0), result)
+
+
 def split_settings(agent: Agent) -> tuple[Agent, Agent]:
     """An agent's float settings, as arrays, and the rest, which fix the compiled program."""
     numbers, shape = eqx.partition(_with_task(agent, None), lambda leaf: isinstance(leaf, float))
@@ -39,6 +62,11 @@ def split_settings(agent: Agent) -> tuple[Agent, Agent]:
 
 def join_settings(numbers: Agent, shape: Agent, task: Task) -> Agent:
     return _with_task(eqx.combine(numbers, shape), task)
+
+
+def traced(agent: Agent, task: Task) -> Agent:
+    """The agent on this task, as an argument for which other float settings compile nothing."""
+    return join_settings(*split_settings(agent), task)
 
 
 def _with_task(agent: Agent, task: Task | None) -> Agent:
@@ -50,13 +78,10 @@ def clock_at(round_index: ArrayLike, actors: int, progress: ArrayLike) -> Clock:
     return Clock(before, before + actors, jnp.asarray(progress))
 
 
-def round_key(seed: ArrayLike, name: str, round_index: ArrayLike) -> Array:
-    return jr.fold_in(stream(seed, name), jnp.asarray(round_index).astype(jnp.uint32))
-
-
 def new_agent_state(agent: Agent, seed: ArrayLike) -> AgentState:
     learner = agent.init(stream(seed, "learner"))
-    return AgentState(strongly_typed(learner), new_actors(agent, learner, stream(seed, "actors")))
+    learner = strongly_typed(learner)
+    return AgentState(learner, new_actors(agent, learner, round_key(seed, "actors", 0)))
 
 
 def state_shapes(agent: Agent) -> dict[str, tuple[int, ...]]:
@@ -70,9 +95,11 @@ def new_actors(agent: Agent, learner: Any, key: Array) -> Any:
 
 
 def strongly_typed(tree: Any) -> Any:
-    """The tree without weakly typed leaves, whose types a loop or a checkpoint would change."""
+    """The tree in types that no loop or checkpoint changes: none weak, and keys as a round's."""
 
     def fix(leaf: Any) -> Array:
+        if is_key(leaf):
+            return jr.wrap_key_data(jr.key_data(leaf), impl=HASHED)
         array = jnp.asarray(leaf)
         return array.astype(array.dtype) if array.weak_type else array
 
@@ -88,24 +115,14 @@ def select_actions(
     key: Array,
     allowed: Array | None = None,
 ) -> tuple[Any, Array, Stats]:
-    """Every actor's hypothesis and action, and the diagnostics summed over actors."""
+    """Every actor's state, action and diagnostics."""
 
-    def act(
-        actor: Any, obs: Array, first: Array, key: Array, allowed: Any
-    ) -> tuple[Any, Array, Stats]:
-        return agent.act(
-            state.learner, actor, obs, first, clock, key, **mask_for(agent.act, allowed)
-        )
+    def act(actor: Any, obs: Array, first: Array, key: Array, allowed: Any) -> Any:
+        return agent.act(state.learner, actor, obs, first, clock, key, **mask_argument(allowed))
 
     keys = jr.split(key, agent.actors)
-    actors, actions, stats = jax.vmap(act)(state.actors, obs, first, keys, allowed)
+    actors, actions, stats = over_actors(act, state.actors, obs, first, keys, allowed)
     return actors, actions.astype(jnp.int32), _in_reward_units(agent, state.learner, stats)
-
-
-def stray_action(action: int, count: int) -> InputError:
-    return InputError(
-        f"The agent chose the action {action}, but they run from 0 to {count - 1}. Correct its act."
-    )
 
 
 def observe(
@@ -115,9 +132,8 @@ def observe(
     now = clock.before // agent.actors
     learner = agent.record(state.learner, transitions, round_key(seed, "record", now))
     learner, stats = agent.learn(learner, state.actors, clock, round_key(seed, "learn", now))
-    return AgentState(learner, state.actors), _in_reward_units(
-        agent, learner, {"updates": 0, **stats}
-    )
+    stats = summed(_in_reward_units(agent, learner, {"updates": 0, **stats}))
+    return AgentState(learner, state.actors), stats
 
 
 def summed(stats: Any) -> Stats:
@@ -125,8 +141,8 @@ def summed(stats: Any) -> Stats:
 
 
 def _in_reward_units(agent: Agent, learner: Any, stats: Any) -> Stats:
-    """The diagnostics summed, with those that are values as the task would pay them."""
-    stats, unit = summed(stats), agent.value_unit(learner)
+    """The diagnostics, with those that are values as the task would pay them."""
+    stats, unit = dict(stats), agent.value_unit(learner)
     if unit is None:
         return stats
     scaled = stats.keys() & _POWERS_OF_VALUE.keys()
@@ -143,7 +159,7 @@ def diagnose(agent: Agent, state: AgentState) -> tuple[Array, Stats]:
     """Whether the state is free of NaN, and the agent's costly diagnostics."""
     floats = jax.tree.leaves(eqx.filter(state, eqx.is_inexact_array))
     broken = jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()
-    return ~broken, _in_reward_units(agent, state.learner, agent.diagnose(state.learner))
+    return ~broken, summed(_in_reward_units(agent, state.learner, agent.diagnose(state.learner)))
 
 
 def averages(

@@ -12,7 +12,7 @@ import numpy as np
 
 from leadline.core.graded import Path
 from leadline.core.keys import stream
-from leadline.engines.greedy.episodes import Episode
+from leadline.engines.episodes import Episode
 from leadline.engines.job import Arrays, Done, Run, Update
 from leadline.engines.metrics import Chunk, RunMetrics
 from leadline.engines.trees import nest, under

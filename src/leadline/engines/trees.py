@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from leadline.core.keys import HASHED
 from leadline.engines.job import Arrays
 
 
@@ -12,14 +13,14 @@ def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
-def _is_key(leaf: Any) -> bool:
+def is_key(leaf: Any) -> bool:
     return jax.dtypes.issubdtype(getattr(leaf, "dtype", np.dtype(int)), jax.dtypes.prng_key)
 
 
 def flatten(tree: Any) -> Arrays:
     """Copies of the leaves, each under its path."""
     return {
-        _name(path): np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        _name(path): np.array(jax.random.key_data(leaf) if is_key(leaf) else leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)
     }
 
@@ -29,7 +30,7 @@ def unflatten(like: Any, arrays: Arrays) -> Any:
 
     def fetch(path: Any, leaf: Any) -> Any:
         array: Any = arrays[_name(path)]
-        return jax.random.wrap_key_data(array, impl="philox4x32") if _is_key(leaf) else array
+        return jax.random.wrap_key_data(array, impl=HASHED) if is_key(leaf) else array
 
     return jax.tree.map_with_path(fetch, like)
 
@@ -50,6 +51,6 @@ def size_in_bytes(tree: Any) -> int:
 def shapes_by_name(tree: Any) -> dict[str, tuple[int, ...]]:
     """The shapes of the arrays that `flatten` would make."""
     return {
-        _name(path): (jax.eval_shape(jax.random.key_data, leaf) if _is_key(leaf) else leaf).shape
+        _name(path): (jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf).shape
         for path, leaf in jax.tree.leaves_with_path(tree)
     }

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from leadline.core.agent import Agent, reads_masks
 from leadline.core.environment import Environment, Problem
 from leadline.core.settings import Setting, settings_of
 from leadline.core.task import Task
@@ -27,18 +26,6 @@ def take_setting(
     return rest, Setting("action_mask", bool, True).parse(rest.pop(SETTING, default), "env")
 
 
-def settings_for(
-    settings: Mapping[str, Any], agent: type[Agent], env: type
-) -> tuple[dict[str, Any], bool]:
-    """As `take_setting`, but masks are off for an agent that cannot be given them."""
-    rest, wanted = take_setting(settings, env)
-    if reads_masks(agent.act):
-        return rest, wanted
-    if "action_mask" in settings_of(env) and not issubclass(env, Environment):
-        rest[SETTING] = False
-    return rest, False
-
-
 def task_for(env: Problem, wanted: bool) -> Task:
     """What the agent is told."""
     if not isinstance(env, Environment):
@@ -51,13 +38,8 @@ def recorded(task: Task) -> dict[str, bool]:
     return {SETTING: True} if task.masked else {}
 
 
-def notes(env: Problem, task: Task, agent: type[Agent] | None = None) -> list[str]:
+def notes(env: Problem, task: Task) -> list[str]:
     """A simulator itself says what became of the masks that it met."""
-    if agent and not reads_masks(agent.act) and env.has_masks:
-        return [
-            f"{agent.__name__}.act has no argument `allowed`, so it is given no action masks and "
-            "may take forbidden actions."
-        ]
     if isinstance(env, Environment) and (task.masked or env.has_masks):
         return [USED if task.masked else IGNORED]
     return []

@@ -15,7 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from leadline.engines.host.simulation import abandon_paused
+from leadline.engines.jax.simulation import abandon_paused
 from leadline.engines.job import Done, Run
 from leadline.errors import InputError, import_extra
 from leadline.execution import devices

@@ -25,7 +25,7 @@ class Matrix(NamedTuple):
 class Arithmetic(Handler):
     def at(self, start: Value, offset: Value | int, stride: int = 1) -> Value:
         """The address that is `offset * stride` floats further on."""
-        floats = self.mul(WORD(offset) if isinstance(offset, int) else offset, WORD(stride))
+        floats = self.mul(WORD(offset) if isinstance(offset, int) else offset, WORD(int(stride)))
         return self.gep(start, [floats], inbounds=True, source_etype=FLOAT)
 
     def read(self, address: Value, lanes: int) -> Value:

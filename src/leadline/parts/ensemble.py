@@ -1,7 +1,7 @@
 """K value functions side by side: as networks, as their sum, or as a table.
 
-All three answer `values(observations, obs)`, where member k is asked about the batch `obs[k]`, and
-`all_values(observations, obs)`, where every member is asked about the same observation.
+All three answer `values(observations, obs)`, where member k is asked about the batch `obs[k]` or
+all about a lone batch, and `all_values(observations, obs)`, where every member is asked about the same observation.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,8 @@ import jax.random as jr
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from leadline.core.task import Observations, OneHot, Task
-from leadline.parts.networks import Linear, Torso, WeightInit, feature_count, features
+from leadline.parts.networks import batch_outputs, feature_count, member_outputs
+from leadline.parts.torsos import Linear, Torso, WeightInit
 
 MemberValues = Float[Array, "member sample action"]
 
@@ -60,30 +61,27 @@ class Ensemble(eqx.Module):
         )
 
     def values(self, observations: Observations, obs: Array) -> MemberValues:
-        def member(torso: Torso, head: Linear, batch: Array) -> Array:
-            return jax.vmap(lambda one: head(features(torso, observations, one)))(batch)
-
-        return jax.vmap(member, (None if self.shared else 0, 0, 0))(self.torso, self.head, obs)
+        if not self.shared:
+            return member_outputs(self.torso, self.head, observations, obs)
+        phi = batch_outputs(self.torso, None, observations, obs.reshape(-1, *obs.shape[2:]))
+        return phi.reshape(*obs.shape[:2], -1) @ self.head.weight + self.head.bias[:, None]
 
     def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
-        def member(torso: Torso, head: Linear) -> Array:
-            return head(features(torso, observations, obs))
-
-        return jax.vmap(member, (None if self.shared else 0, 0))(self.torso, self.head)
+        return self.values(observations, jnp.asarray(obs)[None, None])[:, 0]
 
 
-class Table(eqx.Module):
+class Tabulated(eqx.Module):
     """Frozen values at every one-hot observation, the all-zero one included."""
 
     entries: Float[Array, "state member action"]
 
     @staticmethod
-    def of(source: "Values", observations: OneHot) -> "Table":
+    def of(source: "Values", observations: OneHot) -> "Tabulated":
         states = jnp.arange(observations.size + 1)
-        return Table(jax.vmap(lambda obs: source.all_values(observations, obs))(states))
+        return Tabulated(source.values(observations, states[None]).swapaxes(0, 1))
 
     def values(self, observations: Observations, obs: Array) -> MemberValues:
-        return self.entries[obs, jnp.arange(len(obs))[:, None]]
+        return self.entries[obs, jnp.arange(self.entries.shape[1])[:, None]]
 
     def all_values(self, observations: Observations, obs: Array) -> Float[Array, "member action"]:
         return self.entries[obs]
@@ -91,7 +89,7 @@ class Table(eqx.Module):
 
 class WithPrior(eqx.Module):
     network: Ensemble
-    prior: Ensemble | Table
+    prior: Ensemble | Tabulated
 
     def values(self, observations: Observations, obs: Array) -> MemberValues:
         return self.network.values(observations, obs) + self.prior.values(observations, obs)
@@ -100,8 +98,8 @@ class WithPrior(eqx.Module):
         return self.network.all_values(observations, obs) + self.prior.all_values(observations, obs)
 
 
-Values = Ensemble | Table | WithPrior
+Values = Ensemble | Tabulated | WithPrior
 
 
-def with_prior(network: Ensemble, prior: Ensemble | Table | None) -> Values:
+def with_prior(network: Ensemble, prior: Ensemble | Tabulated | None) -> Values:
     return network if prior is None else WithPrior(network, prior)

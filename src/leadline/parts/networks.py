@@ -1,173 +1,17 @@
-"""Layers, and the torsos that turn one observation into features."""
+"""A torso with a head: drawing one, and evaluating it on an observation or on batches of them."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from leadline.core.task import Observations, OneHot
-
-Activation = Literal["relu", "gelu", "glu"]
-WeightInit = Literal["uniform", "lecun", "truncated"]
-Torso = Callable[[Array], Float[Array, " feature"]]
-
-_LARGEST_INPUT = 10.0  # In standard deviations.
-
-# `jax.nn.gelu` is the tanh form. `glu` gates the first half of its input by the second.
-_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": jax.nn.relu,
-    "gelu": jax.nn.gelu,
-    "glu": jax.nn.glu,
-}
-
-
-class Linear(eqx.Module):
-    weight: Float[Array, "input output"]
-    bias: Float[Array, " output"]
-
-    def __init__(self, inputs: int, outputs: int, init: WeightInit, key: PRNGKeyArray) -> None:
-        if init == "uniform":
-            limit = 1 / math.sqrt(inputs)
-            drawn = jr.uniform(key, (inputs + 1, outputs), minval=-limit, maxval=limit)
-            self.weight, self.bias = drawn[:-1], drawn[-1]
-        else:
-            # Both cut a normal at two standard deviations. LeCun's makes up the variance lost.
-            lecun = jax.nn.initializers.lecun_normal()
-            truncated = jax.nn.initializers.truncated_normal(1 / math.sqrt(inputs))
-            self.weight = (lecun if init == "lecun" else truncated)(key, (inputs, outputs))
-            self.bias = jnp.zeros(outputs)
-
-    def __call__(self, x: Float[Array, "... input"]) -> Float[Array, "... output"]:
-        return x @ self.weight + jnp.broadcast_to(self.bias, (*x.shape[:-1], self.bias.size))
-
-    def on_one_hot(self, index: Int[Array, ""]) -> Float[Array, " output"]:
-        """The product with a one-hot vector is a row. An index past the end is all zeros."""
-        return jnp.take(self.weight, index, axis=0, mode="fill", fill_value=0) + self.bias
-
-
-class LayerNorm(NamedTuple):
-    gain: Float[Array, " unit"]
-    offset: Float[Array, " unit"]
-
-    def __call__(self, z: Float[Array, " unit"]) -> Float[Array, " unit"]:
-        centred = z - z.mean()
-        return centred * jax.lax.rsqrt(jnp.mean(centred**2) + 1e-5) * self.gain + self.offset
-
-
-class MLP(eqx.Module):
-    """Hidden layers only: every layer ends in the activation, after LayerNorm if it has one."""
-
-    layers: tuple[Linear, ...]
-    norms: tuple[LayerNorm, ...]
-    activation: Activation = eqx.field(static=True)
-
-    def __init__(
-        self,
-        inputs: int,
-        widths: tuple[int, ...],
-        activation: Activation,
-        init: WeightInit,
-        key: PRNGKeyArray,
-        layer_norm: bool = False,
-    ) -> None:
-        gates = 2 if activation == "glu" else 1
-        shapes = zip((inputs, *widths[:-1]), widths, jr.split(key, len(widths)), strict=True)
-        self.layers = tuple(Linear(fan_in, gates * width, init, k) for fan_in, width, k in shapes)
-        units = [gates * width for width in widths if layer_norm]
-        self.norms = tuple(LayerNorm(jnp.ones(count), jnp.zeros(count)) for count in units)
-        self.activation = activation
-
-    def __call__(self, x: Array) -> Float[Array, " feature"]:
-        return self._after_first_layer(self.layers[0](x.ravel()))
-
-    def on_one_hot(self, index: Int[Array, ""]) -> Float[Array, " feature"]:
-        return self._after_first_layer(self.layers[0].on_one_hot(index))
-
-    def _after_first_layer(self, z: Array) -> Array:
-        activate = _ACTIVATIONS[self.activation]
-        for index, layer in enumerate(self.layers):
-            z = layer(z) if index else z
-            z = activate(self.norms[index](z) if self.norms else z)
-        return z
-
-
-class ConvNet(eqx.Module):
-    """3×3 convolutions with ReLU, then an MLP.
-
-    An image up to 16 pixels a side gets one convolution. A larger one gets as many, with a stride
-    of 2, as bring it down to that.
-    """
-
-    filters: tuple[Linear, ...]
-    stride: int = eqx.field(static=True)
-    mlp: MLP
-
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        widths: tuple[int, ...],
-        activation: Activation,
-        init: WeightInit,
-        key: PRNGKeyArray,
-        layer_norm: bool = False,
-    ) -> None:
-        height, width, channels = shape
-        self.stride = 2 if max(height, width) > 16 else 1
-        filters: list[Linear] = []
-        while not filters or max(height, width) > 16:
-            key, filter_key = jr.split(key)
-            filters.append(Linear(9 * channels, 16, init, filter_key))
-            height, width, channels = -(-height // self.stride), -(-width // self.stride), 16
-        self.filters = tuple(filters)
-        self.mlp = MLP(height * width * channels, widths, activation, init, key, layer_norm)
-
-    def __call__(self, image: Float[Array, "height width channel"]) -> Float[Array, " feature"]:
-        for layer in self.filters:
-            image = jax.nn.relu(layer(_patches(image, self.stride)))
-        return self.mlp(image)
-
-
-def _patches(image: Array, stride: int) -> Array:
-    """Each pixel's zero-padded 3×3 neighbourhood, so that a convolution is a matrix product."""
-    # An ensemble's convolutions would be grouped ones, which XLA runs slowly on a CPU.
-    height, width, _ = image.shape
-    padded = jnp.pad(image, ((1, 1), (1, 1), (0, 0)))
-    shifts = [(down, right) for down in range(3) for right in range(3)]
-    views = [padded[y : y + height : stride, x : x + width : stride] for y, x in shifts]
-    return jnp.concatenate(views, axis=-1)
-
-
-class Standardised(eqx.Module):
-    """A torso on `(x - shift) / scale`. Those two are set from the data, and not trained."""
-
-    inner: Torso
-    shift: Array
-    scale: Array
-
-    def __call__(self, x: Array) -> Float[Array, " feature"]:
-        shift, scale = jax.lax.stop_gradient((self.shift, self.scale))
-        return self.inner(((x - shift) / scale).clip(-_LARGEST_INPUT, _LARGEST_INPUT))
-
-
-def with_scale(tree: Any, shift: Array, scale: Array) -> Any:
-    """The tree, with these in every `Standardised` torso and for each member of an ensemble."""
-
-    def is_standardised(node: Any) -> bool:
-        return isinstance(node, Standardised)
-
-    def replace(node: Any) -> Any:
-        if not is_standardised(node):
-            return node
-        return Standardised(
-            node.inner, *(jnp.broadcast_to(x, node.shift.shape) for x in (shift, scale))
-        )
-
-    return jax.tree.map(replace, tree, is_leaf=is_standardised)
+from leadline.parts.perceptron import WIDEST, Layer, perceptron
+from leadline.parts.torsos import MLP, Activation, ConvNet, Linear, Standardised, Torso, WeightInit
 
 
 def features(torso: Torso, observations: Observations, obs: Array) -> Float[Array, " feature"]:
@@ -176,16 +20,108 @@ def features(torso: Torso, observations: Observations, obs: Array) -> Float[Arra
     return torso(observations.features(obs))
 
 
+def feature_count(torso: Torso, observations: Observations) -> int:
+    return eqx.filter_eval_shape(features, torso, observations, observations.blank()).size
+
+
+def _last_layers(torso: Any) -> MLP | None:
+    """The perceptron in which a torso ends, if native code can compute it."""
+    torso = torso.inner if isinstance(torso, Standardised) else torso
+    torso = torso.mlp if type(torso) is ConvNet else torso
+    if type(torso) is not MLP or torso.activation != "relu" or jax.config.jax_enable_x64:
+        return None
+    return torso if all(layer.bias.shape[-1] <= WIDEST for layer in torso.layers) else None
+
+
+def _before_last_layers(torso: Any, x: Array) -> Float[Array, " input"]:
+    if isinstance(torso, Standardised):
+        return _before_last_layers(torso.inner, torso.standardise(x))
+    return (torso.convolve(x) if isinstance(torso, ConvNet) else x).ravel()
+
+
+def member_outputs(
+    torso: Torso, head: Linear | None, observations: Observations, obs: Array
+) -> Float[Array, "member sample output"]:
+    """Of networks that are stacked along a first axis. `obs` has a batch for each, or one for all."""
+
+    def over_members(function: Any, *stacked: Any) -> Array:
+        over_samples = jax.vmap(function, (*[None] * len(stacked), 0))
+        axis, batches = (None, obs[0]) if len(obs) == 1 else (0, obs)
+        return jax.vmap(over_samples, (*[0] * len(stacked), axis))(*stacked, batches)
+
+    def plain(torso: Torso, head: Linear | None, obs: Array) -> Array:
+        return (head or (lambda x: x))(features(torso, observations, obs))
+
+    def front(torso: Torso, obs: Array) -> Array:
+        return _before_last_layers(torso, observations.features(obs))
+
+    if (mlp := _last_layers(torso)) is None or (head and head.bias.shape[-1] > WIDEST):
+        return over_members(plain, torso, head)
+    norms: Any = mlp.norms or [()] * len(mlp.layers)
+    layers = [Layer(x.weight, x.bias, *norm) for x, norm in zip(mlp.layers, norms, strict=True)]
+    layers += [Layer(head.weight, head.bias)] if head else []
+    if mlp is not torso:
+        x = over_members(front, torso)
+    elif isinstance(observations, OneHot):
+        x, layers[0] = over_members(Linear.row, mlp.layers[0]), layers[0]._replace(weight=None)
+    else:
+        x = jax.vmap(jax.vmap(observations.features))(obs).reshape(*obs.shape[:2], -1)
+    return perceptron(head is not None, x, tuple(layers))
+
+
+def batch_outputs(
+    torso: Torso, head: Linear | None, observations: Observations, obs: Array
+) -> Float[Array, "sample output"]:
+    """Of one network. Without a head, they are its features."""
+    torso, head = jax.tree.map(lambda weights: weights[None], (torso, head))
+    return member_outputs(torso, head, observations, obs[None])[0]
+
+
 class QNetwork(NamedTuple):
+    """A torso and a linear head."""
+
     torso: Torso
     head: Linear
 
     def __call__(self, observations: Observations, obs: Array) -> Float[Array, " output"]:
-        return self.head(features(self.torso, observations, obs))
+        return self.on_batch(observations, jnp.asarray(obs)[None])[0]
 
     def on_batch(self, observations: Observations, obs: Array) -> Float[Array, "sample output"]:
-        return jax.vmap(lambda one: self(observations, one))(obs)
+        """On a CPU, this and its gradient are several times as fast as a `vmap` of the call."""
+        return batch_outputs(self.torso, self.head, observations, obs)
 
 
-def feature_count(torso: Torso, observations: Observations) -> int:
-    return eqx.filter_eval_shape(features, torso, observations, observations.blank()).size
+class Architecture(NamedTuple):
+    """How to draw a network: hidden layers, after convolutions if it sees images.
+
+    `network` is a torso's class to use instead. One that is `standardised` scales its input as
+    `Moments.applied_to` last told it to.
+    """
+
+    hidden_sizes: tuple[int, ...] = (64, 64)
+    activation: Activation = "relu"
+    weight_init: WeightInit = "uniform"
+    layer_norm: bool = False
+    standardised: bool = False
+    network: type | None = None
+
+    def torso(self, observations: Observations, key: PRNGKeyArray) -> Torso:
+        shape = observations.shape
+        layers = self.hidden_sizes, self.activation, self.weight_init, key, self.layer_norm
+        if self.network is not None:
+            torso = self.network(shape, key)
+        else:
+            torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
+        if self.standardised:
+            return Standardised(torso, jnp.zeros(shape), jnp.ones(shape))
+        return torso
+
+    def with_head(
+        self, torso: Torso, observations: Observations, outputs: int, key: PRNGKeyArray
+    ) -> QNetwork:
+        width = feature_count(torso, observations)
+        return QNetwork(torso, Linear(width, outputs, self.weight_init, key))
+
+    def q_network(self, observations: Observations, outputs: int, key: PRNGKeyArray) -> QNetwork:
+        torso_key, head_key = jr.split(key)
+        return self.with_head(self.torso(observations, torso_key), observations, outputs, head_key)

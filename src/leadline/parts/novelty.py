@@ -3,8 +3,8 @@
 A rarely tried action earns a bonus. Its novelty is the discounted mean of the bonuses that can be
 collected from there on, between 0 and 1.
 
-`Table` counts observations that recur exactly, and holds their novelty itself. That starts at 1,
-which leads an agent to an untried action however far off. `Cells` counts observations that are
+`CountTable` counts observations that recur exactly, and holds their novelty itself. That starts at 1,
+which leads an agent to an untried action however far off. `CountGrids` counts observations that are
 merely alike, and leaves their novelty to a network.
 """
 
@@ -32,7 +32,7 @@ def _mixed(digest: Array, word: Array | int) -> Array:
     return product ^ (product >> 15)
 
 
-class Table(NamedTuple):
+class CountTable(NamedTuple):
     """A row for each observation, found by its hash. The last stands for all that found no room.
 
     `explored` is 1 minus the novelty. One-hot observations are their own rows, and need no `tags`.
@@ -44,15 +44,15 @@ class Table(NamedTuple):
     explored: Float[Array, "state action"]
 
     @staticmethod
-    def empty(task: Task) -> "Table":
+    def empty(task: Task) -> "CountTable":
         one_hot = isinstance(task.observations, OneHot)
         shape = (task.observations.shape[0] + 1 if one_hot else BUCKETS * WAYS) + 1, task.actions
         tags = None if one_hot else jnp.zeros((BUCKETS, WAYS), jnp.uint32)
-        return Table(tags, jnp.zeros(shape, jnp.int32), jnp.zeros(shape))
+        return CountTable(tags, jnp.zeros(shape, jnp.int32), jnp.zeros(shape))
 
     def row_of(
         self, observations: Observations, obs: Array, insert: bool = False
-    ) -> tuple["Table", Array]:
+    ) -> tuple["CountTable", Array]:
         if self.tags is None:
             return self, obs
         entries = observations.features(obs) if isinstance(observations, Dense) else obs
@@ -69,7 +69,7 @@ class Table(NamedTuple):
 
     def with_rows(
         self, observations: Observations, seen: Transition
-    ) -> tuple["Table", Int[Array, "actor 2"]]:
+    ) -> tuple["CountTable", Int[Array, "actor 2"]]:
         """Finds or makes the rows of each actor's observations, before and after."""
         both = jnp.stack([seen.obs, seen.next_obs], axis=1).reshape(-1, *seen.obs.shape[1:])
         table, rows = jax.lax.scan(lambda old, obs: old.row_of(observations, obs, True), self, both)
@@ -78,7 +78,7 @@ class Table(NamedTuple):
     def _bonus(self, seen: Transition) -> Float[Array, "..."]:
         return 1 / (1 + self.tries[seen.extras["states"][..., 0], seen.action].astype(float))
 
-    def _backed_up(self, seen: Transition, discount: float) -> "Table":
+    def _backed_up(self, seen: Transition, discount: float) -> "CountTable":
         """One step of Q-learning, with a step size of 1."""
         row, successor = seen.extras["states"]
         allowed = True if seen.next_allowed is None else seen.next_allowed
@@ -88,20 +88,20 @@ class Table(NamedTuple):
         explored = jnp.where(row < len(self.tries) - 1, explored, 0)
         return self._replace(explored=self.explored.at[row, seen.action].set(explored))
 
-    def after_round(self, replay: Replay, actors: int, discount: float) -> "Table":
+    def after_round(self, replay: Replay, actors: int, discount: float) -> "CountTable":
         """Counts each actor's newest transition. Goes back through any episode that ended."""
 
         def at(age: Array) -> Transition:
             return replay[(replay.added - 1 - age) % replay.capacity]
 
-        def for_actor(actor: Array, table: Table) -> Table:
+        def for_actor(actor: Array, table: CountTable) -> CountTable:
             newest = at(actors - 1 - actor)
             row = newest.extras["states"][0]
             tries = table.tries.at[row, newest.action].add(
                 (row < len(table.tries) - 1).astype(jnp.int32)
             )
 
-            def step(loop: tuple[Table, Array, Array]) -> tuple[Table, Array, Array]:
+            def step(loop: tuple[CountTable, Array, Array]) -> tuple[CountTable, Array, Array]:
                 table, age, _ = loop
                 seen, earlier = at(age), at(age + actors)
                 joined = (earlier.next_obs == seen.obs).all() & ~earlier.ended
@@ -113,12 +113,12 @@ class Table(NamedTuple):
 
         return jax.lax.fori_loop(0, actors, for_actor, self)
 
-    def replayed(self, batch: Transition, discount: float) -> "Table":
+    def replayed(self, batch: Transition, discount: float) -> "CountTable":
         table, _ = jax.lax.scan(lambda old, one: (old._backed_up(one, discount), None), self, batch)
         return table
 
 
-class Cells(NamedTuple):
+class CountGrids(NamedTuple):
     """Counts in several grids, each over a few random projections of the observation.
 
     A projection is `(features - centre) @ projection + offset`, in cell widths. `directions` and
@@ -134,12 +134,12 @@ class Cells(NamedTuple):
     next_rebuild: Int[Array, ""]
 
     @staticmethod
-    def empty(observations: Observations, first_rebuild: int, key: PRNGKeyArray) -> "Cells":
+    def empty(observations: Observations, first_rebuild: int, key: PRNGKeyArray) -> "CountGrids":
         shape = math.prod(observations.shape), TABLES * PROJECTIONS
         direction_key, phase_key = jr.split(key)
         drawn = jr.normal(direction_key, shape), jr.uniform(phase_key, shape[1:])
         unfitted = jnp.zeros(shape), jnp.zeros(shape[0]), jnp.zeros(shape[1])
-        return Cells(
+        return CountGrids(
             *drawn, *unfitted, jnp.zeros((TABLES, CELLS), jnp.int32), jnp.int32(first_rebuild)
         )
 
@@ -153,7 +153,7 @@ class Cells(NamedTuple):
             digest = _mixed(digest, place)
         return (digest % CELLS).astype(jnp.int32)
 
-    def counted(self, cells: Int[Array, "sample table"], real: Bool[Array, " sample"]) -> "Cells":
+    def counted(self, cells: Int[Array, "sample table"], real: Bool[Array, " sample"]) -> "CountGrids":
         more = real.astype(jnp.int32)[:, None]
         return self._replace(counts=self.counts.at[jnp.arange(TABLES)[None], cells].add(more))
 
@@ -164,7 +164,7 @@ class Cells(NamedTuple):
 
     def fitted(
         self, observations: Observations, items: Transition, size: Array, shift: Array, scale: Array
-    ) -> "Cells":
+    ) -> "CountGrids":
         """Sizes the cells by evenly spaced samples of the first `size` transitions.
 
         A feature counts by its correlation from one step to the next, so noise is not novelty.
@@ -194,10 +194,10 @@ class Cells(NamedTuple):
 
     def recounted(
         self, observations: Observations, items: Transition, size: Array, places: Array
-    ) -> tuple["Cells", Array]:
+    ) -> tuple["CountGrids", Array]:
         """The counts of the first `size` transitions alone, and every transition's cells."""
 
-        def count(piece: Array, done: tuple[Cells, Array]) -> tuple[Cells, Array]:
+        def count(piece: Array, done: tuple[CountGrids, Array]) -> tuple[CountGrids, Array]:
             slots = piece * _RECOUNTED_AT_ONCE + jnp.arange(_RECOUNTED_AT_ONCE)
             cells = jax.vmap(
                 lambda slot: self.of(observations, items.obs[slot], items.action[slot])

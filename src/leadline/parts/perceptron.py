@@ -45,9 +45,13 @@ def plain(linear_head: bool, x: Inputs, layers: Layers) -> Outputs:
     return x
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def perceptron(linear_head: bool, x: Inputs, layers: Layers) -> Outputs:
     """Each layer ends in any LayerNorm and a ReLU, but for a `linear_head`."""
+    # Under a caller's `vmap`, a backward pass would make one gradient for each lone sample.
+    return (_output if x.shape[1] == 1 else _trainable)(linear_head, x, layers)
+
+
+def _output(linear_head: bool, x: Inputs, layers: Layers) -> Outputs:
     return _forward(linear_head, False, x, layers)[0]
 
 
@@ -128,4 +132,5 @@ def _backward(linear_head: bool, remembered: Any, slopes: Outputs) -> tuple[Any,
     return of_input, jax.tree.unflatten(structure, gradients)
 
 
-perceptron.defvjp(_remembering, _backward, symbolic_zeros=True)
+_trainable = jax.custom_vjp(_output, nondiff_argnums=(0,))
+_trainable.defvjp(_remembering, _backward, symbolic_zeros=True)

@@ -8,8 +8,6 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from leadline.core.transition import Transition
-
 
 class Replay(eqx.Module):
     items: Any
@@ -32,11 +30,6 @@ class Replay(eqx.Module):
 
     def add(self, batch: Any) -> "Replay":
         """Writes a batch, no larger than the capacity, over the oldest items."""
-        if isinstance(self.items, Transition) and self.items.next_allowed is None:
-            batch = batch._replace(next_allowed=None)  # Its owner knows nothing of masks.
-        elif isinstance(self.items, Transition) and batch.next_allowed is None:
-            shape = len(batch.action), self.items.next_allowed.shape[1]
-            batch = batch._replace(next_allowed=jnp.ones(shape, bool))
         count = len(jax.tree.leaves(batch)[0])
         slots = (self.added + jnp.arange(count, dtype=jnp.int32)) % self.capacity
 
@@ -49,7 +42,9 @@ class Replay(eqx.Module):
 
     def slots(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
         """Written slots, drawn uniformly with replacement."""
-        return jr.randint(key, shape, 0, self.size, jnp.int32)
+        # `randint` draws twice as many bits, to remove a bias of one part in 2³² / size.
+        drawn = jr.bits(key, shape, jnp.uint32)
+        return jax.lax.rem(drawn, jnp.maximum(self.size, 1).astype(jnp.uint32)).astype(jnp.int32)
 
     def age(self, slots: Int[Array, "..."]) -> Int[Array, "..."]:
         """How many items were added after those in these slots."""

@@ -1,49 +1,27 @@
 """Agents that learn from replay, by gradient steps toward a target network's values."""
 
-import math
-from typing import Any
+from typing import Any, ClassVar, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from leadline.core.agent import Agent, Clock, Stats, mask_for
+from leadline.core.agent import Agent, Allowed, Clock, Stats, mask_argument
 from leadline.core.settings import setting
 from leadline.core.task import Dense, Rows
 from leadline.core.transition import Transition
 from leadline.errors import InputError
-from leadline.parts.adam import adamw
 from leadline.parts.control import when
 from leadline.parts.learner import LearnerState
-from leadline.parts.networks import (
-    MLP,
-    Activation,
-    ConvNet,
-    Linear,
-    QNetwork,
-    Standardised,
-    Torso,
-    WeightInit,
-    feature_count,
-    with_scale,
-)
+from leadline.parts.networks import Architecture, QNetwork
+from leadline.parts.normalisers import Moments, Returns
+from leadline.parts.optimiser import adamw, gradient_step
 from leadline.parts.replay import Replay
-from leadline.parts.scales import Moments, Returns
-from leadline.parts.td import Allowed, Batch, greedy_value, n_step_batch, td_target, value_of
-
-# Settings that a subclass could bypass, each with a method that applies it.
-_APPLIED_IN = (
-    *((name, "update") for name in ("n_step", "normalise_rewards", "max_gradient_norm")),
-    *((name, "learn") for name in ("target_rate", "final_rate_share")),
-    *((name, "new_torso") for name in ("layer_norm", "normalise_observations")),
-    *((name, "record") for name in ("normalise_observations", "normalise_rewards")),
-)
-
-
-def _part_way(start: Any, end: Any, share: Any) -> Any:
-    return jax.tree.map(lambda a, b: a + share * (b - a), start, end)
+from leadline.parts.td import Batch, greedy_value, n_step_batch, td_target, value_of
+from leadline.parts.torsos import Activation, Torso, WeightInit
 
 
 class ReplayAgent(Agent):
@@ -52,6 +30,9 @@ class ReplayAgent(Agent):
     A subclass writes `act`, and replaces what is particular to it: its network (`init` and
     `values`), what it bootstraps from (`next_value`), and its `loss`.
     """
+
+    # The settings that `final_rate_share` lowers.
+    learning_rates: ClassVar[tuple[str, ...]] = ("learning_rate",)
 
     discount: float = setting(0.99, "Discount on future rewards.", ge=0, le=1)
     n_step: int = setting(1, "Steps of reward in each target.", ge=1, le=100)
@@ -107,58 +88,21 @@ class ReplayAgent(Agent):
                 f"agent.hidden_sizes={list(self.hidden_sizes)} cannot be used: it needs one or "
                 "more positive widths, such as 64,64."
             )
-        built_in = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("leadline."))
-        for name, method in _APPLIED_IN:
-            value, usual = getattr(self, name), getattr(built_in, name)
-            if value != usual and self._replaces(method) and not self._replaces(name):
-                raise InputError(
-                    f"agent.{name}={value} may do nothing, since {type(self).__name__} has the "
-                    f"method {method} of its own. If that uses it or calls the base's, declare "
-                    f"`{name}: {type(usual).__name__} = {usual}` in the class."
-                )
-
-    def _users_classes(self) -> list[type]:
-        return [cls for cls in type(self).__mro__ if not cls.__module__.startswith("leadline.")]
-
-    def _replaces(self, *names: str) -> bool:
-        """Whether a class of the user's defines any of these."""
-        return any(name in vars(cls) for cls in self._users_classes() for name in names)
-
-    def _is_on(self, name: str) -> bool:
-        """Whether this class is to apply a steadying setting.
-
-        The first release had none of them, so a subclass may have one of that name with a meaning
-        of its own. One that only changes a static setting's default has made it traced.
-        """
-        for cls in self._users_classes():
-            declared = vars(cls).get("__dataclass_fields__", {}).get(name)
-            if name in vars(cls) and declared and "meaning" in declared.metadata:
-                return False
-        if name == "target_rate" and self._replaces(name) and self._replaces("sync"):
-            return False
-        value = getattr(self, name)
-        return not (isinstance(value, int | float) and value == getattr(ReplayAgent, name))
-
-    @property
-    def learning_periods(self) -> tuple[int, ...]:
-        # A user's own methods may act on what was recorded a moment ago, such as a count.
-        own = self._replaces("act", "values", "record", "learn")
-        return (
-            (1,)
-            if own or self.scales_observations or self._is_on("normalise_rewards")
-            else (self.update_period,)
-        )
-
-    @property
-    def has_soft_target(self) -> bool:
-        return self._is_on("target_rate")
+        if self.task.action_shape:
+            raise InputError(
+                f"{type(self).__name__} takes one action at a time, but this task's have the shape "
+                f"{self.task.action_shape}. Number their combinations, or write a leadline.Agent."
+            )
 
     @property
     def scales_observations(self) -> bool:
         """Categories have no scale to find."""
-        return self._is_on("normalise_observations") and isinstance(
-            self.task.observations, Dense | Rows
-        )
+        return self.normalise_observations and isinstance(self.task.observations, Dense | Rows)
+
+    @property
+    def architecture(self) -> Architecture:
+        layers = self.hidden_sizes, self.activation, self.weight_init, self.layer_norm
+        return Architecture(*layers, self.scales_observations, self.network)
 
     @property
     def warmup_rounds(self) -> int:
@@ -169,32 +113,13 @@ class ReplayAgent(Agent):
         return max(self.learning_starts, 1)
 
     def new_torso(self, key: PRNGKeyArray) -> Torso:
-        shape = self.task.observations.shape
-        layers = (
-            self.hidden_sizes,
-            self.activation,
-            self.weight_init,
-            key,
-            self._is_on("layer_norm"),
-        )
-        if self.network is not None:
-            torso = self.network(shape, key)
-        else:
-            torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
-        return (
-            Standardised(torso, jnp.zeros(shape), jnp.ones(shape))
-            if self.scales_observations
-            else torso
-        )
+        return self.architecture.torso(self.task.observations, key)
 
     def new_network(self, key: PRNGKeyArray, outputs: int | None = None) -> QNetwork:
         """A torso with a linear head: by default, one output for each action."""
         torso_key, head_key = jr.split(key)
-        torso = self.new_torso(torso_key)
-        width = feature_count(torso, self.task.observations)
-        return QNetwork(
-            torso, Linear(width, outputs or self.task.actions, self.weight_init, head_key)
-        )
+        torso, outputs = self.new_torso(torso_key), outputs or self.task.actions
+        return self.architecture.with_head(torso, self.task.observations, outputs, head_key)
 
     def new_replay(self, extras: Any = None) -> Replay:
         """`extras` is an example of what `record` will store with each transition."""
@@ -208,8 +133,8 @@ class ReplayAgent(Agent):
         usual = {"target": online, "opt_state": self.optimiser().init(online)}
         if self.scales_observations:
             usual["moments"] = Moments.empty(self.task.observations.shape)
-        if self._is_on("normalise_rewards"):
-            usual["returns"] = Returns(jnp.zeros(self.actors), jnp.zeros(()))
+        if self.normalise_rewards:
+            usual["returns"] = Returns.empty(self.actors)
         return LearnerState(online=online, **usual | {"replay": self.new_replay()} | fields)
 
     def optimiser(self) -> optax.GradientTransformation:
@@ -223,25 +148,21 @@ class ReplayAgent(Agent):
         return values, jnp.zeros_like(values)
 
     def value_unit(self, learner: Any) -> Array | None:
-        return learner.returns.unit if self._holds(learner, "returns") else None
-
-    def _holds(self, learner: Any, field: str) -> bool:
-        """Whether the learner follows the scale of observations (`moments`) or of `returns`."""
-        return isinstance(getattr(learner, field, None), Moments | Returns)
+        return learner.returns.unit if self.normalise_rewards else None
 
     def record(self, learner: Any, transitions: Transition, key: PRNGKeyArray) -> Any:
-        if self._holds(learner, "moments"):
+        if self.scales_observations:
             features = jax.vmap(self.task.observations.features)(transitions.obs)
             learner = self._rescaled(learner._replace(moments=learner.moments.add(features)))
-        if self._holds(learner, "returns"):
+        if self.normalise_rewards:
             learner = learner._replace(returns=learner.returns.add(transitions, self.discount))
         return learner._replace(replay=learner.replay.add(transitions))
 
     def _rescaled(self, learner: Any) -> Any:
         """Gives every network the scale of the observations so far."""
-        if not self._holds(learner, "moments"):
+        if not self.scales_observations:
             return learner
-        networks = with_scale(learner._replace(opt_state=None), *learner.moments.shift_and_scale())
+        networks = learner.moments.applied_to(learner._replace(opt_state=None))
         return networks._replace(opt_state=learner.opt_state)
 
     def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, "..."]:
@@ -264,9 +185,8 @@ class ReplayAgent(Agent):
 
         if self.n_step == 1:
             only, _ = step(0)
-            return Batch(
-                *only, jnp.full(slots.shape, self.discount), only.extras, only.next_allowed
-            )
+            discount = jnp.full(slots.shape, self.discount)
+            return Batch(*only[:5], discount, only.extras, only.next_allowed)
         # Each round adds one transition for every actor.
         steps, written = jax.vmap(step)(self.actors * jnp.arange(self.n_step))
         return n_step_batch(steps, self.discount, written)
@@ -281,7 +201,7 @@ class ReplayAgent(Agent):
 
     def targets(self, learner: Any, actors: Any, batch: Batch) -> Float[Array, "..."]:
         def bootstrapped() -> Array:
-            mask = mask_for(self.next_value, batch.next_allowed)
+            mask = mask_argument(batch.next_allowed)
             return td_target(batch, self.next_value(learner, actors, batch.next_obs, **mask))
 
         if not isinstance(self.task.observations, Rows):
@@ -296,16 +216,7 @@ class ReplayAgent(Agent):
 
     def apply_gradients(self, weights: Any, opt_state: Any, gradient: Any) -> tuple[Any, Any]:
         """One step of the optimiser. Returns the new weights and state."""
-        if self._is_on("max_gradient_norm"):
-            norm, limit = optax.tree.norm(gradient), self.max_gradient_norm
-            factor = jnp.where((norm > limit) & (limit > 0), limit / norm, 1)
-            gradient = jax.tree.map(lambda g: factor * g, gradient)
-        step, opt_state = self.optimiser().update(gradient, opt_state, weights)
-        return optax.apply_updates(weights, step), opt_state
-
-    def descend(self, weights: Any, moments: Any, gradient: Any) -> tuple[Any, Any]:
-        """`apply_gradients` by its first name, for subclasses that have taken the new one."""
-        return ReplayAgent.apply_gradients(self, weights, moments, gradient)
+        return gradient_step(self.optimiser(), weights, opt_state, gradient, self.max_gradient_norm)
 
     def sgd_step(self, learner: Any, batch: Batch, targets: Array) -> tuple[Any, Array, Array]:
         slope = jax.value_and_grad(self.loss, has_aux=True)
@@ -324,8 +235,19 @@ class ReplayAgent(Agent):
 
     def move_target(self, learner: Any) -> Any:
         """Moves the target `target_rate` of the way to where `sync` would put it."""
-        return learner._replace(
-            target=_part_way(learner.target, self.sync(learner).target, self.target_rate)
+        synced = self.sync(learner).target
+        target = optax.incremental_update(synced, learner.target, self.target_rate)
+        return learner._replace(target=target)
+
+    def annealed(self, progress: Array) -> Self:
+        """The agent with its learning rates as they stand after this share of the budget."""
+        if self.final_rate_share == 1:
+            return self
+        share = 1 - (1 - self.final_rate_share) * progress
+        return eqx.tree_at(
+            lambda agent: [getattr(agent, name) for name in self.learning_rates],
+            self,
+            replace_fn=lambda rate: share * rate,
         )
 
     def due(self, clock: Clock, period: int) -> Array:
@@ -337,16 +259,14 @@ class ReplayAgent(Agent):
     ) -> tuple[Any, Stats]:
         def step(index: Array, carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
             old, losses, values = carry
-            learner, loss, value = self.update(old, actors, jr.fold_in(key, index))
-            if self._is_on("final_rate_share"):
-                share = 1 - (1 - self.final_rate_share) * clock.progress
-                learner = learner._replace(online=_part_way(old.online, learner.online, share))
-            if self.has_soft_target:
+            agent = self.annealed(clock.progress)
+            learner, loss, value = agent.update(old, actors, jr.fold_in(key, index))
+            if self.target_rate:
                 learner = self.move_target(learner)
             return self._rescaled(learner), losses + loss, values + value
 
         updates, zero = self.due(clock, self.update_period), jnp.zeros(())
         learner, losses, values = jax.lax.fori_loop(0, updates, step, (learner, zero, zero))
-        if not self.has_soft_target:
+        if not self.target_rate:
             learner = when(self.due(clock, self.target_period) > 0, self.sync, learner)
         return learner, {"updates": updates, "loss": losses, "q_replay": values}

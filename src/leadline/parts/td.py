@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from leadline.core.agent import Stats
+from leadline.core.agent import Allowed, Stats, restricted
 from leadline.core.transition import Transition
 
 
@@ -25,16 +25,6 @@ class Batch(NamedTuple):
     discount: Array
     extras: Any
     next_allowed: Array | None = None
-
-
-Allowed = Bool[Array, "... action"] | None
-
-
-def restricted(values: Float[Array, "... action"], allowed: Allowed) -> Float[Array, "... action"]:
-    """Minus infinity for each forbidden action. A mask that allows nothing restricts nothing."""
-    if allowed is None:
-        return values
-    return jnp.where(allowed | ~allowed.any(axis=-1, keepdims=True), values, -jnp.inf)
 
 
 def random_action(uniform: Float[Array, ""], actions: int, allowed: Allowed) -> Int[Array, ""]:

@@ -23,7 +23,7 @@ from leadline.core.environment import Environment, HostEnvironment
 from leadline.core.settings import settings_of
 from leadline.core.task import OneHot, Task
 from leadline.engines import rounds
-from leadline.engines.greedy.episodes import SEED_OFFSET, Episode
+from leadline.engines.episodes import SEED_OFFSET, Episode
 from leadline.engines.trees import unflatten
 from leadline.envs import gymnasium_deep_sea, masking
 from leadline.envs.bandits.encoder import Encoder

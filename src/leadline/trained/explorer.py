@@ -24,7 +24,7 @@ from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
-from leadline.engines.host.stepper import Stepper
+from leadline.engines.stepper import Stepper
 from leadline.engines.job import Arrays
 from leadline.engines.trees import under
 from leadline.envs.bandits.encoder import Encoder

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from leadline.engines.host.bundles import Bundling
+from leadline.engines.bundles import Bundling
 
 
 def test_small_leaves_travel_as_one_array_and_every_bit_comes_back():

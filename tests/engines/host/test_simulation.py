@@ -18,7 +18,7 @@ from toys import Drifter
 
 import leadline
 from leadline.engines.dispatch import work
-from leadline.engines.host.simulation import abandon_paused
+from leadline.engines.jax.simulation import abandon_paused
 from leadline.engines.job import Run
 
 

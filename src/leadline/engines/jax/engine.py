@@ -1,6 +1,7 @@
 """The `jax` engine: a batch of runs in one compiled loop, on a CPU or a GPU."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,14 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from leadline.core.keys import stream
+from leadline.core.keys import round_key
 from leadline.engines import checks, rounds
-from leadline.engines.greedy import compiled, schedule
-from leadline.engines.greedy.episodes import SEED_OFFSET, Episode
-from leadline.engines.jax.greedy import compile_episodes
-from leadline.engines.jax.program import Carry, RunInputs, compile_path_values, compile_program
+from leadline.engines.compiling import compiled, default_device
+from leadline.engines.episodes import SEED_OFFSET, Episode
+from leadline.engines.evaluation_schedule import episode_limit
+from leadline.engines.jax import greedy, program
+from leadline.engines.jax.environments import Position, PythonEnv, stepped
+from leadline.engines.jax.program import Carry, ChunkSums, RunInputs
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk
 from leadline.engines.trainer import Diagnosis, Trainer
@@ -51,37 +54,42 @@ class JaxTrainer(Trainer):
 
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
-        setup = runs[0].setup
-        device = jax.device_put(np.int32(0)).device  # This thread's default.
+        setup, device = runs[0].setup, default_device()
         self.device = device.device_kind
-        data, rules = eqx.partition(setup.env, eqx.is_array)
-        shape, task = rounds.split_settings(setup.agent)[1], setup.agent.task
-        fixed = shape, rules, task.masked, device
-        width = _width(len(runs), _compiled_widths(*fixed))
+        self._env = env = stepped(setup.env, setup.agent.task, setup.agent.actors)
+        shape, position = rounds.split_settings(setup.agent)[1], None
+        rules = eqx.filter(env, eqx.is_array, inverse=True)
+        width = _width(len(runs), _compiled_widths(shape, rules, device))
         self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
-        self._inputs = jax.device_put((data, self._stack([_inputs(run) for run in runs])))
-        self._program = compile_program(*fixed, *rounds.shapes_of(self._inputs))
+        if isinstance(env, PythonEnv):
+            position, (env, self._relay) = env.position_shape, env.connected()
+        self._inputs = shape, env, jax.device_put(self._stack([_inputs(run) for run in runs]))
+        self._begin = compiled(program.begin, *self._inputs, position)
+        shapes, index = (*self._inputs, self._begin.output), np.int32(0)
+        self._play = compiled(program.play, *shapes, index, index, donate=3)
+        self._diagnose = compiled(program.diagnose, *shapes)
         if setup.config.budget.milestones:
-            shapes = rounds.shapes_of((self._inputs[1], self._program.carry_shape))
-            self._path_values = compile_path_values(shape, setup.env, task, device, *shapes)
+            self._path_values = compiled(program.path_values, *shapes)
         if count := setup.config.budget.eval_episodes:
-            shapes = rounds.shapes_of((*self._inputs, self._program.carry_shape))
-            limit = schedule.episode_limit(setup)
-            self._episodes = compile_episodes(*fixed, count, limit, *shapes)
+            learner = jax.eval_shape(self._of_run, self._begin.output.agent.learner, 0)
+            greedy.prepare(self._game(0, learner), count)
 
     def _stack(self, trees: list[Any]) -> Any:
         if len(trees) == 1:
             return trees[0]
         return jax.tree.map(lambda *leaves: np.stack(leaves), *(trees[i] for i in self._slots))
 
+    def _of_run(self, tree: Any, index: int) -> Any:
+        return jax.tree.map(lambda leaf: leaf[index], tree) if len(self.runs) > 1 else tree
+
     def _fetch(self, tree: Any) -> Any:
         """The tree on the host, with a leading axis over runs."""
         tree = jax.device_get(tree)
         return tree if len(self.runs) > 1 else jax.tree.map(lambda leaf: leaf[None], tree)
 
-    def begin(self, saved: list[Arrays] | None) -> None:
+    def begin(self, saved: list[Arrays] | None, position: Position | None = None) -> None:
         if saved is None:
-            self._carry: Carry = self._program.begin(*self._inputs)
+            self._carry: Carry = self._begin(*self._inputs, position)
             if any(run.setup.parent for run in self.runs):
                 fresh = self._fetch(flatten(self._carry))
                 saved = [
@@ -89,8 +97,7 @@ class JaxTrainer(Trainer):
                     for index, run in enumerate(self.runs)
                 ]
         if saved is not None:
-            carry = unflatten(self._program.carry_shape, self._stack(saved))
-            self._carry = jax.device_put(carry)
+            self._carry = jax.device_put(unflatten(self._begin.output, self._stack(saved)))
         jax.block_until_ready(self._carry)
 
     def _inherited(self, run: Run, fresh: Arrays) -> Arrays:
@@ -98,34 +105,26 @@ class JaxTrainer(Trainer):
         if run.setup.parent is None:
             return fresh
         arrays = run.setup.parent.over(under("agent", fresh))
-        learner = jax.device_put(unflatten(self._program.carry_shape.agent, arrays).learner)
-        key = stream(np.uint32(run.training_seed), "actors")
-        actors = rounds.new_actors(run.setup.agent, learner, key)
+        learner = jax.device_put(unflatten(self._begin.output.agent, arrays).learner)
+        actors = rounds.new_actors(run.setup.agent, learner, round_key(run.training_seed, "actors", 0))
         return fresh | nest("agent", flatten(rounds.AgentState(learner, actors)))
 
+    def _play_rounds(self, start: int, stop: int) -> tuple[Carry, ChunkSums]:
+        return self._play(*self._inputs, self._carry, np.int32(start), np.int32(stop))
+
     def play(self, start: int, stop: int) -> list[Chunk]:
-        self._carry, totals = self._program.play(
-            *self._inputs, self._carry, np.int32(start), np.int32(stop)
-        )
+        self._carry, totals = self._play_rounds(start, stop)
         totals, episodes, discoveries = self._fetch(
             (totals, self._carry.episodes, self._carry.discovery)
         )
-
-        observation, action, stuck = totals.strays.max(axis=0).view(np.int32).tolist()
-        env = self.runs[0].setup.env
-        if stuck:
-            raise checks.mask_error(env)
-        if action:
-            raise rounds.stray_action(action, env.task.actions)
-        if observation:
-            raise checks.observation_error(env, observation)
+        checks.refuse_strays(self.runs[0].setup.env, totals.strays.max(axis=0))
 
         def chunk(index: int) -> Chunk:
-            played, returns, per_step, per_update = jax.tree.map(
-                lambda x: x[index].item(), totals[:4]
+            played, steps, returns, per_step, per_update = jax.tree.map(
+                lambda x: x[index].item(), totals[:5]
             )
             ended = int(episodes[index]) - self.metrics[index].episodes
-            sums = rounds.averages(per_step, per_update, played * self.runs[0].setup.agent.actors)
+            sums = rounds.averages(per_step, per_update, steps)
             step, episode = discoveries[index].tolist()
             found = (step, episode) if step else None
             sums["return"] = returns, ended
@@ -134,22 +133,29 @@ class JaxTrainer(Trainer):
         return [chunk(index) for index in range(len(self.runs))]
 
     def diagnose(self) -> list[Diagnosis]:
-        finite, stats = self._fetch(self._program.diagnose(*self._inputs, self._carry))
+        finite, stats = self._fetch(self._diagnose(*self._inputs, self._carry))
         return [
             Diagnosis(bool(finite[index]), {name: float(x[index]) for name, x in stats.items()})
             for index in range(len(self.runs))
         ]
 
+    def _game(self, index: int, learner: Any = None) -> greedy.Game:
+        run = self.runs[index]
+        if learner is None:
+            learner = self._of_run(self._carry.agent.learner, index)
+        policy = greedy.AgentPolicy(rounds.traced(run.setup.agent, self._env.task), learner)
+        seeds = np.uint32(run.setup.layout_seed(run.seed)), np.uint32(SEED_OFFSET + run.seed)
+        return greedy.Game(policy, self._env, *seeds, episode_limit(run.setup))
+
     def greedy_episodes(self, index: int) -> list[Episode]:
-        seed = np.uint32(SEED_OFFSET + self.runs[index].seed)
-        ends = self._episodes(*self._inputs, self._carry, np.int32(index), seed)
-        return compiled.results(self.runs[0].setup.env, ends)
+        count = self.runs[index].setup.config.budget.eval_episodes
+        return list(itertools.islice(greedy.jax_episodes(self._game(index), count), count))
 
     def path_values(self) -> np.ndarray:
-        return self._fetch(self._path_values(self._inputs[1], self._carry))
+        return self._fetch(self._path_values(*self._inputs, self._carry))
 
     def coverage(self, index: int) -> np.ndarray | None:
-        visits = self._carry.env.visits
+        visits = self._carry.visits
         return None if visits is None else self._fetch(visits)[index]
 
     @functools.cached_property
@@ -161,4 +167,4 @@ class JaxTrainer(Trainer):
         return {name: array[index, ...] for name, array in self._final_state.items()}
 
     def agent_state(self, index: int) -> Arrays:
-        return under("agent", self.save(index))
+        return under("agent", JaxTrainer.save(self, index))

@@ -1,48 +1,177 @@
-"""The `jax` engine's greedy episodes, compiled apart from its training."""
+"""Playing a greedy policy without learning, during training or afterwards."""
 
-import dataclasses
-import functools
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import jax.random as jr
 import numpy as np
 from jaxtyping import Array
 
-from leadline.core.agent import Agent
-from leadline.core.environment import Environment
-from leadline.engines import rounds
-from leadline.engines.greedy.compiled import Game, Play
-from leadline.engines.jax.program import Carry, RunInputs
+from leadline.core.agent import Agent, Allowed
+from leadline.core.environment import Simulator
+from leadline.core.keys import round_key, stream
+from leadline.core.task import Rows
+from leadline.core.transition import Transition
+from leadline.engines import checks, rounds
+from leadline.engines.compiling import compiled
+from leadline.engines.episodes import Episode
+from leadline.engines.jax.environments import Env, JaxEnv, Position, PythonEnv
+from leadline.engines.jax.simulation import answerer
+from leadline.engines.rounds import Total
 
 
-@functools.lru_cache(maxsize=64)
-def compile_episodes(
-    shape: Agent,
-    rules: Environment,
-    masked: bool,
-    device: Any,
-    count: int,
-    limit: int,
-    structure: Any,
-    leaves: tuple,
-) -> Callable[..., Play]:
-    """A function of the environment's arrays, runs, carries, one run's index, and a seed."""
+class AgentPolicy(eqx.Module):
+    """An agent's greedy policy. Its float settings must be arrays, as `rounds.traced` makes them."""
 
-    def play(data: Any, runs: RunInputs, carries: Carry, index: Array, seed: Array) -> Play:
-        run, carry = jax.tree.map(lambda x: x[index] if runs.seed.ndim else x, (runs, carries))
-        env = eqx.combine(data, rules)
-        task = dataclasses.replace(env.task, masked=masked)
-        agent = rounds.join_settings(run.numbers, shape, task)
+    agent: Agent
+    learner: Any
 
-        def episode(number: Array) -> Play:
-            game = Game.of(env, masked, carry.env.layout, seed, number)
-            return game.play(lambda obs: agent.values(carry.agent.learner, obs)[0], limit)
+    def begin(self) -> Any:
+        return rounds.strongly_typed(self.agent.init_policy(self.learner))
 
-        return jax.vmap(episode)(jnp.arange(count))
+    def act(self, env: Env, state: Any, obs: Array, allowed: Allowed) -> tuple[Any, Array]:
+        shown, taken = env.task.observations, self.agent.task.observations
+        if isinstance(shown, Rows) and not isinstance(taken, Rows):  # A saved agent has no table.
+            obs = jnp.asarray(shown.table)[obs]
+        return self.agent.policy(self.learner, state, obs, allowed)
 
-    shapes = *jax.tree.unflatten(structure, leaves), np.int32(0), np.uint32(0)
-    with jax.default_matmul_precision("float32"):
-        return jax.jit(play).lower(*shapes).compile()
+
+class ListedPolicy(eqx.Module):
+    """An action for each observation, where those are indices."""
+
+    actions: Any
+
+    def begin(self) -> None:
+        return None
+
+    def act(self, env: Env, state: None, obs: Array, allowed: Allowed) -> tuple[None, Array]:
+        return None, self.actions[obs]
+
+
+class Play(NamedTuple):
+    """The first actor's episode so far. Among many, the first to end would be the short ones."""
+
+    time: Any
+    position: Position
+    policy_states: Any
+    earned: Total
+    found: Any
+    terminated: Any
+    over: Any
+    strays: Any
+
+
+class Game(eqx.Module):
+    """A policy in an environment, whose episodes are cut after `limit` steps.
+
+    `layout_seed` draws the environment's layout, and `seed` each episode's chance.
+    """
+
+    policy: AgentPolicy | ListedPolicy
+    env: Env
+    layout_seed: Any
+    seed: Any
+    limit: int
+
+    @property
+    def layout(self) -> Any:
+        return self.env.layout(stream(self.layout_seed, "layout"))
+
+    def is_going(self, play: Play) -> Array:
+        return ~play.over & ~play.strays.any() & (play.time < self.limit)
+
+    def begin(self, layout: Any, index: Array, at: Position | None = None) -> Play:
+        """The episode with this number. A simulator's begins where it stands."""
+        if isinstance(self.env, JaxEnv):
+            at = self.env.reset(layout, 1, round_key(self.seed, "evaluation", index))
+        assert at is not None
+        states, no = rounds.over_actors(lambda _: self.policy.begin(), at.first), jnp.array(False)
+        return Play(jnp.int32(0), at, states, Total.zero(), no, no, no, jnp.zeros(3, jnp.uint32))
+
+    def step(self, layout: Any, index: Array, play: Play) -> Play:
+        def act(state: Any, obs: Array, first: Array, allowed: Allowed) -> tuple[Any, Array]:
+            state = jax.tree.map(lambda a, b: jnp.where(first, a, b), self.policy.begin(), state)
+            state, action = self.policy.act(self.env, state, obs, allowed)
+            return state, action.astype(jnp.int32)
+
+        at, key = play.position, jr.fold_in(round_key(self.seed, "greedy step", index), play.time)
+        states, actions = rounds.over_actors(act, play.policy_states, *at[1:])
+        after, step, real = self.env.step(layout, at, actions, key)
+        seen = Transition(at.obs, actions, step.reward, step.obs, step.terminated, step.truncated)
+        return Play(
+            *(play.time + real[0], after, states),
+            earned=play.earned.plus(jnp.where(real, step.reward, 0)[0]),
+            found=play.found | (real & step.success)[0],
+            terminated=seen.terminated[0],
+            over=(real & seen.ended)[0],
+            strays=checks.strays(self.env.task, at, seen) * isinstance(self.env, JaxEnv),
+        )
+
+    def play(self, layout: Any, index: Array, at: Position | None = None) -> Play:
+        return jax.lax.while_loop(
+            self.is_going,
+            lambda play: self.step(layout, index, play),
+            self.begin(layout, index, at),
+        )
+
+
+def _play_each(game: Game, indices: Array) -> Play:
+    layout = game.layout
+    return jax.lax.map(lambda i: game.play(layout, i)._replace(position=None), indices)  # type: ignore[arg-type]
+
+
+def _play_on(game: Game, at: Position) -> Play:
+    return game.play(None, jnp.int32(0), at)
+
+
+def prepare(game: Game, count: int) -> None:
+    """Compiles what playing so many episodes at a time will need."""
+    if isinstance(game.env, JaxEnv):
+        compiled(_play_each, game, np.arange(count, dtype=np.int32))
+    else:
+        compiled(_play_on, _connected(game)[0], game.env.position_shape)
+
+
+def _connected(game: Game) -> tuple[Game, Any]:
+    assert isinstance(game.env, PythonEnv)
+    env, relay = game.env.connected()
+    return Game(game.policy, env, game.layout_seed, game.seed, game.limit), relay
+
+
+def jax_episodes(game: Game, count: int) -> Iterator[Episode]:
+    """Without end, played `count` at a time."""
+    assert isinstance(game.env, JaxEnv)
+    program = compiled(_play_each, game, np.arange(count, dtype=np.int32))
+    for start in itertools.count(0, count):
+        ends = jax.device_get(program(game, np.arange(start, start + count, dtype=np.int32)))
+        checks.refuse_strays(game.env.env, ends.strays.max(axis=0))
+        columns = ends.earned.value, ends.found, ~ends.over
+        yield from itertools.starmap(Episode, zip(*(x.tolist() for x in columns), strict=True))
+
+
+def simulated_episodes(
+    game: Game, simulator: Simulator, tick: Callable[[], None] = lambda: None
+) -> Iterator[Episode]:
+    """Up to any that only the limit ends. `tick` is called at every step."""
+    game, relay = _connected(game)
+    assert isinstance(game.env, PythonEnv)
+    at = game.env.start(simulator, simulator.start())
+    program, respond = compiled(_play_on, game, at), answerer(simulator, game.env.task)
+
+    def answer(actions: np.ndarray) -> bytes:
+        tick()
+        return respond(actions)
+
+    while True:
+        end = jax.device_get(relay.run(lambda at=at: program(game, at), answer))  # type: ignore[misc]
+        endless = bool(end.time == game.limit and not end.terminated)
+        total, count = simulator.drain().get("raw_return", (0, 0))
+        raw_return = total / count if count else None
+        yield Episode(float(end.earned.value), bool(end.found), endless, raw_return)
+        if endless:
+            return
+        at = end.position

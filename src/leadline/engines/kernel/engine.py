@@ -3,6 +3,7 @@
 import math
 import operator
 import time
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,10 @@ import jax
 import numpy as np
 
 from leadline.core.task import OneHot
-from leadline.engines.greedy.compiled import SideBySide
-from leadline.engines.greedy.episodes import Episode
+from leadline.engines.evaluation_schedule import episode_limit
+from leadline.engines.jax import greedy
+from leadline.engines.jax.environments import stepped
+from leadline.engines.episodes import SEED_OFFSET, Episode
 from leadline.engines.job import Arrays, Run
 from leadline.engines.kernel import packing, unpacking
 from leadline.engines.kernel.adapters import adapter_for
@@ -49,8 +52,14 @@ class KernelTrainer(Trainer):
         # Probes come from replay as it stands after the first round, and when learning starts.
         self._probing = {1, -(-self._settings.first_learning_step // self._agent.actors)}
         compile_kernel(self._agent)
-        if run.setup.config.budget.eval_every:
-            self._greedy = SideBySide(run)
+        if count := run.setup.config.budget.eval_episodes:
+            seen = self._agent.task.observations
+            states = seen.size + 1 if isinstance(seen, OneHot) else len(seen.table)
+            self._policy = greedy.ListedPolicy(np.zeros(states, np.int32))
+            env = stepped(run.setup.env, self._agent.task, 1)
+            seeds = np.uint32(run.seed), np.uint32(SEED_OFFSET + run.seed)
+            self._game = greedy.Game(self._policy, env, *seeds, episode_limit(run.setup))
+            greedy.prepare(self._game, count)
 
     def begin(self, saved: list[Arrays] | None) -> None:
         agent, adapter, seed = self._agent, self.adapter, self.runs[0].seed
@@ -230,9 +239,10 @@ class KernelTrainer(Trainer):
         # The diagnosis has just settled the lazy rows. Valuing settles them again, which leaves
         # their weights alone but adds Adam's floor to their moments.
         rows = self.learner.online.first.copy()
-        episodes = self._greedy.play(self._mean_values)
+        reachable, count = self.observations[:-1], self.runs[0].setup.config.budget.eval_episodes
+        self._policy.actions[reachable] = self._mean_values(reachable).argmax(axis=1)
         self.learner.online.first[...] = rows
-        return episodes
+        return list(itertools.islice(greedy.jax_episodes(self._game, count), count))
 
     def path_values(self) -> np.ndarray:
         return self._mean_values(self.paths[0].observations)[None]

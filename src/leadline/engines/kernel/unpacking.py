@@ -14,7 +14,7 @@ from leadline.engines import rounds
 from leadline.engines.kernel import packing
 from leadline.engines.kernel.adapters.base import Adapter
 from leadline.kernel.state import Learner
-from leadline.parts.ensemble import Ensemble, Table
+from leadline.parts.ensemble import Ensemble, Tabulated
 from leadline.parts.replay import Replay
 
 
@@ -78,7 +78,7 @@ def _replay(empty: Replay, learner: Learner, observations: np.ndarray, kind: Any
     return jax.tree.map(lambda x, old: np.asarray(x, old.dtype), Replay(items, added), empty)
 
 
-_tabulated = eqx.filter_jit(Table.of)
+_tabulated = eqx.filter_jit(Tabulated.of)
 
 
 @eqx.filter_jit

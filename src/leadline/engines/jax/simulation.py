@@ -1,6 +1,5 @@
 """A run's simulator: kept alive between slices, and rebuilt by replay if its process is lost."""
 
-import array
 import contextlib
 import logging
 import struct
@@ -9,17 +8,49 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
-from leadline.core.environment import Advance, HostEnvironment, LoneStep
+from leadline.core.environment import HostEnvironment, Simulator
 from leadline.core.global_random import OwnGlobalRandom
+from leadline.core.task import Task
+from leadline.engines.checks import action_error
 from leadline.engines.job import Arrays
 
 log = logging.getLogger("leadline")
 
-_pack_outcome = struct.Struct("=f???").pack
+_pack_outcome = struct.Struct("=f?????").pack
 _CALLS_PER_DIGEST = 1024
 _ABANDONED_SECONDS = 600  # A paused run's next slice comes at once, unless its study has died.
+
+
+def answerer(simulator: Simulator, task: Task) -> Callable[[np.ndarray], bytes]:
+    """A function that steps the simulator, and gives the bytes of all that a compiled loop needs.
+
+    Those are the observations to act on next, then the successors, rewards, `terminated`,
+    `truncated`, `success`, `real` and `first`, and then any masks for both observations.
+    """
+    kind, count, masked = jax.eval_shape(task.observations.blank).dtype, task.actions, task.masked
+    alone: Any = simulator.step_alone
+
+    def answer(actions: np.ndarray) -> bytes:
+        if not 0 <= (least := actions.min()) <= (most := actions.max()) < count:
+            raise action_error(least if least < 0 else most, count)
+        step, real, obs, first = simulator.step(actions.copy())
+        flags = *step[2:5], real, first, *[step.action_mask, simulator.allowed()] * masked
+        parts = (obs, kind), (step.obs, kind), (step.reward, np.float32), *((x, bool) for x in flags)
+        return b"".join([np.asarray(*part).tobytes() for part in parts])
+
+    def answer_alone(actions: np.ndarray) -> bytes:
+        if not 0 <= (action := actions.item()) < count:
+            raise action_error(action, count)
+        successor, reward, terminated, truncated, success, mask, obs = alone(action)
+        rest = _pack_outcome(reward, terminated, truncated, success, True, terminated or truncated)
+        if masked:
+            rest += np.asarray([mask, simulator.allowed()[0]], bool).tobytes()  # type: ignore[index]
+        return np.asarray(obs, kind).tobytes() + np.asarray(successor, kind).tobytes() + rest
+
+    return answer_alone if alone else answer
 
 
 class Simulation:
@@ -32,8 +63,7 @@ class Simulation:
         self.own_random, self._actors = OwnGlobalRandom(), actors
         with self.own_random:
             self.simulator = env.open(seed, actors)
-        self._alone: Any = self.simulator.step_alone
-        self._actions = array.array(np.min_scalar_type(env.task.actions).char)
+        self._answer, self._actions = answerer(self.simulator, env.task), bytearray()
         self._calls, self._digests = 0, [0]  # The last is still being added to.
 
     def start(self) -> np.ndarray:
@@ -41,29 +71,18 @@ class Simulation:
         self._digests[-1] = zlib.crc32(obs.tobytes())
         return obs
 
-    def step(self, actions: np.ndarray) -> Advance:
-        advance = self.simulator.step(actions)
-        self._actions.extend(actions.tolist())
-        step: Any = advance.step
-        self._digest(b"".join([answer.tobytes() for answer in (advance.obs, *step[:5])]))
-        return advance
-
-    def step_alone(self, action: int) -> LoneStep:
-        """Leaves the same record as `step`. The simulator must have a `step_alone`."""
-        answer = successor, reward, terminated, truncated, success, _, obs = self._alone(action)
-        self._actions.append(action)
-        rest = _pack_outcome(reward, terminated, truncated, success)
-        self._digest(obs.tobytes() + successor.tobytes() + rest)
-        return answer
-
-    def _digest(self, answer: bytes) -> None:
+    def step(self, actions: np.ndarray) -> bytes:
+        """See `answerer`. The actions are int32."""
+        answer = self._answer(actions)
+        self._actions += actions.data
         self._calls += 1
         digest = self._digests[-1] = zlib.crc32(answer, self._digests[-1])
         if self._calls % _CALLS_PER_DIGEST == 0:
             self._digests.append(digest)
+        return answer
 
     def save(self) -> Arrays:
-        actions = np.array(self._actions).reshape(-1, self._actors)
+        actions = np.frombuffer(bytes(self._actions), np.int32).reshape(-1, self._actors)
         return {"actions": actions, "digests": np.array(self._digests, np.uint32)}
 
     def replays(self, saved: Arrays, tick: Callable[[], None]) -> bool:

@@ -1,19 +1,23 @@
 """Finding the scale of a task's observations and rewards from the transitions seen so far."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from leadline.core.transition import Transition
+from leadline.parts.torsos import Standardised
 
 LARGEST_VALUE = 5.0
 _DEVIATIONS_IN_RANGE = 6
 
 
 class Moments(NamedTuple):
-    """Of each feature. `squares` is the sum of squared departures from the mean."""
+    """The scale of each feature of the observations.
+
+    `squares` is the sum of squared departures from the mean.
+    """
 
     count: Int[Array, ""]  # type: ignore[assignment]
     mean: Array
@@ -35,7 +39,7 @@ class Moments(NamedTuple):
             new = Moments(old.count + 1, mean, squares, jnp.minimum(low, x), jnp.maximum(high, x))
             return new, None
 
-        return jax.lax.scan(add_one, self, features)[0]
+        return jax.lax.scan(add_one, self, features, unroll=len(features) == 1)[0]
 
     def shift_and_scale(self) -> tuple[Array, Array]:
         """The mean and deviation. An image is brought between 0 and 1 as a whole instead."""
@@ -49,12 +53,33 @@ class Moments(NamedTuple):
         scale = jnp.where(spread > 0, spread, 1)
         return jnp.broadcast_to(shift, self.mean.shape), jnp.broadcast_to(scale, self.mean.shape)
 
+    def applied_to(self, networks: Any) -> Any:
+        """Any tree, with this scale in each of its standardised torsos."""
+        scales = self.shift_and_scale()
+
+        def is_standardised(node: Any) -> bool:
+            return isinstance(node, Standardised)
+
+        def rescale(node: Any) -> Any:
+            if not is_standardised(node):
+                return node
+            return Standardised(node.inner, *(jnp.broadcast_to(x, node.shift.shape) for x in scales))
+
+        return jax.tree.map(rescale, networks, is_leaf=is_standardised)
+
 
 class Returns(NamedTuple):
-    """Each actor's discounted sum of its episode's past rewards, and the largest size of any."""
+    """The scale of the rewards.
+
+    It keeps each actor's discounted sum of its episode's past rewards, and the largest size of any.
+    """
 
     running: Float[Array, " actor"]
     largest: Float[Array, ""]
+
+    @staticmethod
+    def empty(actors: int) -> "Returns":
+        return Returns(jnp.zeros(actors), jnp.zeros(()))
 
     def add(self, transitions: Transition, discount: float) -> "Returns":
         running = discount * self.running + transitions.reward

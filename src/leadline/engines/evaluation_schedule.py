@@ -20,6 +20,8 @@ def evaluated_rounds(setup: Setup, stretch_ends: np.ndarray) -> frozenset[int]:
 
 def episode_limit(setup: Setup) -> int:
     """For an environment that declares none, in which a greedy policy may well go in circles."""
+    if setup.has_simulator and not setup.env.fallback_limit:  # type: ignore[attr-defined]
+        return 2**31 - 1
     limit = max(setup.config.budget.eval_every, setup.env.episode_length or 0, _LEAST_LIMIT)
     return min(limit, getattr(setup.env, "fallback_limit", None) or 2**31 - 1)
 

@@ -1,1 +1,0 @@
-"""The `host` engine: a compiled agent, called from Python at every step."""

@@ -1,0 +1,180 @@
+"""One agent with one actor, driven a step at a time from Python.
+
+A compiled call costs microseconds for each array that it takes, and tens to return. So the state
+travels as a bundle, and a transition waits to be learnt from in the same call as the next action.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from leadline.core.agent import Agent
+from leadline.core.keys import round_key
+from leadline.core.transition import Transition
+from leadline.engines import checks, rounds
+from leadline.engines.bundles import Bundle, Bundling
+from leadline.engines.compiling import compiled
+from leadline.engines.job import Arrays
+from leadline.engines.rounds import AgentState
+from leadline.engines.trees import flatten, unflatten
+from leadline.parts.control import when
+
+# A call's words: what to do, the clock, and the numbers of any transition. Two masks follow.
+_WORDS = "learns acts redraws first round calls learnt progress action reward terminated truncated"
+_Words = NamedTuple("_Words", [(name, Any) for name in _WORDS.split()])  # type: ignore[misc]
+
+
+class _State(NamedTuple):
+    numbers: Any
+    seed: Any
+    agent: AgentState
+
+
+def _begin(shape: Agent, task: Any, numbers: Agent, seed: Array) -> _State:
+    agent = rounds.join_settings(numbers, shape, task)
+    return _State(numbers, seed, rounds.new_agent_state(agent, seed))
+
+
+def _step(
+    shape: Agent, task: Any, bundling: Bundling, bundle: Bundle, shown: Array, words: Array
+) -> tuple[Bundle, Array]:
+    """`shown` holds a transition's two observations, and then the one to act on."""
+    numbers, seed, state = bundling.unpack(bundle)
+    agent, count = rounds.join_settings(numbers, shape, task), len(_Words._fields)
+    call: Any = _Words(*words[:count])
+    next_allowed, allowed = words[count:].reshape(2, 1, -1) > 0 if task.masked else (None, None)
+
+    def learn(state: AgentState) -> AgentState:
+        clock = rounds.clock_at(call.round - 1, 1, call.learnt.view(jnp.float32))
+        ending = (call.terminated > 0)[None], (call.truncated > 0)[None]
+        action, reward = call.action[None], call.reward.view(jnp.float32)[None]
+        seen = Transition(shown[:1], action, reward, shown[1:2], *ending, None, next_allowed)
+        return rounds.observe(agent, state, seen, clock, seed)[0]
+
+    def redraw(_: Any) -> Any:
+        return rounds.new_actors(agent, state.learner, round_key(seed, "redraw", call.calls))
+
+    state = when(call.learns, learn, state)
+    state = state._replace(actors=when(call.redraws, redraw, state.actors))
+    clock = rounds.clock_at(call.round, 1, call.progress.view(jnp.float32))
+    key, first = round_key(seed, "act", call.calls), (call.first > 0)[None]
+    actors, action, _ = rounds.select_actions(agent, state, shown[2:], first, clock, key, allowed)
+    actors = jax.tree.map(lambda a, b: jnp.where(call.acts, a, b), actors, state.actors)
+    return bundling.pack(_State(numbers, seed, AgentState(state.learner, actors))), action
+
+
+def _reading(function: Any) -> Any:
+    def read(shape: Agent, task: Any, bundling: Bundling, bundle: Bundle, *rest: Any) -> Any:
+        numbers, _, state = bundling.unpack(bundle)
+        return function(rounds.join_settings(numbers, shape, task), state, *rest)
+
+    return read
+
+
+@_reading
+def _greedy(agent: Agent, state: AgentState, memory: Any, obs: Array, allowed: Any) -> Any:
+    """With no `memory`, an episode begins. The values show whether the agent has diverged."""
+    (memory,) = memory or [rounds.strongly_typed(agent.init_policy(state.learner))]
+    return agent.policy(state.learner, memory, obs, allowed), agent.values(state.learner, obs)[0]
+
+
+_values = _reading(lambda agent, state, obs: rounds.action_values(agent, state.learner, obs))
+_is_finite = _reading(lambda agent, state: rounds.diagnose(agent, state)[0])
+
+
+class Stepper:
+    """Holds an agent's state. `round` counts calls to `observe`, and is negative in a warm-up."""
+
+    def __init__(self, agent: Agent, seed: int, saved: Arrays | None = None) -> None:
+        """Starts afresh, or from what `save` returned."""
+        (numbers, shape), self._task = rounds.split_settings(agent), agent.task
+        first = shape, agent.task, numbers, np.uint32(seed)
+        begin = compiled(_begin, *first)
+        self.round, self._calls = -agent.warmup_rounds, 0
+        if saved is None:
+            state = begin(*first)
+        else:
+            state = _State(numbers, first[-1], unflatten(begin.output.agent, saved))
+            self.round, self._calls = saved["counters"].tolist()
+        self._bundling = Bundling.of(begin.output)
+        self._fixed, self._readers = (shape, agent.task, self._bundling), dict[Any, Any]()
+        # Each step writes over these arrays, so they must not share memory with the caller's.
+        self._bundle = jax.tree.map(jnp.array, self._bundling.pack(state))
+        blank = jax.eval_shape(agent.task.observations.blank)
+        self._shown = np.zeros((3, *blank.shape), blank.dtype)
+        masks = 2 * agent.task.actions * agent.task.masked
+        self._words = np.zeros(len(_Words._fields) + masks, np.int32)
+        self._masks = self._words[len(_Words._fields) :].reshape(2, -1)
+        self._floats, self._at = self._words.view(np.float32), _Words(*range(len(_Words._fields)))
+        arguments = *self._fixed, self._bundle, self._shown, self._words
+        self._step = compiled(_step, *arguments, donate=3).on_arrays
+
+    def _call(self, acts: bool) -> Array:
+        words, at = self._words, self._at
+        words[at.acts], words[at.round], words[at.calls] = acts, self.round, self._calls % 2**31
+        # JAX may still be reading its inputs after the call returns, so it gets copies.
+        inputs = [self._shown.copy()], [words.copy()]
+        self._bundle, action = self._step([], [], [], self._bundle, *inputs)
+        words[at.learns] = words[at.redraws] = 0
+        return action
+
+    def _catch_up(self) -> None:
+        if self._words[self._at.learns]:
+            self._call(acts=False)
+
+    def act(
+        self, obs: np.ndarray, first: bool, progress: float, allowed: Any, redraw: bool = False
+    ) -> int:
+        """With `redraw`, the actor first gets a new state."""
+        words, at = self._words, self._at
+        self._shown[2], self._floats[at.progress] = obs, progress
+        words[at.first], words[at.redraws] = first, redraw
+        if allowed is not None:
+            self._masks[1] = allowed
+        action = np.asarray(self._call(acts=True)).item()
+        self._calls += 1
+        if not 0 <= action < self._task.actions:
+            raise checks.action_error(action, self._task.actions)
+        return action
+
+    def observe(self, seen: Transition, progress: float) -> None:
+        """Takes one transition, whose fields have no axis over actors."""
+        self._catch_up()
+        words, at = self._words, self._at
+        self._shown[0], self._shown[1] = seen.obs, seen.next_obs
+        self._floats[at.learnt], self._floats[at.reward] = progress, seen.reward
+        words[at.learns], words[at.action] = 1, seen.action
+        words[at.terminated], words[at.truncated] = seen.terminated, seen.truncated
+        if seen.next_allowed is not None:
+            self._masks[0] = seen.next_allowed
+        self.round += 1
+
+    def _read(self, function: Any, *arguments: Any) -> Any:
+        self._catch_up()
+        if (form := (function, jax.tree.structure(arguments))) not in self._readers:
+            self._readers[form] = compiled(function, *self._fixed, self._bundle, *arguments)
+        arrays = map(jax.tree.leaves, arguments)
+        return self._readers[form].on_arrays([], [], [], self._bundle, *arrays)
+
+    def values(self, obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, std = self._read(_values, np.asarray(obs, self._shown.dtype))
+        return np.array(mean), np.array(std)
+
+    def greedy(self, memory: list[Any], obs: np.ndarray, allowed: Any) -> tuple[int, np.ndarray]:
+        """The greedy action and the values. `memory` is empty, or keeps the policy's state."""
+        (state, action), values = self._read(
+            _greedy, memory, np.asarray(obs, self._shown.dtype), allowed
+        )
+        memory[:] = [state] if jax.tree.leaves(state) else []
+        return int(action), np.asarray(values)
+
+    def is_finite(self) -> bool:
+        return bool(self._read(_is_finite))
+
+    def save(self) -> Arrays:
+        self._catch_up()
+        state = self._bundling.unpack([np.array(self._bundle[0]), *self._bundle[1:]])
+        return flatten(state.agent) | {"counters": np.array([self.round, self._calls])}
