@@ -14,14 +14,14 @@ from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
-from leadline.parts.optimiser import adamw
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble, Tabulated, Values, with_prior
 from leadline.parts.learner import LearnerState
-from leadline.parts.torsos import MLP
+from leadline.parts.optimiser import adamw
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
+from leadline.parts.torsos import MLP
 
 Members = Int[Array, " member"]
 

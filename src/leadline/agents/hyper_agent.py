@@ -13,14 +13,14 @@ from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
-from leadline.parts.optimiser import adamw
 from leadline.parts.learner import LearnerState
 from leadline.parts.networks import QNetwork
-from leadline.parts.torsos import WeightInit
+from leadline.parts.optimiser import adamw
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.sparse_layer import SparseLayer, first_copies
 from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
+from leadline.parts.torsos import WeightInit
 
 ADAM_EPSILON = 1.5e-4
 _ROW_STD = 0.02
@@ -181,7 +181,9 @@ class HyperAgent(ReplayAgent):
         return terms[:, 0], jnp.linalg.norm(terms[:, 1:], axis=1)
 
     def _outputs(self, network: QNetwork, obs: Array) -> Float[Array, "sample action term"]:
-        return network.on_batch(self.task.observations, obs).reshape(len(obs), self.task.actions, -1)
+        return network.on_batch(self.task.observations, obs).reshape(
+            len(obs), self.task.actions, -1
+        )
 
     def _prior(self, learner: LearnerState, obs: Array) -> Float[Array, "sample action term"]:
         """The prior makes values uncertain, and leaves their means alone."""

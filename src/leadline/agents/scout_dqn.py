@@ -18,11 +18,10 @@ from leadline.parts.appetite import Search, appetite
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble
 from leadline.parts.learner import LearnerState
-from leadline.parts.torsos import WeightInit
+from leadline.parts.normalisers import LARGEST_VALUE
 from leadline.parts.novelty import CountGrids, CountTable
 from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.parts.normalisers import LARGEST_VALUE
 from leadline.parts.sparse_layer import first_copies
 from leadline.parts.td import (
     Allowed,
@@ -34,6 +33,7 @@ from leadline.parts.td import (
     td_target,
     value_of,
 )
+from leadline.parts.torsos import WeightInit
 
 _HEAD_SCALE, _ROW_STD, _MEAN_BONUS = 0.01, 0.5, 0.3
 _REDRAW_CHANCE = 1 / 2000  # At each step, so that an endless episode does not keep one appetite.
@@ -112,12 +112,18 @@ class ScoutDQN(ReplayAgent):
             gain = _ROW_STD * math.sqrt(observations.shape[0])
             online = _with_rows(online, gain * _rows(online))
         first_rebuild = min(self.first_learning_step, self.replay_capacity)
-        cells = CountGrids.empty(observations, first_rebuild, cell_key) if self.members > 1 else None
+        cells = (
+            CountGrids.empty(observations, first_rebuild, cell_key) if self.members > 1 else None
+        )
         extras = {
             "states": jnp.zeros(2, jnp.int32),
             "cells": None if cells is None else jnp.zeros(novelty.TABLES, jnp.int32),
         }
-        fields = {"table": CountTable.empty(self.task), "cells": cells, "search": Search.begin(self.actors)}
+        fields = {
+            "table": CountTable.empty(self.task),
+            "cells": cells,
+            "search": Search.begin(self.actors),
+        }
         replay = self.new_replay(extras)
         return self.new_learner(online, replay=replay, target=self._lagging(online), **fields)
 

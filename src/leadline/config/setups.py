@@ -16,8 +16,8 @@ from leadline.config.requests import Request, budget_of
 from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
 from leadline.core.settings import settings_of
-from leadline.engines.dispatch import choose_engine
 from leadline.engines import evaluation_schedule as schedule
+from leadline.engines.dispatch import choose_engine
 from leadline.engines.job import Setup
 from leadline.engines.metrics import MAX_STEPS, stretch_ends
 from leadline.envs import masking

@@ -9,9 +9,14 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from leadline.engines import donation, regions
+
 _OPTIONS: dict[str, dict[str, Any]] = {
-    # Otherwise XLA copies a large array, such as replay, that one round both reads and writes.
-    "cpu": {"xla_cpu_copy_insertion_use_region_analysis": True},
+    "cpu": {
+        # Otherwise XLA copies a large array, such as replay, that one round both reads and writes.
+        "xla_cpu_copy_insertion_use_region_analysis": True,
+        "xla_cpu_prefer_vector_width": 512,
+    },
     # Loops and conditions join XLA's CUDA graphs. Otherwise each asks the host at every iteration.
     "gpu": {
         "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE"
@@ -41,9 +46,14 @@ class Compiled:
             filled = jax.tree.unflatten(jax.tree.structure(shapes), jax.tree.leaves(arrays))
             return function(*eqx.combine(filled, fixed))
 
+        traced.__name__ += f"_{regions.TAG}"
+        platform = default_device().platform
         with jax.default_matmul_precision("float32"):  # A GPU would otherwise keep ten bits.
             tracing = jax.jit(traced, donate_argnums=donate).trace(*map(jax.tree.leaves, shapes))
-            self.on_arrays = tracing.lower().compile(_OPTIONS.get(default_device().platform))
+            lowered = tracing.lower()
+            self.on_arrays = lowered.compile(_OPTIONS.get(platform))
+        if donate is not None and platform == "cpu":
+            self.on_arrays = donation.restored(lowered, self.on_arrays)
         self.output = tracing.out_info
 
     def __call__(self, *arguments: Any) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from leadline.core.agent import Agent
 from leadline.core.environment import Problem
-from leadline.engines.jax.simulated import SimulatorTrainer
 from leadline.engines.jax.engine import JaxTrainer
+from leadline.engines.jax.simulated import SimulatorTrainer
 from leadline.engines.job import Done, Run, Setup
 from leadline.engines.kernel.adapters import declined_because
 from leadline.engines.trainer import Trainer

@@ -16,6 +16,7 @@ from leadline.core.keys import HASHED, round_key, stream
 from leadline.core.task import Task
 from leadline.core.transition import Transition
 from leadline.engines.trees import is_key, shapes_by_name
+from leadline.parts.replay import Replay
 
 _POWERS_OF_VALUE = {
     "q_chosen": 1,
@@ -157,7 +158,9 @@ def action_values(agent: Agent, learner: Any, obs: Array) -> tuple[Array, Array]
 
 def diagnose(agent: Agent, state: AgentState) -> tuple[Array, Stats]:
     """Whether the state is free of NaN, and the agent's costly diagnostics."""
-    floats = jax.tree.leaves(eqx.filter(state, eqx.is_inexact_array))
+    # A NaN in replay soon reaches the weights, and replay is most of the state.
+    leaves = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, Replay))
+    floats = filter(eqx.is_inexact_array, leaves)
     broken = jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()
     return ~broken, summed(_in_reward_units(agent, state.learner, agent.diagnose(state.learner)))
 

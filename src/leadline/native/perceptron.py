@@ -158,7 +158,9 @@ def forward(shape: Shape, keep: bool) -> str:
         saved = code.saved(code.at(code.result(1), member, shape.saved * keep))
         out = code.matrix(code.result(0), member, shape.samples, shape.layers[-1].outputs)
         saved[-1], x = saved[-1]._replace(output=out), code.inputs(member)
-        for layer, weights, own in zip(shape.layers, code.weights(arrays, member), saved, strict=True):
+        for layer, weights, own in zip(
+            shape.layers, code.weights(arrays, member), saved, strict=True
+        ):
             if layer.inputs:
                 code.product(own.output, x, weights.weight, weights.bias.start)
             if layer.relu:

@@ -63,7 +63,9 @@ class Moments(NamedTuple):
         def rescale(node: Any) -> Any:
             if not is_standardised(node):
                 return node
-            return Standardised(node.inner, *(jnp.broadcast_to(x, node.shift.shape) for x in scales))
+            return Standardised(
+                node.inner, *(jnp.broadcast_to(x, node.shift.shape) for x in scales)
+            )
 
         return jax.tree.map(rescale, networks, is_leaf=is_standardised)
 

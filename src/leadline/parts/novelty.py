@@ -153,7 +153,9 @@ class CountGrids(NamedTuple):
             digest = _mixed(digest, place)
         return (digest % CELLS).astype(jnp.int32)
 
-    def counted(self, cells: Int[Array, "sample table"], real: Bool[Array, " sample"]) -> "CountGrids":
+    def counted(
+        self, cells: Int[Array, "sample table"], real: Bool[Array, " sample"]
+    ) -> "CountGrids":
         more = real.astype(jnp.int32)[:, None]
         return self._replace(counts=self.counts.at[jnp.arange(TABLES)[None], cells].add(more))
 

@@ -121,7 +121,9 @@ def _backward(linear_head: bool, remembered: Any, slopes: Outputs) -> tuple[Any,
 
     def twin(x: Inputs, _: Array, __: Array, slopes: Outputs, layers: Layers) -> list[Array]:
         each = jnp.broadcast_to(x, (shape.members, *x.shape[1:]))
-        of_input, of_layers = jax.vjp(functools.partial(plain, linear_head), each, layers)[1](slopes)
+        of_input, of_layers = jax.vjp(functools.partial(plain, linear_head), each, layers)[1](
+            slopes
+        )
         return [jnp.zeros_like(results[0]), *jax.tree.leaves(of_layers), *[of_input] * to_input]
 
     target = native.backward(shape, to_input)

@@ -24,8 +24,8 @@ from leadline.core.agent import Agent, reads_masks
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
-from leadline.engines.stepper import Stepper
 from leadline.engines.job import Arrays
+from leadline.engines.stepper import Stepper
 from leadline.engines.trees import under
 from leadline.envs.bandits.encoder import Encoder
 from leadline.envs.gymnasium import masks

@@ -16,8 +16,8 @@ from leadline.core.environment import Environment, HostEnvironment, Normalisers
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.keys import stream
 from leadline.core.task import Rows
-from leadline.engines.greedy import compiled, simulated
 from leadline.engines.episodes import LONGEST_EPISODE, Episode
+from leadline.engines.greedy import compiled, simulated
 from leadline.envs.gymnasium.filming import Camera
 from leadline.envs.gymnasium.normalisers import WRAPPERS
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment
-from leadline.engines.greedy.compiled import Game, Play
 from leadline.engines.episodes import LONGEST_EPISODE
+from leadline.engines.greedy.compiled import Game, Play
 from leadline.envs.gymnasium.filming import MODE
 from leadline.envs.gymnasium_deep_sea import GymnasiumDeepSea
 from leadline.envs.jax import bsuite_swingup, cartpole, drawing, swingup

@@ -7,11 +7,12 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from leadline.core.keys import round_key
 from leadline.engines import checks, rounds
-from leadline.engines.compiling import compiled, default_device
+from leadline.engines.compiling import arrays_of, compiled, default_device
 from leadline.engines.episodes import SEED_OFFSET, Episode
 from leadline.engines.evaluation_schedule import episode_limit
 from leadline.engines.jax import greedy, program
@@ -64,6 +65,7 @@ class JaxTrainer(Trainer):
         if isinstance(env, PythonEnv):
             position, (env, self._relay) = env.position_shape, env.connected()
         self._inputs = shape, env, jax.device_put(self._stack([_inputs(run) for run in runs]))
+        self._arrays = list(map(arrays_of, self._inputs))
         self._begin = compiled(program.begin, *self._inputs, position)
         shapes, index = (*self._inputs, self._begin.output), np.int32(0)
         self._play = compiled(program.play, *shapes, index, index, donate=3)
@@ -84,8 +86,8 @@ class JaxTrainer(Trainer):
 
     def _fetch(self, tree: Any) -> Any:
         """The tree on the host, with a leading axis over runs."""
-        tree = jax.device_get(tree)
-        return tree if len(self.runs) > 1 else jax.tree.map(lambda leaf: leaf[None], tree)
+        axis = () if len(self.runs) > 1 else None
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[axis], tree)
 
     def begin(self, saved: list[Arrays] | None, position: Position | None = None) -> None:
         if saved is None:
@@ -97,7 +99,8 @@ class JaxTrainer(Trainer):
                     for index, run in enumerate(self.runs)
                 ]
         if saved is not None:
-            self._carry = jax.device_put(unflatten(self._begin.output, self._stack(saved)))
+            # Each chunk writes over these, so they must not share the checkpoint's memory.
+            self._carry = jax.tree.map(jnp.array, unflatten(self._begin.output, self._stack(saved)))
         jax.block_until_ready(self._carry)
 
     def _inherited(self, run: Run, fresh: Arrays) -> Arrays:
@@ -106,11 +109,14 @@ class JaxTrainer(Trainer):
             return fresh
         arrays = run.setup.parent.over(under("agent", fresh))
         learner = jax.device_put(unflatten(self._begin.output.agent, arrays).learner)
-        actors = rounds.new_actors(run.setup.agent, learner, round_key(run.training_seed, "actors", 0))
+        actors = rounds.new_actors(
+            run.setup.agent, learner, round_key(run.training_seed, "actors", 0)
+        )
         return fresh | nest("agent", flatten(rounds.AgentState(learner, actors)))
 
     def _play_rounds(self, start: int, stop: int) -> tuple[Carry, ChunkSums]:
-        return self._play(*self._inputs, self._carry, np.int32(start), np.int32(stop))
+        changing = jax.tree.leaves(self._carry), [np.int32(start)], [np.int32(stop)]
+        return self._play.on_arrays(*self._arrays, *changing)
 
     def play(self, start: int, stop: int) -> list[Chunk]:
         self._carry, totals = self._play_rounds(start, stop)
@@ -133,7 +139,8 @@ class JaxTrainer(Trainer):
         return [chunk(index) for index in range(len(self.runs))]
 
     def diagnose(self) -> list[Diagnosis]:
-        finite, stats = self._fetch(self._diagnose(*self._inputs, self._carry))
+        diagnosis = self._diagnose.on_arrays(*self._arrays, jax.tree.leaves(self._carry))
+        finite, stats = self._fetch(diagnosis)
         return [
             Diagnosis(bool(finite[index]), {name: float(x[index]) for name, x in stats.items()})
             for index in range(len(self.runs))

@@ -171,7 +171,9 @@ def _play_round(
         jnp.where(over, earned.value, 0).sum(),
         rounds.summed(per_step),
         per_update,
-        jnp.zeros(3, jnp.uint32) if isinstance(env, PythonEnv) else checks.strays(env.task, at, seen),
+        jnp.zeros(3, jnp.uint32)
+        if isinstance(env, PythonEnv)
+        else checks.strays(env.task, at, seen),
     )
     return carry, jax.tree.map(lambda total: jnp.where(live, total, 0), totals)
 

@@ -38,7 +38,12 @@ def answerer(simulator: Simulator, task: Task) -> Callable[[np.ndarray], bytes]:
             raise action_error(least if least < 0 else most, count)
         step, real, obs, first = simulator.step(actions.copy())
         flags = *step[2:5], real, first, *[step.action_mask, simulator.allowed()] * masked
-        parts = (obs, kind), (step.obs, kind), (step.reward, np.float32), *((x, bool) for x in flags)
+        parts = (
+            (obs, kind),
+            (step.obs, kind),
+            (step.reward, np.float32),
+            *((x, bool) for x in flags),
+        )
         return b"".join([np.asarray(*part).tobytes() for part in parts])
 
     def answer_alone(actions: np.ndarray) -> bytes:
@@ -74,7 +79,7 @@ class Simulation:
     def step(self, actions: np.ndarray) -> bytes:
         """See `answerer`. The actions are int32."""
         answer = self._answer(actions)
-        self._actions += actions.data
+        self._actions += actions.tobytes()
         self._calls += 1
         digest = self._digests[-1] = zlib.crc32(answer, self._digests[-1])
         if self._calls % _CALLS_PER_DIGEST == 0:

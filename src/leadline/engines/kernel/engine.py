@@ -1,9 +1,9 @@
 """The `kernel` engine: one run at a time, with the interpreter's lock released."""
 
+import itertools
 import math
 import operator
 import time
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +11,10 @@ import jax
 import numpy as np
 
 from leadline.core.task import OneHot
+from leadline.engines.episodes import SEED_OFFSET, Episode
 from leadline.engines.evaluation_schedule import episode_limit
 from leadline.engines.jax import greedy
 from leadline.engines.jax.environments import stepped
-from leadline.engines.episodes import SEED_OFFSET, Episode
 from leadline.engines.job import Arrays, Run
 from leadline.engines.kernel import packing, unpacking
 from leadline.engines.kernel.adapters import adapter_for

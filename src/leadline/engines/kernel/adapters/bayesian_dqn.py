@@ -10,8 +10,8 @@ import numpy as np
 from leadline.engines.kernel.adapters.base import Adapter
 from leadline.engines.kernel.draws import Rng, normal
 from leadline.parts.networks import QNetwork
-from leadline.parts.torsos import Linear
 from leadline.parts.posterior import Gaussian
+from leadline.parts.torsos import Linear
 
 
 class BayesianAdapter(Adapter):
