@@ -60,7 +60,8 @@ def open_agent_file(path: str | os.PathLike[str]) -> AgentFile:
     try:
         space = dict(facts["observations"])
         kind = {"Dense": Dense, "OneHot": OneHot, "Codes": Codes}[space.pop("kind")]
-        task = Task(kind(**space), facts["actions"], facts.get("masked", False))
+        actions = facts["actions"], facts.get("masked", False), facts.get("action_shape", ())
+        task = Task(kind(**space), *actions)
         origin, run = Origin(**facts["origin"]), KeptRun(**facts["run"]) if "run" in facts else None
         return AgentFile(facts["agent"], {**facts["settings"]}, task, arrays, origin, run)
     except (KeyError, TypeError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import inspect
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from leadline.core.settings import internal, setting
 from leadline.core.task import Task
 from leadline.core.transition import Transition
+from leadline.errors import InputError
 
 Stats = dict[str, Array]
 Allowed = Bool[Array, "... action"] | None
@@ -68,6 +70,17 @@ class Agent(eqx.Module):
             plain = name in cls.__annotations__ and not isinstance(default, dataclasses.Field)
             if plain and field.metadata.get("static"):
                 setattr(cls, name, eqx.field(default=default, static=True))
+
+    def __check_init__(self) -> None:
+        for name in ("act", "next_value") if self.task.masked else ():
+            try:
+                inspect.signature(getattr(self, name, mask_argument)).bind_partial(allowed=None)
+            except TypeError:
+                raise InputError(
+                    f"{type(self).__name__}.{name} has no argument `allowed`, so it cannot keep to "
+                    "this task's action mask. Add `allowed=None` to it and obey that, or set "
+                    "env.action_mask=false."
+                ) from None
 
     @property
     def members(self) -> int:

@@ -26,9 +26,7 @@ _SMALL = {"fusion", "copy", "while", "conditional", "call", "reduce", "reduce-wi
 _SMALL |= {"concatenate", "dynamic-update-slice", "dynamic-slice", "slice", "pad", "broadcast"}
 _SMALL |= {"add", "subtract", "multiply", "compare", "select", "convert", "and", "or", "not"}
 _NEEDS_RUNTIME = {"custom-call", "scatter", "sort", "dot", "convolution", "fft"}
-_LARGEST = int(
-    __import__("os").environ.get("LARGEST", 2**14)
-)  # Elements, beyond which XLA's usual code is faster.
+_LARGEST = 2**14  # Elements, beyond which XLA's usual code is faster.
 
 _COMPUTATION = re.compile(r"^((?:ENTRY )?%(\S+) .*\{)\n((?:  .*\n)+)\}.*$", re.MULTILINE)
 _LINE = re.compile(r"  (ROOT )?%(\S+) = (\(.*?\)|\S+) ([\w-]+)\((.*?)\)(.*)")

@@ -1,5 +1,6 @@
 """The contract of an agent."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,12 +13,13 @@ from jaxtyping import Array
 from leadline.config.building import build_agent, split_by_owner
 from leadline.config.setups import Builder
 from leadline.config.study_file import flattened
-from leadline.core.agent import Agent, reads_masks
+from leadline.core.agent import Agent
+from leadline.core.keys import round_key
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
 from leadline.engines.rounds import AgentState
-from leadline.errors import unknown
+from leadline.errors import InputError, unknown
 from leadline.testing.checks import require, require_pure, require_same_shapes
 
 _STATES = 5
@@ -62,8 +64,9 @@ def check_agent(
         except Exception as error:
             error.add_note(f"{cls.__name__} was given {kind} observations. See `observations`.")
             raise
-    if kinds and reads_masks(cls.act):  # type: ignore[attr-defined]
-        _check_masks(build_agent(cls, values, Task(_OBSERVATIONS[kinds[0]], 2, masked=True)))
+    for kind in kinds[:1]:
+        with contextlib.suppress(InputError):  # An agent may refuse masks.
+            _check_masks(build_agent(cls, values, Task(_OBSERVATIONS[kind], 2, masked=True)))
 
 
 def _check_masks(agent: Agent) -> None:
@@ -71,7 +74,7 @@ def _check_masks(agent: Agent) -> None:
         only = jnp.full(agent.actors, now % 2)
         obs, first = _shown(agent, jnp.full(agent.actors, now % _STATES)), only >= 0
         clock = rounds.clock_at(now, agent.actors, now / _MASKED_ROUNDS)
-        key, allowed = rounds.round_key(0, "act", now), jax.nn.one_hot(only, 2, dtype=bool)
+        key, allowed = round_key(0, "act", now), jax.nn.one_hot(only, 2, dtype=bool)
         return rounds.select_actions(agent, state, obs, first, clock, key, allowed)[1] == only
 
     def obeys() -> Array:
@@ -118,11 +121,11 @@ def _round(
     agent: Agent, state: AgentState, first: Array, now: Array, count: int
 ) -> tuple[tuple[AgentState, Array], Array]:
     """The agent acts, and then sees what came of a random action."""
-    start_key, action_key = jr.split(rounds.round_key(0, "step", now))
+    start_key, action_key = jr.split(round_key(0, "step", now))
     states = jnp.where(first, jr.randint(start_key, first.shape, 0, _STATES), 3)
     taken = jr.randint(action_key, first.shape, 0, 2)
     obs, clock = _shown(agent, states), rounds.clock_at(now, agent.actors, now / count)
-    act_key = rounds.round_key(0, "act", now)
+    act_key = round_key(0, "act", now)
     actors, actions, _ = rounds.select_actions(agent, state, obs, first, clock, act_key)
     require(actions.shape == first.shape, "`act` must return one action, as a scalar.")
 

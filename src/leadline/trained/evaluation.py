@@ -24,6 +24,7 @@ from leadline.core.settings import settings_of
 from leadline.core.task import OneHot, Task
 from leadline.engines import rounds
 from leadline.engines.episodes import SEED_OFFSET, Episode
+from leadline.engines.jax.greedy import jax_episodes
 from leadline.engines.trees import unflatten
 from leadline.envs import gymnasium_deep_sea, masking
 from leadline.envs.bandits.encoder import Encoder
@@ -116,23 +117,23 @@ def evaluate(
     notes += problem.notes
     if isinstance(problem, GymnasiumEnvironment) and origin.spaces:
         notes += _other_spaces(Codec.from_json(origin.spaces), problem.codec)
+    task = masking.task_for(problem, masks_wanted)
+    game = greedy.game_of(agent, learner, problem, task, origin.seed, draws)
     if isinstance(problem, HostEnvironment):
         if video and not isinstance(problem, GymnasiumEnvironment):
             raise videos.cannot_render(str(source))
         camera = videos.camera(video) if video else None
-        played = greedy.on_host(agent, learner, problem, draws, origin.normalisers, notes, camera)
+        played = greedy.in_simulator(game, problem, origin.normalisers, notes, camera)
     else:
-        assert isinstance(problem, Environment)
-        task = masking.task_for(problem, masks_wanted)
         notes += masking.notes(problem, task)
-        played = greedy.in_jax(agent, learner, problem, origin.seed, draws, task.masked)
+        played = jax_episodes(game, 1)
     copied = isinstance(problem, GymnasiumEnvironment) and problem.portable
     with (
         video or contextlib.nullcontext(),
         snapshots.apart() if copied else contextlib.nullcontext(),
     ):
         if video and isinstance(problem, Environment):
-            videos.film_in_jax(video, agent, learner, problem, origin.seed, draws, task.masked)
+            videos.film_in_jax(video, game, problem)
         scored = _score(played, episodes, problem.has_success, notes, progress)
     if video:
         scored = dataclasses.replace(scored, notes=(*notes, *video.notes), video=video.path)

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
@@ -20,7 +19,7 @@ from leadline.config.building import build_agent, split_by_owner
 from leadline.config.presets import find_preset
 from leadline.config.requests import DEFAULT_STEPS
 from leadline.config.study_file import flattened
-from leadline.core.agent import Agent, reads_masks
+from leadline.core.agent import Agent
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
@@ -36,8 +35,6 @@ from leadline.trained import saved_agents
 from leadline.trained.reward_watch import RewardWatch
 
 log = logging.getLogger("leadline")
-
-_FLAGS = np.broadcast_to(False, 1), np.broadcast_to(True, 1)
 
 
 class QValues(NamedTuple):
@@ -119,21 +116,16 @@ class Explorer:
         self._outstanding, self._one_step = origin.outstanding, origin.one_step
         if self._one_step is None:
             self._one_step = arrays is None or _all_ended(arrays)
-        self._unmasked: Transition | None = (
-            None  # It waits for `act` to bring its successor's mask.
-        )
+        # A transition that waits for `act` to bring its successor's mask.
+        self._unmasked: Transition | None = None
         self._built_in = agent.act.__module__.startswith("leadline.")
-        self._reads_key = self._codec.observes_masks and reads_masks(agent.act)
-        self._rewards = RewardWatch(agent)
-        self._stepper = Stepper(agent, origin.seed)
-        self._stepper.begin(arrays)
+        self._rewards, self._policy_state = RewardWatch(agent), list[Any]()
+        self._stepper = Stepper(agent, origin.seed, arrays)
 
     @property
     def actions(self) -> tuple[Any, ...]:
         """The actions, in the order of `q_values`. For an agent from a table, their names."""
-        if self._encoder:
-            return self._encoder.actions
-        return tuple(map(self._codec.action, range(self._codec.actions)))
+        return tuple(map(self._action, range(self._agent.task.actions)))
 
     @property
     def observation_statistics(self) -> dict[str, np.ndarray] | None:
@@ -147,29 +139,31 @@ class Explorer:
         return self._stepper.round + self._agent.warmup_rounds + (self._unmasked is not None)
 
     def act(self, obs: Any, *, explore: bool = True, allowed: Any = None) -> Any:
-        """The next action. Without `explore`, the best by the mean values, and nothing changes.
+        """The next action. Without `explore`, the greedy policy's, and nothing is learnt or drawn.
 
         `allowed` is an action mask: a flag for each of `actions`.
         """
-        shown, mask = self._encode(obs)[None], self._mask(obs, allowed)
+        shown, mask = self._encode(obs), self._mask(obs, allowed)
         if not explore:
-            values = self.q_values(obs).mean
-            index = (values if mask is None else np.where(mask[0], values, -np.inf)).argmax()
-            return self.actions[index]
+            index, values = self._stepper.greedy(self._policy_state, shown, mask)
+            _check_finite(math.isfinite(values.sum()))
+            return self._action(index)
         if mask is not None and not self._agent.task.masked:
             self._start_masking()
         if self._unmasked is not None:
             follows = np.array_equal(self._unmasked.next_obs, shown)
             self._settle(self._or_all(mask) if follows else None)
-        # One hypothesis for many decisions would not explore while their rewards are awaited.
+        # One draw for many decisions would not explore while their rewards are awaited.
         # A user's own actor may hold anything, so it is only told that an episode begins.
-        afresh = self._outstanding > 0 and self._one_step and (self._built_in or self.steps > 0)
-        if afresh and self._built_in:
-            self._stepper.redraw()
-        first = _FLAGS[bool(self._first or afresh)]
-        index = self._stepper.act(shown, first, self._progress, self._or_all(mask)).item()
+        afresh = bool(self._outstanding and self._one_step and (self._built_in or self.steps))
+        first, redraw = self._first or afresh, afresh and self._built_in
+        index = self._stepper.act(shown, first, self._progress, self._or_all(mask), redraw)
         self._first, self._outstanding = False, self._outstanding + 1
-        return self._encoder.actions[index] if self._encoder else self._codec.action(index)
+        return self._action(index)
+
+    def reset(self) -> None:
+        """Begins an episode, as `observe` does when one ends. A policy with state forgets it."""
+        self._first, self._policy_state = True, []
 
     def observe(
         self,
@@ -191,15 +185,16 @@ class Explorer:
             raise InputError(f"The reward {reward!r} is not a finite number.")
         if next_obs is None and not terminated:
             raise InputError("next_obs may be None only when the episode has terminated.")
-        before, ended = self._encode(obs)[None], bool(terminated or truncated)
-        after = before if next_obs is None else self._encode(next_obs)[None]
-        index, mask = np.array([self._index(action)]), self._mask(next_obs, next_allowed, ended)
+        before, ended = self._encode(obs), bool(terminated or truncated)
+        after = before if next_obs is None else self._encode(next_obs)
+        index, mask = self._index(action), self._mask(next_obs, next_allowed, ended)
         if mask is not None and not self._agent.task.masked:
             self._start_masking()
         self._settle(None)
-        ending = _FLAGS[bool(terminated)], _FLAGS[bool(truncated)]
-        seen = Transition(before, index, earned.astype(np.float32).reshape(1), after, *ending)
-        self._first, self._one_step = self._first or ended, self._one_step and ended
+        seen = Transition(*[before, index, earned.item(), after, bool(terminated), bool(truncated)])
+        if ended:
+            self.reset()
+        self._one_step = self._one_step and ended
         self._outstanding = max(self._outstanding - 1, 0)
         self._unmasked = seen
         if mask is not None or terminated or not self._agent.task.masked:
@@ -211,10 +206,9 @@ class Explorer:
         seen, self._unmasked = self._unmasked, None
         if seen is None:
             return
-        seen.next_allowed = self._or_all(next_allowed)
-        self._stepper.observe(seen, self._progress)
-        if self.steps % 1000 == 0 and not self._stepper.diagnose()[0]:
-            raise _diverged()
+        allowed: Any = self._or_all(next_allowed)
+        self._stepper.observe(seen._replace(next_allowed=allowed), self._progress)
+        _check_finite(self.steps % 1000 > 0 or self._stepper.is_finite())
         falls = getattr(self._agent, "final_rate_share", 1) != 1
         if falls and self._stepper.round == self._origin.planned_steps + 1:
             log.warning(
@@ -230,39 +224,23 @@ class Explorer:
             )
 
     def _mask(self, obs: Any, given: Any, ended: bool = False) -> np.ndarray | None:
-        """The mask that was given, or else the observation's own, with an axis over one actor."""
-        if given is None and self._reads_key:
-            try:
-                return (
-                    self._mask(None, masks.mask_in(obs, None), ended) if obs is not None else None
-                )
-            except InputError as error:
-                # The first release took this key for a feature like any other.
-                self._reads_key = False
-                warnings.warn(f"{error} From now on that key is only a feature.", stacklevel=3)
+        """The mask that was given, or else the observation's own."""
+        if given is None and obs is not None and self._codec.observes_masks:
+            given = masks.mask_in(obs, None)
         if given is None:
             return None
-        return masks.allowed_by(given, self._codec.action_space, ended, "Correct it.")[None]
+        return masks.allowed_by(given, self._codec.action_space, ended, "Correct it.")
 
     def _or_all(self, mask: np.ndarray | None) -> np.ndarray | None:
         task = self._agent.task
-        return np.ones((1, task.actions), bool) if mask is None and task.masked else mask
+        return np.ones(task.mask_shape, bool) if mask is None and task.masked else mask
 
     def _start_masking(self) -> None:
         """Gives replay room for masks. In all that it holds so far, every action was allowed."""
-        if not reads_masks(self._agent.act):
-            raise InputError(
-                f"{type(self._agent).__name__}.act has no argument `allowed`, so it cannot keep to "
-                "a mask. Add `allowed=None` to it."
-            )
         task = dataclasses.replace(self._agent.task, masked=True)
-        agent, arrays = eqx.tree_at(lambda a: a.task, self._agent, task), self._stepper.save()
-        room = {
-            name: np.ones(shape, bool)
-            for name, shape in rounds.state_shapes(agent).items()
-            if name not in arrays
-        }
-        self._start(agent, arrays | room, self._present_origin)
+        agent = dataclasses.replace(self._agent, task=task)
+        room = {name: np.ones(shape, bool) for name, shape in rounds.state_shapes(agent).items()}
+        self._start(agent, room | self._stepper.save(), self._present_origin)
 
     @property
     def _present_origin(self) -> Origin:
@@ -272,15 +250,13 @@ class Explorer:
 
     def q_values(self, obs: Any) -> QValues:
         values = QValues(*self._stepper.values(self._encode(obs)))
-        if not math.isfinite(values.mean.sum()):
-            raise _diverged()
+        _check_finite(math.isfinite(values.mean.sum()))
         return values
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything, replay included, so that a loaded copy continues exactly."""
         self._settle(None)
-        if not self._stepper.diagnose()[0]:
-            raise _diverged()
+        _check_finite(self._stepper.is_finite())
         origin = self._present_origin
         saved_agents.write(Path(path).expanduser(), self._agent, self._stepper.save(), origin)
 
@@ -297,6 +273,9 @@ class Explorer:
         if self._origin.spaces is None and isinstance(observations, Dense):
             return _checked(np.asarray(obs), observations)
         return self._codec.encode(obs)
+
+    def _action(self, index: int) -> Any:
+        return self._encoder.actions[index] if self._encoder else self._codec.action(index)
 
     def _index(self, action: Any) -> int:
         if self._encoder is None:
@@ -341,8 +320,9 @@ def _codec_for(task: Task) -> Codec:
     return Codec.from_spaces(space, spaces.Discrete(task.actions))
 
 
-def _diverged() -> FloatingPointError:
-    return FloatingPointError(
-        "The agent has diverged: its weights are no longer finite. Load an earlier save, and "
-        "lower agent.learning_rate or rescale the rewards."
-    )
+def _check_finite(finite: bool) -> None:
+    if not finite:
+        raise FloatingPointError(
+            "The agent has diverged: its weights are no longer finite. Load an earlier save, and "
+            "lower agent.learning_rate or rescale the rewards."
+        )

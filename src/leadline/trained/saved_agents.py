@@ -37,6 +37,7 @@ def write(
         "settings": plain_settings(agent, registry.path_of),
         "observations": {"kind": type(observations).__name__, **dataclasses.asdict(observations)},
         "actions": agent.task.actions,
+        "action_shape": agent.task.action_shape,
         "masked": agent.task.masked,
         "origin": dataclasses.asdict(origin),
         **({"run": run._asdict()} if run else {}),

@@ -8,16 +8,13 @@ import gymnasium
 import jax
 import numpy as np
 
-from leadline.core.agent import Agent
 from leadline.core.environment import Environment
-from leadline.engines.episodes import LONGEST_EPISODE
-from leadline.engines.greedy.compiled import Game, Play
+from leadline.engines.jax.greedy import Game
 from leadline.envs.gymnasium.filming import MODE
 from leadline.envs.gymnasium_deep_sea import GymnasiumDeepSea
 from leadline.envs.jax import bsuite_swingup, cartpole, drawing, swingup
 from leadline.envs.jax.deep_sea import DeepSea
 from leadline.errors import InputError
-from leadline.trained import greedy
 from leadline.trained.video_file import VideoFile
 
 _USUAL_RATE = 30
@@ -62,22 +59,19 @@ def camera(video: VideoFile) -> Callable[[gymnasium.Env], None]:
     return shoot
 
 
-def _painter(env: Any, layout: Any) -> tuple[Callable[[Play], Any], float]:
+def _painter(env: Any, layout: Any) -> tuple[Callable[[Any, str], Any], float]:
     """What draws each successive state of one episode, and the steps to show in a second."""
     cells: list[int] = []
 
-    def caption(play: Play) -> str:
-        return f"Step {int(play.time)}     Return {float(play.earned):.4g}"
+    def sea(state: Any, caption: str) -> np.ndarray:
+        cells.append(int(state))
+        return drawing.deep_sea(env.size, cells, caption)
 
-    def sea(play: Play) -> np.ndarray:
-        cells.append(int(play.state))
-        return drawing.deep_sea(env.size, cells, caption(play))
-
-    def cart(play: Play) -> np.ndarray:
-        return drawing.cart_pole(env, np.asarray(play.state.motion), caption(play))
+    def cart(state: Any, caption: str) -> np.ndarray:
+        return drawing.cart_pole(env, state.motion, caption)
 
     if callable(getattr(env, "render", None)):
-        return lambda play: env.render(layout, play.state), getattr(env, "render_fps", _USUAL_RATE)
+        return lambda state, _: env.render(layout, state), getattr(env, "render_fps", _USUAL_RATE)
     if isinstance(env, DeepSea):
         return sea, _sea_rate(env.size)
     for cls, seconds in _STEP_SECONDS.items():
@@ -86,26 +80,15 @@ def _painter(env: Any, layout: Any) -> tuple[Callable[[Play], Any], float]:
     raise cannot_render(getattr(env, "source", None) or type(env).__name__)
 
 
-def film_in_jax(
-    video: VideoFile,
-    agent: Agent,
-    learner: Any,
-    env: Environment,
-    trained_seed: int,
-    seed: int,
-    masked: bool,
-) -> None:
-    """The first episode of `greedy.in_jax`."""
-    layout = greedy.layout_of(env, trained_seed)
+def film_in_jax(video: VideoFile, game: Game, env: Environment) -> None:
+    """The game's first episode."""
+    layout, index = game.layout, np.zeros((), np.int32)
     paint, per_second = _painter(env, layout)
-    game = Game.of(env, masked, layout, np.uint32(seed), 0)
-
-    @eqx.filter_jit
-    def step(game: Game, learner: Any, play: Play) -> Play:
-        return game.step(play, greedy.values_in(game.env, agent, learner)(play.obs))
-
-    play = game.begin()
-    video.add(paint(jax.device_get(play)), per_second)
-    while play.is_going(LONGEST_EPISODE) and video.has_room():
-        play = step(game, learner, play)
-        video.add(paint(jax.device_get(play)), per_second)
+    play, step = game.begin(layout, index), eqx.filter_jit(Game.step)
+    while video.has_room():
+        state = jax.tree.map(lambda leaf: leaf[0], play.position.state)
+        caption = f"Step {int(play.time)}     Return {float(play.earned.value):.4g}"
+        video.add(paint(jax.device_get(state), caption), per_second)
+        if not game.is_going(play):
+            break
+        play = step(game, layout, index, play)

@@ -1,7 +1,7 @@
 """Playing a greedy policy without learning, during training or afterwards."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -142,7 +142,7 @@ def _connected(game: Game) -> tuple[Game, Any]:
     return Game(game.policy, env, game.layout_seed, game.seed, game.limit), relay
 
 
-def jax_episodes(game: Game, count: int) -> Iterator[Episode]:
+def jax_episodes(game: Game, count: int) -> Generator[Episode, None, None]:
     """Without end, played `count` at a time."""
     assert isinstance(game.env, JaxEnv)
     program = compiled(_play_each, game, np.arange(count, dtype=np.int32))
