@@ -10,13 +10,11 @@ UV := $(BIN)/python -m uv --quiet
 quick: .venv/installed
 	$(BIN)/leadline reproduce scaling-law --quick
 
-# Short runs compile the two kernels first, so that the test processes do not each compile them.
+# A short run compiles the kernel first, so that the test processes do not each compile it.
 test: SELECTION := -m "not slow"
 test test-full: .venv/installed-dev
 	rm -rf .venv/warm-up
-	$(BIN)/leadline run dqn cartpole --steps 100 --out .venv/warm-up/dense & \
-	$(BIN)/leadline run prior-dqn deep-sea --preset scaling-study --episodes 100 --out .venv/warm-up/kernel; \
-	status=$$?; wait $$! && exit $$status
+	$(BIN)/leadline run prior-dqn deep-sea --preset scaling-study --episodes 100 --out .venv/warm-up
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(SELECTION)
 
 # A little of everything, with each dependency at the lower bound that pyproject.toml declares.

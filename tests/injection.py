@@ -5,9 +5,8 @@ import jax.random as jr
 import numpy as np
 from scipy.special import ndtr
 
-from leadline.core.keys import stream
+from leadline.core.keys import round_key
 from leadline.engines.jax.engine import JaxTrainer
-from leadline.engines.rounds import round_key
 
 SEED = 7
 
@@ -26,6 +25,10 @@ class Injected:
         )
 
 
+def drawn_slots(key, shape, size):
+    return jr.bits(key, shape, np.uint32) % jax.numpy.asarray(size, np.uint32)
+
+
 def inject_jax_draws(kernel, agent, rounds):
     """Draws as the JAX engine does, by a reading of its key streams made apart from the kernel."""
     actors, members, warmup = agent.actors, agent.members, agent.warmup_rounds
@@ -33,7 +36,7 @@ def inject_jax_draws(kernel, agent, rounds):
     pick = jax.jit(
         lambda key: jax.vmap(lambda k: jr.randint(k, (), 0, members))(jr.split(key, actors))
     )
-    slots = jax.jit(lambda key, size: jr.randint(key, (agent.batch_size, batches), 0, size).T)
+    slots = jax.jit(lambda key, size: drawn_slots(key, (agent.batch_size, batches), size).T)
     updates = [
         (now, index)
         for now in range(rounds + agent.learning_starts + 2)
@@ -48,7 +51,7 @@ def inject_jax_draws(kernel, agent, rounds):
 
     def member_row(now):
         return pick(
-            stream(SEED, "actors") if now < -warmup else round_key(SEED, "act", now)
+            round_key(SEED, "actors", 0) if now < -warmup else round_key(SEED, "act", now)
         ), members
 
     def batch_row(update):
@@ -57,7 +60,7 @@ def inject_jax_draws(kernel, agent, rounds):
 
     def probe_row(_):
         key = jr.fold_in(round_key(SEED, "learn", 0), 2**32 - 1)
-        return jr.randint(key, (getattr(agent, "diversity_probes", 1),), 0, size(0)), size(0)
+        return drawn_slots(key, (getattr(agent, "diversity_probes", 1),), size(0)), size(0)
 
     kernel.rng.streams["members"], kernel.rng.streams["batches"] = (
         Injected(member_row),
@@ -94,7 +97,7 @@ def inject_images(kernel, agent):
     images = len(agent.task.observations.table)
 
     def shown(now):
-        key = round_key(SEED, "reset", now - 1) if now else stream(SEED, "first reset")
+        key = round_key(SEED, "reset", now - 1) if now else round_key(SEED, "first reset", 0)
         return jax.vmap(lambda k: jr.randint(k, (), 0, images))(jr.split(key, agent.actors)), images
 
     kernel.rng.streams["starts"] = Injected(shown)
@@ -131,7 +134,7 @@ def inject_posterior(kernel, agent, signs):
         now = fitting[fit]
         size = min((now + 1) * actors, agent.replay_capacity)
         key = jr.fold_in(round_key(SEED, "learn", now), 2**32 - 1)
-        return jr.randint(key, (agent.posterior_batch,), 0, size), size
+        return drawn_slots(key, (agent.posterior_batch,), size), size
 
     kernel.rng.streams["weights"], kernel.rng.streams["fits"] = (
         Injected(weight_row),

@@ -80,9 +80,17 @@ def test_the_subclass_with_a_count_bonus_passes_its_check_and_finds_the_reward(t
     assert (run["agent.n_step"], run["discovered"]) == (3, True)
 
 
+@pytest.mark.slow
+def test_the_example_of_pqn_solves_cartpole(tmp_path):
+    run_examples(blocks("your-own-agent")[2:3], tmp_path)
+
+    (run,) = leadline.load(tmp_path / "leadline-results").to_dict("records")
+    assert run["agent"].endswith("PQN") and run["final_greedy_return"] >= 475  # Gymnasium's bar.
+
+
 @pytest.mark.parametrize(
     ("name", "index", "most"),
-    [("your-own-problem", 0, 10), ("your-own-agent", 0, 39), ("your-own-agent", 1, 60)],
+    [("your-own-problem", 0, 10), ("your-own-agent", 0, 39), ("your-own-agent", 1, 60), ("your-own-agent", 2, 99)],
 )
 def test_the_first_examples_are_short_and_use_only_public_names(name, index, most):
     code = blocks(name)[index][1]

@@ -31,7 +31,9 @@ from .core.task import Dense as Dense, OneHot as OneHot, Task as Task
 from .core.transition import Transition as Transition
 from .errors import InputError as InputError, StoreError as StoreError
 from .parts.learner import LearnerState as LearnerState
-from .parts.networks import QNetwork as QNetwork
+from .parts.networks import Architecture as Architecture, QNetwork as QNetwork
+from .parts.normalisers import Moments as Moments, Returns as Returns
+from .parts.optimiser import adamw as adamw, gradient_step as gradient_step
 from .parts.replay import Replay as Replay
 from .parts.replay_agent import ReplayAgent as ReplayAgent
 from .parts.td import (

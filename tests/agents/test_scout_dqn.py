@@ -12,7 +12,7 @@ from leadline.config.registry import AGENTS
 from leadline.core.transition import Transition
 from leadline.errors import InputError
 from leadline.parts.appetite import Search
-from leadline.parts.scales import Moments
+from leadline.parts.normalisers import Moments
 
 SMALL = {"agent.replay_capacity": 5000, "agent.learning_starts": 100}
 

@@ -4,7 +4,7 @@ import jax.random as jr
 import numpy as np
 import pytest
 
-from leadline.parts.networks import MLP, ConvNet, Linear, _patches
+from leadline.parts.torsos import MLP, ConvNet, Linear, _patches
 
 
 @pytest.mark.parametrize("activation", ["relu", "gelu", "glu"])

@@ -8,7 +8,7 @@ import jax
 
 @jax.tree_util.register_pytree_with_keys_class
 class LearnerState(types.SimpleNamespace):
-    """The fields `online`, `target`, `opt_state` and `replay`, and any that an agent adds."""
+    """Any named fields. A replay agent's are `online`, `target`, `opt_state` and `replay`."""
 
     def _replace(self, **fields: Any) -> "LearnerState":
         """As a named tuple's, but a field may be new. Add those in `init`."""

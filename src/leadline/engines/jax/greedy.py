@@ -113,7 +113,7 @@ class Game(eqx.Module):
 
     def play(self, layout: Any, index: Array, at: Position | None = None) -> Play:
         return jax.lax.while_loop(
-            self.is_going,
+            lambda play: self.is_going(play),  # JAX hashes the function, and so a method's object.
             lambda play: self.step(layout, index, play),
             self.begin(layout, index, at),
         )

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import optax
 
-from leadline.parts.adam import adamw
+from leadline.parts.optimiser import adamw
 
 
 def test_adamw_has_the_steps_and_the_state_of_optaxs():
