@@ -11,6 +11,7 @@ import numpy as np
 
 from leadline.engines import donation, regions
 
+_GRAPHED = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {
         # Otherwise XLA copies a large array, such as replay, that one round both reads and writes.
@@ -18,9 +19,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "xla_cpu_prefer_vector_width": 512,
     },
     # Loops and conditions join XLA's CUDA graphs. Otherwise each asks the host at every iteration.
-    "gpu": {
-        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE"
-    },
+    "gpu": {"xla_gpu_enable_command_buffer": _GRAPHED},
 }
 _COMPILING = threading.RLock()  # Threads that start together would each compile the same function.
 
@@ -50,10 +49,9 @@ class Compiled:
         platform = default_device().platform
         with jax.default_matmul_precision("float32"):  # A GPU would otherwise keep ten bits.
             tracing = jax.jit(traced, donate_argnums=donate).trace(*map(jax.tree.leaves, shapes))
-            lowered = tracing.lower()
-            self.on_arrays = lowered.compile(_OPTIONS.get(platform))
-        if donate is not None and platform == "cpu":
-            self.on_arrays = donation.restored(lowered, self.on_arrays)
+            lowered, mends = tracing.lower(), donate is not None and platform == "cpu"
+            build: Any = donation.compile_donating if mends else jax.stages.Lowered.compile
+            self.on_arrays = build(lowered, _OPTIONS.get(platform))
         self.output = tracing.out_info
 
     def __call__(self, *arguments: Any) -> Any:

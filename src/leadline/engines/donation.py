@@ -6,11 +6,14 @@ the list of outputs that reuse an input is written back into its serialised form
 
 import dataclasses
 import re
+import threading
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import jax
 import jaxlib
+from jax._src import compilation_cache
 
 # Numbers from XLA's hlo.proto and executable.proto.
 _MAY_ALIAS, _ASSIGNMENT, _ALLOCATIONS, _IS_PARAMETER, _PARAMETER, _IS_OUTPUT = 1, 2, 3, 5, 6, 7
@@ -42,12 +45,25 @@ def _fields(data: bytes) -> Iterator[tuple[int, Any]]:
         place += value if key & 2 else 0
 
 
-def restored(lowered: jax.stages.Lowered, program: Any) -> Any:
-    """The compiled `program`, with the donations that it was lowered with."""
+def _compile(lowered: jax.stages.Lowered, options: Any) -> tuple[Any, bytes]:
+    """The program and its serialised form. One from the disk cache no longer gives a whole one."""
+    extract, read = compilation_cache.extract_executable_and_time, {}
+
+    def noting(entry: bytes) -> tuple[bytes, int]:
+        read[threading.get_ident()] = extract(entry)
+        return read[threading.get_ident()]
+
+    with mock.patch.object(compilation_cache, "extract_executable_and_time", noting):
+        program = lowered.compile(options)
+    data, _ = read.get(threading.get_ident()) or (program.runtime_executable().serialize(), 0)
+    return program, data
+
+
+def compile_donating(lowered: jax.stages.Lowered, options: Any) -> Any:
+    """`lowered.compile(options)`, for a program with donated arguments."""
     if not jaxlib.__version__.startswith("0.10."):
-        return program
-    executable = program.runtime_executable()
-    data = executable.serialize()
+        return lowered.compile(options)
+    program, data = _compile(lowered, options)
     header = sum(_read_varint(data, 0))
     (_, result), *options = _fields(data[header:])  # An ExecutableAndOptionsProto.
     assignment = _fields(dict(_fields(result))[_ASSIGNMENT])
@@ -63,6 +79,6 @@ def restored(lowered: jax.stages.Lowered, program: Any) -> Any:
     result += _field(1, _field(1, _field(8, aliases)))
     data = data[:header] + b"".join(_field(*each) for each in [(1, result), *options])
     unloaded = program._executable._unloaded_executable
-    executable = executable.client.deserialize_executable(data, unloaded.device_list)
+    executable = program.runtime_executable().client.deserialize_executable(data, unloaded.device_list)
     loaded = dataclasses.replace(unloaded, xla_executable=executable).load()
     return jax.stages.Compiled(loaded, [], program.args_info, program.out_tree)
