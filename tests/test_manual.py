@@ -90,7 +90,12 @@ def test_the_example_of_pqn_solves_cartpole(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "index", "most"),
-    [("your-own-problem", 0, 10), ("your-own-agent", 0, 39), ("your-own-agent", 1, 60), ("your-own-agent", 2, 99)],
+    [
+        ("your-own-problem", 0, 10),
+        ("your-own-agent", 0, 39),
+        ("your-own-agent", 1, 60),
+        ("your-own-agent", 2, 99),
+    ],
 )
 def test_the_first_examples_are_short_and_use_only_public_names(name, index, most):
     code = blocks(name)[index][1]

@@ -6,22 +6,25 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from support import setup_for, slow_except
 
 import leadline
 from leadline.config.setups import Builder
 from leadline.engines.dispatch import work
-from leadline.engines.stepper import Stepper
 from leadline.engines.job import Run
 from leadline.engines.trees import under
+from leadline.store.files import read_arrays
 from leadline.store.folder import Store
 from leadline.store.migration import added_settings
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 
 
-@pytest.fixture(params=FIXTURES, ids=lambda path: path.name)
+@pytest.fixture(
+    params=[path for path in FIXTURES if (path / "runs").exists()], ids=lambda path: path.name
+)
 def store(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "store")
 
@@ -50,37 +53,57 @@ def test_runs_open_and_only_those_of_the_kernel_keep_their_identities(store):
     assert (runs["status"] == "missing").sum() == 1
 
 
-def test_a_checkpoint_of_format_1_on_a_python_environment_still_holds_its_agent():
-    """Its run seeded every episode anew, which was a fault, so no command asks for it again."""
-    request = expected(FIXTURES[0])["checkpoints"]["host"]
-    saved = Store(FIXTURES[0]).checkpoint("host")
-    stepper = Stepper(stored_setup(**request).agent, 0)
-
-    stepper.begin(under("state/agent", saved))
-
-    assert 0 < stepper.round == stepper.save()["learner/replay/added"] < request["steps"]
-    assert stepper.save().keys() <= under("state/agent", saved).keys()
+CHECKPOINTS = [f"{path.name}/{name}" for path in FIXTURES for name in expected(path)["checkpoints"]]
+OF_THE_KERNEL = [name for name in CHECKPOINTS if name.endswith("kernel")]
 
 
-CHECKPOINTS = [
-    f"{path.name}/{engine}"
-    for path in FIXTURES
-    for engine in expected(path)["checkpoints"]
-    if (path.name, engine) != ("format-1", "host")
-]
+@pytest.mark.parametrize("checkpoint", slow_except(OF_THE_KERNEL, "format-1-more/kernel"))
+def test_the_kernels_checkpoints_continue(checkpoint):
+    store = FIXTURES[0].parent / Path(checkpoint).parent
+    request = expected(store)["checkpoints"]["kernel"]
+
+    (update,) = work(
+        [Run(stored_setup(**request), 0, saved=Store(store).checkpoint("kernel"))], 1e9
+    ).updates
+
+    assert 0 < update.env_steps < update.outcome.env_steps == request["steps"]
+
+
+def assert_holds_the_weights_of(path, tmp_path):
+    explorer = leadline.Explorer.load(path)
+    explorer.save(tmp_path / "again.npz")
+
+    before, after = (
+        under("state/agent", read_arrays(path)[0]),
+        read_arrays(tmp_path / "again.npz")[0],
+    )
+    learner = [name for name in after if name.startswith(("learner/online", "learner/target"))]
+    assert learner and explorer.steps > 0
+    np.testing.assert_equal([after[x] for x in learner], [before[x] for x in learner])
+    assert leadline.evaluate(path, episodes=2).episodes == 2
 
 
 @pytest.mark.parametrize(
-    "checkpoint", slow_except(CHECKPOINTS, "format-1/jax", "format-1-more/kernel")
+    "checkpoint", slow_except(sorted({*CHECKPOINTS} - {*OF_THE_KERNEL}), "format-1/host")
 )
-def test_checkpoints_continue(checkpoint):
-    store, engine = FIXTURES[0].parent / Path(checkpoint).parent, Path(checkpoint).name
-    request = expected(store)["checkpoints"][engine]
-    saved = Store(store).checkpoint(engine)
+def test_other_checkpoints_open_as_agents(checkpoint, tmp_path):
+    """These fixtures were kept without their runs' records, so the test writes those."""
+    folder, name = FIXTURES[0].parent / Path(checkpoint).parent, Path(checkpoint).name
+    request, store = (
+        expected(folder)["checkpoints"][name],
+        shutil.copytree(folder, tmp_path / "store"),
+    )
+    row = pq.read_table(store / "pending").to_pylist()[0]
+    record = {key: request[key] for key in ("agent", "env")} | {"run_id": name, "seed": 0}
+    Store(store).expect([row | record | {"settings": json.dumps(request["settings"])}])
 
-    (update,) = work([Run(stored_setup(**request), 0, saved=saved)], 1e9).updates
+    assert_holds_the_weights_of(store / "checkpoints" / f"{name}.npz", tmp_path)
 
-    assert 0 < update.env_steps < update.outcome.env_steps == request["steps"]
+
+def test_an_interrupted_run_of_the_dense_engine_opens_as_an_agent(tmp_path):
+    (path,) = (FIXTURES[0].with_name("format-2-more") / "checkpoints").iterdir()
+
+    assert_holds_the_weights_of(path, tmp_path)
 
 
 @pytest.mark.parametrize("folder", slow_except([path.name for path in FIXTURES], "format-1"))

@@ -7,9 +7,9 @@ from toys import Drifter, Treadmill
 
 from leadline.core.keys import stream
 from leadline.engines.dispatch import work
-from leadline.engines.stepper import Stepper
 from leadline.engines.jax import program as jax_program
 from leadline.engines.job import Run
+from leadline.engines.stepper import Stepper
 from leadline.engines.trees import size_in_bytes
 from leadline.records.outcome import Status
 

@@ -51,7 +51,7 @@ class ParentFile:
         self._learner = {
             name: array
             for name, array in sorted(file.arrays.items())
-            if name.startswith(("learner/", "dense/evidence")) and name not in _NOT_CARRIED
+            if name.startswith("learner/") and name not in _NOT_CARRIED
         }
         self.arrays = file.arrays
         facts = json.dumps([origin.seed, origin.spaces, origin.normalisers, *self._learner])

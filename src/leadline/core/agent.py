@@ -55,8 +55,8 @@ class Agent(eqx.Module):
     """An agent's fields are its settings.
 
     Its state has two parts: one learner (weights, optimiser, replay), and a state for each actor,
-    such as the member that it follows. In each round an engine calls `act` for every actor, steps the
-    environment, and calls `record` and then `learn`.
+    such as the member that it follows. In each round an engine calls `act` for every actor, steps
+    the environment, and calls `record` and then `learn`.
     """
 
     task: Task = internal()

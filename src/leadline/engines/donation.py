@@ -79,6 +79,8 @@ def compile_donating(lowered: jax.stages.Lowered, options: Any) -> Any:
     result += _field(1, _field(1, _field(8, aliases)))
     data = data[:header] + b"".join(_field(*each) for each in [(1, result), *options])
     unloaded = program._executable._unloaded_executable
-    executable = program.runtime_executable().client.deserialize_executable(data, unloaded.device_list)
+    executable = program.runtime_executable().client.deserialize_executable(
+        data, unloaded.device_list
+    )
     loaded = dataclasses.replace(unloaded, xla_executable=executable).load()
     return jax.stages.Compiled(loaded, [], program.args_info, program.out_tree)

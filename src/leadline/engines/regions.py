@@ -1,8 +1,8 @@
 """A compiler pass for XLA on a CPU, which joins each run of small operations into one function.
 
 XLA launches every fused operation by itself, from a queue that several threads share. At an
-agent's sizes that costs several times as much as the arithmetic. It spares only small `while` loops,
-by moving them into a call that it marks. This pass does the same for all that lies between a
+agent's sizes that costs several times as much as the arithmetic. It spares only small `while`
+loops, by moving them into a call that it marks. This pass does the same for all that lies between a
 program's large operations. It comes after XLA's own, and changes nothing that is computed.
 """
 

@@ -109,7 +109,7 @@ def _compiled(source: ir.Module) -> Any:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(llvm.get_host_cpu_name(), features, opt=2, jit=True)
     module = llvm.parse_assembly(str(source), llvm.create_context())
-    # The code is unrolled and vectorised as it is written, and needs only its variables in registers.
+    # The code is written unrolled and vectorised, and needs only its variables in registers.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))

@@ -1,7 +1,7 @@
 """K value functions side by side: as networks, as their sum, or as a table.
 
 All three answer `values(observations, obs)`, where member k is asked about the batch `obs[k]` or
-all about a lone batch, and `all_values(observations, obs)`, where every member is asked about the same observation.
+all about a lone batch, and `all_values(observations, obs)`, where all see one observation.
 """
 
 from collections.abc import Callable

@@ -42,7 +42,7 @@ def _before_last_layers(torso: Any, x: Array) -> Float[Array, " input"]:
 def member_outputs(
     torso: Torso, head: Linear | None, observations: Observations, obs: Array
 ) -> Float[Array, "member sample output"]:
-    """Of networks that are stacked along a first axis. `obs` has a batch for each, or one for all."""
+    """Of networks stacked along a first axis. `obs` has a batch for each, or one for all."""
 
     def over_members(function: Any, *stacked: Any) -> Array:
         over_samples = jax.vmap(function, (*[None] * len(stacked), 0))

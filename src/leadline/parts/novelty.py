@@ -3,9 +3,9 @@
 A rarely tried action earns a bonus. Its novelty is the discounted mean of the bonuses that can be
 collected from there on, between 0 and 1.
 
-`CountTable` counts observations that recur exactly, and holds their novelty itself. That starts at 1,
-which leads an agent to an untried action however far off. `CountGrids` counts observations that are
-merely alike, and leaves their novelty to a network.
+`CountTable` counts observations that recur exactly, and holds their novelty itself. That starts
+at 1, which leads an agent to an untried action however far off. `CountGrids` counts observations
+that are merely alike, and leaves their novelty to a network.
 """
 
 import math

@@ -75,6 +75,10 @@ class Store:
         asked, finished = self._pending.rows(), self._runs.rows()["run_id"].combine_chunks()
         return asked.filter(pc.invert(pc.is_in(asked["run_id"], finished)))
 
+    def record(self, run_id: str) -> dict[str, Any] | None:
+        """The stored row of a run that is still owed."""
+        return next(iter(self._owed().filter(pc.field("run_id") == run_id).to_pylist()), None)
+
     def finished(self, *columns: str) -> dict[str, tuple[Any, ...]]:
         """Some facts of every finished run, under its identity."""
         rows = self._runs.rows()
@@ -110,19 +114,19 @@ class Store:
         self, run_id: str, arrays: dict[str, np.ndarray], marks: Mapping[str, str] | None = None
     ) -> None:
         facts = {"run_id": run_id, "imports": marks or {}}
-        files.write_arrays(self._checkpoint_path(run_id), arrays, facts)
+        files.write_arrays(self.checkpoint_path(run_id), arrays, facts)
 
     def checkpoint_marks(self, run_id: str) -> dict[str, str]:
         """What the run had used by the time of its checkpoint, if it has a sound one."""
         with contextlib.suppress(files.DamagedFile, FileNotFoundError):
-            return files.read_arrays(self._checkpoint_path(run_id))[1].get("imports", {})
+            return files.read_arrays(self.checkpoint_path(run_id))[1].get("imports", {})
         return {}
 
     def drop_checkpoint(self, run_id: str) -> None:
-        files.discard(self._checkpoint_path(run_id))
+        files.discard(self.checkpoint_path(run_id))
 
     def checkpoint(self, run_id: str) -> dict[str, np.ndarray] | None:
-        path = self._checkpoint_path(run_id)
+        path = self.checkpoint_path(run_id)
         try:
             return files.read_arrays(path)[0]
         except files.DamagedFile:
@@ -131,7 +135,7 @@ class Store:
             pass
         return None
 
-    def _checkpoint_path(self, run_id: str) -> Path:
+    def checkpoint_path(self, run_id: str) -> Path:
         return self.path / "checkpoints" / f"{run_id}.npz"
 
     def agent_path(self, run_id: str) -> Path:

@@ -2,22 +2,18 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 import os
 import re
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import jax
 import numpy as np
 
 from leadline.analysis.stats.intervals import Interval, mean_interval
-from leadline.config import registry
-from leadline.config.agent_file import Origin
 from leadline.config.building import build_env, find_env, split_by_owner
 from leadline.core.environment import Environment, HostEnvironment
 from leadline.core.settings import settings_of
@@ -26,7 +22,7 @@ from leadline.engines import rounds
 from leadline.engines.episodes import SEED_OFFSET, Episode
 from leadline.engines.jax.greedy import jax_episodes
 from leadline.engines.trees import unflatten
-from leadline.envs import gymnasium_deep_sea, masking
+from leadline.envs import masking
 from leadline.envs.bandits.encoder import Encoder
 from leadline.envs.gymnasium import snapshots
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
@@ -77,8 +73,9 @@ def evaluate(
     video = None if video_path is None else VideoFile(video_path)
     overrides = {"network": settings["agent.network"]} if "agent.network" in settings else {}
     settings = {name: value for name, value in settings.items() if name != "agent.network"}
-    env_code = functools.partial(_code_named, env, settings)
-    agent, arrays, origin = saved_agents.read(path, agent_class, overrides, trust_code, env_code)
+    agent, arrays, origin = saved_agents.read(
+        path, agent_class, overrides, trust_code, env, settings
+    )
     if env is None and origin.env is None:
         raise InputError(f"{path} does not name an environment. Give the one to evaluate it on.")
     cls, source = find_env(origin.env if env is None else env)
@@ -139,22 +136,6 @@ def evaluate(
         scored = dataclasses.replace(scored, notes=(*notes, *video.notes), video=video.path)
     progress.note(scored.notes)
     return scored
-
-
-def _code_named(env: Any, settings: Mapping[str, Any], origin: Origin) -> Iterator[str]:
-    """What a saved agent's environment would import, less whatever the caller has overridden."""
-    if env is None and origin.env:
-        prefix, _, source = origin.env.partition(":")
-        if registry.family(prefix) is GymnasiumEnvironment:
-            if source.rpartition(":")[0] not in ("", gymnasium_deep_sea.__name__):
-                yield source
-        elif not (registry.family(prefix) or registry.is_built_in(origin.env)):
-            yield origin.env
-    wrappers = None if "env.wrappers" in settings else origin.env_settings.get("wrappers")
-    if wrappers and (env is None or find_env(env)[0] is GymnasiumEnvironment):
-        parsed = settings_of(GymnasiumEnvironment)["wrappers"].parse(wrappers, "env")
-        built_in = {f"gymnasium.wrappers:{name}" for name in gymnasium.wrappers.__all__}
-        yield from sorted({wrapper.partition("{")[0] for wrapper in parsed} - built_in)
 
 
 def _score(

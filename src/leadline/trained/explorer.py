@@ -85,11 +85,13 @@ class Explorer:
         agent: str | type | None = None,
         *,
         network: str | type | None = None,
+        env: Any = None,
         trust_code: bool = True,
         planned_steps: int | None = None,
     ) -> Self:
-        """Opens a file from `save` or `--keep-agents`. Give `agent` or `network` if it has moved.
+        """Opens a file from `save` or `--keep-agents`, or a checkpoint in its store.
 
+        Give `agent` or `network` if it has moved, and for a checkpoint any `env` that has no name.
         Without `trust_code`, a file that names any code which you have not overridden is refused.
         `planned_steps` replaces the file's, and includes the steps that it has taken.
         """
@@ -97,7 +99,7 @@ class Explorer:
         overrides = {} if network is None else {"network": network}
         if planned_steps is not None and planned_steps < 1:
             raise InputError("planned_steps must be at least 1.")
-        built, arrays, origin = saved_agents.read(path, agent, overrides, trust_code)
+        built, arrays, origin = saved_agents.read(path, agent, overrides, trust_code, env)
         planned = int(planned_steps or origin.planned_steps)
         explorer._start(built, arrays, dataclasses.replace(origin, planned_steps=planned))
         if "obs_rms" in explorer._origin.normalisers:

@@ -25,7 +25,7 @@ from leadline.engines.rounds import Total
 
 
 class AgentPolicy(eqx.Module):
-    """An agent's greedy policy. Its float settings must be arrays, as `rounds.traced` makes them."""
+    """An agent's greedy policy. Its float settings are arrays, as from `rounds.traced`."""
 
     agent: Agent
     learner: Any
