@@ -1,4 +1,4 @@
-"""GFLOP/s on one core: of a large matrix product, of `kernel` on the standard run, and of `dense`.
+"""GFLOP/s on one core: of a large matrix product, and of `kernel` on the standard run.
 
 The kernel is credited only with the products of its gradient steps, on distinct states. Its
 activations, optimiser, acting and target syncs count for nothing.
@@ -10,7 +10,6 @@ import time
 import timeit
 
 import numpy as np
-from leadline.engines.dense.engine import DenseTrainer
 
 from leadline.config.requests import Request
 from leadline.config.setups import Builder
@@ -47,17 +46,5 @@ def kernel() -> float:
     return operations / seconds / 1e9
 
 
-def dense() -> float:
-    """`dqn` on `cartpole`, credited with its hidden layers' products in its gradient steps."""
-    setup = Builder().build(Request("dqn", "cartpole", steps=100_000))
-    training, (first, second) = DenseTrainer([Run(setup, 0)]), setup.agent.hidden_sizes
-    training.begin(None)
-    began = time.perf_counter()
-    (chunk,) = training.play(0, setup.rounds)
-    # Two forward passes and the weights' gradient, and in the second layer its inputs' too.
-    per_sample = 2 * (3 * 4 * first + 4 * first * second)
-    return chunk.updates * setup.agent.batch_size * per_sample / (time.perf_counter() - began) / 1e9
-
-
 if __name__ == "__main__":
-    print(f"{peak():.1f} {kernel():.1f} {dense():.1f}")
+    print(f"{peak():.1f} {kernel():.1f}")

@@ -79,11 +79,10 @@ def growth(_: argparse.Namespace) -> None:
 
 
 def arithmetic(_: argparse.Namespace) -> None:
-    """Each kernel's matrix products against NumPy's on large matrices, on one core."""
+    """The kernel's matrix products against NumPy's on large matrices, on one core."""
     with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
-        peak, *both = map(float, script(sys.executable, "arithmetic.py").split())
-    for name, ours in zip(("kernel", "dense"), both, strict=True):
-        print(f"{name}: {ours:.0f} GFLOP/s, or {ours / peak:.0%} of NumPy's {peak:.0f}")
+        peak, ours = map(float, script(sys.executable, "arithmetic.py").split())
+    print(f"kernel: {ours:.0f} GFLOP/s, or {ours / peak:.0%} of NumPy's {peak:.0f}")
 
 
 def bsuite(options: argparse.Namespace) -> None:

@@ -1,8 +1,8 @@
-"""The dense kernel beside its peers. Run it on an idle machine, and compare only within one run.
+"""The `jax` engine beside its peers. Run it on an idle machine, and compare only within one run.
 
-Usage: python benchmarks/dense.py PEER_PYTHON RELEASE_PYTHON NAME...
+Usage: python benchmarks/any_task.py PEER_PYTHON RELEASE_PYTHON NAME...
 
-The first Python has stable-baselines3, rl_zoo3 and rejax, and the second has Leadline 0.1.
+The first Python has stable-baselines3, rl_zoo3 and rejax, and the second has Leadline 0.2.
 """
 
 import math
@@ -19,6 +19,11 @@ import leadline
 THRESHOLDS = {"CartPole-v1": 490, "MountainCar-v0": -110, "Acrobot-v1": -85}
 BUDGETS = (10_000, 15_000, 20_000, 30_000, 40_000, 60_000, 80_000, 120_000)
 PATIENCE = 15
+CASES = [
+    f"{agent},{env},{steps}"
+    for agent, steps in (("dqn", 100_000), ("prior-dqn", 20_000), ("scout-dqn", 50_000))
+    for env in ("gymnasium:CartPole-v1", "cartpole")
+] + ["hyper-agent,deep-sea,20000", "hyper-agent,cartpole,10000"]
 
 
 def _side_by_side(unit: str, measures: dict[str, Callable[[], float]]) -> None:
@@ -46,18 +51,24 @@ def peers(peer: str, _: str) -> None:
     _side_by_side("steps/s", measures)
 
 
-def ensemble(*_: str) -> None:
-    """`prior-dqn` on the built-in `cartpole`."""
-    run = "prior-dqn cartpole --steps 10000 --engine"
-    _side_by_side("steps/s", {name: _steps(f"{run} {name}") for name in ("jax", "dense")})
+def subclasses(_: str, release: str) -> None:
+    """A user's empty subclass of each agent, beside the release's hand-written kernel for it."""
+    sides = (release, "built-in"), (sys.executable, "subclass")
+    rounds = [
+        [script(python, "subclass_step.py", kind, *CASES).split() for python, kind in sides]
+        for _ in range(REPEATS)
+    ]
+    for index, case in enumerate(CASES):
+        theirs, ours = ([float(each[side][index]) for each in rounds] for side in range(2))
+        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+        print(f"{case}: {spread(ours, 0)} steps/s, ratio {spread(ratios, 2)}")
 
 
-def explorer(_: str, release: str) -> None:
-    """One call of `Explorer.act`."""
-    pythons = {"0.1": release, "now": sys.executable}
-    _side_by_side(
-        "µs", {k: lambda p=p: float(script(p, "explorer_act.py")) for k, p in pythons.items()}
-    )
+def explorer(*_: str) -> None:
+    """One `act` and one `observe` of an `Explorer`."""
+    for agent in ("dqn", "scout-dqn"):
+        times = [float(script(sys.executable, "explorer_step.py", agent)) for _ in range(REPEATS)]
+        print(f"{agent}: {spread(times, 0)} µs")
 
 
 def _train(name: str, steps: int, seeds: int, store: str) -> float:
@@ -108,7 +119,7 @@ def solving(peer: str, _: str) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {f.__name__: f for f in (peers, ensemble, explorer, solving)}
+    benchmarks = {f.__name__: f for f in (peers, subclasses, explorer, solving)}
     for chosen in sys.argv[3:] or benchmarks:
         print(f"\n{chosen}: {benchmarks[chosen].__doc__.splitlines()[0]}", flush=True)
         benchmarks[chosen](*sys.argv[1:3])
