@@ -46,7 +46,14 @@ def test_sparse_updates_are_those_of_a_dense_network_with_a_copied_target():
     rng = np.random.default_rng(0)
     # State 9 is the all-zero observation.
     obs, next_obs = rng.integers(10, size=(2, 30))
-    seen = Transition(obs, rng.integers(2, size=30), rng.normal(size=30), next_obs, next_obs == 9)
+    seen = Transition(
+        obs,
+        rng.integers(2, size=30),
+        rng.normal(size=30),
+        next_obs,
+        next_obs == 9,
+        np.zeros(30, bool),
+    )
     learner = jax.jit(lambda key: agent.record(agent.init(key), seen, key))(jr.key(0))
     prior = np.array(learner.prior) * [0, 1, 1] * 2.0 / np.sqrt(2)
 

@@ -76,7 +76,9 @@ def test_the_agent_and_the_bandit_learn_alike_from_one_stream(monkeypatch):
     @jax.jit
     def step(learner, *row):
         obs, action, reward = (x[None] for x in row)
-        learner = agent.record(learner, Transition(obs, action, reward, obs, np.ones(1, bool)), key)
+        learner = agent.record(
+            learner, Transition(obs, action, reward, obs, np.ones(1, bool), np.zeros(1, bool)), key
+        )
         return agent.learn(learner, None, None, key)[0]
 
     for row, (age, region, action, reward, _) in enumerate(log.itertuples(index=False)):

@@ -99,37 +99,6 @@ def test_settings_that_would_silently_stop_it_are_refused(setting):
         setup_for("scout-dqn", "cartpole", None, dict([setting.split("=")]))
 
 
-def test_a_subclass_that_calls_its_methods_is_accepted():
-    class Own(leadline.ScoutDQN):
-        def record(self, *arguments):
-            return super().record(*arguments)
-
-        def learn(self, *arguments):
-            return super().learn(*arguments)
-
-    assert setup_for(Own, "cartpole").agent.has_soft_target
-
-
-def test_a_subclass_with_its_own_setting_of_the_same_name_is_left_to_apply_it():
-    class Described(leadline.DQN):
-        target_rate: float = leadline.setting(0.05, "Its own.")
-        layer_norm: bool = leadline.setting(True, "Its own.")
-
-    class Polyak(leadline.DQN):
-        target_rate: float = 0.05
-
-        def sync(self, learner):
-            return learner
-
-    class NewDefault(leadline.DQN):
-        target_rate: float = 0.05
-
-    agents = [setup_for(cls, "cartpole").agent for cls in (Described, Polyak, NewDefault)]
-
-    assert [agent.has_soft_target for agent in agents] == [False, False, True]
-    assert not jax.eval_shape(agents[0].new_torso, jax.random.key(0)).norms
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("agent", [name for name in AGENTS if name != "neural-linear"])
 def test_every_replay_agent_keeps_the_contract_when_tuned(agent):

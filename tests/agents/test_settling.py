@@ -40,7 +40,10 @@ def after():
 
     @jax.jit
     def run(rewards):
-        seen = jax.tree.map(jnp.asarray, Transition(OBS, ACTIONS, rewards, OBS, np.ones(20, bool)))
+        seen = jax.tree.map(
+            jnp.asarray,
+            Transition(OBS, ACTIONS, rewards, OBS, np.ones(20, bool), np.zeros(20, bool)),
+        )
         learner = agent.record(agent.init(jr.key(0)), seen, jr.key(0))
         learner, slots = jax.lax.scan(regress, learner, jnp.arange(60))
         begin = rounds.clock_at(0, 1, 0.0)

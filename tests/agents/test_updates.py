@@ -29,7 +29,12 @@ def filled(name, settings, env="cartpole"):
         rng.normal(size=(2, 20, 4)) if env == "cartpole" else rng.integers(9, size=(2, 20))
     )
     seen = Transition(
-        obs, rng.integers(2, size=20), rng.normal(size=20), next_obs, rng.random(20) < 0.3
+        obs,
+        rng.integers(2, size=20),
+        rng.normal(size=20),
+        next_obs,
+        rng.random(20) < 0.3,
+        np.zeros(20, bool),
     )
     fill = jax.jit(
         lambda: agent.record(agent.init(jr.key(0)), jax.tree.map(jnp.asarray, seen), KEY)

@@ -6,7 +6,7 @@ from support import setup_for
 from toys import Drifter
 
 import leadline
-from leadline.engines.jax import program as jax_program
+from leadline.engines import compiling
 
 BASE = {"agent": "prior-dqn", "env": "deep-sea"}
 WALK = {"ensemble_sizes": [2], "hardness": [3]}
@@ -72,12 +72,12 @@ class WithFunction(eqx.Module):
     ],
 )
 def test_a_bad_study_is_refused(changes, message, tmp_path):
-    compiled = jax_program.compile_program.cache_info()
+    compiled = compiling._cached.cache_info()
 
     with pytest.raises(leadline.InputError, match=message):
         leadline.sweep(BASE | changes, out=tmp_path / "store")
 
-    assert jax_program.compile_program.cache_info() == compiled
+    assert compiling._cached.cache_info() == compiled
     assert not (tmp_path / "store").exists()
 
 

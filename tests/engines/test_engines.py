@@ -6,10 +6,9 @@ from support import TINY, assert_same_outcome, outcomes, setup_for, slow_except,
 from toys import Drifter, Treadmill
 
 from leadline.core.keys import stream
+from leadline.engines import compiling
 from leadline.engines.dispatch import work
-from leadline.engines.jax import program as jax_program
 from leadline.engines.job import Run
-from leadline.engines.stepper import Stepper
 from leadline.engines.trees import size_in_bytes
 from leadline.records.outcome import Status
 
@@ -23,7 +22,7 @@ def tiny(engine, settings=None, **budget):
     )
 
 
-def on_host(env="gymnasium:CartPole-v1", settings=None, **budget):
+def simulated(env="gymnasium:CartPole-v1", settings=None, **budget):
     return setup_for("dqn", env, None, EAGER | (settings or {}), **{"engine": "jax"} | budget)
 
 
@@ -36,11 +35,10 @@ def on_host(env="gymnasium:CartPole-v1", settings=None, **budget):
             lambda: setup_for("bayesian-dqn", "cartpole", None, EAGER, episodes=40, engine="jax"),
             marks=pytest.mark.slow,
         ),
-        lambda: on_host(steps=1000),
-        lambda: on_host(steps=1000, engine="jax"),
+        lambda: simulated(steps=1000),
         lambda: setup_for("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}, episodes=40),
     ],
-    ids=["kernel", "jax", "jax by episodes", "host", "dense", "dense, compiled"],
+    ids=["kernel", "jax", "jax by episodes", "simulator", "several actors"],
 )
 def test_resuming_after_every_chunk_changes_nothing(make):
     (whole,), (resumed,) = outcomes(make()), outcomes(make(), seconds=0)
@@ -50,7 +48,7 @@ def test_resuming_after_every_chunk_changes_nothing(make):
     assert whole.curves["step"][-1] == whole.env_steps
 
 
-@pytest.mark.parametrize("engine", ["kernel", "dense", "jax"])
+@pytest.mark.parametrize("engine", ["kernel", "jax"])
 def test_the_budget_is_counted_as_in_the_scaling_study(engine):
     (outcome,) = outcomes(tiny(engine))
 
@@ -59,7 +57,7 @@ def test_the_budget_is_counted_as_in_the_scaling_study(engine):
     assert outcome.metrics["last_cell_visits"] == outcome.curves["coverage"][-1]
 
 
-@pytest.mark.parametrize("engine", slow_except(["kernel", "dense", "jax"], "kernel"))
+@pytest.mark.parametrize("engine", slow_except(["kernel", "jax"], "kernel"))
 def test_stopping_at_discovery_finds_it_at_the_same_step_and_gives_no_score(engine):
     pairs = [
         [outcomes(tiny(engine, until_discovery=until), [seed])[0] for until in (False, True)]
@@ -112,7 +110,7 @@ def test_seeds_are_independent():
 
 def test_a_sweep_over_numbers_compiles_once():
     outcomes(tiny("jax", episodes=10))
-    before = jax_program.compile_program.cache_info().misses
+    before = compiling._cached.cache_info().misses
     losses = set()
     for rate in np.logspace(-4, -2, 8):
         for scale in (0, 1, 3, 10):
@@ -121,11 +119,11 @@ def test_a_sweep_over_numbers_compiles_once():
             )
             losses.add(outcomes(setup)[0].metrics["mean_loss"])
 
-    assert jax_program.compile_program.cache_info().misses == before
+    assert compiling._cached.cache_info().misses == before
     assert len(losses) == 32
 
 
-@pytest.mark.parametrize("engine", ["kernel", "dense", "jax"])
+@pytest.mark.parametrize("engine", ["kernel", "jax"])
 def test_memory_does_not_grow_with_the_budget(engine):
     def state_bytes(steps):
         setup = tiny(engine, episodes=None, steps=steps)
@@ -155,7 +153,7 @@ def test_only_termination_stops_the_bootstrap(also_terminates, value):
     assert (outcome.score, outcome.episodes_done) == (5, 4000)
 
 
-@pytest.mark.parametrize("engine", ["kernel", "dense", "jax"])
+@pytest.mark.parametrize("engine", ["kernel", "jax"])
 def test_a_run_that_blows_up_is_marked_diverged(engine):
     (outcome,) = outcomes(tiny(engine, {"agent.learning_rate": 1e30}))
 
@@ -198,11 +196,10 @@ class Counter(gymnasium.Env):
 
 
 @pytest.mark.parametrize("mode", list(gymnasium.vector.AutoresetMode))
-@pytest.mark.parametrize("engine", ["host", "dense"])
-def test_replay_holds_only_true_successors_under_each_autoreset_mode(mode, engine):
+def test_replay_holds_only_true_successors_under_each_autoreset_mode(mode):
     envs = gymnasium.vector.SyncVectorEnv([Counter] * 3, autoreset_mode=mode)
 
-    (update,) = train(on_host(envs, steps=300, engine=engine), keep_agent=True)
+    (update,) = train(simulated(envs, steps=300), keep_agent=True)
 
     obs, after, ended = (
         update.agent[f"learner/replay/items/{x}"][:300] for x in ("obs", "next_obs", "terminated")
@@ -211,19 +208,6 @@ def test_replay_holds_only_true_successors_under_each_autoreset_mode(mode, engin
     assert set(after[ended]) == {2}
     assert update.agent["learner/replay/added"] == update.outcome.env_steps == 300
     assert 2 < update.outcome.score < 3
-
-
-def test_putting_off_the_host_engines_calls_changes_nothing(monkeypatch):
-    (batched,) = outcomes(on_host(steps=1000))
-    observe = Stepper.observe
-
-    def at_once(stepper, *arguments):
-        observe(stepper, *arguments)
-        stepper._flush()
-
-    monkeypatch.setattr(Stepper, "observe", at_once)
-
-    assert_same_outcome(outcomes(on_host(steps=1000))[0], batched)
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1", "CliffWalking-v1"])

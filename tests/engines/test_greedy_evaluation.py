@@ -23,15 +23,17 @@ SEA = "prior-dqn", "deep-sea", "scaling-study", TINY
 POLE = "dqn", "gymnasium:CartPole-v1", None, EAGER
 CASES = {
     "kernel": (SEA, {"engine": "kernel", "episodes": 1500}),
-    "dense": (("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}), {"episodes": 80}),
-    "dense, simulator": (POLE, {"engine": "jax", "steps": 1000}),
+    "several actors": (
+        ("scout-dqn", "cartpole", None, EAGER | {"agent.actors": 3}),
+        {"episodes": 80},
+    ),
     "jax": (SEA, {"engine": "jax", "episodes": 1500}),
-    "host": (POLE, {"engine": "jax", "steps": 1000}),
+    "simulator": (POLE, {"engine": "jax", "steps": 1000}),
     "kernel, slippery": (
         ("bayesian-dqn", "deep-sea", None, {"env.stochastic": True, "env.size": 5}),
         {"engine": "kernel", "steps": 3000},
     ),
-    "dense, ensemble": (SEA, {"engine": "jax", "episodes": 1500, "milestones": True}),
+    "jax, milestones": (SEA, {"engine": "jax", "episodes": 1500, "milestones": True}),
     "jax, by episodes": (
         ("bayesian-dqn", "cartpole", None, EAGER),
         {"engine": "jax", "episodes": 90},

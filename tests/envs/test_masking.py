@@ -72,7 +72,7 @@ class PythonVault(gymnasium.Env):
         return 1, reward, over, False, {"action_mask": self.mask}
 
 
-VAULTS = {"jax": Vault, "host": PythonVault}
+VAULTS = {"jax": Vault, "simulator": PythonVault}
 
 
 @pytest.mark.slow
@@ -92,7 +92,7 @@ def test_no_agent_takes_a_forbidden_action_or_bootstraps_from_one(agent, engine)
     learner = jax.device_put(unflatten(shapes, update.agent).learner)
     values = jax.jit(jax.vmap(lambda obs: setup.agent.values(learner, obs)[0]))
     hall, vault = values(jnp.arange(2))
-    assert engine == "host" or update.outcome.metrics["mean_forbidden"] == 0
+    assert engine == "simulator" or update.outcome.metrics["mean_forbidden"] == 0
     # The hall is worth about −1, and would be worth about the prize if that were bootstrapped from.
     assert vault[2] > PRIZE / 2 and hall[1] < 0
 
@@ -135,11 +135,12 @@ def test_only_masked_runs_record_the_setting():
     assert "env.action_mask" not in setup_for("dqn", "gymnasium:CartPole-v1").config.settings
 
 
-@pytest.mark.parametrize("env", [Vault, "gymnasium:Taxi-v4"], ids=["jax", "host"])
-def test_an_agent_that_takes_no_masks_runs_without_them_and_a_note_says_so(env):
-    setup = setup_for(Drifter, env, steps=100)
+@pytest.mark.parametrize("env", [Vault, "gymnasium:Taxi-v4"], ids=["jax", "simulator"])
+def test_an_agent_that_takes_no_masks_is_refused_until_they_are_turned_off(env):
+    with pytest.raises(leadline.InputError, match=r"no argument `allowed`.*env.action_mask=false"):
+        setup_for(Drifter, env, steps=100)
+    setup = setup_for(Drifter, env, None, {"env.action_mask": False}, steps=100)
 
-    assert not setup.agent.task.masked and "no argument `allowed`" in setup.notes[0]
     (outcome,) = outcomes(setup)
     assert outcome.env_steps == 100 and outcome.metrics.get("mean_forbidden", 1) > 0
 

@@ -66,8 +66,8 @@ def _preset(name):
 CASES = {
     **{f"{a}/kernel": _short(a, "deep-sea", "kernel", _SEA) for a in AGENTS[:4]},
     **{f"{a}/jax": _short(a, "deep-sea", "jax", _SEA) for a in AGENTS},
-    **{f"{a}/host": _short(a, "gymnasium:CartPole-v1", "host", {}) for a in AGENTS},
-    "scout-dqn/dense": _short("scout-dqn", "cartpole", "dense", {}),
+    **{f"{a}/simulator": _short(a, "gymnasium:CartPole-v1", "jax", {}) for a in AGENTS},
+    "scout-dqn/cartpole": _short("scout-dqn", "cartpole", "jax", {}),
     "scaling-study/kernel": _preset("scaling-study") | {"episodes": 300},
 }
 # Options and environments that the cases above leave out.
@@ -80,11 +80,11 @@ MORE_CASES = {
     "neural-linear": {"agent": "neural-linear", "env": _ROWS, "steps": 20}
     | {"settings": {"env.label": "label", "agent.replay_capacity": 16}},
     "gymnax": _short("dqn", "gymnax:Breakout-MinAtar", "jax", {}),
-    "bsuite": _short("dqn", "bsuite:catch/0", "host", {}),
-    **{f"{a}/dense": _short(a, "cartpole", "dense", {}) for a in AGENTS[2:4]},
-    "dqn/dense": _short("dqn", "gymnasium:CartPole-v1", "dense", {}) | {"preset": "tuned"},
+    "bsuite": _short("dqn", "bsuite:catch/0", "jax", {}),
+    **{f"{a}/cartpole": _short(a, "cartpole", "jax", {}) for a in AGENTS[2:4]},
+    "dqn/tuned": _short("dqn", "gymnasium:CartPole-v1", "jax", {}) | {"preset": "tuned"},
     "scout-dqn/jax": _short("scout-dqn", "bsuite-swingup", "jax", {}),
-    "scout-dqn/masked": _short("scout-dqn", "gymnasium:Taxi-v4", "dense", {}),
+    "scout-dqn/masked": _short("scout-dqn", "gymnasium:Taxi-v4", "jax", {}),
 }
 
 

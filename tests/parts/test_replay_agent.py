@@ -60,23 +60,9 @@ def test_transitions_that_arrive_out_of_order_are_not_joined():
     assert batch().next_obs.tolist() == [2, 2, 7, 7]
 
 
-def test_n_step_returns_that_would_be_cut_short_or_ignored_say_so():
-    class Own(leadline.DQN):
-        def update(self, learner, actors, key):
-            return learner, 0.0, 0.0
-
+def test_n_step_returns_that_would_be_cut_short_say_so():
     with pytest.warns(UserWarning, match="SAME_STEP"):
         setup_for("dqn", gymnasium.make_vec("CartPole-v1", 2), None, {"agent.n_step": 3})
-    with pytest.raises(leadline.InputError, match="update of its own"):
-        setup_for(Own, "cartpole", None, {"agent.n_step": 3})
-
-
-def test_a_subclass_that_may_act_on_what_it_records_is_shown_each_step_at_once():
-    class Counting(leadline.BayesianDQN):
-        def record(self, learner, transitions, key):
-            return super().record(learner, transitions, key)
-
-    assert min(Counting().learning_periods) == 1 < min(leadline.BayesianDQN().learning_periods)
 
 
 @pytest.mark.parametrize("ended", [[True, True], [True, False]])

@@ -60,7 +60,7 @@ def test_a_users_own_actor_is_never_drawn_again():
     assert [explorer.act(CONTEXT) for _ in range(6)] == [0, 1, 2, 0, 1, 2]
 
 
-def test_an_observations_mask_is_kept_to_unless_it_is_no_mask():
+def test_an_observations_mask_is_kept_to_and_one_that_does_not_fit_is_refused():
     def explorer(flags):
         space = spaces.Dict(
             {"x": spaces.Box(-1, 1, (2,)), "action_mask": spaces.MultiBinary(flags)}
@@ -69,7 +69,7 @@ def test_an_observations_mask_is_kept_to_unless_it_is_no_mask():
 
     masked = explorer(3)
     assert {masked.act({"x": CONTEXT, "action_mask": np.int8([0, 1, 0])}) for _ in range(20)} == {1}
-    with pytest.warns(UserWarning, match="only a feature"):
+    with pytest.raises(leadline.InputError, match="does not fit"):
         explorer(2).act({"x": CONTEXT, "action_mask": np.int8([0, 1])})
 
 

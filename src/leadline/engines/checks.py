@@ -73,15 +73,18 @@ def _beyond(indices: Array, largest: int) -> Array:
     return jnp.where(worst > largest, worst, 0)
 
 
+def is_stuck(allowed: Array | None) -> Array:
+    """Whether any of these masks allows nothing."""
+    return jnp.array(False) if allowed is None else ~allowed.any(axis=-1).all()
+
+
 def strays(task: Task, at: Any, seen: Transition) -> Array:
     """An observation and an action that are out of range and a flag for an empty mask, or zeros."""
-    observation = stuck = jnp.uint32(0)
+    observation, stuck = jnp.uint32(0), is_stuck(at.allowed).astype(jnp.uint32)
     if isinstance(task.observations, OneHot):
         # What follows a termination is never used, so it may be anything.
         shown = jnp.append(seen.obs, jnp.where(seen.terminated, 0, seen.next_obs))
         observation = _beyond(shown, task.observations.size)
-    if at.allowed is not None:
-        stuck = (~at.allowed.any(axis=-1).all()).astype(jnp.uint32)
     return jnp.stack([observation, _beyond(seen.action, task.actions - 1), stuck])
 
 

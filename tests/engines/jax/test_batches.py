@@ -2,7 +2,8 @@
 
 import jax
 
-from leadline.engines.jax import engine, program
+from leadline.engines import compiling
+from leadline.engines.jax import engine
 
 
 def test_a_shrinking_batch_compiles_once_for_every_sixteenfold_fall():
@@ -14,6 +15,6 @@ def test_a_shrinking_batch_compiles_once_for_every_sixteenfold_fall():
 
 
 def test_xla_knows_the_options_for_a_gpu():
-    doubled = jax.jit(lambda x: 2 * x).lower(1.0).compile(program._LOOPS_ON_THE_GPU)
+    doubled = jax.jit(lambda x: 2 * x).lower(1.0).compile(compiling._OPTIONS["gpu"])
 
     assert doubled(2.0) == 4

@@ -7,6 +7,7 @@ from injection import SEED, inject_jax_draws
 from scipy import stats
 from support import TINY, outcomes, setup_for, slow_except
 
+import leadline
 from leadline.core.settings import settings_of
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.job import Run
@@ -133,9 +134,10 @@ def test_an_adapter_claims_only_settings_that_exist(adapter):
 @pytest.mark.parametrize(
     "setting", [{"agent.n_step": 3}, {"agent.double_q": True}, {"agent.hidden_sizes": 8}]
 )
-@pytest.mark.parametrize("asked", ["auto", "kernel"])
-def test_what_only_this_kernel_declines_goes_to_the_dense_one(setting, asked):
-    assert setup_for("prior-dqn", "deep-sea", None, setting, engine=asked).config.engine == "dense"
+def test_what_the_kernel_declines_goes_to_jax_unless_the_kernel_was_asked_for(setting):
+    assert setup_for("prior-dqn", "deep-sea", None, setting).config.engine == "jax"
+    with pytest.raises(leadline.InputError, match="--engine jax"):
+        setup_for("prior-dqn", "deep-sea", None, setting, engine="kernel")
 
 
 @pytest.mark.parametrize("setting", [{"agent.reward_noise": 0.1}, {"agent.shared_trunk": True}])

@@ -109,4 +109,4 @@ def test_what_the_kernel_lacks_goes_to_the_dense_one(digits):
     prefilled = setup_for("bayesian-dqn", "deep-sea", None, {"agent.prefill_replay": True})
     ensemble = setup_for("prior-dqn", "mnist", None, {"env.path": digits})
 
-    assert prefilled.config.engine == ensemble.config.engine == "dense"
+    assert prefilled.config.engine == ensemble.config.engine == "jax"

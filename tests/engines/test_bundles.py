@@ -11,16 +11,16 @@ def test_small_leaves_travel_as_one_array_and_every_bit_comes_back():
         "seed": np.array(2**32 - 1, np.uint32),
         "nothing": np.zeros((0, 3), np.float32),
         "flags": np.array([True, False]),
-        "large": np.arange(5000, dtype=np.float32),
+        "large": np.arange(50_000, dtype=np.float32),
     }
-    bundling = Bundling(tree)
+    bundling = Bundling.of(tree)
 
     for pack, unpack in [
         (jax.jit(bundling.pack), bundling.unpack),
         (bundling.pack, jax.jit(bundling.unpack)),
     ]:
         bundle = [np.asarray(array) for array in pack(tree)]
-        assert [array.size for array in bundle] == [6, 2, 5000]
+        assert [array.size for array in bundle] == [6, 2, 50_000]
         for name, leaf in unpack(bundle).items():
             assert (leaf.shape, leaf.dtype) == (tree[name].shape, tree[name].dtype)
             assert leaf.tobytes() == tree[name].tobytes()
