@@ -5,29 +5,25 @@ import math
 import numpy as np
 
 from leadline.kernel.learning import evaluate_all, settle_all
-from leadline.kernel.state import Chunks, EnvState, Learner, Scratch
+from leadline.kernel.state import Chunks, Run
 from leadline.kernel.vector import compiled, inlined
 
 
 @compiled
-def tabulate(
-    activation: int, learner: Learner, scratch: Scratch, states: np.ndarray, out: np.ndarray
-) -> None:
-    """Settles every row, and fills `out[member, state, action]` with the online values."""
+def diagnose(run: Run, states: np.ndarray, shares: np.ndarray, values: np.ndarray) -> float:
+    """Settles every row, and fills `values[member, state, action]` with the online values.
+
+    Returns their standard deviation over members, averaged over actions and by each state's share.
+    """
+    (settings, learner, scratch, _), (members, count, actions) = run, values.shape
     settle_all(learner.online, learner.touched, learner.gaps, learner.counters[0])
-    for k in range(len(out)):
-        evaluate_all(learner, activation, scratch.work, k, states)
-        for i in range(len(states)):
-            for a in range(out.shape[2]):
-                out[k, i, a] = scratch.work.values[states[i], a]
-
-
-@compiled
-def spread(values: np.ndarray, shares: np.ndarray) -> float:
-    """The standard deviation over members, averaged over actions and by each state's share."""
-    members, states, actions = values.shape
+    for k in range(members):
+        evaluate_all(learner, settings.activation, scratch.work, k, states)
+        for i in range(count):
+            for a in range(actions):
+                values[k, i, a] = scratch.work.values[states[i], a]
     total = 0.0
-    for i in range(states):
+    for i in range(count):
         for a in range(actions):
             mean = squares = 0.0
             for k in range(members):
@@ -54,22 +50,13 @@ def _count_events(
 
 
 @inlined
-def close(
-    activation: int,
-    learner: Learner,
-    scratch: Scratch,
-    env: EnvState,
-    chunks: Chunks,
-    index: int,
-    now: int,
-) -> bool:
+def close(run: Run, chunks: Chunks, index: int, now: int) -> bool:
     """Ends a chunk just before round `now`. Returns whether the run's numbers are still finite."""
-    chunk, counters, sums = chunks.rows[index], learner.counters[0], chunks.sums[index]
+    chunk, counters, sums = chunks.rows[index], run.learner.counters[0], chunks.sums[index]
     if chunk.diagnosed and now == chunk.stop:
-        tabulate(activation, learner, scratch, chunks.probes, chunks.values)
-        chunk.diversity = spread(chunks.values, chunks.shares)
+        chunk.diversity = diagnose(run, chunks.probes, chunks.shares, chunks.values)
     chunk.reached, chunk.episodes, chunk.updates = now, counters.episodes, counters.updates
-    _count_events(env.visits, chunks.events, chunks.visits, chunks.counts[index])
+    _count_events(run.env.visits, chunks.events, chunks.visits, chunks.counts[index])
     vital = sums["return"], sums.loss, sums.q_chosen, chunk.diversity
     for number in vital:  # noqa: SIM110 (Numba has no generators without its runtime)
         if not math.isfinite(number):

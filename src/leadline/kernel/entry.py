@@ -11,26 +11,14 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
-from leadline.kernel import loop, thompson
-from leadline.kernel.chunks import spread, tabulate
+from leadline.kernel.chunks import diagnose
+from leadline.kernel.loop import train
 from leadline.kernel.matrix import Matrix
 from leadline.kernel.network import Network
-from leadline.kernel.state import (
-    INDEX,
-    NO_DRAWS,
-    Chunks,
-    EnvState,
-    Learner,
-    RandomDraws,
-    Scratch,
-    Settings,
-    new_chunks,
-)
+from leadline.kernel.state import INDEX, NO_DRAWS, Chunks, RandomDraws, Run, new_chunks
+from leadline.kernel.thompson import Bayes
 from leadline.kernel.vector import OPTIONS
 
 log = logging.getLogger("leadline")
@@ -45,67 +33,36 @@ _ONE_PROBE = np.zeros(1, INDEX), np.ones(1)
 class Kernel:
     """The compiled functions, bound to one run's arrays."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        learner: Learner,
-        env: EnvState,
-        scratch: Scratch,
-        bayes: thompson.Bayes | None,
-    ) -> None:
-        train: Any = loop.train
-        self._bayes: tuple = ()
+    def __init__(self, run: Run, bayes: Bayes | None) -> None:
         if bayes is not None:
-            posterior = bayes.posterior
-            posterior = posterior._replace(
-                roots=Matrix(posterior.roots), sampled=Matrix(posterior.sampled)
-            )
-            train, self._bayes = thompson.train, (bayes._replace(posterior=posterior),)
-        online = Network(*(Matrix(layer, layer.shape[2] // 3) for layer in learner.online))
-        learner = learner._replace(online=online, prior=Matrix(learner.prior))
-        self._learning, self._world = (settings, learner, scratch), env
-        self._members, _, self._actions = scratch.member_values.shape
+            matrices = {x: Matrix(getattr(bayes.posterior, x)) for x in ("roots", "sampled")}
+            bayes = bayes._replace(posterior=bayes.posterior._replace(**matrices))
+        online = Network(*(Matrix(layer, layer.shape[2] // 3) for layer in run.learner.online))
+        learner = run.learner._replace(online=online, prior=Matrix(run.learner.prior))
+        self._run, self._bayes = run._replace(learner=learner), bayes
+        self._members, _, self._actions = run.scratch.member_values.shape
         widths = "_".join(str(layer.array.shape[2] // 3) for layer in online) + f"_{self._actions}"
-        widths += "" if scratch.work.images is None else "_images"
-        kinds = tuple(map(numba.typeof, self._learning))
-        chunks = new_chunks([], np.zeros((1, 1, 1)), env.visits, *_ONE_PROBE, self._members)
+        widths += "_images" * (run.scratch.work.images is not None) + "_bayes" * bool(bayes)
+        chunks = new_chunks([], np.zeros((1, 1, 1)), run.env.visits, *_ONE_PROBE, self._members)
         with _COMPILING:
             self._train, self._diagnose = (
-                _compile(function, widths, (*kinds, *map(numba.typeof, rest)))
+                _compile(function, widths, tuple(map(numba.typeof, (self._run, *rest))))
                 for function, rest in (
-                    (train, (env, 0, NO_DRAWS, chunks, *self._bayes)),
-                    (_diagnose, (chunks.probes, chunks.shares, chunks.values)),
+                    (train, (0, NO_DRAWS, chunks, bayes)),
+                    (diagnose, (chunks.probes, chunks.shares, chunks.values)),
                 )
             )
 
     def train(self, first_round: int, drawn: RandomDraws, chunks: Chunks) -> int:
-        """See `loop.train`."""
-        return self._train(*self._learning, self._world, first_round, drawn, chunks, *self._bayes)
+        return self._train(self._run, first_round, drawn, chunks, self._bayes)
 
     def values(self, states: np.ndarray) -> np.ndarray:
         """The online values, prior included: [member, state, action]."""
-        return self._values_and_spread(states, np.zeros(len(states)))[0]
+        return self.diagnose(states, np.zeros(len(states)))[0]
 
-    def spread(self, states: np.ndarray, shares: np.ndarray) -> float:
-        """See `chunks.spread`."""
-        return self._values_and_spread(states, shares)[1]
-
-    def _values_and_spread(self, states: np.ndarray, shares: np.ndarray) -> tuple[Any, float]:
-        out = np.empty((self._members, len(states), self._actions), np.float32)
-        states, shares = np.ascontiguousarray(states, INDEX), np.ascontiguousarray(shares, float)
-        return out, self._diagnose(*self._learning, states, shares, out)
-
-
-def _diagnose(
-    settings: Settings,
-    learner: Learner,
-    scratch: Scratch,
-    states: np.ndarray,
-    shares: np.ndarray,
-    values: np.ndarray,
-) -> float:
-    tabulate(settings.activation, learner, scratch, states, values)
-    return spread(values, shares)
+    def diagnose(self, states: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, float]:
+        values = np.empty((self._members, len(states), self._actions), np.float32)
+        return values, self._diagnose(self._run, states.astype(INDEX), shares, values)
 
 
 @functools.cache
@@ -113,29 +70,16 @@ def _compile(function: Callable[..., Any], widths: str, kinds: tuple) -> Callabl
     # Numba names a cache file after the function. The digest makes it notice a change in any of
     # the kernel's files. It and the widths also keep apart processes that compile different code:
     # Numba takes no lock, so on a shared disk one CPU's index could name another's instructions.
+    function = getattr(function, "py_func", function)
     copy = types.FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{widths}_{_DIGEST}"
     # Calling the result directly skips Numba's slow inspection of the arguments' types.
     try:
-        if loaded := _cached(copy, kinds):
-            return loaded
         return numba.njit(cache=True, nogil=True, **OPTIONS)(copy).compile(kinds)
     except (OSError, RuntimeError):  # No folder can be written to, or the disk is full.
         compiled = numba.njit(nogil=True, **OPTIONS)(copy).compile(kinds)
         _say_uncached()
         return compiled
-
-
-def _cached(function: Callable[..., Any], kinds: tuple) -> Callable[..., Any] | None:
-    """Numba's own loading first imports all that it can compile, with SciPy: half a second."""
-    context = cpu_target.target_context
-    cache: Any = FunctionCache(function)
-    if not hasattr(cache, "_load_overload"):
-        return None
-    with global_compiler_lock:
-        rtsys.initialize(context)
-        found = cache._load_overload(kinds, context)
-    return found and found.entry_point
 
 
 @functools.cache

@@ -1,19 +1,12 @@
 """The kernel's loop: act, step, record, learn. `entry` compiles `train`."""
 
-from leadline.kernel import pcg
+from typing import Any
+
+from leadline.kernel import pcg, thompson
 from leadline.kernel.acting import act, add_decision_stats, freeze
 from leadline.kernel.chunks import close
 from leadline.kernel.learning import below, sync, update
-from leadline.kernel.state import (
-    INDEX,
-    Chunks,
-    EnvState,
-    Learner,
-    RandomDraws,
-    Record,
-    Scratch,
-    Settings,
-)
+from leadline.kernel.state import INDEX, Chunks, EnvState, Learner, RandomDraws, Record, Run
 from leadline.kernel.vector import inlined
 
 # Measuring an action takes every member's values, so an ensemble does it in one round out of 32.
@@ -23,24 +16,9 @@ _GOLDEN, _SAMPLED = 0x9E3779B9, 2**32 // 32
 
 
 @inlined
-def show_contexts(env: EnvState, drawn: RandomDraws, row: int) -> None:
-    """Shows each of a bandit's actors its state."""
-    for i in range(drawn.starts.shape[1]):
-        env.actors[i].state = drawn.starts[row, i]
-
-
-@inlined
-def _choose(
-    settings: Settings,
-    learner: Learner,
-    env: EnvState,
-    scratch: Scratch,
-    drawn: RandomDraws,
-    row: int,
-    now: int,
-    sums: Record,
-) -> None:
+def _choose(run: Run, drawn: RandomDraws, row: int, now: int, sums: Record) -> None:
     """Sets every actor's action."""
+    settings, learner, scratch, env = run
     actors, members, frozen = env.actors, len(learner.target), len(env.policies) > 0
     for i in range(len(actors)):
         if actors[i].state == env.start:
@@ -61,7 +39,7 @@ def _choose(
 
 
 @inlined
-def step(
+def _step(
     env: EnvState, learner: Learner, drawn: RandomDraws, row: int, before: int, sums: Record
 ) -> None:
     """Moves every actor, and records its transition."""
@@ -95,45 +73,53 @@ def step(
 
 
 @inlined
-def next_batches(drawn: RandomDraws, update: int) -> int:
-    """The row of `drawn.batches` that now holds an update's draws."""
-    if not len(drawn.generator):
-        return update
-    pcg.fill(drawn.generator, drawn.batches[0])
-    return 0
+def _times(period: int, before: int, after: int) -> int:
+    """How often something with this period falls due between two counts of steps."""
+    return after // period - before // period
 
 
-def train(
-    settings: Settings,
-    learner: Learner,
-    scratch: Scratch,
-    env: EnvState,
-    first_round: int,
-    drawn: RandomDraws,
-    chunks: Chunks,
-) -> int:
+def train(run: Run, first_round: int, drawn: RandomDraws, chunks: Chunks, bayes: Any) -> int:
     """Plays one round per row of `drawn.members`, and returns how many chunks it has ended.
 
     It stops early at a discovery, if asked to, and after a chunk in which the run diverged. Rounds
-    before 0 are the warm-up.
+    before 0 are the warm-up. Numba compiles only the branches that `bayes`, or None, selects.
     """
-    actors, updates, index = len(env.actors), 0, 0
+    settings, learner, scratch, env = run
+    actors, updates, samples, fits, index = len(env.actors), 0, 0, 0, 0
     for row in range(len(drawn.members)):
         now, sums = first_round + row, chunks.sums[index]
         before, after = now * actors, (now + 1) * actors
-        show_contexts(env, drawn, row)
-        _choose(settings, learner, env, scratch, drawn, row, now, sums)
-        step(env, learner, drawn, row, before, sums)
+        for i in range(drawn.starts.shape[1]):
+            env.actors[i].state = drawn.starts[row, i]
+        if bayes is None:
+            _choose(run, drawn, row, now, sums)
+        else:
+            if _times(bayes.regression.sample_period, before - 1, after - 1):
+                thompson.resample(run, bayes, drawn.normals[samples])
+                samples += 1
+            thompson.act(run, bayes.posterior, sums)
+        _step(env, learner, drawn, row, before, sums)
         if after >= settings.first_learning_step:
-            for _ in range(after // settings.update_period - before // settings.update_period):
-                draws = drawn.batches[next_batches(drawn, updates)]
+            if bayes is not None and _times(bayes.regression.posterior_period, before, after):
+                thompson.regress(run, bayes, drawn.fits[fits])
+                fits += 1
+            for _ in range(_times(settings.update_period, before, after)):
+                draws = drawn.batches[0 if len(drawn.generator) else updates]
+                if len(drawn.generator):
+                    pcg.fill(drawn.generator, draws)
+                if bayes is not None:
+                    batch = draws[: len(scratch.batch)]
+                    thompson.update_targets(settings.activation, learner, scratch, bayes, batch)
                 update(settings, learner, scratch, draws, sums)
                 updates += 1
-            if after // settings.target_period > before // settings.target_period:
-                sync(learner, settings.activation, scratch)
+            if _times(settings.target_period, before, after):
+                if bayes is None:
+                    sync(learner, settings.activation, scratch)
+                else:
+                    thompson.sync(settings.activation, learner, scratch, bayes.posterior.target)
         found = settings.until_discovery and learner.counters[0].discovery >= 0
         if found or now + 1 == chunks.rows[index].stop:
-            finite = close(settings.activation, learner, scratch, env, chunks, index, now + 1)
+            finite = close(run, chunks, index, now + 1)
             index += 1
             if found or not finite:
                 break

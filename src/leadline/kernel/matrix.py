@@ -108,18 +108,6 @@ def height(typing: Any, matrix: Any) -> Any:
 
 
 @intrinsic
-def from_entry(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """A matrix of the same shape, which starts so many rows and columns further on."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.insert_value(
-            values[0], _address(context, builder, signature.args, values), 0
-        )
-
-    return matrix(matrix, types.intp, types.intp), emit
-
-
-@intrinsic
 def from_row(typing: Any, matrix: Any, row: Any) -> Any:
     """A matrix of the same shape, which starts so many rows further on."""
 

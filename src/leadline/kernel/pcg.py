@@ -29,12 +29,8 @@ def fill(generator: np.ndarray, out: np.ndarray) -> None:
 
     `generator` is the state and then the increment, each as its high and its low 64 bits.
     """
-    high, low, high_increment, low_increment = (
-        generator[0],
-        generator[1],
-        generator[2],
-        generator[3],
-    )
+    high, low = generator[0], generator[1]
+    high_increment, low_increment = generator[2], generator[3]
     for pair in range(len(out) // 2):
         word = (high ^ high >> np.uint64(32)) * _MULTIPLIER
         word = (word ^ word >> np.uint64(48)) * (low | np.uint64(1))

@@ -133,6 +133,13 @@ class Scratch(NamedTuple):
     member_values: np.ndarray  # [member, actor, action]
 
 
+class Run(NamedTuple):
+    settings: Settings
+    learner: Learner
+    scratch: Scratch
+    env: EnvState
+
+
 def padded(width: int) -> int:
     return -(-width // LANES) * LANES
 

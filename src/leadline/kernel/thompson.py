@@ -1,26 +1,14 @@
-"""Bayesian DQN's loop. Its network is an ensemble of one, whose head is the posterior's mean."""
+"""Bayesian DQN's part in the loop. It is an ensemble of one, whose head is the posterior's mean."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from leadline.kernel import posterior as posteriors
-from leadline.kernel.chunks import close
-from leadline.kernel.learning import below, best_action, evaluate, evaluate_all, update
-from leadline.kernel.loop import next_batches, show_contexts, step
+from leadline.kernel.learning import below, best_action, evaluate, evaluate_all
 from leadline.kernel.matrix import height
 from leadline.kernel.posterior import Posterior, Regression
-from leadline.kernel.state import (
-    INDEX,
-    Chunks,
-    EnvState,
-    Learner,
-    RandomDraws,
-    Record,
-    Scratch,
-    Settings,
-    aligned_zeros,
-)
+from leadline.kernel.state import INDEX, Learner, Record, Run, Scratch, aligned_zeros
 from leadline.kernel.vector import compiled, inlined
 
 
@@ -65,18 +53,11 @@ def new_bayes(regression: Regression, learner: Learner, features: int, actors: i
 
 
 @inlined
-def _act(
-    activation: int,
-    learner: Learner,
-    scratch: Scratch,
-    posterior: Posterior,
-    env: EnvState,
-    sums: Record,
-) -> None:
-    actors, work = env.actors, scratch.work
+def act(run: Run, posterior: Posterior, sums: Record) -> None:
+    actors, work = run.env.actors, run.scratch.work
     for i in range(len(actors)):
         work.states[i] = actors[i].state
-    evaluate(learner, activation, work, 0, len(actors))
+    evaluate(run.learner, run.settings.activation, work, 0, len(actors))
     for i in range(len(actors)):
         state = actors[i].state
         action, value = posteriors.follow(posterior, i, work.second.output, i)
@@ -117,7 +98,7 @@ def _evaluate_listed(
 
 
 @compiled
-def _update_targets(
+def update_targets(
     activation: int, learner: Learner, scratch: Scratch, bayes: Bayes, draws: np.ndarray
 ) -> None:
     """Brings `learner.target` up to date for the successors of the transitions drawn."""
@@ -134,15 +115,14 @@ def _update_targets(
 
 
 @inlined
-def _regress(
-    settings: Settings, learner: Learner, scratch: Scratch, bayes: Bayes, draws: np.ndarray
-) -> None:
-    regression, posterior, buffers = bayes
+def regress(run: Run, bayes: Bayes, draws: np.ndarray) -> None:
+    (settings, learner, scratch, _), (regression, posterior, buffers) = run, bayes
     work, evidence, n = scratch.work, posterior.evidence, posteriors.feature_count(posterior)
     posteriors.forget(
         evidence, regression.forgetting * posteriors.settling_factor(regression, posterior)
     )
-    _update_targets(settings.activation, learner, scratch, bayes, draws)
+    activation = settings.activation
+    update_targets(activation, learner, scratch, bayes, draws)
     count = 0
     for i in range(len(draws)):
         seen = _sampled(learner, draws[i])
@@ -152,9 +132,7 @@ def _regress(
         evidence[seen.action, n, n] += target * target
         count = _list_state(buffers, count, seen.state)
     for start in range(0, count, height(work.first.linear)):
-        for i in range(
-            _evaluate_listed(settings.activation, learner, scratch, buffers, start, count)
-        ):
+        for i in range(_evaluate_listed(activation, learner, scratch, buffers, start, count)):
             for j in range(n):
                 buffers.features[j] = work.second.output[i, j]
             for a in range(len(evidence)):
@@ -164,62 +142,20 @@ def _regress(
                     sums[0] = sums[1] = 0
     for a in range(len(evidence)):
         posteriors.solve(regression, posterior, a, learner.online.head, buffers.elimination)
+    posterior.counters[0].fits += 1
 
 
 @inlined
-def _sync(activation: int, learner: Learner, scratch: Scratch, target: np.ndarray) -> None:
+def sync(activation: int, learner: Learner, scratch: Scratch, target: np.ndarray) -> None:
     evaluate_all(learner, activation, scratch.work, 0, scratch.all_states)
     for state in range(len(target)):
         for a in range(target.shape[1]):
             target[state, a] = scratch.work.values[state, a]
 
 
-def train(
-    settings: Settings,
-    learner: Learner,
-    scratch: Scratch,
-    env: EnvState,
-    first_round: int,
-    drawn: RandomDraws,
-    chunks: Chunks,
-    bayes: Bayes,
-) -> int:
-    """As `loop.train`, with no warm-up."""
+@inlined
+def resample(run: Run, bayes: Bayes, normals: np.ndarray) -> None:
     regression, posterior, _ = bayes
-    actors, counters, batch = len(env.actors), posterior.counters[0], len(scratch.batch)
-    updates, index, first_draw, first_fit = 0, 0, counters.draws, counters.fits
-    for row in range(len(drawn.members)):
-        now, sums = first_round + row, chunks.sums[index]
-        before, after = now * actors, (now + 1) * actors
-        if (after - 1) // regression.sample_period > (before - 1) // regression.sample_period:
-            normals = drawn.normals[counters.draws - first_draw]
-            posteriors.draw(
-                posterior,
-                learner.online.head,
-                posteriors.settling_factor(regression, posterior),
-                normals,
-            )
-            counters.draws += 1
-        show_contexts(env, drawn, row)
-        _act(settings.activation, learner, scratch, posterior, env, sums)
-        step(env, learner, drawn, row, before, sums)
-        if after >= settings.first_learning_step:
-            if after // regression.posterior_period > before // regression.posterior_period:
-                _regress(settings, learner, scratch, bayes, drawn.fits[counters.fits - first_fit])
-                counters.fits += 1
-            for _update in range(
-                after // settings.update_period - before // settings.update_period
-            ):
-                draws = drawn.batches[next_batches(drawn, updates)]
-                _update_targets(settings.activation, learner, scratch, bayes, draws[:batch])
-                update(settings, learner, scratch, draws, sums)
-                updates += 1
-            if after // settings.target_period > before // settings.target_period:
-                _sync(settings.activation, learner, scratch, posterior.target)
-        found = settings.until_discovery and learner.counters[0].discovery >= 0
-        if found or now + 1 == chunks.rows[index].stop:
-            finite = close(settings.activation, learner, scratch, env, chunks, index, now + 1)
-            index += 1
-            if found or not finite:
-                break
-    return index
+    spread = posteriors.settling_factor(regression, posterior)
+    posteriors.draw(posterior, run.learner.online.head, spread, normals)
+    posterior.counters[0].draws += 1

@@ -39,11 +39,6 @@ def inlined(function: Function) -> Function:
     return njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
 
 
-def spliced(function: Function) -> Function:
-    """For one that returns a view, which without Numba's runtime only its caller may hold."""
-    return njit(inline="always", **OPTIONS)(function)
-
-
 def compiled(function: Function) -> Function:
     """For larger functions with several callers, which inlining would compile several times."""
     return njit(no_cpython_wrapper=True, **OPTIONS)(function)

@@ -36,5 +36,5 @@ def compile_kernel(agent: Any, first: Callable[[], object] = lambda: None) -> No
         env = packing.new_env_state(FiniteModel(0, table, table, table, {}), np.arange(2), 1, False)
         scratch = state.new_scratch(learner, 1, 1, pixels)
         settings = packing.kernel_settings(adapter, until_discovery=False, phase=0)
-        Kernel(settings, learner, env, scratch, adapter.allocate(learner))
+        Kernel(state.Run(settings, learner, scratch, env), adapter.allocate(learner))
         _compiled.add(kind)

@@ -68,7 +68,8 @@ class KernelTrainer(Trainer):
         sizes = agent.members, len(self.inputs), agent.replay_capacity
         self.learner = learner = new_learner(agent, *sizes, adapter.masked, adapter.pixels)
         scratch = state.new_scratch(learner, agent.batch_size, agent.actors, adapter.pixels)
-        self._kernel = Kernel(self._settings, learner, self.env, scratch, adapter.allocate(learner))
+        run = state.Run(self._settings, learner, scratch, self.env)
+        self._kernel = Kernel(run, adapter.allocate(learner))
         events = {name: np.asarray(x)[self.observations[:-1]] for name, x in model.metrics.items()}
         events["goal"] = self.env.success
         self._event_names = list(events)
@@ -214,7 +215,7 @@ class KernelTrainer(Trainer):
         self._shares = counts / len(self._probes)
 
     def diagnose(self) -> list[Diagnosis]:
-        return [self._diagnosis(self._kernel.spread(self._probed, self._shares))]
+        return [self._diagnosis(self._kernel.diagnose(self._probed, self._shares)[1])]
 
     def _diagnosis(self, diversity: float) -> Diagnosis:
         # A weight that is not finite reaches a bias within one step, and so every state's values.
