@@ -27,9 +27,9 @@ from scipy import stats
 
 import leadline
 from leadline.analysis.sensitivity.scores import Sensitivity
+from leadline.analysis.stats.comparisons import normalised_scores
 from leadline.analysis.stats.differences import mean_difference
 from leadline.analysis.stats.intervals import grouped_means
-from leadline.analysis.stats.normalising import normalised_scores
 from leadline.reports import style
 from leadline.reports.figures.plane import plane
 from leadline.studies.reproductions import study_for

@@ -12,9 +12,9 @@ from bayesian_tables import FIRST_HELD_OUT, KEYS
 from scipy import special
 
 from leadline.analysis.sensitivity.tuning import seed_influence
+from leadline.analysis.stats.comparisons import percentile_scale
 from leadline.analysis.stats.differences import POWER
 from leadline.analysis.stats.intervals import Z, grouped_means
-from leadline.analysis.stats.normalising import percentile_scale
 
 PER_TASK, SHARED = "per task", "shared"
 # How each score weighs the settings that are tuned in these two ways.

@@ -3,15 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from leadline.analysis.laws.excess import cell_errors
-from leadline.analysis.laws.groups import fitted_cells
-from leadline.analysis.laws.likelihood import INDEPENDENT, Cells, natural, score_and_information
-from leadline.analysis.laws.maximum import best_point, best_psi
-from leadline.analysis.laws.psi_interval import resampled_psi
+from leadline.analysis.laws.law import fitted_cells
+from leadline.analysis.laws.likelihood import (
+    INDEPENDENT,
+    Cells,
+    best_point,
+    natural,
+    score_and_information,
+)
 from leadline.analysis.laws.sweeps import shared_cells
+from leadline.analysis.laws.uncertainty import cell_errors, resampled_psi
 from leadline.analysis.runs.cells import CELL, seed_residuals, seed_table, summed_counts
-from leadline.analysis.stats.intervals import Interval, Z, expanded_percentiles
-from leadline.analysis.stats.seeds import variance_inflation
+from leadline.analysis.stats.intervals import Interval, Z, expanded_percentiles, variance_inflation
 
 
 def psi_change(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, Interval] | None:
@@ -34,9 +37,10 @@ def psi_change(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, Interv
     count = len(pair[0].runs)
     if count < 3 or any(cells.discoveries.sum() in (0, cells.runs.sum()) for cells in pair):
         return None
-    change = best_psi(pair[1]) - best_psi(pair[0])
+    points = [best_point(side, INDEPENDENT) for side in pair]
+    change = (natural(points[1]) - natural(points[0])).item()
     if by_seed is None:
-        first, second = (resampled_psi(best_point(side, INDEPENDENT), side) for side in pair)
+        first, second = map(resampled_psi, points, pair)
         return change, expanded_percentiles(second - first, count)
     per_discovery, spreads = np.hstack([_psi_errors(pair[0], -1), _psi_errors(pair[1], 1)])
     residuals = seed_residuals(np.vstack([side.by_seed for side in pair]))

@@ -26,13 +26,13 @@ import leadline
 from leadline.analysis.laws.frontier import Crossing, half_crossings
 from leadline.analysis.laws.law import Fit, fit_law, hardness_at
 from leadline.analysis.laws.published import (
+    agreement,
     compare_with_published,
     published_counts,
     same_cell_fits,
 )
 from leadline.analysis.laws.refined import PARAMETERS
 from leadline.analysis.laws.sweeps import Sweep, shared_cells
-from leadline.analysis.stats.agreement import agreement
 from leadline.analysis.stats.differences import POWER
 from leadline.analysis.stats.intervals import Z, mean_interval
 from leadline.cli.printing import number, table

@@ -11,7 +11,7 @@ from scaling_law_evidence import AGENTS, OURS, PUBLISHED, PUBLISHED_SWEEPS, Evid
 from leadline.analysis.laws.frontier import half_frontier
 from leadline.reports import style
 from leadline.reports.figures import landscapes
-from leadline.reports.figures.fits import psi_estimates
+from leadline.reports.figures.landscapes import psi_estimates
 
 COLOURS = style.AGENT_COLOURS
 SOURCES = {OURS: "Leadline", PUBLISHED: "Knyazhitskiy (2025)"}

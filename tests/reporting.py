@@ -1,7 +1,6 @@
 """Reports on simulated runs."""
 
-from leadline.reports.outline import sections_of
-from leadline.reports.page import PAGE, report_files
+from leadline.reports.page import PAGE, report_files, sections_of
 from leadline.reports.summaries.summary import Summary
 from leadline.store.report_files import publish
 

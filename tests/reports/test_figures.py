@@ -11,7 +11,7 @@ from reporting import plots_in
 from leadline.config import registry
 from leadline.reports import style
 from leadline.reports.colours import agent_colours
-from leadline.reports.outline import sections_of
+from leadline.reports.page import sections_of
 from leadline.reports.summaries.summary import Summary
 
 RUN = {"env": "gymnasium:Maze", "hardness_setting": ""}

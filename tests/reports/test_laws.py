@@ -2,7 +2,7 @@ import numpy as np
 from analysis.simulated import CAPPED, law_counts, refined_chance, table
 
 from leadline.reports import style
-from leadline.reports.outline import sections_of
+from leadline.reports.page import sections_of
 from leadline.reports.summaries.summary import Summary
 
 

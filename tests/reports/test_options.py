@@ -12,8 +12,8 @@ import leadline
 from leadline.cli.app import app
 from leadline.errors import InputError
 from leadline.reports.answer import answer
-from leadline.reports.options import Options
 from leadline.reports.page import draw_figures
+from leadline.reports.summaries.selection import Options
 from leadline.reports.summaries.summary import Summary
 
 RUNS = table(

@@ -14,7 +14,7 @@ from leadline.errors import StoreError
 from leadline.reports import style
 from leadline.reports.answer import answer
 from leadline.reports.figures.landscapes import heatmaps
-from leadline.reports.outline import sections_of
+from leadline.reports.page import sections_of
 from leadline.reports.summaries.scaling import summarise_scaling
 from leadline.reports.summaries.summary import Summary
 from leadline.reports.text import as_text

@@ -10,8 +10,7 @@ from tensorboardX.proto.event_pb2 import Event
 from toys import Drifter
 
 import leadline
-from leadline.analysis.laws.published import comparable_counts, compare_with_published
-from leadline.analysis.stats.agreement import agreement
+from leadline.analysis.laws.published import agreement, comparable_counts, compare_with_published
 from leadline.studies.reproductions import study_for
 
 TINY_RUN = {"preset": "scaling-study", "settings": TINY, "episodes": 500, "progress": False}

@@ -16,8 +16,7 @@ from leadline.analysis.laws.refined import fit_refined
 from leadline.analysis.laws.run_cost import stored_cost, table_cost
 from leadline.analysis.runs.cells import cell_counts, cell_runs
 from leadline.analysis.runs.table import distinct_columns
-from leadline.analysis.sensitivity.of_runs import sensitivity_of_runs
-from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity
+from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity, sensitivity_of_runs
 from leadline.api import tidy
 from leadline.errors import InputError, unknown
 from leadline.records.run import ENSEMBLE_SIZE
@@ -69,7 +68,9 @@ def _open(source: Source, columns: Names) -> pd.DataFrame | Table:
     return tidy.exported_runs(table) if table.has("config_id") else table
 
 
-def _counts(opened: pd.DataFrame | Table | None) -> pd.DataFrame:
+def _counts(opened: pd.DataFrame | Table | None, law: str | None) -> pd.DataFrame:
+    if law not in (None, *LAWS):
+        raise unknown("law", str(law), LAWS)
     if opened is None:
         return published_counts()
     counts = tidy.counts(opened) if isinstance(opened, Table) else cell_counts(opened)
@@ -85,9 +86,7 @@ def fit(source: Source | None = None, *, law: str = BEST_OF_K, columns: Names = 
     ceiling. With no `source`, it fits the published counts of Knyazhitskiy (2025).
     `columns` names those of a file that has no header.
     """
-    if law not in LAWS:
-        raise unknown("law", law, LAWS)
-    counts = _counts(None if source is None else _open(source, columns))
+    counts = _counts(None if source is None else _open(source, columns), law)
     return fit_law(counts) if law == BEST_OF_K else [*fit_refined(counts)]
 
 
@@ -103,8 +102,6 @@ def plan(
 
     `source` is as for `fit`. The law is by default the refined one, where the counts identify it.
     """
-    if law is not None and law not in LAWS:
-        raise unknown("law", law, LAWS)
     if not (isinstance(hardness, Real) and 0 < hardness < 1e15):
         raise InputError(f"hardness={hardness!r} must be a number above 0 and below 1e15.")
     if not (isinstance(probability, Real) and 0 < probability < 1):
@@ -112,7 +109,9 @@ def plan(
             f"probability={probability!r} must be above 0 and below 1, such as 0.9 for 90%."
         )
     opened = None if source is None else _open(source, columns)
-    planned = partial(plan_ensembles, _counts(opened), float(hardness), float(probability), law)
+    planned = partial(
+        plan_ensembles, _counts(opened, law), float(hardness), float(probability), law
+    )
     if opened is None:
         return [with_cause_of_ceiling(each) for each in planned(published_cost)]
     if not isinstance(opened, pd.DataFrame):
@@ -178,40 +177,32 @@ def report(
     an agent, a variant, an environment or a task. Curves are averaged over a window of the share
     `smoothing` of a run. Figures are `width` inches wide, and `height` for each row of panels.
     """
+    choices = {name: x for name, x in locals().items() if name != "progress"}
     from leadline.reports.page import PAGE, report_files
     from leadline.reports.progress import Progress
 
     with Progress(quiet=not progress) as bar:
-        summary = _summary(store, agents, labels, smoothing, width, height)
-        files = report_files(summary, partial(bar.show, text="drawing figures"))
+        files = report_files(_summary(**choices), partial(bar.show, text="drawing figures"))
     publish(Store(store).path, files)
     return Store(store).path / PAGE
 
 
-def figures(
-    store: PathLike,
-    *,
-    agents: Names = None,
-    labels: Mapping[str, str] | None = None,
-    smoothing: float = 0.0,
-    width: float | None = None,
-    height: float | None = None,
-) -> dict[str, "Figure"]:
+def figures(store: PathLike, **choices: Any) -> dict[str, "Figure"]:
     """The figures of `report` as Matplotlib objects, by name, such as "curve-return".
 
     It takes the same choices, and writes nothing.
     """
     from leadline.reports.page import draw_figures
 
-    return draw_figures(_summary(store, agents, labels, smoothing, width, height))
+    return draw_figures(_summary(store, **choices))
 
 
-def _summary(store: PathLike, *choices: Any) -> "Summary":
+def _summary(store: PathLike, **choices: Any) -> "Summary":
     # Matplotlib takes a while to import, and most functions here do not draw.
-    from leadline.reports.options import Options
+    from leadline.reports.summaries.selection import Options
     from leadline.reports.summaries.summary import Summary
 
-    options = Options.checked(**dict(zip(Options.model_fields, choices, strict=True)))
+    options = Options.checked(**choices)
     opened = Store.existing(store)
     return Summary(opened.table(), opened.curves, options)
 

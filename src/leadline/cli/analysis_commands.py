@@ -15,11 +15,7 @@ app = typer.Typer()
 StoreArgument = Annotated[Path, Argument(metavar="STORE", help="A folder given to --out.")]
 SourceArgument = Annotated[Path, Argument(metavar="STORE|TABLE", help="A store, CSV or Parquet.")]
 CountsArgument = Annotated[
-    Path | None,
-    Argument(
-        metavar="STORE|TABLE",
-        help="A store, CSV or Parquet. By default, the published DeepSea counts.",
-    ),
+    Path | None, Argument(metavar="STORE|TABLE", help="By default, the published DeepSea counts.")
 ]
 
 
@@ -46,19 +42,12 @@ def plan(
     hardness: Annotated[float, Option(metavar="N", help="Such as DeepSea's size.")],
     source: CountsArgument = None,
     probability: Annotated[float, Option(metavar="P", help="Of discovery in a run.")] = 0.9,
-    law: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="best-of-k or refined. By default, refined if it can be fitted."
-        ),
-    ] = None,
+    law: Annotated[str | None, Option(metavar="NAME", help="refined, or else best-of-k.")] = None,
     columns: opt.Columns = None,
     as_json: opt.Json = False,
 ) -> None:
     """Find the smallest ensemble that discovers at a given hardness."""
-    plans = leadline.plan(
-        source, hardness=hardness, probability=probability, law=law, columns=columns
-    )
+    plans = leadline.plan(**opt.passed_on(locals()))
     if as_json:
         return printing.as_json({"plans": plans})
     laws.plans(plans)
@@ -70,14 +59,10 @@ def plan(
 def sensitivity(
     source: SourceArgument,
     algorithm: Annotated[str | None, Option(metavar="COL", help="By default, algorithm.")] = None,
-    environment: Annotated[
-        str | None, Option(metavar="COL", help="By default, environment.")
-    ] = None,
+    environment: Annotated[str | None, Option(metavar="COL", help="Or else environment.")] = None,
     score: Annotated[str, Option(metavar="COL", help="What to maximise.")] = "score",
     hyperparameters: Annotated[str | None, Option(metavar="A,B,C", help="Their columns.")] = None,
-    seed: Annotated[
-        str | None, Option("--seed-column", metavar="COL", help="For intervals. By default, seed.")
-    ] = None,
+    seed_column: Annotated[str | None, Option(metavar="COL", help="By default, seed.")] = None,
     normalised: Annotated[bool, Option("--normalised", help="Take scores as they are.")] = False,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the performance-sensitivity plane.")
@@ -87,18 +72,7 @@ def sensitivity(
     as_json: opt.Json = False,
 ) -> None:
     """Score how much algorithms depend on per-environment tuning."""
-    scores = leadline.sensitivity(
-        source,
-        algorithm=algorithm,
-        environment=environment,
-        score=score,
-        hyperparameters=hyperparameters,
-        seed_column=seed,
-        normalised=normalised,
-        plot=plot,
-        reference=reference,
-        columns=columns,
-    )
+    scores = leadline.sensitivity(**opt.passed_on(locals()))
     printing.as_json({"algorithms": scores}) if as_json else printing.sensitivities(scores)
 
 
@@ -121,14 +95,8 @@ def report(
     as_json: opt.Json = False,
 ) -> None:
     """Write STORE/report.html, with its figures and tables."""
-    page = leadline.report(
-        store,
-        agents=agents or None,
-        labels=dict(map(_label, labels or [])),
-        smoothing=smoothing,
-        width=width,
-        height=height,
-    )
+    given = opt.passed_on(locals(), "labels")
+    page = leadline.report(**given, labels=dict(map(_label, labels or [])))
     printing.as_json({"report": page}) if as_json else typer.echo(page)
 
 

@@ -17,7 +17,7 @@ def refined_details(fits: Sequence[Any]) -> None:
         return
     echo("\nP = (1 − (1 − ψⁿ)^(c·K^g)) × sigmoid((n₀ − n) / w)")
     parameters = [
-        [fit_name(fit), symbol, number(value, 3), interval(getattr(fit, f"{name}_interval"), 3)]
+        [fit_name(fit), symbol, value, getattr(fit, f"{name}_interval")]
         for fit in fitted
         for name, symbol in PARAMETERS.items()
         if (value := getattr(fit, name)) is not None

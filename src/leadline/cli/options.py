@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -32,6 +32,14 @@ Columns = Annotated[
     str | None, Option(metavar="A,B,C", help="Every column's name, if the table has no header.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def passed_on(arguments: dict[str, Any], *left_out: str) -> dict[str, Any]:
+    """A command's arguments, as the function of the same name takes them."""
+    given = {name: x for name, x in arguments.items() if name not in ("as_json", *left_out)}
+    if "settings" in given:
+        given["settings"] = parse_assignments(given["settings"])
+    return given
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, str]:

@@ -3,7 +3,8 @@
 import dataclasses
 import datetime
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from typer import echo
@@ -13,6 +14,10 @@ _MOST_AGENTS_LISTED = 10
 
 def fields(result: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(result).items() if not name.startswith("_")}
+
+
+def show(as_text: Callable[[Any], None], result: Any, wants_json: bool, **more: Any) -> None:
+    as_json(fields(result) | more) if wants_json else as_text(result)
 
 
 def as_json(value: Any) -> None:
@@ -28,13 +33,19 @@ def number(value: float | None, digits: int = 4) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
-def interval(bounds: tuple[float, float] | None, digits: int = 4) -> str:
+def interval(bounds: tuple[float, ...] | None, digits: int = 4) -> str:
     return "-" if bounds is None else " to ".join(number(bound, digits) for bound in bounds)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: int = 3) -> None:
     """Columns are never cut to fit, so the output is the same in a terminal and in a pipe."""
-    lines = [list(header), *(list(map(str, row)) for row in rows)]
+
+    def text(value: Any) -> str:
+        if isinstance(value, tuple):
+            return interval(value, digits)
+        return number(value, digits) if isinstance(value, float | None) else str(value)
+
+    lines = [list(header), *(list(map(text, row)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         echo("  ".join(map(str.ljust, line, widths)).rstrip())
@@ -95,16 +106,11 @@ def fit_name(fit: Any) -> str:
 
 
 def fits(fitted: Sequence[Any]) -> None:
-    table(
-        ["Agent", "Cells", "ψ", "95% interval", "R²", "Dispersion", "MSE"],
-        (
-            [
-                *(fit_name(fit), fit.cells, number(fit.psi), interval(fit.psi_interval)),
-                *(number(fit.r2), number(fit.dispersion, 3), number(fit.mse, 5)),
-            ]
-            for fit in fitted
-        ),
-    )
+    rows = [
+        [fit_name(fit), fit.cells, fit.psi, fit.psi_interval, fit.r2, fit.dispersion, fit.mse]
+        for fit in fitted
+    ]
+    table(["Agent", "Cells", "ψ", "95% interval", "R²", "Dispersion", "MSE"], rows, digits=4)
     fit_notes(fitted)
 
 
@@ -121,22 +127,14 @@ def assumptions(results: Sequence[Any]) -> None:
 
 
 def sensitivities(scores: Sequence[Any]) -> None:
-    table(
-        [
-            *("Algorithm", "Per-environment", "Cross-environment", "Sensitivity"),
-            *("95% interval", "Dimensionality", "Shared settings"),
-        ],
-        (
-            [
-                s.algorithm,
-                *(number(x, 6) for x in (s.per_environment, s.cross_environment, s.sensitivity)),
-                interval(s.sensitivity_interval, 3),
-                number(s.dimensionality, 0),
-                f"{s.shared_settings} of {s.settings}",
-            ]
-            for s in scores
-        ),
-    )
+    header = ["Algorithm", "Per-environment", "Cross-environment", "Sensitivity", "95% interval"]
+    columns = attrgetter("algorithm", "per_environment", "cross_environment", "sensitivity")
+    shared = "{0.shared_settings} of {0.settings}"
+    rows = [
+        [*columns(s), interval(s.sensitivity_interval, 3), s.dimensionality, shared.format(s)]
+        for s in scores
+    ]
+    table([*header, "Dimensionality", "Shared settings"], rows, digits=6)
     for score in scores:
         if score.warning:
             echo(f"{score.algorithm}: {score.warning}")

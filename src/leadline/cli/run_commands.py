@@ -38,19 +38,8 @@ def _training(device: str) -> Iterator[None]:
         NOTES_ARE_PRINTED_LATER.reset(before)
 
 
-def _passed_on(arguments: dict[str, Any], *left_out: str) -> dict[str, Any]:
-    """A command's arguments, as the function of the same name takes them."""
-    given = {name: x for name, x in arguments.items() if name not in ("as_json", *left_out)}
-    if "assignments" in given:
-        given["settings"] = opt.parse_assignments(given.pop("assignments"))
-    return given
-
-
 def _finish(results: Any, as_json: bool, **more: Any) -> None:
-    if as_json:
-        printing.as_json(printing.fields(results) | more)
-    else:
-        printing.results(results)
+    printing.show(printing.results, results, as_json, **more)
     if results.failed:
         typer.echo(f"Error: {results.failed} runs failed. {results.errors[0]}", err=True)
         raise typer.Exit(1)
@@ -61,7 +50,7 @@ def run(
     agent: Annotated[str, Argument(metavar="AGENT", help="A name, or module:Class.")],
     env: Annotated[str, Argument(metavar="ENV", help="A name, such as deep-sea or table:FILE.")],
     preset: Annotated[str | None, Option(metavar="NAME", help="A published recipe.")] = None,
-    assignments: opt.Set = None,
+    settings: opt.Set = None,
     seeds: Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")] = 1,
     episodes: Annotated[int | None, Option(metavar="N", help="Budget in episodes.")] = None,
     steps: Annotated[
@@ -95,7 +84,7 @@ def run(
     as_json: opt.Json = False,
 ) -> None:
     """Train one agent on one environment, over many seeds."""
-    given = _passed_on(locals())
+    given = opt.passed_on(locals())
     with _training(device):
         results = leadline.run(**given)
     _finish(results, as_json)
@@ -118,16 +107,12 @@ def sweep(
     as_json: opt.Json = False,
 ) -> None:
     """Run or continue the study that a file describes."""
-    given = _passed_on(locals(), "dry_run", *["tensorboard", "checkpoint_seconds"] * dry_run)
+    given = opt.passed_on(locals(), "dry_run", *["tensorboard", "checkpoint_seconds"] * dry_run)
     with _training(device):
         results = leadline.estimate(**given) if dry_run else leadline.sweep(**given)
     if dry_run:
-        return _print_estimate(results, as_json)
+        return printing.show(printing.estimate, results, as_json)
     _finish(results, as_json)
-
-
-def _print_estimate(estimate: Any, as_json: bool) -> None:
-    printing.as_json(printing.fields(estimate)) if as_json else printing.estimate(estimate)
 
 
 @app.command()
@@ -156,21 +141,19 @@ def reproduce(
     as_json: opt.Json = False,
 ) -> None:
     """Run a thesis's study, and write its report."""
-    given = _passed_on(locals(), "show")
+    given = opt.passed_on(locals(), "show")
     from leadline.cli import theses
     from leadline.studies import reproductions
 
     if show:
         if seeds is not None or mnist is not None:
-            raise InputError(
-                "--show prints the file as it ships. Set seeds or a path in your copy."
-            )
+            raise InputError("--show prints the file as it ships. Set seeds or a path in a copy.")
         variant = reproductions.variant_for(quick, check)
         return typer.echo(reproductions.study_text(thesis, variant, agent), nl=False)
     with _training(device):
         results = leadline.reproduce(**given)
     if not isinstance(results, reproductions.Reproduction):
-        return _print_estimate(results, as_json)
+        return printing.show(printing.estimate, results, as_json)
     findings = results.findings()
     _finish(results, as_json, **findings)
     if not as_json:
@@ -182,14 +165,14 @@ def reproduce(
 
 @app.command()
 def evaluate(
-    file: Annotated[Path, Argument(metavar="FILE", help="A saved agent.")],
+    path: Annotated[Path, Argument(metavar="FILE", help="A saved agent.")],
     env: Annotated[
         str | None, Argument(metavar="[ENV]", help="By default, the one it trained on.")
     ] = None,
     agent: Annotated[
         str | None, Option(metavar="module:Class", help="Your own class, if it has moved.")
     ] = None,
-    assignments: opt.Set = None,
+    settings: opt.Set = None,
     episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Seeds the episodes.")] = 0,
     video: Annotated[
@@ -201,19 +184,10 @@ def evaluate(
     as_json: opt.Json = False,
 ) -> None:
     """Score a saved agent's greedy policy."""
-    settings = opt.parse_assignments(assignments)
+    given = opt.passed_on(locals())
     with _training("cpu"):
-        result = leadline.evaluate(
-            file,
-            env,
-            agent=agent,
-            settings=settings,
-            episodes=episodes,
-            seed=seed,
-            trust_code=trust_code,
-            video=video,
-        )
-    printing.as_json(printing.fields(result)) if as_json else printing.evaluation(result)
+        result = leadline.evaluate(**given)
+    printing.show(printing.evaluation, result, as_json)
 
 
 @app.command("list")

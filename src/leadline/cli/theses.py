@@ -6,6 +6,7 @@ from typer import echo
 
 from leadline.analysis.laws import published
 from leadline.cli import printing
+from leadline.cli.printing import fit_name, table
 
 
 def show(found: dict[str, Any]) -> None:
@@ -17,17 +18,11 @@ def show(found: dict[str, Any]) -> None:
     if "cells" in found:
         _show_check(found)
     if "fits" in found:
-        printing.table(
-            ["Agent", "Cells", "Our ψ", "95% interval", "Published ψ", "95% interval"],
-            (
-                [
-                    *(printing.fit_name(ours), ours.cells),
-                    *(printing.number(ours.psi, 3), printing.interval(ours.psi_interval, 3)),
-                    *(printing.number(theirs.psi, 3), printing.interval(theirs.psi_interval, 3)),
-                ]
-                for ours, theirs in zip(found["fits"], found["published_fits"], strict=True)
-            ),
-        )
+        rows = [
+            [fit_name(ours), ours.cells, ours.psi, ours.psi_interval, their.psi, their.psi_interval]
+            for ours, their in zip(found["fits"], found["published_fits"], strict=True)
+        ]
+        table(["Agent", "Cells", "Our ψ", "95% interval", "Published ψ", "95% interval"], rows)
         printing.fit_notes(found["fits"])
         echo(f"Both are fitted on the same cells. Published counts: {published.CREDIT}.")
     echo()
@@ -35,12 +30,8 @@ def show(found: dict[str, Any]) -> None:
 
 def _show_bsuite(found: dict[str, Any]) -> None:
     experiments = found["experiments"]
-    rows = [
-        [x.name, f"{x.settings} of {x.all_settings}", printing.number(x.score, 3)]
-        for x in experiments
-    ]
-    mean = ["Mean", "", printing.number(found["exploration_score"], 3)]
-    printing.table(["Experiment", "Settings", "Score"], [*rows, mean])
+    rows = [[x.name, f"{x.settings} of {x.all_settings}", x.score] for x in experiments]
+    table(["Experiment", "Settings", "Score"], [*rows, ["Mean", "", found["exploration_score"]]])
     if found["subset"]:
         echo("This is a subset of bsuite's settings. Do not compare it with published scores.")
     if diverged := sum(x.diverged for x in experiments):
@@ -48,18 +39,10 @@ def _show_bsuite(found: dict[str, Any]) -> None:
 
 
 def _show_check(found: dict[str, Any]) -> None:
-    printing.table(
-        ["Agent", "K", "n", "Ours", "Published", "Fisher's p"],
-        (
-            [
-                *(cell["agent"], cell["ensemble_size"], cell["hardness"]),
-                f"{cell['discoveries']}/{cell['runs']}",
-                f"{cell['published_discoveries']}/{cell['published_runs']}",
-                printing.number(cell["p_value"], 3),
-            ]
-            for cell in found["cells"]
-        ),
-    )
+    ours, theirs = "{discoveries}/{runs}", "{published_discoveries}/{published_runs}"
+    texts = "{agent}", "{ensemble_size}", "{hardness}", ours, theirs, "{p_value:.3f}"
+    rows = [[text.format(**cell) for text in texts] for cell in found["cells"]]
+    table(["Agent", "K", "n", "Ours", "Published", "Fisher's p"], rows)
     echo(
         f"The counts {'agree' if found['agrees'] else 'DO NOT agree'} within sampling error: "
         f"p = {found['worst_cell_p']:.2f} for the worst cell, {found['scatter_p']:.2f} for the "

@@ -35,8 +35,8 @@ class Kernel:
 
     def __init__(self, run: Run, bayes: Bayes | None) -> None:
         if bayes is not None:
-            matrices = {x: Matrix(getattr(bayes.posterior, x)) for x in ("roots", "sampled")}
-            bayes = bayes._replace(posterior=bayes.posterior._replace(**matrices))
+            roots, sampled = Matrix(bayes.posterior.roots), Matrix(bayes.posterior.sampled)
+            bayes = bayes._replace(posterior=bayes.posterior._replace(roots=roots, sampled=sampled))
         online = Network(*(Matrix(layer, layer.shape[2] // 3) for layer in run.learner.online))
         learner = run.learner._replace(online=online, prior=Matrix(run.learner.prior))
         self._run, self._bayes = run._replace(learner=learner), bayes

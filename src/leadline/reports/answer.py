@@ -85,15 +85,15 @@ def _deepest(depth: Depth) -> list[str]:
     runs, goal, noun = depth.runs, _goal(depth), "size" if depth.deep_sea else "hardness"
     names = list(runs["name"].unique()[:MOST_TASKS])
     if depth.leads and runs["discovered"].any():
-        first, rival, lead = depth.leads[0]
-        opening = f"{first.name} explored deepest" if lead.clear else "There is no clear winner"
-        subject, names = "it" if lead.clear else first.name, [first.name, rival.name]
+        *sides, lead = depth.leads[0]
+        first, rival = names = [side["name"].iloc[0] for side in sides]
+        ours, theirs = (f"{side['discovered'].sum():,} of {len(side):,}" for side in sides)
+        opening = f"{first} explored deepest" if lead.clear else "There is no clear winner"
         figures = (
-            f"{opening} on {depth.task}: where both ran, {subject} found the {goal} in "
-            f"{first.discoveries:,} of {counted(first.runs, 'run')}, against "
-            f"{rival.discoveries:,} of {rival.runs:,} for {rival.name}"
+            f"{opening} on {depth.task}: where both ran, {'it' if lead.clear else first} found the "
+            f"{goal} in {ours} runs, against {theirs} for {rival}"
         )
-        sentences = _verdict(figures, lead, first.seeds, rival.seeds)
+        sentences = _verdict(figures, lead, *(side["seed"].nunique() for side in sides))
     else:
         sentences = [
             f"On {depth.task}, from {noun} {runs['hardness'].min():g} to "

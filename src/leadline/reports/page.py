@@ -8,18 +8,36 @@ import jinja2
 from matplotlib.figure import Figure
 
 from leadline.analysis.runs.counting import counted
+from leadline.analysis.runs.standings import MOST_RIVAL_VARIANTS
 from leadline.reports import style
 from leadline.reports.answer import answer
+from leadline.reports.content import Section
 from leadline.reports.export import csv_bytes
 from leadline.reports.latex import latex_table
-from leadline.reports.outline import sections_of
-from leadline.reports.sections.runs import omissions
+from leadline.reports.sections.behaviour import diagnostics, exploration, learning
+from leadline.reports.sections.comparison import comparison, discovery
+from leadline.reports.sections.runs import accounts, omissions
+from leadline.reports.sections.scaling import published, scaling
+from leadline.reports.sections.tuning import tuning
 from leadline.reports.summaries.summary import Summary
 from leadline.reports.text import as_text
 
 PAGE = "report.html"
 MOST_PAGE_ROWS = 80
 MOST_LATEX_ROWS = 2000
+
+
+def sections_of(summary: Summary) -> list[Section]:
+    """First come those on what the study varied: hardness, settings, or else agents."""
+    values = summary.effects.groupby(["agent", "task", "setting", "measure"])["matched"].sum()
+    if summary.depths and summary.scaling and max(f.cells for f in summary.scaling.fits) > 2:
+        first = [scaling, published, discovery, learning, comparison, tuning]
+    elif (values > (MOST_RIVAL_VARIANTS if len(summary.agents) > 1 else 1)).any():
+        first = [tuning, learning, comparison, discovery, scaling, published]
+    else:
+        first = [learning, comparison, discovery, tuning, scaling, published]
+    sections = [build(summary) for build in (*first, exploration, diagnostics, accounts)]
+    return [section for section in sections if section.plots or section.tables]
 
 
 def draw_figures(summary: Summary) -> dict[str, Figure]:

@@ -71,10 +71,7 @@ _CHOSEN_SIZE: ContextVar[tuple[float | None, float | None]] = ContextVar(
 
 @contextmanager
 def styled(width: float | None = None, height: float | None = None) -> Iterator[None]:
-    """Draws in our style, whatever the user's Matplotlib settings, and restores theirs.
-
-    Every figure is then `width` inches wide, and `height` tall for each of its rows of panels.
-    """
+    """Draws in our style, whatever the user's Matplotlib settings, and restores theirs."""
     token = _CHOSEN_SIZE.set((width, height))
     try:
         with mpl.style.context(["default", STYLE]), warnings.catch_warnings():

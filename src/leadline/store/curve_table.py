@@ -37,7 +37,7 @@ def _varying(runs: pd.DataFrame) -> list[str]:
     """What differs between the runs of one agent, or of one environment."""
 
     def varies(name: str) -> bool:
-        of_runer = "env" if name.startswith("env.") else "agent"
-        return bool((runs.groupby(of_runer)[name].nunique(dropna=False) > 1).any())
+        owner = "env" if name.startswith("env.") else "agent"
+        return bool((runs.groupby(owner)[name].nunique(dropna=False) > 1).any())
 
     return list(filter(varies, [*setting_columns(runs), *_CONDITIONS]))

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from leadline.analysis.laws import published
-from leadline.analysis.sensitivity.of_runs import sensitivity_of_runs
-from leadline.analysis.stats.agreement import agreement
+from leadline.analysis.laws.published import agreement
+from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.errors import InputError, unknown
 from leadline.studies import bsuite_scores
 from leadline.studies.results import Results

@@ -14,10 +14,9 @@ from analysis.simulated import CAPPED, law_counts, refined_chance
 from psi_change import psi_change
 from scipy import optimize, stats
 
-from leadline.analysis.laws import identification
+from leadline.analysis.laws import refined
 from leadline.analysis.laws.frontier import half_crossings
-from leadline.analysis.laws.groups import groups_of
-from leadline.analysis.laws.law import fit_cells
+from leadline.analysis.laws.law import fit_cells, groups_of
 from leadline.analysis.laws.likelihood import Cells
 from leadline.analysis.laws.planning import plan_ensembles
 from leadline.analysis.laws.refined import parameter_interval
@@ -38,7 +37,7 @@ def psi(rng, seeds, cells, scatter=0):
 def parameters(rng, seeds):
     """One of the five, at random. Missing the ceiling covers none."""
     ((_, cells, _),) = groups_of(law_counts(CAPPED, runs=seeds, rng=rng))
-    points, index = identification.candidates(cells), rng.integers(5)
+    points, index = refined.candidates(cells), rng.integers(5)
     interval = parameter_interval(points, cells, index) if len(points[0]) == 5 else (np.nan, np.nan)
     return CAPPED[index], *interval
 
@@ -76,7 +75,7 @@ def test_each_interval_covers_the_truth(name):
 def test_a_ceiling_is_found_where_there_is_one_and_seldom_elsewhere():
     def ceilings(truth):
         counts = (law_counts(truth, rng=rng) for rng in range(100))
-        return sum(len(identification.estimate(next(groups_of(own))[1])) == 5 for own in counts)
+        return sum(len(refined.estimate(next(groups_of(own))[1])) == 5 for own in counts)
 
     # The F test's level is 1%, and we ask as much of its power against so plain a ceiling.
     errors = stats.binom.ppf(1 - RISK, 100, 0.01)

@@ -7,12 +7,10 @@ import pytest
 from analysis.simulated import CAPPED, law_counts, refined_chance
 from scipy import optimize, special, stats
 
-from leadline.analysis.laws import identification, likelihood
-from leadline.analysis.laws.groups import groups_of
-from leadline.analysis.laws.held_out import EACH_SIZE, LARGEST_SIZES
-from leadline.analysis.laws.law import fit_law
+from leadline.analysis.laws import likelihood, refined
+from leadline.analysis.laws.law import fit_law, groups_of
 from leadline.analysis.laws.published import published_counts
-from leadline.analysis.laws.refined import PARAMETERS, fit_refined
+from leadline.analysis.laws.refined import EACH_SIZE, LARGEST_SIZES, PARAMETERS, fit_refined
 
 
 def values(fit):
@@ -119,7 +117,7 @@ def test_a_frontier_that_keeps_growing_in_another_shape_is_given_no_ceiling():
     counts = law_counts(CAPPED, sizes=(2, 3, 4, 6, 10, 20, 40), depths=range(3, 60, 3))
     chance = special.expit((9 * np.log(counts["ensemble_size"]) - counts["hardness"]) / 2.5)
     cells = cells_of(counts.assign(discoveries=np.random.default_rng(0).binomial(32, chance)))
-    assert len(identification.estimate(cells)) == 3
+    assert len(refined.estimate(cells)) == 3
 
 
 def test_a_ceiling_that_no_ensemble_met_is_said_to_be_inferred(published):

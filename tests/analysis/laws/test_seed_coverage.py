@@ -17,10 +17,9 @@ from analysis.simulated import CAPPED, REAL_CORRELATION, refined_chance, seeded_
 from psi_change import psi_change
 from scipy import optimize, special, stats
 
-from leadline.analysis.laws import identification
+from leadline.analysis.laws import refined
 from leadline.analysis.laws.frontier import half_crossings
-from leadline.analysis.laws.groups import Group
-from leadline.analysis.laws.law import fit_cells
+from leadline.analysis.laws.law import Group, fit_cells
 from leadline.analysis.laws.likelihood import Cells
 from leadline.analysis.laws.planning import plan_group
 from leadline.analysis.laws.refined import parameter_interval
@@ -50,7 +49,7 @@ def psi(rng, seeds, correlation):
 
 def refined_psi(rng, seeds, correlation, truth=COOPERATING):
     cells = cells_of(truth, rng, seeds, correlation)
-    return truth[0], *parameter_interval(identification.candidates(cells), cells, 0)
+    return truth[0], *parameter_interval(refined.candidates(cells), cells, 0)
 
 
 def plan(rng, seeds, correlation, truth, law, depths=(26, 30), **design):

@@ -10,7 +10,7 @@ from analysis.simulated import scaling_rows, table, tuning_rows
 from scipy import stats
 
 import leadline
-from leadline.analysis.sensitivity.of_runs import sensitivity_of_runs
+from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.errors import InputError
 from leadline.reports.summaries.summary import Summary
 

@@ -105,8 +105,8 @@ def test_a_run_whose_weights_overflow_is_marked_as_diverged(case, digits):
     assert outcome.status == "diverged"
 
 
-def test_what_the_kernel_lacks_goes_to_the_dense_one(digits):
+def test_what_the_kernel_lacks_goes_to_the_jax_engine(digits):
     prefilled = setup_for("bayesian-dqn", "deep-sea", None, {"agent.prefill_replay": True})
     ensemble = setup_for("prior-dqn", "mnist", None, {"env.path": digits})
 
-    assert prefilled.config.engine == ensemble.config.engine == "dense"
+    assert prefilled.config.engine == ensemble.config.engine == "jax"

@@ -14,26 +14,17 @@ from leadline.analysis.runs.tasks import named, with_names
 from leadline.analysis.stats.differences import Difference, mean_difference, rate_difference
 
 
-class Tally(NamedTuple):
-    name: str
-    discoveries: int
-    runs: int
-    seeds: int
-
-
 class Lead(NamedTuple):
-    first: Tally
-    second: Tally
+    """The runs of the best and of a rival, in the cells that they share."""
+
+    first: pd.DataFrame
+    second: pd.DataFrame
     difference: Difference
 
 
 @dataclass(frozen=True)
 class Depth:
-    """The runs of one `task`, over all of its levels of hardness.
-
-    `leads` are those of the best over each rival that shares a cell with it, the closest
-    first. `runs` has a `name` for each run, and its cell.
-    """
+    """One task's runs at every hardness, and the best one's `leads`, the closest first."""
 
     task: str
     deep_sea: bool
@@ -72,14 +63,10 @@ def depths(runs: pd.DataFrame) -> list[Depth]:
 def _lead(first: pd.DataFrame, second: pd.DataFrame) -> Lead:
     """Compares two sets of runs. Over several cells, each seed's share of them is one value."""
     a, b = (side.groupby("seed")["discovered"].mean().to_numpy(float) for side in (first, second))
-    ours, theirs = (
-        Tally(side["name"].iloc[0], side["discovered"].sum(), len(side), side["seed"].nunique())
-        for side in (first, second)
-    )
     # Welch's interval has no width if every seed does the same, as when each always discovers.
     binary = all(np.isin(side, (0, 1)).all() for side in (a, b))
     difference = rate_difference(a, b) if binary else mean_difference(a, b, most=1)
-    return Lead(ours, theirs, difference)
+    return Lead(first, second, difference)
 
 
 def _leads(runs: pd.DataFrame, cell: list[str]) -> list[Lead]:

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy import optimize, special
 
 from leadline.analysis.runs.cells import CELL, seed_residuals, seed_table
-from leadline.analysis.stats.intervals import TAIL
-from leadline.analysis.stats.seeds import variance_inflation
+from leadline.analysis.stats.intervals import TAIL, variance_inflation
 
 LEVELS = (0.9, 0.5, 0.1)
 DRAWS = 4000
@@ -31,10 +30,7 @@ class Crossing:
 
 
 def observed_frontier(cells: pd.DataFrame) -> pd.DataFrame:
-    """Where one group's discovery rate crosses each level; NaN if its cells do not straddle it.
-
-    The rates at each ensemble size are first made monotone, so that there is one crossing.
-    """
+    """Where one group's discovery rate crosses each level; NaN if its cells do not straddle it."""
     crossings = {}
     for members, row in cells[cells["runs"] > 0].sort_values(CELL).groupby("ensemble_size"):
         rate = _falling_rates(row)

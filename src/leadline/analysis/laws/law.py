@@ -1,22 +1,57 @@
 """The scaling law P = 1 − (1 − ψⁿ)^K, fitted to discovery counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from leadline.analysis.laws import likelihood
-from leadline.analysis.laws.groups import fitted_cells, groups_of
-from leadline.analysis.laws.likelihood import INDEPENDENT, Cells
-from leadline.analysis.laws.maximum import best_point
-from leadline.analysis.laws.psi_interval import psi_bound, psi_interval
+from leadline.analysis.laws.likelihood import INDEPENDENT, Cells, best_point
+from leadline.analysis.laws.uncertainty import psi_bound, psi_interval
+from leadline.analysis.runs.cells import CELL, GROUP, seed_table, summed_counts
 from leadline.analysis.runs.counting import Accounted
+from leadline.analysis.runs.groups import row_groups
 from leadline.analysis.stats.intervals import Interval
 
 BEST_OF_K, REFINED = LAWS = ("best-of-k", "refined")
+
+
+class Group(NamedTuple):
+    names: tuple[str, str, str]
+    cells: Cells
+    account: Accounted
+
+
+def groups_of(counts: pd.DataFrame) -> Iterator[Group]:
+    """A group's cells come in an order that does not depend on the rows'."""
+    table = summed_counts(counts)
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    values = table[[*CELL, "discoveries", "runs"]].to_numpy(dtype=float)
+    for rows in row_groups(table, GROUP):
+        rows = rows[np.lexsort(values[rows].T)]
+        part = {name: column[rows] for name, column in columns.items()}
+        by_seed = seed_table(part["by_seed"]) if "by_seed" in part else None
+        members, hardness, discoveries, runs = values[rows].T
+        agent, env, group = (part[name][0] for name in GROUP)
+        cells = Cells(members, hardness, discoveries, runs, by_seed)
+        yield Group((agent, env, group), cells, Accounted.of(part))
+
+
+def fitted_cells(cells: Cells) -> tuple[Cells, list[str]]:
+    """The cells to which a law is fitted, and what should be said of the others."""
+    notes = []
+    used = cells.runs > 0
+    if (used & (cells.hardness == 0)).any():
+        used &= cells.hardness > 0
+        notes.append("Cells of hardness 0 say nothing of ψ and are left out.")
+    if (used & (cells.members > 1)).any():
+        used &= cells.members > 1
+    elif used.any():
+        notes.append("Fitted on K = 1, since no larger ensemble was run.")
+    return cells.where(used), notes
 
 
 @dataclass(frozen=True)
@@ -70,11 +105,7 @@ def hardness_at(fit: Fit, probability: float, members: np.ndarray) -> np.ndarray
 
 
 def fit_law(counts: pd.DataFrame) -> list[Fit]:
-    """Fits ψ to each group by binomial maximum likelihood, on its cells with K of 2 or more.
-
-    `counts` needs `ensemble_size`, `hardness`, `discoveries` and `runs`, and may have `agent`,
-    `env`, `group` and the other columns of `cell_counts`.
-    """
+    """Fits ψ to each group by binomial maximum likelihood, on its cells with K of 2 or more."""
     return fit_groups(counts, fit_cells)
 
 

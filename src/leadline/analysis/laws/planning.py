@@ -8,12 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from leadline.analysis.laws import identification, likelihood, refined
-from leadline.analysis.laws.groups import Group, fitted_cells, groups_of
-from leadline.analysis.laws.law import BEST_OF_K, REFINED, fit_cells, quality
+from leadline.analysis.laws import likelihood, refined
+from leadline.analysis.laws.law import (
+    BEST_OF_K,
+    REFINED,
+    Group,
+    fit_cells,
+    fitted_cells,
+    groups_of,
+    quality,
+)
 from leadline.analysis.laws.likelihood import Cells
-from leadline.analysis.laws.profile import Region
 from leadline.analysis.laws.run_cost import Pricing
+from leadline.analysis.laws.uncertainty import Region
 from leadline.analysis.runs.counting import Accounted
 from leadline.analysis.stats.intervals import Interval, span, wilson_bounds
 
@@ -23,12 +30,7 @@ POOR_DISPERSION = 3.0
 
 @dataclass(frozen=True)
 class Plan(Accounted):
-    """What one group needs. A size is None if none suffices or none is known; `note` says which.
-
-    `safe_ensemble_size` suffices with 97.5% confidence: it ends the 95% interval. If the law has a
-    ceiling, no ensemble exceeds `best_probability` at this hardness, or reaches `probability`
-    beyond `greatest_hardness`. Costs are for one run that uses its whole budget.
-    """
+    """What one group needs. The manual's page on analysis gives the meaning of each field."""
 
     agent: str
     env: str
@@ -59,10 +61,7 @@ def plan_ensembles(
     pricing: Pricing,
     lone_agents: Collection[str] = (),
 ) -> list[Plan]:
-    """Without a `law`, each group gets the refined one if its cells identify it.
-
-    `lone_agents` are not ensembles, so no size can be offered for them.
-    """
+    """`lone_agents` are not ensembles, so no size can be offered for them."""
     plans = []
     for group in groups_of(counts):
         if group.names[0] in lone_agents:
@@ -81,7 +80,7 @@ def plan_group(group: Group, hardness: float, probability: float, law: str | Non
     cells, _ = fitted_cells(group.cells)
     try:
         plan = _by_best_of_k(plan, cells) if law == BEST_OF_K else _by_refined(plan, cells)
-    except identification.Unidentified as reason:
+    except refined.Unidentified as reason:
         if law:
             return replace(plan, note=str(reason))
         why = f"The best-of-K law has no ceiling, so it may promise too much. {reason}"
@@ -114,7 +113,7 @@ def _by_best_of_k(plan: Plan, cells: Cells) -> Plan:
 
 
 def _by_refined(plan: Plan, cells: Cells) -> Plan:
-    (point, *suspected), depth = identification.candidates(cells), np.array([plan.hardness])
+    (point, *suspected), depth = refined.candidates(cells), np.array([plan.hardness])
     warnings = (*refined.cautions(point, cells), *_misfit(quality(point, cells)["dispersion"]))
     plan = replace(plan, warnings=warnings)
 
@@ -161,13 +160,8 @@ def _sized(plan: Plan, sizes: np.ndarray) -> Plan:
         note = "No ensemble is large enough, because of the depth ceiling."
     elif sizes[0] > MOST_MEMBERS:
         note = f"No ensemble of up to {MOST_MEMBERS:,} members is large enough. {note}".strip()
-    return replace(
-        plan,
-        ensemble_size=best,
-        ensemble_size_interval=(low, high),
-        safe_ensemble_size=high,
-        note=note,
-    )
+    plan = replace(plan, ensemble_size=best, ensemble_size_interval=(low, high))
+    return replace(plan, safe_ensemble_size=high, note=note)
 
 
 def _priced(plan: Plan, pricing: Pricing) -> Plan:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,12 +20,14 @@ from leadline.analysis.runs.cells import (
     summed_counts,
 )
 from leadline.analysis.runs.groups import row_groups
-from leadline.analysis.stats.seeds import variance_inflation
+from leadline.analysis.stats.intervals import variance_inflation
 
 CREDIT = "Knyazhitskiy, A Unified Scaling Law for Bootstrapped DQNs (2025), CC BY 4.0"
 PRESETS = ("scaling-study", "scaling-paper")
 EPISODES = 50_000
 STEPS_PER_UPDATE = 24
+# Three tests at this level reject counts that truly agree at most 5% of the time.
+LEVEL = 0.05 / 3
 
 
 def published_counts() -> pd.DataFrame:
@@ -51,10 +54,7 @@ def with_cause_of_ceiling(plan: Plan) -> Plan:
 
 
 def comparable_counts(runs: pd.DataFrame) -> pd.DataFrame:
-    """The cell counts of runs that began from the thesis's recipe and had its budget.
-
-    A group's label names only what sets it apart from the other comparable groups.
-    """
+    """The cell counts of runs that began from the thesis's recipe and had its budget."""
     on_budget = runs["episodes"].eq(EPISODES).fillna(False).astype(bool)
     return cell_counts(runs[runs["preset"].isin(PRESETS) & (runs["env"] == "deep-sea") & on_budget])
 
@@ -92,3 +92,29 @@ def _shared_cells(counts: pd.DataFrame) -> pd.DataFrame:
         columns={"discoveries": "published_discoveries", "runs": "published_runs"}
     )
     return ours.merge(theirs, on=["agent", *CELL])
+
+
+class Agreement(NamedTuple):
+    worst_cell_p: float  # Fisher's exact test, with Bonferroni's correction.
+    scatter_p: float  # The cells' χ² statistics, summed.
+    shift_p: float  # Cochran, Mantel and Haenszel's test for a difference in one direction.
+    agrees: bool
+
+
+def agreement(cells: pd.DataFrame) -> Agreement:
+    """`cells` is a table from `compare_with_published`.
+
+    The test for a shift allows for shared seeds, taking the published cells to share theirs as ours
+    do. The test of scatter takes cells as independent.
+    """
+    runs = cells["runs"] + cells["published_runs"]
+    rate = (cells["discoveries"] + cells["published_discoveries"]) / runs
+    excess = cells["discoveries"] - cells["runs"] * rate
+    variance = cells["runs"] * cells["published_runs"] * rate * (1 - rate) / (runs - 1)
+    excess, variance = excess[variance > 0], variance[variance > 0]
+    worst, scatter, shift = min(1.0, float(cells["p_value"].min()) * len(cells)), 1.0, 1.0
+    if len(variance):
+        scatter = float(stats.chi2.sf((excess**2 / variance).sum(), len(variance)))
+        total = (variance * cells.get("inflation", 1)).sum()
+        shift = float(stats.chi2.sf(excess.sum() ** 2 / total, 1))
+    return Agreement(worst, scatter, shift, agrees=min(worst, scatter, shift) >= LEVEL)

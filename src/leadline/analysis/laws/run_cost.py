@@ -30,19 +30,13 @@ def table_cost(names: tuple[str, str, str], members: int, hardness: float) -> Co
 def stored_cost(
     runs: pd.DataFrame, names: tuple[str, str, str], members: int, hardness: float
 ) -> Cost:
-    """`runs` is from `cell_runs`.
-
-    Updates per member are fitted as a power of hardness, and seconds per update as a power of
-    both hardness and ensemble size.
-    """
+    """Updates per member are a power of hardness, and seconds per update of that and of size."""
     work = _work(runs[(runs[GROUP] == list(names)).all(axis=1)])
     whole = work[work["finished"]]
     # A run that stopped early is scaled up to its budget, which is less exact.
     cells = _by_cell(whole if whole["hardness"].nunique() > 1 else work)
-    if cells.empty:
-        return Cost(note="The runs record no updates, so they give no cost.")
-    if set(cells["hardness"]) != {hardness} and cells["hardness"].nunique() == 1:
-        return Cost(note="Runs at one hardness do not show what another would cost.")
+    if set(cells["hardness"]) != {hardness} and cells["hardness"].nunique() < 2:
+        return Cost(note="A cost takes runs with updates at this or more than one hardness.")
     per_member = cells["member_updates"] / cells["share"] / cells["ensemble_size"]
     updates = members * _power_law(cells[["hardness"]], per_member, cells["share"], [hardness])
     timed = _by_cell(work[work["seconds"] > 0])

@@ -19,11 +19,7 @@ from leadline.analysis.runs.table import RELEASE
 
 @dataclass(frozen=True)
 class Sweep:
-    """Groups that differ only in `setting`. `context` sets it apart from the agent's other sweeps.
-
-    ψ depends on which cells were run, so besides each value's own fit there is one on just the
-    cells that all the values have. `shared_fits` is empty if there are none.
-    """
+    """Groups that differ only in `setting`. `shared_fits` use just the cells that they all have."""
 
     agent: str
     context: str

@@ -24,10 +24,7 @@ CELL = ["ensemble_size", "hardness"]
 
 
 def cell_counts(runs: pd.DataFrame) -> pd.DataFrame:
-    """One row per group and cell, for the runs whose environment has a hardness.
-
-    A group is the runs that differ only in ensemble size, hardness, seed and stopping rule.
-    """
+    """One row per group and cell, for the runs whose environment has a hardness."""
     return count_cells(cell_runs(runs))
 
 

@@ -44,10 +44,7 @@ def lost_scores(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def discovery_table(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each configuration's discovery rate with Wilson's interval, where there is a goal.
-
-    If milestones were measured, it adds how many runs reached each, and their mean episode.
-    """
+    """Each configuration's discovery rate with Wilson's interval, where there is a goal."""
     has_goal = runs["discovered"] | (runs["hardness_setting"] != "")
     counts = count_verdicts(runs[runs["env"].isin(runs["env"][has_goal].unique())], CONFIGURATION)
     counts = with_rates(counts)

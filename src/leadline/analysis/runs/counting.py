@@ -41,12 +41,7 @@ def without_incomplete(counts: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True, kw_only=True)
 class Accounted:
-    """A result that accounts for the runs behind it.
-
-    `diverged` runs count as failures. `missing` runs leave out their `unfinished_cells`, and
-    `undefined` runs have no notion of success. `caveat` is that of runs from an earlier release.
-    `assumption` is what the intervals take for granted where seeds could not be resampled.
-    """
+    """A result that accounts for the runs behind it, in the fields that the manual lists."""
 
     diverged: int = 0
     missing: int = 0

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from leadline.analysis.stats.comparisons import interquartile_mean, probability_of_improvement
-from leadline.analysis.stats.normalising import percentile_scale
+from leadline.analysis.stats.comparisons import (
+    interquartile_mean,
+    percentile_scale,
+    probability_of_improvement,
+)
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,7 @@ class Ranking:
 
 
 def rank_contenders(runs: pd.DataFrame, facts: pd.DataFrame) -> Ranking:
-    """Compares scored runs that have `task`, `agent` and `contender` labels.
-
-    `facts` are their `task_returns`.
-    """
+    """For scored runs with `contender` labels, and the `facts` of their `task_returns`."""
     scores: dict[str, dict[str, pd.Series]] = {}
     for (contender, task), rows in runs.groupby(["contender", "task"], sort=False):
         scores.setdefault(contender, {})[task] = rows.set_index("seed")["score"]
@@ -39,13 +39,11 @@ def rank_contenders(runs: pd.DataFrame, facts: pd.DataFrame) -> Ranking:
     scales = {t: percentile_scale(np.hstack([row[t] for row in field.values()])) for t in shared}
     # DeepSea's returns already run from 0 to 1, and its percentiles could magnify move costs.
     scales |= {task: (0.0, 1.0) for task in shared if len(shared) == 1 or facts["margin"][task]}
-    limits = [(facts[end][t] - a) / b for t, (a, b) in scales.items() for end in ("least", "most")]
 
     iqm = []
     for name, row in field.items():
         value, interval = interquartile_mean([(row[t] - a) / b for t, (a, b) in scales.items()])
-        ends = np.clip(interval or (np.nan, np.nan), min(limits), max(limits))
-        iqm.append((name, agents[name], value, *ends))
+        iqm.append((name, agents[name], value, *(interval or (np.nan, np.nan))))
     pairs = []
     for first, second in itertools.combinations(scores, 2):
         if tasks := [task for task in scores[first] if task in scores[second]]:

@@ -102,8 +102,7 @@ def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
     for task in (task for task in runs["task"].unique() if task in returns or task in goals):
         by_return = None
         if task in returns:
-            measure, margin, *limits = tasks.loc[task, ["measure", "margin", "least", "most"]]
-            by_return = _standings(returns[task], measure, margin, *limits)
+            by_return = _standings(returns[task], *tasks.loc[task])
         decided = _decider(goals[task], by_return) if task in goals else by_return
         assert decided is not None
         found.append(Contest(decided, by_return))
@@ -126,27 +125,24 @@ def _decider(runs: pd.DataFrame, by_return: Standings | None) -> Standings:
     return by_return if not by_discovery.clear and (by_return.clear or all_found) else by_discovery
 
 
-def _standings(
-    runs: pd.DataFrame, measure: str, margin: float = 0.0, least: float = 0.0, most: float = np.inf
-) -> Standings:
+def _standings(runs: pd.DataFrame, measure: str, margin: float = 0.0) -> Standings:
     values = runs[measure].to_numpy(dtype=float)
     returns = runs.reindex(columns=RETURNS if measure in RETURNS else []).to_numpy(dtype=float)
     names, sign = runs[["agent", "variant"]].to_numpy(), -1 if measure == STEPS else 1
-    entries = []
+    entries, binary = [], np.isin(values, (0, 1)).all()
     for rows in row_groups(runs, ["agent", "variant"]):
         means = zip(RETURNS, returns[rows].mean(axis=0), strict=False)
         known = {name: float(mean) for name, mean in means if np.isfinite(mean)}
         agent, variant = names[rows[0]]
         ends = mean_interval(values[rows])
-        if measure == DISCOVERED:
+        if binary:
             ends = span(wilson_bounds(values[rows].sum(), np.array(len(rows))))
-        interval = ends and span(np.clip(ends, least, most))
-        entries.append(Entry(agent, variant, values[rows], interval, known))
+        entries.append(Entry(agent, variant, values[rows], ends, known))
     first, *rest = entries = _best_variants(sorted(entries, key=lambda entry: -sign * entry.mean))
     leads = [
         rate_difference(first.values, other.values)
-        if measure == DISCOVERED
-        else mean_difference(sign * first.values, sign * other.values, margin, most - least)
+        if binary
+        else mean_difference(sign * first.values, sign * other.values, margin)
         for other in rest
     ]
     deep_sea = bool(is_deep_sea(runs.head(1)).all())

@@ -38,11 +38,7 @@ def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_names(runs: pd.DataFrame) -> pd.DataFrame:
-    """Adds each run's `task`, its `variant`, and the `rank` that puts configurations in order.
-
-    A task is an environment with its settings, code, data and budget. Runs with a caveat have tasks
-    of their own. A variant names whatever else varies within at least one task for that agent.
-    """
+    """Adds each run's `task`, its `variant`, and the `rank` that puts configurations in order."""
     runs = standardised(runs)
     defining = _task_columns(runs)
     configurations, rank = ordered_groups(runs, ["env", *defining, "agent", *_agent_columns(runs)])

@@ -40,11 +40,7 @@ def setting_effects(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def best_values(effects: pd.DataFrame, margins: Mapping[str, float] | None = None) -> pd.DataFrame:
-    """The value of each hyperparameter with the highest mean score in each task.
-
-    `clear` says whether its interval lies above those of all the other values, by more than the
-    task's entry in `margins`.
-    """
+    """The value of each hyperparameter with the highest mean score in each task."""
     best = []
     scores = effects[effects["measure"] == "score"]
     for labels, levels in scores.groupby(["agent", "setting", "task"], sort=False):

@@ -13,10 +13,20 @@ from leadline.analysis.runs.counting import (
     how_to_complete,
     too_many_diverged,
 )
-from leadline.analysis.runs.groups import group_ids, row_groups
+from leadline.analysis.runs.groups import difference_labels, group_ids, numbers, row_groups
+from leadline.analysis.runs.tasks import (
+    hyperparameters_of,
+    named,
+    score_runs,
+    superseded,
+    varied_within_tasks,
+    with_tasks,
+)
 from leadline.analysis.sensitivity import tuning
+from leadline.analysis.stats.comparisons import normalised_scores
 from leadline.analysis.stats.intervals import Interval
-from leadline.analysis.stats.normalising import normalised_scores
+from leadline.errors import InputError, unknown
+from leadline.records.outcome import Status
 
 # Shared settings are too few when under a tenth of those tried, or a handful and under half.
 HANDFUL = 5
@@ -24,15 +34,7 @@ HANDFUL = 5
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """One algorithm's scores. What the data leaves undefined is None, and `warning` says why.
-
-    `settings` counts the combinations of hyperparameters tried, and `shared_settings` those
-    tried in all of its `environments`. The intervals are over seeds, where there are several.
-
-    `diverged` runs have no score. Counted once in each environment, `diverged_settings` are left
-    out for having over 10% of those, and `unfinished_settings` for having `missing` runs.
-    `caveat` is that of runs from an earlier release.
-    """
+    """One algorithm's scores. What the data leaves undefined is None, and `warning` says why."""
 
     algorithm: str
     per_environment: float | None
@@ -183,3 +185,47 @@ def _warning(result: Sensitivity, environments: int) -> str:
     if result.caveat:
         warnings.append(caveat_remark(result.caveat))
     return " ".join(warnings)
+
+
+def sensitivity_of_runs(
+    runs: pd.DataFrame, hyperparameters: Sequence[str] | None = None, score: str = "score"
+) -> list[Sensitivity]:
+    """Scores each agent in a table of runs, with its tasks as the environments."""
+    runs = score_runs(with_tasks(runs))
+    old = superseded(runs)
+    left_out, runs = runs.loc[old, "agent"].value_counts(), runs[~old]
+    if score not in runs:
+        raise unknown("column", score, runs.columns)
+    known = [name for name in runs.columns if name.startswith("agent.")]
+    for name in hyperparameters or ():
+        if name not in known:
+            raise unknown("hyperparameter", name, known)
+    scores = numbers(runs[score]).where(runs["status"] == Status.FINISHED)
+    if not np.isfinite(scores).any():
+        raise InputError(
+            f"No run has a number for {score!r}. Sensitivity needs runs that use their "
+            "whole budget, without diverging or stopping at discovery."
+        )
+    algorithms = np.empty(len(runs), dtype=object)
+    tuned: dict[str, Sequence[str]] = {}
+    for rows in row_groups(runs, ["agent"]):
+        part = runs.iloc[rows]
+        chosen = dict.fromkeys(hyperparameters or hyperparameters_of(part))
+        names = [name for name in chosen if part[name].notna().any()]
+        others = [name for name in varied_within_tasks(part) if name not in names]
+        agent = part["agent"].iloc[0]
+        algorithms[rows] = [named(agent, label) for label in difference_labels(part, others, [])]
+        tuned |= dict.fromkeys(algorithms[rows], names)
+    rows = runs[["seed", "caveat"]].assign(
+        algorithm=algorithms,
+        environment=runs["task"],
+        score=scores,
+        missing=runs["status"] == Status.MISSING,
+    )
+    agents = dict(zip(algorithms, runs["agent"], strict=True))
+    results = score_sensitivity(rows, runs, tuned)
+    for index, result in enumerate(results):
+        if count := left_out.get(agents[result.algorithm], 0):
+            remark = f"Left out: {counted(count, 'run')} on tasks that have a later revision."
+            results[index] = replace(result, warning=f"{result.warning} {remark}".strip())
+    return results

@@ -18,8 +18,8 @@ from leadline.analysis.stats.intervals import (
     Interval,
     Z,
     student_factor,
+    variance_inflation,
 )
-from leadline.analysis.stats.seeds import variance_inflation
 
 Scores = Sequence[pd.Series | np.ndarray]
 
@@ -91,3 +91,20 @@ def _share_of_wins(ours: pd.Series, theirs: pd.Series, margin: float) -> tuple[f
     wins = pd.Series((first - first.mean()) / pairs, ours.index)
     losses = pd.Series((second - second.mean()) / pairs, theirs.index)
     return first.sum() / pairs, wins.sub(losses, fill_value=0)
+
+
+def percentile_scale(scores: np.ndarray) -> tuple[float, float]:
+    """The 5th percentile and its distance from the 95th, or the extremes' where those coincide."""
+    low, high = np.percentile(scores, [5, 95])
+    if low == high:
+        low, high = scores.min(), scores.max()
+    return float(low), float(high - low) or 1.0
+
+
+def normalised_scores(rows: pd.DataFrame) -> np.ndarray:
+    """Each row's score, on the scale of its environment's single runs, which the rows are."""
+    scales = {
+        env: percentile_scale(runs.to_numpy()) for env, runs in rows.groupby("environment")["score"]
+    }
+    low, span = np.array([scales[env] for env in rows["environment"].to_numpy()]).T
+    return (rows["score"].to_numpy() - low) / span

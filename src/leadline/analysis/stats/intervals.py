@@ -15,6 +15,8 @@ Z = float(special.ndtri(1 - TAIL))
 RESAMPLES = 2000
 # Resamples are drawn in batches of about this many values, which bounds their memory.
 BATCH_VALUES = 2_000_000
+# The factor is itself estimated, and with a rare outcome it can come out far too low.
+LEAST_INFLATION = 0.75
 
 
 def student_factor(count: int | np.ndarray) -> np.ndarray:
@@ -23,10 +25,7 @@ def student_factor(count: int | np.ndarray) -> np.ndarray:
 
 
 def mean_interval(values: Sequence[float] | np.ndarray) -> Interval | None:
-    """Student's interval for the mean of one value per seed, or None with fewer than two.
-
-    Values that are not finite are left out.
-    """
+    """Student's interval for the mean of the finite values, or None with fewer than two."""
     sample = np.asarray(values, dtype=float)
     sample = sample[np.isfinite(sample)]
     if sample.size < 2:
@@ -66,3 +65,22 @@ def grouped_means(frame: pd.DataFrame, keys: list[str], column: str) -> pd.DataF
     means = frame.groupby(keys, sort=False, dropna=False)[column].agg(["count", "mean", "sem"])
     half = student_factor(means["count"]) * means.pop("sem")
     return means.assign(low=means["mean"] - half, high=means["mean"] + half).reset_index()
+
+
+def variance_inflation(residuals: np.ndarray, spreads: np.ndarray | None = None) -> float:
+    """By how much to multiply a variance that took the parts as independent, for a 95% interval.
+
+    Parts, such as cells or tasks, share their seeds, and a seed lucky in one is lucky in the next.
+    `residuals[part, seed]` is that run's share in the estimate's error, or 0 if there was no run.
+    The factor is the variance from resampling whole seeds over that from resampling single runs,
+    with Student's allowance for few seeds. It is at most what it would be if the parts, whose
+    standard errors are as `spreads`, all moved together. If no seed differs, it is that.
+    """
+    spreads = np.ones(len(residuals)) if spreads is None or not spreads.any() else spreads
+    spreads = spreads / spreads.max()
+    worst = float(spreads.sum() ** 2 / (spreads**2).sum())
+    if residuals.shape[1] < 2 or not (apart := (residuals**2).sum()) > 0:
+        return worst
+    ratio = (residuals.sum(axis=0) ** 2).sum() / apart
+    allowance = (student_factor(residuals.shape[1]) / Z) ** 2
+    return float(np.clip(ratio * allowance, LEAST_INFLATION, worst))

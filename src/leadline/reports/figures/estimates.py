@@ -23,7 +23,7 @@ def results(tasks: list[tuple[Standings, str]], colours: style.Colours) -> Figur
             panel.plot(entry.mean, place, "o", color=colour, ms=5)
             panel.plot(entry.interval or [np.nan] * 2, [place, place], "|-", color=colour)
         if standings.deep_sea:
-            panel.update_datalim([(0, 0), (1, 0)])
+            panel.set_xlim(-0.06, 1.06)
         names = [style.label(entry.name, 24, 2) for entry in entries]
         panel.set_yticks(np.arange(len(names)) - 0.1, names)
         panel.set(ylim=(len(names) - 0.6, -0.65), title=style.label(standings.task))

@@ -59,7 +59,7 @@ def _add_standings(section: Section, tasks: list[Standings]) -> None:
             pair = {"first": first.name, "rival": rival.name}
             facts = {"lead": lead.value, "low": low, "high": high, "clear": lead.clear}
             leads.append(names | pair | facts | {"seeds_to_tell": float(needed)})
-    caption = "Means over seeds, the best first. Intervals end where the task's returns do."
+    caption = "Means over seeds, the best first."
     section.table("results", "Results", caption, results)
     caption = (
         "A lead is clear if its 95% interval lies above zero, or in DeepSea above what the moves "

@@ -1,14 +1,21 @@
-"""The section on the scaling law."""
+"""The sections on the scaling law, and on our counts beside the published ones."""
 
 from collections.abc import Callable
 from itertools import zip_longest
 
 from leadline.analysis.laws.law import Fit
+from leadline.analysis.laws.published import (
+    CREDIT,
+    comparable_counts,
+    compare_with_published,
+    same_cell_fits,
+)
 from leadline.analysis.laws.refined import PARAMETERS
-from leadline.analysis.runs.cells import GROUP
+from leadline.analysis.runs.cells import GROUP, with_rates
 from leadline.analysis.runs.groups import value_text
 from leadline.reports.content import Section, fields, showing
-from leadline.reports.figures import fits, landscapes
+from leadline.reports.figures import landscapes
+from leadline.reports.figures.landscapes import beside_published
 from leadline.reports.sections.runs import COUNTING
 from leadline.reports.style import Colours
 from leadline.reports.summaries.scaling import Landscape, Scaling
@@ -21,6 +28,7 @@ PSI = (
     "further. By the best-of-K law, an ensemble of K finds the goal at hardness n with chance "
     "1 − (1 − ψⁿ)^K. A cell is one ensemble size at one hardness, which in DeepSea is its size."
 )
+MOST_PANELS = 6
 
 
 def scaling(summary: Summary) -> Section:
@@ -109,6 +117,33 @@ def _add_sweeps(section: Section, study: Scaling, colours: Colours) -> None:
     ]
     caption = "Each value is fitted on its own cells, and again on those that all values share."
     section.table("psi-sweeps", "ψ at each value", caption, rows)
-    fitted = [sweep for sweep in study.sweeps if sum(bool(fit.psi) for fit in sweep.fits) > 1]
-    caption += " Those are the open markers." + showing(len(fitted), len(study.sweeps), "sweeps")
-    section.plot("psi-sweeps", "ψ against settings", caption, fits.psi_sweeps, fitted, colours)
+    drawn = [sweep for sweep in study.sweeps if sum(bool(fit.psi) for fit in sweep.fits) > 1]
+    caption += " Those are the open markers." + showing(len(drawn), len(study.sweeps), "sweeps")
+    section.plot("psi-sweeps", "ψ against settings", caption, landscapes.psi_sweeps, drawn, colours)
+
+
+def published(summary: Summary) -> Section:
+    """The published counts know each agent by its stored name, and so does this section."""
+    section = Section("Beside the published study", f"Published counts: {CREDIT}.")
+    counts = comparable_counts(summary.runs.assign(agent=summary.runs["stored_agent"]))
+    if (cells := compare_with_published(counts)).empty:
+        return section
+    fits = [
+        fields(ours, "agent", "group", "cells", "psi")
+        | fields(theirs, published_psi="psi")
+        | fields(ours, "note")
+        for ours, theirs in same_cell_fits(counts)
+    ]
+    section.table("published-fits", "Both fits on the same cells", "", fits)
+    caption = "With the p-value of Fisher's exact test."
+    rows = cells.drop(columns=["env", "inflation"])
+    section.table("published-cells", "Both counts in each cell", caption, rows)
+    groups = list(with_rates(with_rates(cells), "published_").groupby(["agent", "group"]))
+    groups.sort(key=lambda group: -len(group[1]))
+    caption = (
+        "Each point is a cell, with 95% Wilson intervals. Open points differ by Fisher's exact "
+        "test at the 5% level, as up to one in twenty do by chance."
+    ) + showing(MOST_PANELS, len(groups), "groups")
+    title = "Our discovery rates and the published ones"
+    section.plot("published", title, caption, beside_published, groups[:MOST_PANELS])
+    return section

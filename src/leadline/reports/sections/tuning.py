@@ -8,6 +8,7 @@ from leadline.records.run import ENSEMBLE_SIZE
 from leadline.reports.content import Section, fields, showing
 from leadline.reports.figures import estimates
 from leadline.reports.figures.plane import plane
+from leadline.reports.summaries.contenders import MOST_VARIANTS
 from leadline.reports.summaries.summary import Summary
 
 MEASURES = {
@@ -56,7 +57,10 @@ def _add_sensitivity(section: Section, summary: Summary) -> None:
 
 def _add_effects(section: Section, summary: Summary) -> None:
     """Where no run found DeepSea's reward, a setting's effect on return is only move costs."""
-    effects, agents = summary.effects[~summary.confounded], summary.effects["agent"].unique()
+    effects, agents = summary.effects, summary.effects["agent"].unique()
+    # A few variants that differ in several settings at once, as presets do, show no effect.
+    values = effects.groupby(["agent", "task", "setting", "measure"])["mean"].transform("size")
+    effects = effects[effects["matched"].astype(bool) | (values > MOST_VARIANTS)]
     margins = effects["task"].map(summary.returns["margin"]).astype(float)
     margins = margins.where(effects["measure"] == "score", 0)
     effects = effects.assign(deep_sea_return=margins > 0)[~np.isinf(margins)]

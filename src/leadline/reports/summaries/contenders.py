@@ -12,11 +12,7 @@ MOST_CONTENDERS = 12
 
 
 def contenders(configurations: pd.DataFrame, by: str) -> pd.DataFrame:
-    """The configurations to draw, each under a `contender` name that holds across tasks.
-
-    An agent with a few variants is shown in all of them. One with more is shown by its best
-    value of `by` in each task or, if most have none, by an even spread of them.
-    """
+    """The configurations to draw, each under a `contender` name that holds across tasks."""
     chosen = [configurations.iloc[:0].assign(contender="")]
     for agent, tried in configurations.groupby("agent"):
         variants = np.array(sorted(tried["variant"].unique(), key=natural_key))

@@ -43,10 +43,7 @@ class Coverage(NamedTuple):
 def summarise_curves(
     runs: pd.DataFrame, curves: CurveSource, smoothing: float = 0.0
 ) -> tuple[dict[str, list[Line]], list[Coverage]]:
-    """The lines of each curve, by its name, and the coverage maps.
-
-    Events are running counts, which are never smoothed.
-    """
+    """The lines of each curve, by its name, and the coverage maps."""
     lines: dict[str, list[Line]] = {}
     maps = []
     for (task, agent, contender), seeds in runs.groupby(["task", "agent", "contender"], sort=False):

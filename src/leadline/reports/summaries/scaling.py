@@ -20,10 +20,7 @@ MOST_DIVERSITY_RUNS = 128
 
 
 class Landscape:
-    """One group's cells, and the `laws` that could be fitted to them. `fit` is the best-of-K law.
-
-    `diversity` maps whether runs discovered to their Q-diversity over the share of the budget.
-    """
+    """One group's cells, and the `laws` that could be fitted. `fit` is the best-of-K law."""
 
     def __init__(self, cells: pd.DataFrame, diversity: dict[bool, Band]) -> None:
         self.cells, self.diversity = cells, diversity
@@ -34,10 +31,7 @@ class Landscape:
         self.spans_grid = len(judged) >= 4 and (judged[CELL].nunique() > 1).all()
 
     def contours(self, law: Fit) -> pd.DataFrame:
-        """By ensemble size, the hardness at which a law falls to each of `LEVELS`.
-
-        It is NaN beyond the cells that were run, where the law has not been tested.
-        """
+        """By size, the hardness at which a law falls to each level. NaN beyond the cells run."""
         sizes, hardness = (self.cells.query("runs > 0")[name] for name in CELL)
         members = np.geomspace(sizes.min(), sizes.max(), 200)
         contours = pd.DataFrame({p: hardness_at(law, p, members) for p in LEVELS}, members)
@@ -67,10 +61,7 @@ class Scaling:
 
 
 def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None:
-    """Fits every group, and describes those large enough to show scaling. None if none is.
-
-    That takes three cells with a verdict, or two for an ensemble.
-    """
+    """Fits every group, and describes those large enough to show scaling. None if none is."""
     placed = cell_runs(runs).query("hardness >= 0")
     counts = with_rates(count_cells(placed))
     sizes = counts[counts["runs"] > 0].groupby(GROUP)["ensemble_size"].agg(["size", "max"])
@@ -90,11 +81,7 @@ def summarise_scaling(runs: pd.DataFrame, curves: CurveSource) -> Scaling | None
 def q_diversity(
     runs: pd.DataFrame, curves: CurveSource, most: int = MOST_DIVERSITY_RUNS
 ) -> dict[bool, Band]:
-    """Q-diversity over the share of the budget, for ensembles that did and did not discover.
-
-    It samples the `most` runs of each kind. Those that were to stop at discovery are used only if
-    no others finished.
-    """
+    """Over the share of the budget, for a sample of the ensembles that did and did not discover."""
     runs = runs[(runs["status"] == Status.FINISHED) & (runs["ensemble_size"] > 1)]
     if not runs["until_discovery"].all():
         runs = runs[~runs["until_discovery"].astype(bool)]

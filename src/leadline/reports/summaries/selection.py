@@ -1,12 +1,35 @@
 """The runs that a user chose to see, under the names that they chose."""
 
+from typing import Annotated, Any, Self
+
 import pandas as pd
+from pydantic import BaseModel, Field, ValidationError
 
 from leadline.analysis.runs.counting import counted
 from leadline.analysis.runs.table import standardised
 from leadline.analysis.runs.tasks import named, with_names
 from leadline.errors import InputError, unknown
-from leadline.reports.options import Options
+
+
+class Options(BaseModel, extra="forbid"):
+    """`leadline.report` describes them."""
+
+    agents: tuple[str, ...] = Field(default=(), min_length=1)
+    labels: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}
+    smoothing: float = Field(default=0.0, ge=0, le=1, strict=True)
+    width: float | None = Field(default=None, ge=2.5, le=20, strict=True)
+    height: float | None = Field(default=None, ge=1.5, le=20, strict=True)
+
+    @classmethod
+    def checked(cls, agents: Any = None, **given: Any) -> Self:
+        given["agents"] = [agents] if isinstance(agents, str) else agents
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = str(fault["loc"][0])
+            cause = "A label needs some text" if "pattern" in fault["type"] else fault["msg"]
+            raise InputError(f"{name}={given[name]!r} cannot be used. {cause}.") from None
 
 
 class Selection:

@@ -8,20 +8,19 @@ from leadline.analysis.laws.depth import Depth, depths
 from leadline.analysis.runs.cells import cell_runs
 from leadline.analysis.runs.configurations import discovery_table, lost_scores, score_table
 from leadline.analysis.runs.ranking import rank_contenders
-from leadline.analysis.runs.returns import RETURNS, task_returns, with_results, within_limits
-from leadline.analysis.runs.standings import MOST_RIVAL_VARIANTS, contests
+from leadline.analysis.runs.returns import RETURNS, task_returns, with_results
+from leadline.analysis.runs.standings import contests
 from leadline.analysis.runs.table import GREEDY
 from leadline.analysis.runs.tasks import CONFIGURATION, scored, superseded, with_tasks
 from leadline.analysis.sensitivity.effects import setting_effects
-from leadline.analysis.sensitivity.of_runs import sensitivity_of_runs
+from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.analysis.stats.bands import CurveSource
 from leadline.records.outcome import Status
 from leadline.reports.colours import report_colours
-from leadline.reports.options import Options
-from leadline.reports.summaries.contenders import MOST_VARIANTS, contenders, runs_of, spread
+from leadline.reports.summaries.contenders import contenders, runs_of, spread
 from leadline.reports.summaries.dynamics import Line, summarise_curves, survival_lines
 from leadline.reports.summaries.scaling import summarise_scaling
-from leadline.reports.summaries.selection import Selection
+from leadline.reports.summaries.selection import Options, Selection
 
 MOST_TASKS = 6
 
@@ -51,7 +50,7 @@ class Summary:
         self.about_scaling = bool(self.scaling and (runs["hardness_setting"] != "").all())
         self.depths = self._depths(labelled[~old]) if self.about_scaling else []
 
-        self.scores = scores = within_limits(score_table(labelled), self.returns)
+        self.scores = scores = score_table(labelled)
         self.lost_scores = lost_scores(labelled)
         self.discovery = discovery_table(labelled)
         # A run with no complete episode has no result, but it still has curves.
@@ -72,18 +71,10 @@ class Summary:
         # The rest is limited to `MOST_TASKS` tasks.
         shown = spread(finished["task"].unique(), MOST_TASKS)
         self.in_view = labelled[labelled["task"].isin(shown)]
-        self.effects = _possible(setting_effects(self.in_view), self.returns)
-        self.confounded = _confounded(self.effects, self.in_view)
+        self.effects = setting_effects(self.in_view)
         drawn = runs_of(contenders(results, "result"), finished)
         drawn = drawn[drawn["task"].isin(shown)]
         self.lines, self.coverage = summarise_curves(drawn, curves, self.options.smoothing)
-
-    @property
-    def about_settings(self) -> bool:
-        """Whether the study varied one agent's settings, or several agents' in earnest."""
-        effects = self.effects[~self.confounded]
-        values = effects.groupby(["agent", "task", "setting", "measure"]).size()
-        return bool((values > (MOST_RIVAL_VARIANTS if len(self.agents) > 1 else 1)).any())
 
     def _depths(self, runs: pd.DataFrame) -> list[Depth]:
         """Nothing, if the answer to the study is in its returns and not in who finds the goal."""
@@ -96,21 +87,6 @@ class Summary:
         if all(depth.leads and depth.runs["discovered"].all() for depth in found):
             return []
         return [replace(d, task=self.selection.shown(d.task, d.runs["env"].iloc[0])) for d in found]
-
-
-def _possible(effects: pd.DataFrame, returns: pd.DataFrame) -> pd.DataFrame:
-    """Intervals end where scores must, and the other measures are never negative."""
-    effects = effects.astype({"low": float, "high": float})
-    others = effects.assign(low=effects["low"].clip(lower=0))
-    return within_limits(effects, returns).where(effects["measure"] == "score", others, axis=0)
-
-
-def _confounded(effects: pd.DataFrame, runs: pd.DataFrame) -> pd.Series:
-    """A few variants that differ in several settings at once, as presets do, show no effect."""
-    variants = runs.groupby(["agent", "task"])["variant"].nunique()
-    pairs = zip(effects["agent"], effects["task"], strict=True)
-    few = pd.Series([variants[pair] <= MOST_VARIANTS for pair in pairs], effects.index, bool)
-    return few & ~effects["matched"].astype(bool)
 
 
 def _survival(runs: pd.DataFrame, configurations: pd.DataFrame) -> list[Line]:

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.laws.frontier import observed_frontier
-from leadline.analysis.laws.groups import fitted_cells
-from leadline.analysis.laws.likelihood import Cells
-from leadline.analysis.laws.maximum import best_psi
+from leadline.analysis.laws.law import fitted_cells
+from leadline.analysis.laws.likelihood import Cells, best_psi
 from leadline.analysis.runs.counting import too_many_diverged
 from leadline.engines.job import Setup
 from leadline.studies.searches.base import Forecast, Listed, Results
