@@ -34,7 +34,7 @@ def part(env: dict[str, Any], agent: str, setting: str, seed: int) -> dict[str, 
     run = {"agent": [{"name": agent} | values_of(setting)], "first_seed": seed}
     if agent != "scout-dqn":
         return run | {"env": [env], "preset": "bayesian-study"}
-    preset = find_preset("bayesian-study", env["name"])
+    preset = find_preset("bayesian-study", env["name"] == "deep-sea")
     return run | {"env": [env | preset.env], "steps": preset.budget.steps}
 
 

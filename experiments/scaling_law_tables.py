@@ -126,7 +126,7 @@ def _with_changes(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _settings(name: str) -> dict[str, Any]:
-    preset = find_preset(name, "deep-sea")
+    preset = find_preset(name, deep_sea=True)
     env = {"stochastic": False} | preset.env
     return {f"agent.{k}": v for k, v in preset.agent.items()} | {
         f"env.{k}": v for k, v in env.items()

@@ -24,7 +24,7 @@ def sweep(faults, out):
 
 
 def test_a_worker_that_follows_an_idle_one_and_dies_is_a_failed_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(idle, "workers", idle.IdleWorkers())
+    monkeypatch.setattr(idle, "_timers", {})
     monkeypatch.setattr(idle, "_IDLE_SECONDS", 0.2)
     before = set(psutil.Process().children())
     sweep(["none"], tmp_path)

@@ -41,7 +41,6 @@ def test_labelled_instances_are_one_task_only_if_their_hardness_alone_differs(tm
     assert list(map(len, tasks)) == [1, 1] and tasks[0] != tasks[1]
     assert len({setup.config.id for setup in placed.values()}) == 6
     assert all(ask(tmp_path, hall(*cell)).config == placed[cell].config for cell in cells)
-    assert "kept apart" in placed[3, 2].notes[0]
 
 
 def test_what_is_assumed_to_follow_from_the_hardness_is_named(tmp_path):
@@ -102,13 +101,3 @@ def test_after_fresh_on_ones_own_environment_other_agents_follow_it(tmp_path):
     assert old.config.env_checksum != follower.config.env_checksum == new.config.env_checksum
     assert "not reused: others were trained again" in follower.notes[-1]
     assert not ask(tmp_path, own("prior-dqn")).notes
-
-
-def test_a_study_that_spans_two_revisions_says_so(tmp_path):
-    seas = [setup_for("dqn", "deep-sea", settings={"env.size": size}) for size in (3, 4)]
-    for sea, fresh in ((seas[0], False), (seas[1], False), (seas[0], True)):
-        ask(tmp_path, sea, fresh)
-
-    study = Revisions(Store(tmp_path), fresh=False)
-
-    assert "analysed apart" in [study.place(sea) for sea in seas][-1].notes[-1]

@@ -11,7 +11,7 @@ from support import slow_except
 from toys import Drifter, Treadmill
 
 from leadline.config.registry import AGENTS
-from leadline.envs.bandits.idx import write_idx
+from leadline.envs.bandits.idx import idx_bytes
 from leadline.testing import check_agent, check_environment
 
 
@@ -79,8 +79,8 @@ def test_a_built_in_environment_passes(env, settings):
 
 
 def test_mnist_passes(tmp_path):
-    write_idx(tmp_path / "train-images-idx3-ubyte", np.arange(48).reshape(3, 4, 4))
-    write_idx(tmp_path / "train-labels-idx1-ubyte", np.arange(3))
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(idx_bytes(np.arange(48).reshape(3, 4, 4)))
+    (tmp_path / "train-labels-idx1-ubyte").write_bytes(idx_bytes(np.arange(3)))
 
     check_environment("mnist", {"env.path": str(tmp_path)}, steps=10)
 

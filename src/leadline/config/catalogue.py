@@ -27,7 +27,7 @@ def describe(name: str | None) -> dict[str, Any]:
             "presets": {k: _summary(v) for k, v in PRESETS.items()},
         }
     if name in PRESETS:
-        cases = {"on deep-sea": PRESETS[name]("deep-sea"), "elsewhere": PRESETS[name]("")}
+        cases = {"on deep-sea": PRESETS[name](True), "elsewhere": PRESETS[name](False)}
         values = {
             case: {f"agent.{k}": v for k, v in preset.agent.items()}
             | {f"env.{k}": v for k, v in preset.env.items()}

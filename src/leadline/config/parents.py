@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,8 @@ import numpy as np
 
 from leadline.config import registry
 from leadline.config.agent_file import open_agent_file
-from leadline.config.carried_replay import ADDED, REPLAY, carried_replay
 from leadline.core.agent import Agent
-from leadline.core.environment import Environment, Problem
+from leadline.core.environment import Problem
 from leadline.core.settings import settings_of
 from leadline.core.task import Codes, OneHot, Rows, Task
 from leadline.engines import rounds
@@ -25,6 +24,7 @@ from leadline.records.run import Config, canonical
 from leadline.store.migration import added_settings
 
 SETTING = "agent.start_from"
+_REPLAY, _ADDED, _ITEMS = "learner/replay/", "learner/replay/added", "learner/replay/items"
 # These are built into the weights, or say what the weights mean.
 _FIXED = (
     *("network", "hidden_sizes", "activation", "layer_norm", "weight_init", "first_target"),
@@ -53,10 +53,9 @@ class ParentFile:
             for name, array in sorted(file.arrays.items())
             if name.startswith(("learner/", "dense/evidence")) and name not in _NOT_CARRIED
         }
-        self.arrays = file.arrays
         facts = json.dumps([origin.seed, origin.spaces, origin.normalisers, *self._learner])
         self.checksum = digest(facts, *self._learner.values())[:16]
-        self._carried: dict[Any, tuple[Arrays, list[str]]] = {}
+        self._carried: dict[Any, Arrays] = {}
 
     def translators(self, env: type) -> dict[str, Any]:
         """What makes an environment show its observations in the form that the agent learnt."""
@@ -101,24 +100,20 @@ class ParentFile:
 
     def parent_of(
         self, agent: Agent, settings: Mapping[str, Any], env: Problem, config: Config
-    ) -> tuple[Parent, list[str]]:
-        """What the runs of this agent, which has these settings, start from. Also their notes."""
+    ) -> Parent:
+        """What the runs of this agent, which has these settings, start from."""
         self._check_spaces(agent.task, config)
         changes, origin = self._changes(type(agent), settings), self._file.origin
         key = rounds.split_settings(agent)[1], id(env), agent.task.masked
         if key not in self._carried:
             self._carried[key] = self._carry(agent, self._is_same_task(config), changes)
-        learner, about_replay = self._carried[key]
+        learner = self._carried[key]
         steps = max(int(self._file.arrays.get("counters", [0])[0]), 0)
         name = f"run {self._file.run.id}" if self._file.run else Path(self._path).name
-        lineage = f"Started from the agent of {name}, which had trained for {steps:,} steps."
-        notes = [lineage, *about_replay, *_schedules(agent)]
-        if changes:
-            notes.append(f"These differ from the parent's settings: {', '.join(changes)}.")
-        if isinstance(env, Environment) and type(env).layout is not Environment.layout:
-            notes.append("Every seed plays the parent's layout, such as DeepSea's action map.")
-        parent = Parent(self.checksum, learner, origin.seed, steps, origin.normalisers, lineage)
-        return parent, notes
+        lineage = f"Started from the agent of {name}, which had trained for {steps:,} steps"
+        held = f"{_size(learner):,} transitions of" if _ADDED in learner else "none of"
+        lineage += f", with {held} its replay." if _ADDED in self._learner else "."
+        return Parent(self.checksum, learner, origin.seed, steps, origin.normalisers, lineage)
 
     def _check_spaces(self, task: Task, config: Config) -> None:
         if (trained := _described(self._file.task)) != (offered := _described(task)):
@@ -136,11 +131,9 @@ class ParentFile:
             if canonical(config.settings.get(f"env.{name}", value)) != canonical(value)
         ]
 
-    def _is_same_task(self, config: Config) -> bool | None:
-        """None if the file does not tell."""
-        if self._file.run:
-            return self._file.run.task == task_checksum(config)
-        return False if self._other_env_settings(config) else None
+    def _is_same_task(self, config: Config) -> bool:
+        run = self._file.run
+        return run.task == task_checksum(config) if run else not self._other_env_settings(config)
 
     def _changes(self, cls: type, settings: Mapping[str, Any]) -> list[str]:
         changes = []
@@ -158,41 +151,63 @@ class ParentFile:
             changes.append(f"agent.{name}={_typed(now)} (was {_typed(then)})")
         return changes
 
-    def _carry(
-        self, agent: Agent, same_task: bool | None, changes: list[str]
-    ) -> tuple[Arrays, list[str]]:
-        shapes = rounds.state_shapes(agent)
-        learner, notes = dict(self._learner), ["Its weights and all that it had learnt were kept."]
-        if ADDED in shapes:
-            replay, notes = carried_replay(self._learner, agent, shapes, same_task)
-            learner = {k: x for k, x in learner.items() if not k.startswith(REPLAY)} | replay
-        emptied = isinstance(agent, ReplayAgent) and ADDED not in learner
+    def _carry(self, agent: Agent, same_task: bool, changes: list[str]) -> Arrays:
+        shapes, learner = rounds.state_shapes(agent), dict(self._learner)
+        # Only a `ReplayAgent` can do without its past: another's state may count on it.
+        optional = isinstance(agent, ReplayAgent)
+        if _ADDED in shapes:
+            replay = _fitted(learner, agent, shapes, optional) if same_task or not optional else {}
+            if not (replay or optional):
+                raise InputError(
+                    f"{type(agent).__name__} needs its parent's replay, which does not fit. Keep "
+                    "the parent's agent.replay_capacity, and in any table the rows that it saw."
+                )
+            learner = {k: x for k, x in learner.items() if not k.startswith(_REPLAY)} | replay
         for name, shape in shapes.items():
-            fresh = name in _NOT_CARRIED or (emptied and name.startswith(REPLAY))
-            if name.startswith("learner/") and not fresh:  # noqa: SIM102
-                if name not in learner or learner[name].shape != shape:
-                    cause = f"Undo one of: {', '.join(changes)}" if changes else ""
-                    raise InputError(
-                        f"{self._path} does not fit {type(agent).__name__} as it is now: {name} "
-                        f"differs. {cause or 'Use the class that it was trained with'}."
-                    )
-        return learner, notes
+            carried = name.startswith("learner/") and not name.startswith((_REPLAY, *_NOT_CARRIED))
+            if carried and (name not in learner or learner[name].shape != shape):
+                cause = f"Undo one of: {', '.join(changes)}" if changes else ""
+                raise InputError(
+                    f"{self._path} does not fit {type(agent).__name__} as it is now: {name} "
+                    f"differs. {cause or 'Use the class that it was trained with'}."
+                )
+        return learner
 
 
-def _schedules(agent: Any) -> Iterator[str]:
-    again = []
-    if getattr(agent, "epsilon_start", 0) != getattr(agent, "epsilon_end", 0):
-        again.append(f"ε, from agent.epsilon_start={_typed(agent.epsilon_start)}")
-    if getattr(agent, "appetite", 0):
-        again.append(f"the appetite for novelty, from agent.appetite={_typed(agent.appetite)}")
-    if getattr(agent, "final_rate_share", 1) != 1:
-        again.append("the learning rate's fall")
-    if getattr(agent, "learning_starts", 0):
-        again.append(f"the wait of agent.learning_starts={agent.learning_starts} steps")
-    such = f": {'; '.join(again)}" if again else ""
-    yield f"Steps count from 0, so schedules start again{such}."
-    if agent.warmup_rounds:
-        yield "agent.prefill_replay fills replay anew before the budget. To keep it, set false."
+def _capacity(arrays: Arrays) -> int:
+    return next(len(array) for name, array in arrays.items() if name.startswith(_ITEMS))
+
+
+def _size(arrays: Arrays) -> int:
+    return min(int(arrays[_ADDED]), _capacity(arrays))
+
+
+def _fitted(saved: Arrays, agent: Agent, shapes: Mapping[str, Any], may_resize: bool) -> Arrays:
+    """The saved replay in these shapes, or nothing if it does not fit them."""
+    wanted = {name: shape for name, shape in shapes.items() if name.startswith(_ITEMS)}
+    if not (wanted and {_ADDED, *wanted} <= saved.keys()):
+        return {}
+    added, before, capacity = int(saved[_ADDED]), _capacity(saved), next(iter(wanted.values()))[0]
+    slots = np.arange(_size(saved))
+    if capacity != before:
+        if not may_resize:
+            return {}
+        slots = np.arange(added - min(len(slots), capacity), added) % before  # Oldest first.
+        added = len(slots)
+    observations, replay = agent.task.observations, {_ADDED: np.array(added, np.int32)}
+    for name, shape in wanted.items():
+        items = saved[name][slots]
+        if isinstance(observations, Rows) and items.ndim > len(shape):
+            # A saved agent holds a table's rows themselves.
+            numbers = {row.tobytes(): i for i, row in enumerate(np.asarray(observations.table))}
+            items = np.array([numbers.get(row.tobytes(), -1) for row in items], np.int32)
+            if (items < 0).any():
+                return {}
+        if items.shape[1:] != shape[1:]:
+            return {}
+        replay[name] = np.zeros(shape, items.dtype)
+        replay[name][: len(items)] = items
+    return replay
 
 
 def _described(task: Task) -> str:

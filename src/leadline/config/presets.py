@@ -1,6 +1,6 @@
 """Published configurations, by name. An agent takes those of a preset's settings that it has."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from leadline.config import registry
@@ -10,26 +10,18 @@ from leadline.records.run import Budget
 
 
 class Preset(NamedTuple):
-    """`borrowed` names the recipe that stands in, if the task has none of its own."""
-
     agent: dict[str, Any]
     env: dict[str, Any]
     budget: Budget | None
-    borrowed: str = ""
 
     def for_agent(self, agent_class: type) -> dict[str, Any]:
         return {name: x for name, x in self.agent.items() if name in settings_of(agent_class)}
 
 
-_TASKS = {
-    **{registry.ENVS[task]: task for task in ("deep-sea", "cartpole", "mnist")},
-    "leadline.envs.gymnasium_deep_sea:GymnasiumDeepSea": "deep-sea",
-    "gymnasium.envs.classic_control.cartpole:CartPoleEnv": "cartpole",
-    "gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv": "cartpole",
-}
+_DEEP_SEAS = (registry.ENVS["deep-sea"], "leadline.envs.gymnasium_deep_sea:GymnasiumDeepSea")
 
 
-def _scaling_study(env: str) -> Preset:
+def _scaling_study(deep_sea: bool) -> Preset:
     """The code behind Knyazhitskiy (2025), which produced its published numbers."""
     agent = {
         "actors": 24,
@@ -58,14 +50,13 @@ def _scaling_study(env: str) -> Preset:
         "prior_fan_in": "all",
         "diversity_probes": 128,
     }
-    if env == "deep-sea":
-        return Preset(agent, {"action_map": "scaling-study"}, Budget(episodes=50_000))
-    return Preset(agent, {}, Budget(episodes=50_000), "DeepSea's")
+    of_env = {"action_map": "scaling-study"} if deep_sea else {}
+    return Preset(agent, of_env, Budget(episodes=50_000))
 
 
-def _scaling_paper(env: str) -> Preset:
+def _scaling_paper(deep_sea: bool) -> Preset:
     """The text of Knyazhitskiy (2025), and its code where the text is silent."""
-    code = _scaling_study(env)
+    code = _scaling_study(deep_sea)
     text = {
         "hidden_sizes": (32, 32),
         "activation": "glu",
@@ -78,7 +69,7 @@ def _scaling_paper(env: str) -> Preset:
     return code._replace(agent=code.agent | text)
 
 
-def _bayesian_study(env: str) -> Preset:
+def _bayesian_study(deep_sea: bool) -> Preset:
     """Schwartz (2025): one recipe for DeepSea, and another for CartPole and MNIST."""
     agent = {
         "actors": 1,
@@ -101,19 +92,18 @@ def _bayesian_study(env: str) -> Preset:
         "posterior_batch": 2000,
         "sample_period": 100,
     }
-    if env == "deep-sea":
+    if deep_sea:
         agent |= {"replay_capacity": 100_000, "batch_size": 32, "update_period": 4}
         agent |= {"epsilon_end": 0.01, "epsilon_fraction": 0.1}
         return Preset(agent, {"action_map": "bsuite"}, Budget(steps=1_000_000))
     agent |= {"replay_capacity": 10_000, "batch_size": 128, "update_period": 10}
     agent |= {"epsilon_end": 0.05, "epsilon_fraction": 0.5}
-    borrowed = "" if env in ("cartpole", "mnist") else "CartPole's"
-    return Preset(agent, {}, Budget(steps=500_000), borrowed)
+    return Preset(agent, {}, Budget(steps=500_000))
 
 
-def _bsuite(env: str) -> Preset:
+def _bsuite(deep_sea: bool) -> Preset:
     """The default agent of bsuite's `boot_dqn` (Osband et al. 2020), and its budget on DeepSea."""
-    agent = _scaling_study(env).agent | {
+    agent = _scaling_study(deep_sea).agent | {
         "actors": 1,
         "ensemble_size": 20,
         "hidden_sizes": (50, 50),
@@ -131,12 +121,12 @@ def _bsuite(env: str) -> Preset:
         "target_period": 4,
         "freeze_episodes": True,
     }
-    if env == "deep-sea":
+    if deep_sea:
         return Preset(agent, {"action_map": "bsuite"}, Budget(episodes=10_000))
-    return Preset(agent, {}, None, "" if env == "bsuite" else "the one for bsuite's tasks")
+    return Preset(agent, {}, None)
 
 
-def _tuned(env: str) -> Preset:
+def _tuned(deep_sea: bool) -> Preset:
     """The settings that steady learning, the same on every task."""
     agent = {
         "batch_size": 64,
@@ -156,7 +146,7 @@ def _tuned(env: str) -> Preset:
     return Preset(agent, {}, None)
 
 
-PRESETS: dict[str, Callable[[str], Preset]] = {
+PRESETS: dict[str, Callable[[bool], Preset]] = {
     "scaling-study": _scaling_study,
     "scaling-paper": _scaling_paper,
     "bayesian-study": _bayesian_study,
@@ -165,23 +155,17 @@ PRESETS: dict[str, Callable[[str], Preset]] = {
 }
 
 
-def task_of(env: type, source: Any, lineage: Iterable[str] = ()) -> str:
-    """The task under which presets know an environment, in whichever library it is written.
-
-    `lineage` names the classes of the Gymnasium environment that it makes, if any.
-    """
-    names = [*lineage, *(f"{base.__module__}:{base.__name__}" for base in env.__mro__)]
-    if env is registry.family("bsuite"):
-        return "deep-sea" if source.startswith("deep_sea") else "bsuite"
-    if env is registry.family("gymnax"):
-        other = "bsuite" if source.endswith("-bsuite") else ""
-        return {"DeepSea-bsuite": "deep-sea", "CartPole-v1": "cartpole"}.get(source, other)
-    return next((_TASKS[name] for name in names if name in _TASKS), "")
+def is_deep_sea(cls: type, env: Any = None) -> bool:
+    """In whichever library it is written, which only the built environment can tell."""
+    names = [*getattr(env, "lineage", ()), *(f"{x.__module__}:{x.__name__}" for x in cls.__mro__)]
+    if names[0] in (registry.FAMILIES["bsuite:ID"], registry.FAMILIES["gymnax:ID"]):
+        return env.source.startswith(("deep_sea", "DeepSea-bsuite"))
+    return any(name in _DEEP_SEAS for name in names)
 
 
-def find_preset(name: str | None, env: str) -> Preset:
+def find_preset(name: str | None, deep_sea: bool) -> Preset:
     if not name:
         return Preset({}, {}, None)
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
-    return PRESETS[name](env)
+    return PRESETS[name](deep_sea)

@@ -98,7 +98,7 @@ def _import_class(path: str, kind: str) -> object:
             sys.path.append(str(file.parent))
         module_name = file.stem
     importlib.invalidate_caches()
-    if file and Path(other := _file_of_module(module_name) or module_name).resolve() != file:
+    if file and Path(other := file_of(module_name) or module_name).resolve() != file:
         raise InputError(f"{file} has the same name as {other}. Rename it.")
     try:
         module = importlib.import_module(module_name)
@@ -113,14 +113,12 @@ def _import_class(path: str, kind: str) -> object:
     return getattr(module, class_name)
 
 
-def _file_of_module(module: str) -> str | None:
-    return globals_of(module).get("__file__") or find_file(module)
-
-
 def file_of(module: str) -> str | None:
     """The file of a module or of `file.py`, found without running anything."""
     search_working_folder()
-    return str(Path(module).resolve()) if module.endswith(".py") else _file_of_module(module)
+    if module.endswith(".py"):
+        return str(Path(module).resolve())
+    return globals_of(module).get("__file__") or find_file(module)
 
 
 def is_built_in(name: str) -> bool:

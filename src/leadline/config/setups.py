@@ -4,14 +4,13 @@ import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from leadline.config import building, parents, registry
 from leadline.config.behaviour import behaviour_of
 from leadline.config.checksums import Checksums, with_checksums
-from leadline.config.presets import Preset, find_preset, task_of
+from leadline.config.presets import find_preset, is_deep_sea
 from leadline.config.requests import Request, budget_of
 from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Problem
@@ -52,15 +51,15 @@ class Builder:
         return registry.find_class(given, "agent", Agent, registry.AGENTS)
 
     def build(self, request: Request) -> Setup:
-        agent_class, (env_class, source) = (
-            self.agent_class(request.agent),
-            building.find_env(request.env),
-        )
-        preset = find_preset(request.preset, task_of(env_class, source))
+        agent_class = self.agent_class(request.agent)
+        env_class, source = building.find_env(request.env)
         settings, masks_wanted = masking.settings_for(request.settings, agent_class, env_class)
         agent_values, env_values = building.split_by_owner(settings, agent_class, env_class)
         # Another library's DeepSea has none of the settings of Leadline's.
-        env_values = (preset.env if source is None else {}) | env_values
+        if source is None:
+            env_values = (
+                find_preset(request.preset, is_deep_sea(env_class, source)).env | env_values
+            )
         file = self._parent_file(request.start_from) if request.start_from else None
         key = env_class, source if isinstance(source, str) else id(source), repr(env_values), file
         if key not in self._envs:
@@ -68,9 +67,7 @@ class Builder:
             env = building.build_env(env_class, source, env_values, **translators)
             self._envs[key] = env, env.has_success, self._checksums.of(env)
         env, has_success, env_known = self._envs[key]
-        preset = find_preset(
-            request.preset, task_of(env_class, source, getattr(env, "lineage", ()))
-        )
+        preset = find_preset(request.preset, is_deep_sea(env_class, env))
 
         defaults = preset.for_agent(agent_class)
         dictated = env.actors if isinstance(env, HostEnvironment) else None
@@ -113,12 +110,13 @@ class Builder:
         if env_values.get("name") and env_class is registry.family("gymnasium"):
             self._check_name(config, source)
         notes = [*env.notes, *env_known.notes, *agent_known.notes]
-        notes += [*masking.notes(env, agent.task, agent_class), *_notes(agent, env, config, preset)]
+        notes += [*masking.notes(env, agent.task, agent_class)]
+        if getattr(agent, "one_step", False) and env.episode_length != 1:
+            notes.append(f"{config.agent} assumes one-step episodes, and values no later reward.")
         parent = None
         if file:
             values = building.plain_settings(agent, registry.path_of)
-            parent, carried = file.parent_of(agent, values, env, config)
-            notes += carried
+            parent = file.parent_of(agent, values, env, config)
         if self._out and config.env.startswith("bsuite:") and hasattr(env, "log_dir"):
             folder = Path(env.log_dir or self._out / "bsuite").resolve()
             logs = str(folder / _log_name(config, request))
@@ -150,13 +148,6 @@ class Builder:
             )
 
 
-def _notes(agent: Agent, env: Problem, config: Config, preset: Preset) -> Iterator[str]:
-    if getattr(agent, "one_step", False) and env.episode_length != 1:
-        yield f"{config.agent} assumes one-step episodes, and values no later reward."
-    if used := preset.borrowed:
-        yield f"The preset {config.preset} has no recipe for {config.env}, so {used} was used."
-
-
 def require_success(setup: Setup, purpose: str) -> Setup:
     if not setup.config.has_success:
         kind, remedy = type(setup.env), "Give its Step a `success`"
@@ -173,16 +164,11 @@ def require_success(setup: Setup, purpose: str) -> Setup:
 
 
 def _log_name(config: Config, request: Request) -> str:
-    """One folder for each agent, settings and budget, which bsuite's loader reads as one."""
+    """A folder for each agent's version, settings and budget, which bsuite reads as one."""
     agent = {name: value for name, value in config.settings.items() if name.startswith("agent.")}
-    across_tasks = Config(
-        config.agent,
-        "",
-        agent,
-        Budget(request.episodes, request.steps, request.until_discovery),
-        "",
-    )
-    return f"{config.agent.rpartition(':')[2]}-{across_tasks.id[:8]}"
+    budget = Budget(request.episodes, request.steps, request.until_discovery)
+    across = Config(config.agent, "", agent, budget, "", config.agent_checksum, config.behaviour)
+    return f"{config.agent.rpartition(':')[2]}-{across.id[:8]}"
 
 
 def _check_length(setup: Setup) -> None:

@@ -1,12 +1,10 @@
 """Where jobs run on a Dask cluster. Everything travels with the job, so no files are shared."""
 
 import collections
-import concurrent.futures
 import contextlib
 import functools
 import os
 import sys
-import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,16 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from leadline.engines.host.simulation import abandon_paused
-from leadline.engines.job import Done, Run
+from leadline.engines.job import Done, Run, Setup
 from leadline.errors import InputError, import_extra
 from leadline.execution import devices
 from leadline.execution.packing import pack, work_packed
-from leadline.execution.process import ONE_THREAD, WorkerDied, xla_flags
-from leadline.execution.workers import Pool, Watch
+from leadline.execution.process import ONE_THREAD, xla_flags
+from leadline.execution.workers import LocalPool, Watch
 from leadline.identity.checksums import digest
 
 _CONNECT_SECONDS, _POLL_SECONDS, _REMINDER_SECONDS = 10, 0.5, 300
-_MOST_RESIDENTS, _MOST_LOSSES = 4096, 3
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "numba", "numpy", "gymnasium", "cloudpickle")
 
 
@@ -37,10 +34,6 @@ def software() -> dict[str, str]:
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     ours = {"Leadline": f"{version('leadline')} (code {code[:8]})", "Python": python}
     return ours | {name: version(name) for name in _LIBRARIES}
-
-
-class ClusterLost(ConnectionError):
-    pass
 
 
 def _work_remotely(job: bytes, expected: dict[str, str], on_gpu: bool = False) -> Done:
@@ -67,7 +60,7 @@ def _first_gpu_memory() -> int:
     return next(iter(devices.gpu_memories()), 0)
 
 
-class ClusterPool(Pool):
+class ClusterPool:
     def __init__(self, address: str) -> None:
         distributed = import_extra("distributed", "cluster", "--scheduler")
         try:
@@ -82,24 +75,22 @@ class ClusterPool(Pool):
         # Scattering, which Dask suggests instead, would lose the job along with its worker.
         warnings.filterwarnings("ignore", "Sending large graph")
         self._address = address
-        self._executor = self._client.get_executor(pure=False)
-        self._threads = concurrent.futures.ThreadPoolExecutor(_MOST_RESIDENTS)
-        self._stopping, self._lock = threading.Event(), threading.Lock()
-        self._homes: dict[str, str] = {}  # The worker that holds each resident run.
-        self._known: dict[str, dict[str, Any]] = {}
+        self._executors: dict[str | None, Any] = {}  # Each prefers one worker.
+        self._busy: dict[Future[Done], str | None] = {}
+        self._homes: dict[str, str | None] = {}  # The worker that holds each run's simulator.
         self._gpu_bytes: dict[str, int] = {}  # Of each worker that has been asked, or 0.
 
-    def _workers(self) -> list[dict[str, Any]]:
+    def _workers(self) -> dict[str, dict[str, Any]]:
         with contextlib.suppress(OSError):
             if self._client.status == "running":
-                self._known = dict(self._client.scheduler_info(n_workers=-1)["workers"])
-                return list(self._known.values())
-        raise ClusterLost(
+                return dict(self._client.scheduler_info(n_workers=-1)["workers"])
+        raise ConnectionError(
             f"The Dask scheduler at {self._address} stopped answering. Finished runs are safe, "
             "and the same command will continue."
         )
 
     def await_workers(self, announce: Callable[[str], None]) -> bool:
+        """Returns once there is a worker, and says whether that took a wait."""
         polls = 0
         while not self._workers():
             if polls % (_REMINDER_SECONDS / _POLL_SECONDS) == 0:
@@ -111,23 +102,25 @@ class ClusterPool(Pool):
     @property
     def slots(self) -> int:
         """Workers come and go."""
-        return max(sum(worker["nthreads"] for worker in self._workers()), 1)
+        return max(sum(worker["nthreads"] for worker in self._workers().values()), 1)
 
     @property
     def memory(self) -> int:
         """This machine's own says nothing of the workers', so without theirs there is no limit."""
-        limits = [worker["memory_limit"] or sys.maxsize for worker in self._workers()]
+        limits = [worker["memory_limit"] or sys.maxsize for worker in self._workers().values()]
         return max(limits, default=sys.maxsize)
 
     def gpu_memories(self) -> list[int]:
         """Dask chooses a job's worker, so GPUs count only if each has one, and as the smallest."""
-        self._workers()
-        workers = list(self._known)
+        workers = self._workers()
         if new := [worker for worker in workers if worker not in self._gpu_bytes]:
             answers = self._client.run(_first_gpu_memory, workers=new, on_error="ignore")
             self._gpu_bytes |= {worker: answers.get(worker, 0) for worker in new}
         least = min(map(self._gpu_bytes.__getitem__, workers), default=0)
         return [least] * len(workers) if least else []
+
+    def has_room(self, setup: Setup, busy: Sequence[Setup]) -> bool:
+        return len(busy) < self.slots
 
     def submit(
         self, runs: Sequence[Run], seconds: float, watch: Watch, gpu: int | None
@@ -137,55 +130,28 @@ class ClusterPool(Pool):
                 "This environment cannot be copied, so it cannot go to a cluster. Give its "
                 "Gymnasium ID, or a function that makes it."
             )
-        job = pack(runs, seconds)
+        workers, home = self._workers(), self._homes.get(runs[0].id)
+        self._busy = {job: worker for job, worker in self._busy.items() if not job.done()}
+        if home not in workers:
+            load = collections.Counter(self._busy.values())
+            home = min(workers, key=lambda w: load[w] / workers[w]["nthreads"], default=None)
         if runs[0].setup.has_simulator:
-            return self._threads.submit(self._at_home, runs[0].id, job)
-        return self._executor.submit(_work_remotely, job, software(), gpu is not None)
-
-    def _home_of(self, run_id: str) -> str | None:
-        """The run's worker if that still lives, and otherwise the one with the most room."""
-        with self._lock:
-            workers = self._known
-            if self._homes.get(run_id) not in workers:
-                if not workers:
-                    return None
-                load = collections.Counter(self._homes.values())
-                self._homes[run_id] = min(workers, key=lambda w: load[w] / workers[w]["nthreads"])
-            return self._homes[run_id]
-
-    def _at_home(self, run_id: str, job: bytes) -> Done:
-        """Dask would wait for ever for a named worker that is lost, so this moves the run."""
-        paused = False
-        try:
-            for _ in range(_MOST_LOSSES):
-                while (home := self._home_of(run_id)) is None:
-                    self._pause()
-                task = self._client.submit(
-                    _work_remotely, job, software(), workers=home, pure=False
-                )
-                while home in self._known:
-                    with contextlib.suppress(TimeoutError):
-                        task.exception(_POLL_SECONDS)  # Returns once the task has ended.
-                        done = task.result(_CONNECT_SECONDS)
-                        paused = done.updates[0].outcome is None
-                        return done
-                    self._pause(0)
-                task.cancel()
-            raise WorkerDied(f"{_MOST_LOSSES} workers in turn were lost in the middle of this run.")
-        finally:
-            if not (paused or self._stopping.is_set()):
-                with self._lock:
-                    self._homes.pop(run_id, None)
-
-    def _pause(self, seconds: float = _POLL_SECONDS) -> None:
-        if self._stopping.wait(seconds):
-            raise concurrent.futures.CancelledError
+            self._homes[runs[0].id] = home
+        if home not in self._executors:
+            # Dask would otherwise wait for ever for a named worker that is lost.
+            loosely = {"workers": home, "allow_other_workers": True} if home else {}
+            self._executors[home] = self._client.get_executor(pure=False, **loosely)
+        arguments = pack(runs, seconds), software(), gpu is not None
+        self._busy[job := self._executors[home].submit(_work_remotely, *arguments)] = home
+        return job
 
     def close(self) -> None:
-        self._stopping.set()
-        self._threads.shutdown(cancel_futures=True)
-        self._executor.shutdown(wait=False)
+        for executor in self._executors.values():
+            executor.shutdown(wait=False)
         if self._homes:
             with contextlib.suppress(Exception):  # Workers that miss this give up by themselves.
                 self._client.run(abandon_paused, list(self._homes), on_error="ignore")
         self._client.close()
+
+
+Pool = LocalPool | ClusterPool

@@ -67,9 +67,7 @@ def seconds_for(setup: Setup) -> float:
 def bytes_for(setup: Setup) -> int:
     """One run's memory at its peak, which does not depend on its budget."""
     agent: Any = setup.agent
-    if setup.on_a_kernel:
-        return adapter_for(agent).bytes_needed()
-    return _agent_bytes(agent)
+    return adapter_for(agent).bytes_needed() if setup.on_a_kernel else _agent_bytes(agent)
 
 
 def _agent_bytes(agent: Any) -> int:

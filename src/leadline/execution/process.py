@@ -29,6 +29,7 @@ ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
 # more slowly. It ignores an extra option that it does not know.
 _NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling=true"
 _POLL_SECONDS = 0.5
+_MOST_GROWTH = 300 * 2**20
 
 
 def xla_flags() -> str:
@@ -39,14 +40,6 @@ def xla_flags() -> str:
 
 def _worker_environment() -> dict[str, str]:
     return ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
-
-
-class WorkerDied(RuntimeError):
-    pass
-
-
-class WorkerTraceback(Exception):
-    """Where an error arose in a worker, as its cause."""
 
 
 class Worker:
@@ -60,6 +53,7 @@ class Worker:
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
         lifeline, self._lifeline = context.Pipe(duplex=False)
+        self._first_memory = 0
         arguments = theirs, lifeline, os.getpid()
         self._process = context.Process(target=_serve, args=arguments, env=_worker_environment())
         with _interrupts_blocked():
@@ -74,17 +68,13 @@ class Worker:
     def alive(self) -> bool:
         return self._process.is_alive()
 
-    @property
-    def has_children(self) -> bool:
+    def is_worn(self) -> bool:
+        """Whether compiled programs have piled up in it, or a simulator has left it children."""
         with contextlib.suppress(psutil.Error):
-            return bool(self._watched.children())
-        return False
-
-    @property
-    def memory(self) -> int:
-        with contextlib.suppress(psutil.Error):
-            return self._watched.memory_info().rss
-        return 0
+            memory = self._watched.memory_info().rss
+            self._first_memory = self._first_memory or memory
+            return memory > self._first_memory + _MOST_GROWTH or bool(self._watched.children())
+        return True
 
     def work(self, job: bytes, watch: Callable[[float], None]) -> Done:
         """`watch` is told the job's progress about once a second, for as long as it makes any."""
@@ -103,13 +93,12 @@ class Worker:
                 with contextlib.suppress(OSError):
                     os.killpg(self._watched.pid, signal.SIGKILL)
             how = f"signal {-code}" if code and code < 0 else f"exit status {code}"
-            raise WorkerDied(
+            raise RuntimeError(
                 f"The worker process ended in the middle of a run, by {how}."
             ) from None
-        if not isinstance(answer, tuple):
-            return answer
-        error, where = answer
-        raise error from WorkerTraceback(f"\n{where}")
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
     def _receive(self) -> Any:
         # A process that the job started may hold the pipe open, so that alone cannot tell.
@@ -191,8 +180,10 @@ def _answer(job: bytes, pipe: Connection) -> bytes:
     try:
         return cloudpickle.dumps(work_packed(job, report))
     except Exception as error:  # It may be the user's code, and fail in any way.
-        where = traceback.format_exc()
+        error.add_note(where := f"In the worker:\n{traceback.format_exc()}")
         with contextlib.suppress(Exception):
-            cloudpickle.loads(answer := cloudpickle.dumps((error, where)))
+            cloudpickle.loads(answer := cloudpickle.dumps(error))
             return answer
-        return cloudpickle.dumps((RuntimeError(f"{type(error).__name__}: {error}"), where))
+        plain = RuntimeError(f"{type(error).__name__}: {error}")
+        plain.add_note(where)
+        return cloudpickle.dumps(plain)

@@ -10,7 +10,8 @@ from leadline.engines import rounds
 from leadline.engines.job import Run, Setup
 from leadline.errors import InputError
 from leadline.execution import costs
-from leadline.execution.workers import Pool, is_unique
+from leadline.execution.cluster import Pool
+from leadline.execution.workers import is_unique
 from leadline.store.folder import Store
 
 _MOST_RUNS_ON_A_GPU = 4096
@@ -31,17 +32,11 @@ def for_a_gpu(runs: Mapping[Setup, int], pool: Pool, device: str) -> set[Setup]:
             "or use --device cpu."
         )
     able = [setup for setup in runs if setup.config.engine == "jax" and device != "cpu"]
-    if device == "gpu":
-        return set(able)
-    needed = _GPU_ROUND_SECONDS * pool.slots
-    seconds = {setup: runs[setup] * costs.seconds_per_round(setup) for setup in able}
-    if sum(seconds.values()) < needed or not pool.gpu_memories():
-        return set()
-    batches = collections.defaultdict(list)
+    needed, seconds = _GPU_ROUND_SECONDS * pool.slots, collections.defaultdict[Any, float](float)
     for setup in able:
-        batches[shape_of(setup)].append(setup)
-    wide = (batch for batch in batches.values() if sum(map(seconds.__getitem__, batch)) >= needed)
-    return {setup for batch in wide for setup in batch}
+        seconds[shape_of(setup)] += runs[setup] * costs.seconds_per_round(setup)
+    wide = {setup for setup in able if device == "gpu" or seconds[shape_of(setup)] >= needed}
+    return wide if wide and pool.gpu_memories() else set()
 
 
 class Waiting:

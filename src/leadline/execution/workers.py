@@ -1,6 +1,5 @@
 """Where jobs run on this machine: in threads for kernels and a GPU, otherwise in processes."""
 
-import abc
 import concurrent.futures
 import threading
 from collections.abc import Callable, Sequence
@@ -19,75 +18,28 @@ Watch = Callable[[float], None]
 _MOST_GPUS = 64  # Each takes a thread, beside those for the cores.
 
 
-class Pool(abc.ABC):
-    """Somewhere to send jobs."""
+class LocalPool:
+    """It has `slots` for jobs, each of which may use `memory` bytes."""
 
-    @property
-    @abc.abstractmethod
-    def slots(self) -> int:
-        """How many jobs can run at once."""
-
-    @property
-    @abc.abstractmethod
-    def memory(self) -> int:
-        """The bytes that one job may use."""
-
-    @abc.abstractmethod
-    def gpu_memories(self) -> list[int]:
-        """The bytes of each GPU that can take a job."""
-
-    def has_room(self, setup: Setup, busy: Sequence[Setup]) -> bool:
-        """Whether a job of this setup can start on a core, beside those on the others."""
-        return len(busy) < self.slots
-
-    def await_workers(self, announce: Callable[[str], None]) -> bool:
-        """Returns once there is a worker, and says whether that took a wait."""
-        return False
-
-    def prepare(self, setup: Setup, announce: Callable[[str], None]) -> None:  # noqa: B027
-        """Does whatever must precede the first job of a setup."""
-
-    @abc.abstractmethod
-    def submit(
-        self, runs: Sequence[Run], seconds: float, watch: Watch, gpu: int | None
-    ) -> Future[Done]:
-        """`watch` is told the job's progress, where that can be seen from here.
-
-        A run that has a simulator goes to the worker that had it last, where that lives.
-        """
-
-    @abc.abstractmethod
-    def close(self) -> None:
-        """Stops all jobs promptly. Those that can, finish with a checkpoint."""
-
-
-class LocalPool(Pool):
     def __init__(self, workers: int | None) -> None:
-        self._slots = workers or machine_cores()
-        self._threads = concurrent.futures.ThreadPoolExecutor(self._slots + _MOST_GPUS)
+        self.slots, self.memory = workers or machine_cores(), machine_bytes()
+        self._threads = concurrent.futures.ThreadPoolExecutor(self.slots + _MOST_GPUS)
         self._busy: set[Worker] = set()
         self._homes: dict[str, Worker] = {}  # Of resident runs, between their slices.
         self._read_data: set[Worker] = set()  # A library in one may keep that for a later study.
         self._stopping = threading.Event()
         self._lock = threading.Lock()
 
-    @property
-    def slots(self) -> int:
-        return self._slots
-
-    @property
-    def memory(self) -> int:
-        return machine_bytes()
-
     def gpu_memories(self) -> list[int]:
         return devices.gpu_memories()
 
     def has_room(self, setup: Setup, busy: Sequence[Setup]) -> bool:
+        """Whether a job of this setup can start on a core, beside those on the others."""
         if not busy:
             return True
         if is_unique(setup) and any(map(is_unique, busy)):
             return False
-        return len(busy) < self._slots and sum(map(footprint, [setup, *busy])) < 0.8 * self.memory
+        return len(busy) < self.slots and sum(map(footprint, [setup, *busy])) < 0.8 * self.memory
 
     def prepare(self, setup: Setup, announce: Callable[[str], None]) -> None:
         """Kernels compile here, so that Ctrl-C can interrupt them and no worker repeats it."""
@@ -103,6 +55,8 @@ class LocalPool(Pool):
     def submit(
         self, runs: Sequence[Run], seconds: float, watch: Watch, gpu: int | None
     ) -> Future[Done]:
+        """`watch` is told the job's progress. A simulator's run goes back to its worker."""
+
         def watch_and_stop(progress: float) -> bool:
             watch(progress)
             return self._stopping.is_set()
@@ -117,7 +71,7 @@ class LocalPool(Pool):
             if self._stopping.is_set():
                 raise concurrent.futures.CancelledError
             home = self._homes.pop(runs[0].id, None)
-            worker = home if home and home.alive else idle.workers.take()
+            worker = home if home and home.alive else idle.take()
             self._busy.add(worker)
         paused = False
         try:
@@ -132,9 +86,10 @@ class LocalPool(Pool):
                 if paused:
                     self._homes[runs[0].id] = worker
                 elif not self._stopping.is_set():
-                    idle.workers.give_back(worker)
+                    idle.give_back(worker)
 
     def close(self) -> None:
+        """Stops all jobs promptly. Those that can, finish with a checkpoint."""
         with self._lock:
             self._stopping.set()
             for worker in (*self._busy, *self._homes.values(), *self._read_data):

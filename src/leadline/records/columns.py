@@ -1,10 +1,4 @@
-"""The table of runs, which the store returns and the analyses take.
-
-It has one row per run: the columns below, one column per setting (`agent.NAME`, `env.NAME`;
-empty where a run has no such setting or leaves a later one off, and text such as "24,24" for a
-list), and one per metric (see `Outcome`). A run that was asked for but never finished has status
-"missing" and no outcome.
-"""
+"""The columns of the table of runs, beside those for settings and metrics."""
 
 import pandas as pd
 

@@ -40,18 +40,9 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """The facts of one run.
+    """The facts of one run. docs/formats.md describes its `metrics` and `curves`.
 
-    `curves["step"]` holds the environment step at the end of each of at most `CURVE_POINTS`
-    stretches, and every other curve holds a diagnostic's mean over each stretch (NaN where there
-    was nothing to measure). The exception is `curves["coverage"]`: visits per state.
-    The `greedy_` curves hold the last evaluation in each stretch, and their `final_` metrics the
-    one at the run's end.
-
-    `metrics` holds each diagnostic's mean over the run as `mean_NAME`, its mean over the last
-    tenth as `final_NAME`, the totals named in `TOTALS`, and if asked for, `MILESTONES`.
-
-    `notes` say, a sentence each, what was cut short or assumed on the way.
+    `curves["step"]` holds where each point ends, and `curves["coverage"]` the visits to each state.
     """
 
     status: Status

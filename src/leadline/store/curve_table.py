@@ -25,7 +25,8 @@ def curve_table(runs: pd.DataFrame, curves: Mapping[str, Mapping[str, np.ndarray
             steps.append(of_run["step"][measured])
             values.append(of_run[name][measured])
     lengths = [len(x) for x in steps[1:]]
-    labels = runs[[*_ALWAYS, *_varying(runs)]].take(np.repeat(np.array(places, int), lengths))
+    varying = [name for name in (*setting_columns(runs), *_CONDITIONS) if _varies(runs, name)]
+    labels = runs[[*_ALWAYS, *varying]].take(np.repeat(np.array(places, int), lengths))
     return labels.reset_index(drop=True).assign(
         curve=np.repeat(np.array(names, object), lengths),
         step=np.concatenate(steps).astype(np.int64),
@@ -33,11 +34,7 @@ def curve_table(runs: pd.DataFrame, curves: Mapping[str, Mapping[str, np.ndarray
     )
 
 
-def _varying(runs: pd.DataFrame) -> list[str]:
-    """What differs between the runs of one agent, or of one environment."""
-
-    def varies(name: str) -> bool:
-        owner = "env" if name.startswith("env.") else "agent"
-        return bool((runs.groupby(owner)[name].nunique(dropna=False) > 1).any())
-
-    return list(filter(varies, [*setting_columns(runs), *_CONDITIONS]))
+def _varies(runs: pd.DataFrame, name: str) -> bool:
+    """Whether it differs between the runs of one agent, or of one environment."""
+    owner = "env" if name.startswith("env.") else "agent"
+    return bool((runs.groupby(owner)[name].nunique(dropna=False) > 1).any())

@@ -70,13 +70,9 @@ def study_text(thesis: str, variant: str = "", agent: str | None = None) -> str:
     text = file.read_text(encoding="utf-8")
     if agent is None:
         return text
-    _check_takes_agent(thesis)
-    return text.replace(json.dumps(tomllib.loads(text)["agent"]), json.dumps(agent), 1)
-
-
-def _check_takes_agent(thesis: str) -> None:
     if thesis != BSUITE:
         raise InputError(f"{thesis} has its own agents. Leave out --agent.")
+    return text.replace(json.dumps(tomllib.loads(text)["agent"]), json.dumps(agent), 1)
 
 
 def study_for(
@@ -87,10 +83,9 @@ def study_for(
     agent: str | type | None = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """The study, and a sentence for each way in which it is less than the thesis's."""
-    study = tomllib.loads(study_text(thesis, variant))
+    study = tomllib.loads(study_text(thesis, variant, None if agent is None else str(agent)))
     notes: list[str] = []
     if agent is not None:
-        _check_takes_agent(thesis)
         study["agent"] = [agent]
     if seeds is not None:
         if not (isinstance(seeds, int) and 1 <= seeds <= study["seeds"]):
@@ -103,17 +98,11 @@ def study_for(
         for table in [study, *study.get("part", ())]:
             if "seeds" in table:
                 table["seeds"] = min(table["seeds"], seeds)
-    if thesis == BSUITE:
-        if mnist is not None:
-            raise InputError("bsuite's exploration experiments use no MNIST. Leave out --mnist.")
-        if variant == "quick":
-            notes.append("Only a few settings are run, so the scores are not bsuite's.")
-        return study, notes
-    if thesis == "scaling-law":
-        if mnist is not None:
-            raise InputError("The scaling law uses only DeepSea. Leave out --mnist.")
-        return study, notes
-    if variant == "quick":
+    if mnist is not None and thesis != "bayesian-dqn":
+        raise InputError(f"{thesis} uses no MNIST. Leave out --mnist.")
+    if variant == "quick" and thesis == BSUITE:
+        notes.append("Only a few settings are run, so the scores are not bsuite's.")
+    if variant == "quick" and thesis == "bayesian-dqn":
         notes.append("Runs are shorter than the thesis's, and only forgetting and ε vary.")
         notes.append("Left out DeepSea 20: its goal takes most of a million steps to find.")
         if mnist is None:

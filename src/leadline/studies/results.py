@@ -14,18 +14,10 @@ class Results:
     """Counts and scores cover every run asked for, reused or not.
 
     `env_steps`, `member_updates` and `train_seconds` (wall time without compilation) cover only
-    this call's work. `score` and `final_return` are means over runs, and None if any stopped at
-    discovery. `failed` counts runs that raised an error or crashed, and `errors` says why.
-
-    Of the runs that measured milestones, `learnt` counts those that learnt, `episodes_to_learn` is
-    their mean, and `bsuite_score` is the share that were solved. Each is None if there were no such
-    runs, or if one stopped too early to tell.
-
-    Without `success_defined`, no environment signals success, and `discovered` means nothing.
-    `raw_return` is the mean that `RecordEpisodeStatistics` reports, beneath any reward wrappers.
-    `final_greedy_return` is the mean of the runs' last evaluations, if `eval_every` asked for any.
-
-    `notes` say what was reused, cut short or assumed, a sentence each.
+    this call's work. Returns are means over runs, and None if any stopped early. So are `learnt`,
+    `episodes_to_learn` and `bsuite_score`, the share that were solved, without milestones.
+    `failed` counts runs that raised an error or crashed, and `errors` says why. Without
+    `success_defined`, `discovered` means nothing. `raw_return` is beneath any reward wrappers.
     """
 
     store: Path

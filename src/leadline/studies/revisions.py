@@ -39,7 +39,6 @@ class Revisions:
         self.fresh = fresh
         self._families: dict[Family, dict[int, _Revision]] = collections.defaultdict(dict)
         self._first_new: dict[Family, int] = {}
-        self._placed: dict[tuple[Family, str], set[int]] = collections.defaultdict(set)
         self._scopes: dict[str, str] = {}
         self._replays: dict[tuple[str, str], str] = {}
         self.mark_now = functools.cache(mark_now)
@@ -82,14 +81,8 @@ class Revisions:
                 self._changes(revisions[max(stored)], setup, True) or "others were trained again"
             )
             notes.append(f"Stored runs of {config.agent} on {config.env} are not reused: {cause}.")
-        self._placed[family, config.env].add(number)
-        if len(self._placed[family, config.env]) > 1 and not config.user_code:
-            notes.append(
-                f"Only some runs of {config.agent} on {config.env} were trained again with "
-                "--fresh, and those are analysed apart. To have them together, repeat this with it."
-            )
         if "env.hardness" in config.settings and config.env.startswith("gymnasium:"):
-            notes += _hardness_notes(config, chosen, list(revisions.values()))
+            notes += _hardness_notes(config, chosen)
         chosen.held |= config.held
         chosen.pairs.add((config.agent, config.env))
         used = Used(setup.used.named, self._scopes.setdefault(config.checksum, setup.used.scope))
@@ -98,7 +91,7 @@ class Revisions:
 
     def _changes(self, revision: _Revision, setup: Setup, is_stored: bool) -> str:
         """Why a setup cannot join a revision, if it cannot."""
-        if _holds_otherwise(revision, setup.config):
+        if any(revision.held.get(name, x) != x for name, x in setup.config.held.items()):
             return "what it holds changed"
         changed = {
             name.removeprefix(MODULE)
@@ -129,16 +122,7 @@ def _replay(setup: Setup, opening: Opening) -> str:
     return f"{_CHANCE}. To reuse them all the same, give it an env.name"
 
 
-def _holds_otherwise(revision: _Revision, config: Config) -> bool:
-    return any(revision.held.get(name, value) != value for name, value in config.held.items())
-
-
-def _hardness_notes(config: Config, chosen: _Revision, revisions: list[_Revision]) -> Iterator[str]:
-    if any(_holds_otherwise(revision, config) for revision in revisions):
-        yield (
-            f"Some instances of {config.env} have one env.hardness but hold different things, "
-            "so they are kept apart. To say which belong together, give them one env.name."
-        )
+def _hardness_notes(config: Config, chosen: _Revision) -> Iterator[str]:
     values = {name: x for name, x in _unkeyed(config.held) if name.startswith("env.")}
     if names := {name[4:] for name, x in _unkeyed(chosen.held) if values.get(name, x) != x} - {""}:
         yield (

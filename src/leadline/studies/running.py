@@ -7,18 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from leadline.execution import costs, devices
-from leadline.execution.cluster import ClusterPool
+from leadline.execution.cluster import ClusterPool, Pool
 from leadline.execution.tensorboard import TensorBoard, varying
 from leadline.execution.waiting import for_a_gpu, shape_of
-from leadline.execution.workers import LocalPool, Pool, footprint
+from leadline.execution.workers import LocalPool, footprint
 from leadline.reports.progress import Progress
 from leadline.studies import summary
 from leadline.studies.agenda import Agenda
 from leadline.studies.options import Options
 from leadline.studies.results import Estimate, Results
 from leadline.studies.scheduler import Listener, Scheduler
-
-_FOR_A_CPU = "Some runs would train on a GPU. The time is what the CPU would take."
 
 
 def _pool(options: Options) -> Pool:
@@ -53,7 +51,7 @@ def estimate(study: Mapping[str, Any], options: Options) -> Estimate:
     counts = collections.Counter(run.setup for run in runs)
     with contextlib.closing(_pool(options)) as pool:
         workers, memory = max(min(pool.slots, len(runs)), 1), pool.memory
-        on_gpu = bool(runs and for_a_gpu(counts, pool, options.device))
+        for_a_gpu(counts, pool, options.device)  # It refuses a device that is not there.
     more, likely = agenda.outlook()
     possible = [*counts, *(agenda.examples() if more else [])]
     for setup in possible:
@@ -69,5 +67,5 @@ def estimate(study: Mapping[str, Any], options: Options) -> Estimate:
         workers=workers,
         seconds=costs.START_SECONDS * len(shapes) + training / workers,
         memory_bytes=costs.PROCESS_BYTES + workers * max(map(footprint, possible), default=0),
-        notes=tuple(dict.fromkeys([*summary.notes(agenda), *[_FOR_A_CPU] * on_gpu])),
+        notes=tuple(dict.fromkeys(summary.notes(agenda))),
     )

@@ -13,9 +13,10 @@ from concurrent.futures import Future
 from leadline.engines.job import Done, Run, Setup, Update
 from leadline.errors import InputError
 from leadline.execution import costs
+from leadline.execution.cluster import ClusterPool, Pool
 from leadline.execution.stalls import Stalls
 from leadline.execution.waiting import Job, Waiting, for_a_gpu
-from leadline.execution.workers import Pool
+from leadline.execution.workers import LocalPool
 from leadline.records.outcome import Verdict
 from leadline.reports.progress import Progress
 from leadline.store.schema import to_row
@@ -93,7 +94,8 @@ class Scheduler:
         self._store.expect([to_row(run.setup.config, run.seed) for run in runs])
         for setup in setups:
             self._announce(setup)
-            self._pool.prepare(setup, self._progress.say)
+            if isinstance(self._pool, LocalPool):
+                self._pool.prepare(setup, self._progress.say)
         if not self._cost_asked:
             self._progress.restart_clock()
         self._queue.add(runs)
@@ -110,7 +112,7 @@ class Scheduler:
         self._say_once(f"Training {setup.config.agent} {where}")
 
     def _await_workers(self) -> None:
-        if self._pool.await_workers(self._progress.say):
+        if isinstance(self._pool, ClusterPool) and self._pool.await_workers(self._progress.say):
             for job in self._running.values():
                 self._stalls.started(job.runs[0], self._seconds)
 

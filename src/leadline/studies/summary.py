@@ -10,8 +10,6 @@ from leadline.studies.agenda import Agenda
 from leadline.studies.results import Results
 from leadline.studies.scheduler import Work
 
-_SYNCED = "The kernel holds no target network, so each kept agent's is a copy of its online one."
-
 
 def results(agenda: Agenda, work: Work) -> Results:
     store, keep_agents = agenda.store, agenda.options.keep_agents
@@ -21,10 +19,8 @@ def results(agenda: Agenda, work: Work) -> Results:
     discovered = sum(bool(verdict.discovered) for verdict in verdicts)
     has_success = any(setup.config.has_success for setup in agenda.asked.values())
     kept = map(store.agent_path, agenda.asked if keep_agents else ())
-    synced = keep_agents and any(s.config.engine == "kernel" for s in agenda.asked.values())
-    greedy = store.metric("final_greedy_return", agenda.asked) if scored else []
-    of_some = f"final_greedy_return is the mean of only {len(greedy):,} of the runs."
-    partly = [of_some] if 0 < len(greedy) < len(agenda.asked) else []
+    evaluated = [run_id for run_id, x in agenda.asked.items() if x.config.budget.eval_every]
+    greedy = store.metric("final_greedy_return", evaluated)
     return Results(
         store=store.path,
         runs=len(agenda.asked),
@@ -40,11 +36,11 @@ def results(agenda: Agenda, work: Work) -> Results:
         score=_mean(verdict.score for verdict in scored),
         final_return=_mean(verdict.final_return for verdict in scored),
         raw_return=_mean(store.metric("mean_raw_return", agenda.asked)) if scored else None,
-        final_greedy_return=_mean(greedy),
+        final_greedy_return=_mean(greedy) if len(greedy) == len(evaluated) else None,
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
-        notes=tuple(dict.fromkeys([*notes(agenda), *[_SYNCED] * synced, *partly])),
+        notes=tuple(dict.fromkeys(notes(agenda))),
         **_milestones(store, agenda.asked),
     )
 

@@ -73,10 +73,7 @@ class Explorer:
         values, _ = split_by_owner(flattened(settings or {}), cls, None)
         if values.get("actors", 1) != 1:
             raise InputError("An Explorer is one actor. Leave agent.actors unset.")
-        recipe = find_preset(preset, "")
-        if recipe.borrowed:
-            log.warning("An Explorer has no task, so %s's recipe is %s.", preset, recipe.borrowed)
-        defaults = recipe.for_agent(cls)
+        defaults = find_preset(preset, deep_sea=False).for_agent(cls)
         built = build_agent(cls, defaults | values | {"actors": 1}, codec.task)
         costs.check_agent_memory(built)
         self._start(built, None, Origin(int(seed), int(planned_steps), spaces=codec.to_json()))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from leadline.envs.bandits import mnist_files
-from leadline.envs.bandits.idx import write_idx
+from leadline.envs.bandits.idx import idx_bytes
 from leadline.envs.bandits.mnist import Mnist
 from leadline.errors import InputError
 
@@ -48,7 +48,7 @@ def test_every_form_of_idx_is_the_same_data_with_255_as_one(tmp_path, dash, suff
 
 
 def test_the_writer_writes_the_published_layout(tmp_path):
-    write_idx(tmp_path / "images", np.reshape(PIXELS, (3, 2, 2)))
+    (tmp_path / "images").write_bytes(idx_bytes(np.reshape(PIXELS, (3, 2, 2))))
     assert (tmp_path / "images").read_bytes() == IMAGES
 
 

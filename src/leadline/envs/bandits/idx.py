@@ -38,6 +38,6 @@ def read_idx(path: Path, axes: int) -> np.ndarray:
     return np.frombuffer(body, np.uint8).reshape(shape)
 
 
-def write_idx(path: Path, values: np.ndarray) -> None:
+def idx_bytes(values: np.ndarray) -> bytes:
     sizes = struct.pack(f">B{values.ndim}I", values.ndim, *values.shape)
-    path.write_bytes(_UNSIGNED_BYTES + sizes + values.astype(np.uint8).tobytes())
+    return _UNSIGNED_BYTES + sizes + values.astype(np.uint8).tobytes()

@@ -11,15 +11,14 @@ from leadline.errors import InputError
 from leadline.identity.checksums import digest
 
 _DIGITS = tuple("0123456789")
-_FULL_SIZE = 60_000
 
 
 class Mnist(Bandit, FiniteBandit):
     """Shows a training image, and pays 1 for naming its digit and -1 otherwise."""
 
     path: str = setting("", "Folder of MNIST's IDX files. Empty downloads them.", recorded=False)
-    _checksum: str = internal(static=True)
-    _data: str = internal(static=True)
+    checksum: str = internal(static=True)
+    data: str = internal(static=True)
 
     def __post_init__(self) -> None:
         image_file, label_file = (
@@ -36,13 +35,10 @@ class Mnist(Bandit, FiniteBandit):
             raise InputError(f"{label_file} holds the label {labels.max()}; digits end at 9.")
         self.features = images.reshape(len(images), -1)
         self.labels = labels.astype(np.int32)
-        self._checksum = digest(images, labels)
-        if mnist_files.is_published(image_file) and mnist_files.is_published(label_file):
-            self._data = f"the full MNIST training set, {len(images):,} images"
-        else:
-            # The same number of images may be MNIST compressed anew, or something else entirely.
-            verdict = "not recognised as" if len(images) == _FULL_SIZE else "not"
-            self._data = f"{len(images):,} images from IDX files, {verdict} the full MNIST"
+        self.checksum = digest(images, labels)
+        self.data = f"{len(images):,} images from IDX files, not the full MNIST"
+        if mnist_files.is_published(images, labels):
+            self.data = f"the full MNIST training set, {len(images):,} images"
 
     def model(self) -> FiniteModel:
         right = (np.asarray(self.labels)[:, None] == np.arange(len(_DIGITS))).astype(np.float32)
@@ -52,11 +48,3 @@ class Mnist(Bandit, FiniteBandit):
     @property
     def actions(self) -> tuple[str, ...]:
         return _DIGITS
-
-    @property
-    def checksum(self) -> str:
-        return self._checksum
-
-    @property
-    def data(self) -> str:
-        return self._data

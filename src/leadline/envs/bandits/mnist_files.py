@@ -5,8 +5,10 @@ import hashlib
 import os
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
+from leadline.envs.bandits.idx import idx_bytes
 from leadline.errors import InputError
 
 IMAGES = "train-images-idx3-ubyte.gz"
@@ -43,9 +45,9 @@ def find(folder: str, name: str) -> Path:
     )
 
 
-def is_published(path: Path) -> bool:
-    """Whether a file is one of the published training files, gzipped or unpacked."""
-    return hashlib.sha256(path.read_bytes()).hexdigest() in (*SHA256.values(), *_UNPACKED_SHA256)
+def is_published(*arrays: np.ndarray) -> bool:
+    """Whether these are the published training images and labels, however they were packed."""
+    return tuple(hashlib.sha256(idx_bytes(x)).hexdigest() for x in arrays) == _UNPACKED_SHA256
 
 
 def cache_folder() -> Path:

@@ -26,6 +26,9 @@ class BsuiteEnvironment(HostEnvironment):
     )
     source: str = internal(static=True)
     codec: Codec = internal(static=True)
+    episode_length: int | None = internal(static=True)
+    default_episodes: int = internal(static=True)  # How long bsuite runs this experiment.
+    has_success: bool = internal(static=True)  # Only a DeepSea has.
 
     def __post_init__(self) -> None:
         import_extra("bsuite", "bsuite", "A bsuite: environment")
@@ -33,12 +36,11 @@ class BsuiteEnvironment(HostEnvironment):
 
         if self.source not in sweep.SETTINGS:
             raise unknown("bsuite ID", self.source, sweep.SETTINGS)
-        env = _AsGymnasium(self._load(), self._is_deep_sea)
+        self.has_success = self.source.startswith("deep_sea")
+        self.episode_length = sweep.SETTINGS[self.source]["size"] if self.has_success else None
+        self.default_episodes = sweep.EPISODES[self.source]
+        env = _AsGymnasium(self._load(), self.has_success)
         self.codec = Codec.from_spaces(env.observation_space, env.action_space)
-
-    @property
-    def _is_deep_sea(self) -> bool:
-        return self.source.startswith("deep_sea")
 
     @property
     def task(self) -> Task:
@@ -46,25 +48,8 @@ class BsuiteEnvironment(HostEnvironment):
         return self.codec.task if size is None else Task(OneHot(size**2), self.codec.actions)
 
     @property
-    def episode_length(self) -> int | None:
-        from bsuite import sweep
-
-        return sweep.SETTINGS[self.source]["size"] if self._is_deep_sea else None
-
-    @property
-    def default_episodes(self) -> int:
-        """How long bsuite runs this experiment."""
-        from bsuite import sweep
-
-        return sweep.EPISODES[self.source]
-
-    @property
     def data(self) -> str:
         return "bsuite's MNIST, with signed pixels" if self.source.startswith("mnist") else ""
-
-    @property
-    def has_success(self) -> bool:
-        return self._is_deep_sea
 
     @property
     def actors(self) -> int:
@@ -73,8 +58,6 @@ class BsuiteEnvironment(HostEnvironment):
     def open(self, seed: int, actors: int) -> Simulator:
         from bsuite.logging import csv_logging
 
-        if actors != 1:
-            raise InputError(f"agent.actors={actors}, but bsuite logs one actor. Set it to 1.")
         env = self._load()
         _reseed(env, seed)
         if self.log_dir:
@@ -84,7 +67,7 @@ class BsuiteEnvironment(HostEnvironment):
             except OSError as error:
                 raise StoreError(f"Cannot write logs to {folder}: {error.strerror}.") from None
             env = csv_logging.wrap_environment(env, self.source, str(folder), overwrite=True)
-        return Copies([_AsGymnasium(env, self._is_deep_sea)], self.codec, Rules(), seed, owned=True)
+        return Copies([_AsGymnasium(env, self.has_success)], self.codec, Rules(), seed, owned=True)
 
     @contextlib.contextmanager
     def open_apart(self, seed: int) -> Iterator[Simulator]:

@@ -11,8 +11,6 @@ from leadline.envs.gymnasium.masks import KEY as MASK_KEY
 from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward, reports_success
 from leadline.errors import InputError
 
-_FLAG = np.broadcast_to(False, 1), np.broadcast_to(True, 1)  # One actor's, and read-only.
-
 
 class _Episode:
     __slots__ = ("allowed", "obs", "steps", "succeeded", "total")
@@ -43,12 +41,6 @@ class Copies(GymnasiumSimulator):
         return functools.partial(self._step, 0) if len(self._envs) == 1 else None
 
     def step(self, actions: np.ndarray) -> Advance:
-        if len(actions) == 1:  # This takes half the time.
-            successor, reward, ended, cut, success, mask, obs = self._step(0, actions.item())
-            flags = _FLAG[ended], _FLAG[cut], _FLAG[success]
-            masks = None if mask is None else mask[None]
-            step = Step(successor[None], np.array((reward,), np.float32), *flags, {}, masks)
-            return Advance(step, _FLAG[True], obs[None], _FLAG[ended or cut])
         rows = map(self._step, range(len(actions)), actions.tolist())
         successors, rewards, terminated, truncated, successes, masks, obs = map(
             np.array, zip(*rows, strict=True)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
-from pydantic import FiniteFloat, PlainValidator
+from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator
 
 from leadline.core.environment import HostEnvironment, Normalisers, Simulator
 from leadline.core.global_random import OwnGlobalRandom, seed_global_random
@@ -30,19 +30,14 @@ from leadline.envs.gymnasium.wrappers import Wrapper, parse_wrappers
 from leadline.errors import InputError
 from leadline.identity.known import Known
 from leadline.identity.observing import Opening
+from leadline.records.run import canonical
 
 # For an environment that declares no limit. Atari's games end themselves within 27,000 steps.
 FALLBACK_LIMIT = 100_000
 
 
-def _level(given: Any) -> int | float | None:
-    """A whole number becomes an int, since a constructor may use it as a length."""
-    if given is None:
-        return None
-    with contextlib.suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(given, bool) and 0 <= (number := float(given)) < math.inf:
-            return int(number) if number.is_integer() else number
-    raise ValueError("it needs a finite number, 0 or more")
+# A whole number becomes an int, since a constructor may use it as a length.
+_Level = Annotated[FiniteFloat, Field(ge=0), AfterValidator(canonical)]
 
 
 class GymnasiumEnvironment(HostEnvironment):
@@ -66,7 +61,7 @@ class GymnasiumEnvironment(HostEnvironment):
     success_return: FiniteFloat | None = setting(
         None, "The return that counts as success. Unset, info's is_success or success decides."
     )
-    hardness: Annotated[int | float | None, PlainValidator(_level)] = setting(
+    hardness: _Level | None = setting(
         None, "The n of the scaling law. It is passed to gymnasium.make, or labels an instance."
     )
     hardness_option: str = setting(
@@ -85,14 +80,14 @@ class GymnasiumEnvironment(HostEnvironment):
     rules: Rules = internal(static=True)
     # The recipe's snapshot, or if there can be none, the recipe itself.
     _recipe: Held = internal(static=True)
-    _actors: int | None = internal(static=True)
-    _in_lockstep: bool = internal(static=True)
-    _has_success: bool = internal(static=True)
-    _has_masks: bool = internal(static=True)
-    _notes: tuple[str, ...] = internal(static=True)
+    actors: int | None = internal(static=True)
+    in_lockstep: bool = internal(static=True)
+    has_success: bool = internal(static=True)
+    has_masks: bool = internal(static=True)
+    notes: tuple[str, ...] = internal(static=True)
 
     def __post_init__(self) -> None:
-        self._notes = ()
+        self.notes = ()
         with OwnGlobalRandom(), contextlib.ExitStack() as stack:
             seed_global_random(0, "building")
             with self._as_bad_input(), contextlib.ExitStack() as making:
@@ -107,8 +102,9 @@ class GymnasiumEnvironment(HostEnvironment):
             self.title = self.name or (spec.id if spec else type(layers[-1]).__name__)
             self.lineage = tuple(f"{c.__module__}:{c.__name__}" for c in type(layers[-1]).__mro__)
             vector = isinstance(env, VectorEnv)
-            self._actors = env.num_envs if vector else 1 if recipe.is_instance else None
-            self._in_lockstep = not vector or autoreset_mode(env) is not AutoresetMode.NEXT_STEP
+            self.actors = env.num_envs if vector else 1 if recipe.is_instance else None
+            several = vector and env.num_envs > 1
+            self.in_lockstep = not several or autoreset_mode(env) is not AutoresetMode.NEXT_STEP
             limit = self.max_episode_steps or (math.inf if time_limits(layers) else FALLBACK_LIMIT)
             asked, within = bool(self.max_episode_steps), isinstance(recipe.maker, Registered)
             paid_ending = codec.is_minigrid and self.success_return is None
@@ -116,16 +112,15 @@ class GymnasiumEnvironment(HostEnvironment):
             built = built if built.texts else Known.of([*map(type, layers)], named=True)
             keys = mentioned((*SUCCESS_KEYS, masks.KEY), layers, built)
             reports = not keys.isdisjoint(SUCCESS_KEYS)
-            self._has_success = paid_ending or self.success_return is not None or reports
-            self._has_masks = codec.observes_masks or masks.KEY in keys
-            masked = (self._has_masks or None) if self.action_mask is None else self.action_mask
+            self.has_success = paid_ending or self.success_return is not None or reports
+            self.has_masks = codec.observes_masks or masks.KEY in keys
+            masked = (self.has_masks or None) if self.action_mask is None else self.action_mask
             # What is recorded is whether masks are used, so that other runs keep their identity.
             self.action_mask = bool(masked)
             self.rules = Rules(
                 limit, asked, self.success_return, asked and within, paid_ending, masked
             )
-            self._notes += (minigrid.MISSION_DROPPED,) * codec.is_minigrid
-            self._notes += (minigrid.SUCCESS_ASSUMED,) * paid_ending
+            self.notes += (minigrid.MISSION_DROPPED,) * codec.is_minigrid
             option = None if self.hardness is None else self.hardness_option
             texts = built.texts | {x.spec.id for x in layers if vars(x).get("spec")}
             self.known = identify(recipe, layers, texts, option, named=bool(self.name))
@@ -155,7 +150,7 @@ class GymnasiumEnvironment(HostEnvironment):
             saved = snapshots.snapshot(recipe)
             making.enter_context(snapshots.apart())
             layers = layers_of(recipe.maker.env) if isinstance(recipe.maker, Instance) else ()
-            self._notes = tuple(
+            self.notes = tuple(
                 f"Copies of {type(layer).__name__} are made by its constructor, so they lack any "
                 "later change inside its native code or processes. To keep one, give a function."
                 for layer in layers
@@ -165,7 +160,7 @@ class GymnasiumEnvironment(HostEnvironment):
         except Exception as error:  # Pickling runs the user's code too.
             making.close()
             shared = "this one instance, each from where the last left it"
-            self._notes = (
+            self.notes = (
                 f"The environment cannot be copied ({error}), so seeds play one at a time, without "
                 f"checkpoints, and share {shared if recipe.is_instance else 'its modules'}. Give a "
                 "function that opens whatever the environment needs, and then makes it.",
@@ -198,10 +193,6 @@ class GymnasiumEnvironment(HostEnvironment):
         return dataclasses.replace(self.codec.task, masked=bool(self.action_mask))
 
     @property
-    def has_masks(self) -> bool:
-        return self._has_masks
-
-    @property
     def checksum(self) -> str:
         return self.known.checksum
 
@@ -212,24 +203,8 @@ class GymnasiumEnvironment(HostEnvironment):
         return [parse_options(text) for text in texts]
 
     @property
-    def has_success(self) -> bool:
-        return self._has_success
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self._notes
-
-    @property
     def portable(self) -> bool:
         return isinstance(self._recipe.value, bytes)
-
-    @property
-    def actors(self) -> int | None:
-        return self._actors
-
-    @property
-    def in_lockstep(self) -> bool:
-        return self._in_lockstep or self._actors == 1
 
     @property
     def fallback_limit(self) -> int | None:
@@ -258,11 +233,6 @@ class GymnasiumEnvironment(HostEnvironment):
         return None
 
     def open(self, seed: int, actors: int, camera: Camera | None = None) -> GymnasiumSimulator:
-        if self.actors not in (None, actors):
-            raise InputError(
-                f"agent.actors={actors}, but this instance of {self.title} runs {self.actors}. "
-                "Match them, or pass an ID so that Leadline can make copies."
-            )
         seed_global_random(seed, "building")
         kept = self._recipe.value
         with snapshots.registering_again():

@@ -13,7 +13,6 @@ MISSION_DROPPED = (
     "MiniGrid's mission text was dropped, so the agent sees only the cells and its direction. It "
     "cannot solve a task whose goal only the mission tells."
 )
-SUCCESS_ASSUMED = "Success on MiniGrid is an episode that terminates with a positive reward."
 
 
 class Grid(spaces.Dict):

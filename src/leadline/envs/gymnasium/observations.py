@@ -78,8 +78,6 @@ def _box(space: spaces.Box) -> Translation:
         return Translation(Dense(shape, "uint8"), encode)
     if len(shape) == 3 and (space.low == 0).all() and (space.high == 255).all():
         return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)) / 255)
-    if len(space.shape) == 1 and shape[0] <= _SHORT_VECTOR:
-        return Translation(Dense(shape), _short_vector(shape))
     return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)))
 
 
@@ -138,22 +136,11 @@ def _floats(shape: tuple[int, ...], obs: Any) -> np.ndarray:
     values = np.array(obs, np.float32)
     if values.shape != shape:
         raise ValueError(f"its shape is {values.shape}")
-    if not np.isfinite(values).all():
+    # For a few values, Python's sum is several times faster than anything of NumPy's.
+    short = values.size <= _SHORT_VECTOR
+    if not (math.isfinite(sum(values.ravel().tolist())) if short else np.isfinite(values).all()):
         raise ValueError("it is not finite in float32")
     return values
-
-
-def _short_vector(shape: tuple[int, ...]) -> Callable[[Any], np.ndarray]:
-    """`_floats`, with a check by Python's sum, which for a few values is several times faster."""
-    array, float32, isfinite = np.array, np.dtype(np.float32), math.isfinite
-
-    def encode(obs: Any) -> np.ndarray:
-        values = array(obs, float32)
-        if values.shape == shape and isfinite(sum(values.tolist())):
-            return values
-        return _floats(shape, obs)
-
-    return encode
 
 
 def _whole(obs: Any, shape: tuple[int, ...] | None, low: Any, high: Any) -> np.ndarray:

@@ -3,8 +3,6 @@
 import abc
 import contextlib
 import math
-import pickle
-import random
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -26,7 +24,6 @@ from leadline.identity import observing
 from leadline.identity.pickling import is_unseeded
 
 SUCCESS_KEYS = ("is_success", "success")
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _OPENING_STEPS = 200
 
 
@@ -71,7 +68,6 @@ class GymnasiumSimulator(Simulator):
         self._envs, self._codec, self._rules, self._seed = envs, codec, rules, seed
         self._owned, self._masked, self._met_masks = owned, bool(rules.masked), False
         self._notes: dict[str, None] = {}
-        self._generators: dict[str, tuple[Any, bytes]] = {}  # With their first states.
         self._raw_returns: list[float] = []
         actors = getattr(envs[0], "num_envs", len(envs))
         self.opening, self._to_record = (
@@ -105,8 +101,6 @@ class GymnasiumSimulator(Simulator):
         for name, value in vars(layer).items():
             if is_unseeded(value) and name != "_np_random":
                 value.bit_generator.state = type(value.bit_generator)(stream.spawn(1)[0]).state
-            elif isinstance(value, _GENERATORS) and name != "_np_random":
-                self._generators[f"{type(layer).__name__}.{name}"] = value, pickle.dumps(value)
         own, for_actions, for_observations = (stream.generate_state(3) >> 1).tolist()
         if isinstance(layer, gymnasium.Env) and not isinstance(layer, gymnasium.Wrapper):
             layer.np_random = np.random.default_rng(own)
@@ -153,12 +147,6 @@ class GymnasiumSimulator(Simulator):
         return {"raw_return": (sum(returns), len(returns))} if returns else {}
 
     def notes(self) -> list[str]:
-        for name, (generator, at_first) in self._generators.items():
-            if pickle.dumps(generator) != at_first:
-                self._note(
-                    f"{name} is a random generator of the environment's own. Unless reset seeds "
-                    "it, its draws do not follow the run's seed. Draw from self.np_random."
-                )
         return [*self._notes, *self._notes_on_masks()]
 
     def normalisers(self) -> Normalisers:

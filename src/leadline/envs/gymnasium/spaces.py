@@ -1,9 +1,11 @@
 """Between an environment's own observations and actions, and an agent's."""
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 import json
-import operator
+import math
 import reprlib
 from typing import Any, Self
 
@@ -12,11 +14,11 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from leadline.core.task import Task
-from leadline.envs.gymnasium import actions as multi_discrete, masks, minigrid
+from leadline.envs.gymnasium import masks, minigrid
 from leadline.envs.gymnasium.observations import MISFITS, Translation, translate
 from leadline.errors import InputError
 
-MAX_FEATURES = 10_000_000
+MAX_FEATURES, MAX_COMBINATIONS = 10_000_000, 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,9 +51,13 @@ class Codec:
             )
         if isinstance(action_space, spaces.Discrete):
             return cls(description, int(action_space.n), int(action_space.start))
-        count = multi_discrete.count(action_space)
+        if (count := math.prod(map(float, action_space.nvec.flat))) > MAX_COMBINATIONS:
+            raise InputError(
+                f"The actions, {action_space}, make more than {MAX_COMBINATIONS:,} combinations, "
+                "and an agent learns a value for each. Offer fewer with a gymnasium.ActionWrapper."
+            )
         parts = [action_space.nvec.tolist(), action_space.start.tolist(), str(action_space.dtype)]
-        return cls(description, count, 0, json.dumps(parts))
+        return cls(description, int(count), 0, json.dumps(parts))
 
     @classmethod
     def of(cls, env: Any) -> Self:
@@ -80,9 +86,13 @@ class Codec:
         return spaces.MultiDiscrete(sizes, dtype, start=starts)
 
     @functools.cached_property
-    def _combinations(self) -> np.ndarray:
-        assert isinstance(self.action_space, spaces.MultiDiscrete)
-        return multi_discrete.combinations(self.action_space)
+    def choices(self) -> np.ndarray:
+        """Every action, in the agent's order. In a combination, the last part changes fastest."""
+        space = self.action_space
+        if isinstance(space, spaces.Discrete):
+            return np.arange(self.actions) + self.first_action
+        digits = np.array(list(itertools.product(*map(range, space.nvec.flat))))
+        return (digits.reshape(-1, *space.nvec.shape) + space.start).astype(space.dtype)
 
     @property
     def observes_masks(self) -> bool:
@@ -113,39 +123,27 @@ class Codec:
         try:
             return self.translation.encode(obs)
         except MISFITS as error:
-            raise self.misfit(obs, error) from None
-
-    def misfit(self, obs: Any, error: Exception) -> InputError:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-        return InputError(
-            f"The observation {reprlib.repr(obs)} does not fit {self._space}: {reason}. "
-            "Correct the observation or the observation space."
-        )
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"The observation {reprlib.repr(obs)} does not fit {self._space}: {reason}. "
+                "Correct the observation or the observation space."
+            ) from None
 
     def action(self, index: int) -> Any:
         """The environment's action for an agent's choice."""
-        if self.action_parts:
-            return self._combinations[index].copy()
-        return int(index) + self.first_action
-
-    def batch_of_actions(self, indices: np.ndarray) -> np.ndarray:
-        if self.action_parts:
-            return self._combinations[indices]
-        return indices.astype(np.int64) + self.first_action
+        return self.choices[index].copy() if self.action_parts else int(index) + self.first_action
 
     def index(self, action: Any) -> int:
         """The agent's index of an environment's action."""
-        if self.action_parts:
-            if (found := multi_discrete.position(action, self._combinations)) is None:
-                raise InputError(f"The action {action!r} is not one of {self.action_space}.")
-            return found
-        whole = np.ndim(action) == 0 and np.asarray(action).dtype.kind in "iu"
-        if whole and 0 <= (index := operator.index(action) - self.first_action) < self.actions:
-            return index
-        raise InputError(
-            f"The action {action!r} is not a whole number from {self.first_action} to "
-            f"{self.first_action + self.actions - 1}."
-        )
+        with contextlib.suppress(ValueError, KeyError):
+            given = np.asarray(action)
+            if given.dtype.kind in "iu" and given.shape == self.choices.shape[1:]:
+                return self._indices[tuple(given.ravel().tolist())]
+        raise InputError(f"The action {action!r} is not one of {self.action_space}.")
+
+    @functools.cached_property
+    def _indices(self) -> dict[tuple[int, ...], int]:
+        return {tuple(action.flat): index for index, action in enumerate(self.choices)}
 
     def to_json(self) -> str:
         return json.dumps({name: x for name, x in dataclasses.asdict(self).items() if x != ""})
@@ -171,10 +169,9 @@ def _describe(space: spaces.Space) -> list[Any]:
             return ["MultiBinary", [int(side) for side in space.shape]]
         case spaces.Tuple():
             return ["Tuple", [_describe(part) for part in space.spaces]]
-        case minigrid.Grid():
-            return ["MiniGrid", [[key, _describe(part)] for key, part in space.spaces.items()]]
         case spaces.Dict() if all(isinstance(key, str | int) for key in space.spaces):
-            return ["Dict", [[key, _describe(part)] for key, part in space.spaces.items()]]
+            kind = "MiniGrid" if isinstance(space, minigrid.Grid) else "Dict"
+            return [kind, [[key, _describe(part)] for key, part in space.spaces.items()]]
     raise InputError(
         f"Observations of {space} cannot be used. Turn them into Box, Discrete, MultiDiscrete, "
         "MultiBinary, Tuple or Dict with a gymnasium.ObservationWrapper."

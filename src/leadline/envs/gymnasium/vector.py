@@ -92,9 +92,7 @@ class Vector(GymnasiumSimulator):
                 self._allowed[actor] = True if mask is None else mask
 
     def step(self, actions: np.ndarray) -> Advance:
-        raw, rewards, terminated, truncated, info = self._env.step(
-            self._codec.batch_of_actions(actions)
-        )
+        raw, rewards, terminated, truncated, info = self._env.step(self._codec.choices[actions])
         real = ~self._resetting
         rewards = np.array([finite_reward(reward) for reward in rewards]) * real
         terminated, truncated = np.logical_and(terminated, real), np.logical_and(truncated, real)

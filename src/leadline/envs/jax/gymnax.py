@@ -32,7 +32,7 @@ class GymnaxEnvironment(Environment):
     source: str = internal(static=True)
     # gymnax's environments compare by identity, which would compile every copy afresh.
     _held: Held = internal(static=True)
-    _task: Task = internal(static=True)
+    task: Task = internal(static=True)
 
     def __post_init__(self) -> None:
         gymnax = import_extra("gymnax", "gymnax", "A gymnax: environment")
@@ -59,7 +59,7 @@ class GymnaxEnvironment(Environment):
             ) from error
         self._held = Held(Known.of([env, params]).checksum, (env, params))
         seen = OneHot(int(space.n)) if isinstance(space, spaces.Discrete) else self._dense(obs)
-        self._task = Task(seen, int(actions.n))
+        self.task = Task(seen, int(actions.n))
 
     def _dense(self, obs: Any) -> Dense:
         leaves = jax.tree.leaves(obs)
@@ -67,10 +67,6 @@ class GymnaxEnvironment(Environment):
             return Dense((sum(leaf.size for leaf in leaves),))
         # MinAtar's channels are 0 or 1, so bytes hold them in a quarter of the replay memory.
         return Dense(leaves[0].shape, "uint8" if self.source.endswith("-MinAtar") else "float32")
-
-    @property
-    def task(self) -> Task:
-        return self._task
 
     @property
     def checksum(self) -> str:
@@ -100,7 +96,7 @@ class GymnaxEnvironment(Environment):
         return Episode(inner, total), step
 
     def _encode(self, obs: Any) -> Array:
-        seen = self._task.observations
+        seen = self.task.observations
         flat = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(obs)])
         blank = seen.blank()
         scale = 255 if blank.dtype == jnp.uint8 else 1
