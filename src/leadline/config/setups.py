@@ -57,9 +57,7 @@ class Builder:
         agent_values, env_values = building.split_by_owner(settings, agent_class, env_class)
         # Another library's DeepSea has none of the settings of Leadline's.
         if source is None:
-            env_values = (
-                find_preset(request.preset, is_deep_sea(env_class, source)).env | env_values
-            )
+            env_values = find_preset(request.preset, is_deep_sea(env_class)).env | env_values
         file = self._parent_file(request.start_from) if request.start_from else None
         key = env_class, source if isinstance(source, str) else id(source), repr(env_values), file
         if key not in self._envs:

@@ -68,13 +68,14 @@ class Setting:
         if typing.get_origin(self.kind) is tuple and isinstance(given, str | int):
             items = (item.strip(" \"'") for item in str(given).strip("[] ").split(","))
             given = [item for item in items if item]
-        if isinstance(given, bool) and self.kind in (int, float):
-            raise InputError(f"{owner}.{self.name}={value!r} cannot be used: it needs a number.")
         try:
-            return self._adapter.validate_python(given)
+            parsed = self._adapter.validate_python(given)
         except pydantic.ValidationError as error:
             reason = error.errors()[0]["msg"].replace("Input should", "it should")
             raise InputError(f"{owner}.{self.name}={value!r} cannot be used: {reason}.") from None
+        if isinstance(given, bool) and not isinstance(parsed, bool):
+            raise InputError(f"{owner}.{self.name}={value!r} cannot be used: it needs a number.")
+        return parsed
 
 
 @functools.cache

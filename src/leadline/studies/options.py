@@ -11,8 +11,6 @@ _DEVICES = ("auto", "cpu", "gpu")
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """`fresh` reuses nothing."""
-
     out: str | os.PathLike[str]
     workers: int | None = None
     scheduler: str | None = None

@@ -64,11 +64,7 @@ class Results:
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """What a study would cost.
-
-    `to_do` runs are certain, and adaptive searches may ask for up to `more_at_most` beyond them.
-    `seconds` is wall time on `workers`, with start-up and compilation, and is rough.
-    """
+    """`to_do` runs are certain, and searches may add `more_at_most`. `seconds` is rough."""
 
     runs: int
     reused: int

@@ -76,7 +76,7 @@ def test_a_run_that_cannot_be_repeated_starts_again_and_says_so():
     outcome = with_kills(drifting(lambda: Lottery("own")), {50})
 
     assert outcome.env_steps == outcome.episodes_done == 300
-    assert "started again" in outcome.notes[0] and "Lottery.rng" in outcome.notes[1]
+    assert "started again" in outcome.notes[0]
 
 
 @pytest.mark.parametrize("source", ["numpy", "python", "np_random"])

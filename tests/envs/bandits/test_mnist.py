@@ -105,6 +105,8 @@ def mirrors(monkeypatch):
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in PUBLISHED.items()}
     monkeypatch.setattr(mnist_files, "SHA256", sums)
+    unpacked = tuple(hashlib.sha256(content).hexdigest() for content in (IMAGES, LABELS))
+    monkeypatch.setattr(mnist_files, "_UNPACKED_SHA256", unpacked)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def use(*kinds):

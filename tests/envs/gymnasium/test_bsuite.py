@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support import setup_for
 
 from leadline.core.task import OneHot
 from leadline.envs.gymnasium.bsuite import BsuiteEnvironment
@@ -53,7 +54,7 @@ def test_what_cannot_run_is_refused(monkeypatch):
     with pytest.raises(InputError, match="nearest is 'deep_sea/"):
         BsuiteEnvironment(source="deep_sea")
     with pytest.raises(InputError, match=r"agent\.actors=2"):
-        BsuiteEnvironment(source="catch/0").open(0, 2)
+        setup_for("dqn", "bsuite:catch/0", settings={"agent.actors": 2})
     monkeypatch.setattr("bsuite.bsuite.load", offline)
     with pytest.raises(InputError, match="could not get the data"):
         BsuiteEnvironment(source="mnist/0")

@@ -316,7 +316,7 @@ def test_hardness_alone_leaves_the_checksum_of_an_instance_alone():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        *(({"hardness": bad}, "finite number") for bad in ("deep", "nan", -1, True)),
+        *(({"hardness": bad}, "cannot be used") for bad in ("deep", "nan", -1, True)),
         ({"hardness": 3, "options": '{"size": 4}'}, "both set 'size'"),
         ({"hardness": 3, "hardness_option": "depth"}, "hardness_option='depth'"),
     ],

@@ -102,7 +102,7 @@ def test_actions_may_start_anywhere():
     assert [codec.action(index) for index in range(3)] == [-1, 0, 1]
     assert [codec.index(np.int64(action)) for action in (-1, 0, 1)] == [0, 1, 2]
     for action in (2, 0.5, "left", None):
-        with pytest.raises(InputError, match="from -1 to 1"):
+        with pytest.raises(InputError, match=r"not one of Discrete\(3, start=-1\)"):
             codec.index(action)
 
 

@@ -13,11 +13,7 @@ from leadline.core.task import Rows, Task
 
 
 class Bandit(Environment):
-    """Each episode is one row, drawn with replacement, and one action.
-
-    A subclass fills in `features`, and either `labels` (the right action pays 1 and the others -1)
-    or `payoffs`. Regret is the row's best reward minus the one received.
-    """
+    """An episode is one row of `features`, paid by its `labels` or else its `payoffs`."""
 
     features: Shaped[np.ndarray, "row feature"] = internal()
     labels: Int[np.ndarray, " row"] | None = internal()

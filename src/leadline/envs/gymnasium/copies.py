@@ -45,8 +45,8 @@ class Copies(GymnasiumSimulator):
         successors, rewards, terminated, truncated, successes, masks, obs = map(
             np.array, zip(*rows, strict=True)
         )
-        flags, masks = (terminated, truncated, successes), masks if self._masked else None
-        step = Step(successors, rewards.astype(np.float32), *flags, {}, masks)
+        flags, allowed = (terminated, truncated, successes), masks if self._masked else None
+        step = Step(successors, rewards.astype(np.float32), *flags, {}, allowed)
         return Advance(step, np.ones(len(actions), bool), obs, terminated | truncated)
 
     def _step(self, actor: int, action: int) -> LoneStep:

@@ -30,14 +30,13 @@ from leadline.envs.gymnasium.wrappers import Wrapper, parse_wrappers
 from leadline.errors import InputError
 from leadline.identity.known import Known
 from leadline.identity.observing import Opening
-from leadline.records.run import canonical
 
 # For an environment that declares no limit. Atari's games end themselves within 27,000 steps.
 FALLBACK_LIMIT = 100_000
 
 
 # A whole number becomes an int, since a constructor may use it as a length.
-_Level = Annotated[FiniteFloat, Field(ge=0), AfterValidator(canonical)]
+_Level = Annotated[FiniteFloat, Field(ge=0), AfterValidator(lambda x: x if x % 1 else int(x))]
 
 
 class GymnasiumEnvironment(HostEnvironment):

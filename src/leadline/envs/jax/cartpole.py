@@ -60,6 +60,4 @@ class CartPole(Environment):
         fell = (jnp.abs(motion[0]) > MAX_POSITION) | (jnp.abs(motion[2]) > _MAX_ANGLE)
         lasted = steps >= _MAX_STEPS
         obs = motion.astype(jnp.float32)
-        return Cart(motion, steps), Step(
-            obs, jnp.float32(1), fell, lasted, success=lasted, metrics={}
-        )
+        return Cart(motion, steps), Step(obs, jnp.float32(1), fell, lasted, success=lasted)

@@ -10,9 +10,7 @@ from leadline.studies.searches.base import Forecast, Results, Search
 class FrontierWalk(Search):
     """For each ensemble size, walks up through hardness until `patience` cells have no discovery.
 
-    Each walk starts at the hardest cell in which a smaller ensemble always found the goal. The
-    empty cells are counted in total, as in the thesis's code, or if `consecutive` as in its text.
-    A run that diverged before it discovered is a failure, as it is in a fit.
+    The thesis's code counts those in total, and its text only if they are `consecutive`.
     """
 
     def __init__(
