@@ -65,7 +65,7 @@ def evaluated(outcome):
     return curves["step"][np.isfinite(curves["greedy_return"])].tolist()
 
 
-@pytest.mark.parametrize("case", slow_except(CASES, "kernel", "dense, simulator"))
+@pytest.mark.parametrize("case", slow_except(CASES, "kernel", "simulator"))
 def test_training_is_the_same_bit_for_bit_with_evaluation_and_across_interruptions(case):
     words, budget = CASES[case]
     watched = setup_for(*words, **budget, eval_every=250, eval_episodes=3)

@@ -16,7 +16,7 @@ WIDE = SMALL | {"agent.hidden_sizes": "1024,1024", "agent.activation": "gelu"}
 
 
 class Homely(gymnasium.Env):
-    """Pays 1 for a step on the thread that built it, in Python's own arithmetic, with JAX at hand."""
+    """Pays 1 for a step on the thread that built it, with tiny numbers and JAX at hand."""
 
     observation_space, action_space = (
         gymnasium.spaces.Box(-1, 1, (2,)),
