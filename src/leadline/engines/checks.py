@@ -91,11 +91,7 @@ def strays(task: Task, at: Any, seen: Transition) -> Array:
 def refuse_strays(env: Any, found: np.ndarray) -> None:
     observation, action, stuck = found.view(np.int32).tolist()
     if stuck:
-        raise InputError(
-            f"{type(env).__name__} gave an action mask that allows no action, or holds other "
-            "values than 0 and 1, while its episode goes on. Correct it, or set "
-            "env.action_mask=false."
-        )
+        raise mask_error(env)
     if action:
         raise action_error(action, env.task.actions)
     if observation:
@@ -105,6 +101,13 @@ def refuse_strays(env: Any, found: np.ndarray) -> None:
             f"OneHot({size}), whose indices run from 0 to {size}. Correct the observation or the "
             "task."
         )
+
+
+def mask_error(env: Any) -> InputError:
+    return InputError(
+        f"{type(env).__name__} gave an action mask that allows no action, or holds other values "
+        "than 0 and 1, while its episode goes on. Correct it, or set env.action_mask=false."
+    )
 
 
 def action_error(action: int, count: int) -> InputError:

@@ -54,7 +54,7 @@ def _compile(lowered: jax.stages.Lowered, options: Any) -> tuple[Any, bytes]:
         return read[threading.get_ident()]
 
     with mock.patch.object(compilation_cache, "extract_executable_and_time", noting):
-        program = lowered.compile(options)
+        program: Any = lowered.compile(options)
     data, _ = read.get(threading.get_ident()) or (program.runtime_executable().serialize(), 0)
     return program, data
 

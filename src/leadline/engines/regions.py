@@ -15,7 +15,7 @@ import zlib
 from pathlib import Path
 
 from jax.extend.xla import register_hlo_module_transformation
-from jaxlib import _hlo
+from jaxlib import _hlo  # type: ignore[attr-defined]
 
 # The pass applies to functions with this in their names, which are part of the disk cache's keys.
 TAG = f"in_regions_{zlib.crc32(Path(__file__).read_bytes())}"

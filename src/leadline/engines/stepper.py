@@ -22,9 +22,22 @@ from leadline.engines.rounds import AgentState
 from leadline.engines.trees import flatten, unflatten
 from leadline.parts.control import when
 
-# A call's words: what to do, the clock, and the numbers of any transition. Two masks follow.
-_WORDS = "learns acts redraws first round calls learnt progress action reward terminated truncated"
-_Words = NamedTuple("_Words", [(name, Any) for name in _WORDS.split()])  # type: ignore[misc]
+
+class _Words(NamedTuple):
+    """A call's first words: what to do, the clock, and any transition. Two masks follow."""
+
+    learns: Any
+    acts: Any
+    redraws: Any
+    first: Any
+    round: Any
+    calls: Any
+    learnt: Any
+    progress: Any
+    action: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
 
 
 class _State(NamedTuple):
@@ -44,7 +57,7 @@ def _step(
     """`shown` holds a transition's two observations, and then the one to act on."""
     numbers, seed, state = bundling.unpack(bundle)
     agent, count = rounds.join_settings(numbers, shape, task), len(_Words._fields)
-    call: Any = _Words(*words[:count])
+    call = _Words(*words[:count])
     next_allowed, allowed = words[count:].reshape(2, 1, -1) > 0 if task.masked else (None, None)
 
     def learn(state: AgentState) -> AgentState:

@@ -180,7 +180,7 @@ class Relay:
                 errors.append(error)
                 self._words[_ERROR] = ctypes.addressof(_STOPPED)
 
-        self._words[_CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value
+        self._words[_CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value or 0
         try:
             return jax.block_until_ready(program())
         except Exception:

@@ -190,12 +190,12 @@ class Explorer:
         if mask is not None and not self._agent.task.masked:
             self._start_masking()
         self._settle(None)
-        seen = Transition(*[before, index, earned.item(), after, bool(terminated), bool(truncated)])
+        fields: Any = before, index, earned.item(), after, bool(terminated), bool(truncated)
         if ended:
             self.reset()
         self._one_step = self._one_step and ended
         self._outstanding = max(self._outstanding - 1, 0)
-        self._unmasked = seen
+        self._unmasked = Transition(*fields)
         if mask is not None or terminated or not self._agent.task.masked:
             self._settle(self._or_all(mask))
         self._rewards.add(earned.item(), bool(self._one_step))

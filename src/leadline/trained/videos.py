@@ -82,7 +82,7 @@ def _painter(env: Any, layout: Any) -> tuple[Callable[[Any, str], Any], float]:
 
 def film_in_jax(video: VideoFile, game: Game, env: Environment) -> None:
     """The game's first episode."""
-    layout, index = game.layout, np.zeros((), np.int32)
+    layout, index = game.layout, jax.numpy.int32(0)
     paint, per_second = _painter(env, layout)
     play, step = game.begin(layout, index), eqx.filter_jit(Game.step)
     while video.has_room():

@@ -111,7 +111,7 @@ class PythonEnv(eqx.Module):
         obs, *answers = relay.ask(self.address, actions, self._answers)
         *outcome, real, first = answers[:7]
         next_allowed, allowed = answers[7:] or (None, None)
-        step = Step(*outcome, action_mask=next_allowed)  # type: ignore[misc]
+        step = Step(*outcome, action_mask=next_allowed)  # type: ignore[misc, arg-type]
         real = real if self.skips else jnp.ones_like(real)
         return Position(None, obs, first, allowed), step, real
 

@@ -167,7 +167,7 @@ def simulated_episodes(
         return respond(actions)
 
     while True:
-        end = jax.device_get(relay.run(lambda at=at: program(game, at), answer))  # type: ignore[misc]
+        end = jax.device_get(relay.run(lambda at=at: program(game, at), answer))
         endless = bool(end.time == game.limit and not end.terminated)
         total, count = simulator.drain().get("raw_return", (0, 0))
         raw_return = total / count if count else None

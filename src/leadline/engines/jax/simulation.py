@@ -52,7 +52,7 @@ def answerer(simulator: Simulator, task: Task) -> Callable[[np.ndarray], bytes]:
         successor, reward, terminated, truncated, success, mask, obs = alone(action)
         rest = _pack_outcome(reward, terminated, truncated, success, True, terminated or truncated)
         if masked:
-            rest += np.asarray([mask, simulator.allowed()[0]], bool).tobytes()  # type: ignore[index]
+            rest += np.asarray([mask, simulator.allowed()[0]], np.bool_).tobytes()  # type: ignore[index]
         return np.asarray(obs, kind).tobytes() + np.asarray(successor, kind).tobytes() + rest
 
     return answer_alone if alone else answer

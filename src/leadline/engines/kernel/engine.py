@@ -53,7 +53,7 @@ class KernelTrainer(Trainer):
         self._probing = {1, -(-self._settings.first_learning_step // self._agent.actors)}
         compile_kernel(self._agent)
         if count := run.setup.config.budget.eval_episodes:
-            seen = self._agent.task.observations
+            seen: Any = self._agent.task.observations
             states = seen.size + 1 if isinstance(seen, OneHot) else len(seen.table)
             self._policy = greedy.ListedPolicy(np.zeros(states, np.int32))
             env = stepped(run.setup.env, self._agent.task, 1)
