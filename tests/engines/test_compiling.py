@@ -11,16 +11,20 @@ import pytest
 
 from leadline.engines import compiling
 
+# On small whole numbers, so that no rounding can differ.
 STEPS = [
-    lambda a, b, big, i: (jnp.tanh(a) + b.sum(), b, big),
+    lambda a, b, big, i: ((a + b.sum()) % 11, b, big),
     lambda a, b, big, i: (b, a, big),
-    lambda a, b, big, i: (a, jnp.sort(b) - a, big),
-    lambda a, b, big, i: (a, b + big[i], big.at[i].set(a)),
-    lambda a, b, big, i: (jnp.sin(big[:8] @ a), b, big),
+    lambda a, b, big, i: (a, (jnp.sort(b) - a) % 11, big),
+    lambda a, b, big, i: (a, (b + big[i]) % 11, big.at[i].set(a)),
+    lambda a, b, big, i: ((big[:8] @ a + 1) % 11, b, big),
     lambda a, b, big, i: (a, b, big.at[jnp.argsort(a)].add(b)),
-    lambda a, b, big, i: (a, b, 0.5 * big + a),
-    lambda a, b, big, i: (*jax.lax.cond(i % 2, lambda: (b, a + 1), lambda: (a, b @ big[:8])), big),
-    lambda a, b, big, i: (jax.lax.fori_loop(0, i, lambda _, x: jnp.cos(x + b), a), b, big),
+    lambda a, b, big, i: (a, b, (2 * big + a) % 11),
+    lambda a, b, big, i: (
+        *jax.lax.cond(i % 2, lambda: (b, a + 1), lambda: (a, b @ big[:8] % 11)),
+        big,
+    ),
+    lambda a, b, big, i: (jax.lax.fori_loop(0, i, lambda _, x: (x * b + 1) % 11, a), b, big),
 ]
 
 
@@ -28,7 +32,7 @@ STEPS = [
 def test_a_random_loop_computes_what_plain_jax_does(seed):
     rng = np.random.default_rng(seed)
     order = rng.permutation(2 * len(STEPS)) % len(STEPS)
-    start = tuple(rng.normal(size=shape).astype("f4") for shape in (8, 8, (3000, 8)))
+    start = tuple(rng.integers(11, size=shape).astype("f4") for shape in (8, 8, (3000, 8)))
 
     def loop(state):
         def body(index, state):
@@ -43,7 +47,7 @@ def test_a_random_loop_computes_what_plain_jax_does(seed):
     for ours, plain in zip(
         program(jax.tree.map(jnp.array, start)), jax.jit(loop)(start), strict=True
     ):
-        np.testing.assert_allclose(ours, plain, rtol=1e-3, atol=1e-3)
+        np.testing.assert_array_equal(ours, plain)
     assert jax.default_backend() != "cpu" or "xla_cpu_small_call" in program.on_arrays.as_text()
 
 
@@ -56,7 +60,7 @@ jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
 rows = jnp.zeros((1000, 100))
 address = rows.unsafe_buffer_pointer()
 events.clear()
-after = compiled(lambda rows: rows.at[3].add(jnp.cos(rows[4])), rows, donate=0)(rows)
+after, _ = compiled(lambda rows: (rows.at[3].add(jnp.cos(rows[4])), rows[5]), rows, donate=0)(rows)
 hit = any(name.endswith("cache_hits") for name in events)
 print(hit, after.unsafe_buffer_pointer() == address, float(after.sum()))
 """

@@ -60,7 +60,7 @@ def _compile(lowered: jax.stages.Lowered, options: Any) -> tuple[Any, bytes]:
 
 
 def compile_donating(lowered: jax.stages.Lowered, options: Any) -> Any:
-    """`lowered.compile(options)`, for a program with donated arguments."""
+    """`lowered.compile(options)`, for a program with donated arguments and several results."""
     if not jaxlib.__version__.startswith("0.10."):
         return lowered.compile(options)
     program, data = _compile(lowered, options)

@@ -28,7 +28,11 @@ def _last_layers(torso: Any) -> MLP | None:
     """The perceptron in which a torso ends, if native code can compute it."""
     torso = torso.inner if isinstance(torso, Standardised) else torso
     torso = torso.mlp if type(torso) is ConvNet else torso
-    if type(torso) is not MLP or torso.activation != "relu" or jnp.result_type(float) != jnp.float32:
+    if (
+        type(torso) is not MLP
+        or torso.activation != "relu"
+        or jnp.result_type(float) != jnp.float32
+    ):
         return None
     return torso if all(layer.bias.shape[-1] <= WIDEST for layer in torso.layers) else None
 
