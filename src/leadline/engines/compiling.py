@@ -13,11 +13,8 @@ from leadline.engines import donation, regions
 
 _GRAPHED = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE"
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "cpu": {
-        # Otherwise XLA copies a large array, such as replay, that one round both reads and writes.
-        "xla_cpu_copy_insertion_use_region_analysis": True,
-        "xla_cpu_prefer_vector_width": 512,
-    },
+    # Not xla_cpu_copy_insertion_use_region_analysis, with which nested loops compute wrong results.
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
     # Loops and conditions join XLA's CUDA graphs. Otherwise each asks the host at every iteration.
     "gpu": {"xla_gpu_enable_command_buffer": _GRAPHED},
 }
