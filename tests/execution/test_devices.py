@@ -12,6 +12,7 @@ from support import assert_same_outcome, outcomes, setup_for
 import leadline
 from leadline.config.requests import Request
 from leadline.config.setups import Builder
+from leadline.engines.compiling import compiled
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.execution import costs, devices
@@ -88,11 +89,12 @@ def test_on_a_gpu_auto_means_the_jax_engine(on_gpu, engine):
     assert Builder(on_gpu=on_gpu).build(Request("dqn", "deep-sea")).config.engine == engine
 
 
-def test_products_on_a_gpu_are_in_full_precision(monkeypatch):
-    monkeypatch.setattr(devices, "gpus", jax.devices)
+def test_products_are_in_full_precision_whatever_the_device_would_choose():
+    traced = []
 
-    with devices.computing_on(0):
-        assert "HIGHEST" in str(jax.make_jaxpr(lambda x: x @ x)(jax.numpy.eye(2)))
+    compiled(lambda x: traced.append(str(jax.make_jaxpr(lambda: x @ x)())), jax.numpy.eye(2))
+
+    assert "HIGHEST" in traced[0]
 
 
 @pytest.mark.slow

@@ -1,13 +1,16 @@
 """Compiling a function ahead of its use, once for each form of its arguments."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import equinox as eqx
 import jax
 import numpy as np
+from jaxlib import xla_client
 
 from leadline.engines import donation, regions
 
@@ -21,9 +24,20 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _COMPILING = threading.RLock()  # Threads that start together would each compile the same function.
 
 
+@functools.cache
+def own_cpu() -> Any:
+    """The CPU through a client of our own, whose programs stay on the thread that calls them.
+
+    A simulator needs that, and at an agent's sizes XLA's threads cost more than they save.
+    """
+    with mock.patch.dict(os.environ, PJRT_NPROC="1"):
+        return xla_client.make_cpu_client(asynchronous=False).local_devices()[0]
+
+
 def default_device() -> Any:
     """This thread's."""
-    return jax.device_put(np.int32(0)).device
+    device = jax.device_put(np.int32(0)).device
+    return own_cpu() if device.platform == "cpu" else device
 
 
 def _is_array(leaf: Any) -> bool:
@@ -33,7 +47,9 @@ def _is_array(leaf: Any) -> bool:
 class Compiled:
     """A function of trees, whose leaves that are not arrays are fixed. `output` has its shapes."""
 
-    def __init__(self, function: Callable[..., Any], donate: int | None, form: tuple) -> None:
+    def __init__(
+        self, function: Callable[..., Any], donate: int | None, form: tuple, device: Any
+    ) -> None:
         leaves, structure = form
         shapes, fixed = eqx.partition(jax.tree.unflatten(structure, leaves), _is_array)
 
@@ -43,8 +59,9 @@ class Compiled:
             return function(*eqx.combine(filled, fixed))
 
         traced.__name__ += f"_{regions.TAG}"
-        platform = default_device().platform
-        with jax.default_matmul_precision("float32"):  # A GPU would otherwise keep ten bits.
+        platform = device.platform
+        # A GPU would otherwise keep ten bits in matrix products.
+        with jax.default_device(device), jax.default_matmul_precision("float32"):
             tracing = jax.jit(traced, donate_argnums=donate).trace(*map(jax.tree.leaves, shapes))
             lowered, mends = tracing.lower(), donate is not None and platform == "cpu"
             build: Any = donation.compile_donating if mends else jax.stages.Lowered.compile
@@ -60,14 +77,23 @@ def arrays_of(tree: Any) -> list[Any]:
     return [leaf for leaf in jax.tree.leaves(tree) if _is_array(leaf)]
 
 
-def compiled(function: Callable[..., Any], *arguments: Any, donate: int | None = None) -> Compiled:
-    """For this thread's device, and arguments like these. Their arrays may be shapes alone."""
+def compiled(
+    function: Callable[..., Any], *arguments: Any, donate: int | None = None, device: Any = None
+) -> Compiled:
+    """For arguments like these, whose arrays may be shapes alone."""
     leaves, structure = jax.tree.flatten(arguments)
     form = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) if _is_array(x) else x for x in leaves)
     with _COMPILING:
-        return _cached(function, donate, (form, structure), default_device(), *map(type, form))
+        device = device or default_device()
+        return _cached(function, donate, (form, structure), device, *map(type, form))
 
 
 @functools.lru_cache(maxsize=256)
-def _cached(function: Callable[..., Any], donate: int | None, form: tuple, *_: Any) -> Compiled:
-    return Compiled(function, donate, form)
+def _cached(*key: Any) -> Compiled:
+    return Compiled(*key[:4])
+
+
+def copied(tree: Any, device: Any) -> Any:
+    """The tree with its arrays on a device, where a program may write over them."""
+    arrays, rest = eqx.partition(tree, eqx.is_array)
+    return eqx.combine(jax.device_put(arrays, device, may_alias=False), rest)

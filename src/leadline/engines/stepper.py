@@ -16,7 +16,7 @@ from leadline.core.keys import round_key
 from leadline.core.transition import Transition
 from leadline.engines import checks, rounds
 from leadline.engines.bundles import Bundle, Bundling
-from leadline.engines.compiling import compiled
+from leadline.engines.compiling import compiled, copied, own_cpu
 from leadline.engines.job import Arrays
 from leadline.engines.rounds import AgentState
 from leadline.engines.trees import flatten, unflatten
@@ -105,7 +105,7 @@ class Stepper:
         """Starts afresh, or from what `save` returned."""
         (numbers, shape), self._task = rounds.split_settings(agent), agent.task
         first = shape, agent.task, numbers, np.uint32(seed)
-        begin = compiled(_begin, *first)
+        begin = compiled(_begin, *first, device=own_cpu())
         self.round, self._calls = -agent.warmup_rounds, 0
         if saved is None:
             state = begin(*first)
@@ -114,8 +114,7 @@ class Stepper:
             self.round, self._calls = saved["counters"].tolist()
         self._bundling = Bundling.of(begin.output)
         self._fixed, self._readers = (shape, agent.task, self._bundling), dict[Any, Any]()
-        # Each step writes over these arrays, so they must not share memory with the caller's.
-        self._bundle = jax.tree.map(jnp.array, self._bundling.pack(state))
+        self._bundle = copied(self._bundling.pack(state), own_cpu())
         blank = jax.eval_shape(agent.task.observations.blank)
         self._shown = np.zeros((3, *blank.shape), blank.dtype)
         masks = 2 * agent.task.actions * agent.task.masked
@@ -123,14 +122,12 @@ class Stepper:
         self._masks = self._words[len(_Words._fields) :].reshape(2, -1)
         self._floats, self._at = self._words.view(np.float32), _Words(*range(len(_Words._fields)))
         arguments = *self._fixed, self._bundle, self._shown, self._words
-        self._step = compiled(_step, *arguments, donate=3).on_arrays
+        self._step = compiled(_step, *arguments, donate=3, device=own_cpu()).on_arrays
 
     def _call(self, acts: bool) -> Array:
         words, at = self._words, self._at
         words[at.acts], words[at.round], words[at.calls] = acts, self.round, self._calls % 2**31
-        # JAX may still be reading its inputs after the call returns, so it gets copies.
-        inputs = [self._shown.copy()], [words.copy()]
-        self._bundle, action = self._step([], [], [], self._bundle, *inputs)
+        self._bundle, action = self._step([], [], [], self._bundle, [self._shown], [words])
         words[at.learns] = words[at.redraws] = 0
         return action
 
@@ -168,7 +165,9 @@ class Stepper:
     def _read(self, function: Any, *arguments: Any) -> Any:
         self._catch_up()
         if (form := (function, jax.tree.structure(arguments))) not in self._readers:
-            self._readers[form] = compiled(function, *self._fixed, self._bundle, *arguments)
+            self._readers[form] = compiled(
+                function, *self._fixed, self._bundle, *arguments, device=own_cpu()
+            )
         arrays = map(jax.tree.leaves, arguments)
         return self._readers[form].on_arrays([], [], [], self._bundle, *arrays)
 

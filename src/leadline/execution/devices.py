@@ -3,10 +3,11 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import jax
+
+from leadline.engines.compiling import own_cpu
 
 
 def leave_gpu_memory_free() -> None:
@@ -22,21 +23,8 @@ def gpu_memories() -> list[int]:
     return [(gpu.memory_stats() or {}).get("bytes_limit", sys.maxsize) for gpu in gpus()]
 
 
-@contextlib.contextmanager
-def computing_on(gpu: int | None) -> Iterator[None]:
+def computing_on(gpu: int | None) -> contextlib.AbstractContextManager:
     """Has this thread compute on the GPU with that number, or else on the CPU."""
-    if gpu is None and not gpus():
-        yield
-        return
-    # A GPU would otherwise keep ten bits in some matrix products.
-    with (
-        jax.default_device(_cpu() if gpu is None else gpus()[gpu]),
-        jax.default_matmul_precision("float32"),
-    ):
-        yield
-
-
-def _cpu() -> Any:
-    with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave it out.
-        return jax.local_devices(backend="cpu")[0]
-    return None
+    if gpu is None:
+        return jax.default_device(own_cpu()) if gpus() else contextlib.nullcontext()
+    return jax.default_device(gpus()[gpu])

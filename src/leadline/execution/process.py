@@ -21,7 +21,6 @@ from loky.backend import get_context
 from leadline.engines.job import Done
 from leadline.execution.cache import compilation_cache
 from leadline.execution.packing import work_packed
-from leadline.native.relay import keep_programs_on_their_threads
 
 # At these sizes the thread pools of XLA and BLAS only get in the way.
 ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -154,7 +153,6 @@ def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent.
     _end_with(parent, lifeline)
     os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
-    keep_programs_on_their_threads()
     multiprocessing.set_start_method(None, force=True)  # As in a script, and not loky's.
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

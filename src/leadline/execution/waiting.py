@@ -31,7 +31,7 @@ def for_a_gpu(runs: Mapping[Setup, int], pool: Pool, device: str) -> set[Setup]:
             'JAX finds no GPU. Install the extra with pip install ".[cuda]" wherever runs train, '
             "or use --device cpu."
         )
-    able = [setup for setup in runs if setup.config.engine == "jax" and device != "cpu"]
+    able = [x for x in runs if device != "cpu" and not (x.on_a_kernel or x.has_simulator)]
     needed, seconds = _GPU_ROUND_SECONDS * pool.slots, collections.defaultdict[Any, float](float)
     for setup in able:
         seconds[shape_of(setup)] += runs[setup] * costs.seconds_per_round(setup)

@@ -18,7 +18,7 @@ POINTER, WORD, INT = ir.PointerType(), ir.IntType(64), ir.IntType(32)
 Value = Any
 
 # Where the structs of jaxlib's xla/ffi/api/c_api.h keep their fields, in words.
-_EXTENSION, API, _ARGUMENTS, _RESULTS, FUTURE = 1, 2, 9, 14, 21  # XLA_FFI_CallFrame
+_EXTENSION, API, _ARGUMENTS, _RESULTS = 1, 2, 9, 14  # XLA_FFI_CallFrame
 _DATA = _METADATA = _VERSION = 3  # XLA_FFI_Buffer, XLA_FFI_Metadata_Extension, XLA_FFI_Metadata
 _INTERFACE = ir.VectorType(INT, 2)([0, 3])
 

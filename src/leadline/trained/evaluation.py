@@ -110,7 +110,7 @@ def evaluate(
     _check_fit(agent.task, problem.task)
 
     state = unflatten(jax.eval_shape(lambda: rounds.new_agent_state(agent, np.uint32(0))), arrays)
-    learner, draws = jax.device_put(state.learner), SEED_OFFSET + seed
+    learner, draws = state.learner, SEED_OFFSET + seed
     notes += problem.notes
     if isinstance(problem, GymnasiumEnvironment) and origin.spaces:
         notes += _other_spaces(Codec.from_json(origin.spaces), problem.codec)

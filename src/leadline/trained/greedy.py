@@ -11,6 +11,7 @@ from leadline.core.environment import HostEnvironment, Normalisers, Problem
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.task import Task
 from leadline.engines import rounds
+from leadline.engines.compiling import copied, default_device, own_cpu
 from leadline.engines.episodes import LONGEST_EPISODE, Episode
 from leadline.engines.jax.environments import stepped
 from leadline.engines.jax.greedy import AgentPolicy, Game, simulated_episodes
@@ -24,10 +25,10 @@ def game_of(
     agent: Agent, learner: Any, env: Problem, task: Task, trained_seed: int, seed: int
 ) -> Game:
     """On the layout that the agent trained on: another DeepSea map is another problem."""
-    actors, limit = 1, LONGEST_EPISODE
+    actors, limit, device = 1, LONGEST_EPISODE, default_device()
     if isinstance(env, HostEnvironment):
-        actors, limit = env.actors or 1, env.fallback_limit or 2**31 - 1
-    policy = AgentPolicy(rounds.traced(agent, agent.task), learner)
+        actors, limit, device = env.actors or 1, env.fallback_limit or 2**31 - 1, own_cpu()
+    policy = AgentPolicy(rounds.traced(agent, agent.task), copied(learner, device))
     return Game(policy, stepped(env, task, actors), np.uint32(trained_seed), np.uint32(seed), limit)
 
 

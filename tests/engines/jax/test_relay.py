@@ -1,5 +1,8 @@
-"""A simulator inside the compiled loop, here and in a worker, which call it in different ways."""
+"""A simulator inside the compiled loop, here and in a worker."""
 
+import functools
+import itertools
+import signal
 import sys
 import threading
 
@@ -9,6 +12,8 @@ import pytest
 from support import assert_same_outcome, outcomes, setup_for
 
 import leadline
+from leadline.engines.dispatch import work
+from leadline.engines.job import Run
 
 SMALL = {"agent.learning_starts": 20, "agent.hidden_sizes": "8", "agent.replay_capacity": 200}
 # XLA would spread products of this size over its threads.
@@ -54,3 +59,20 @@ def test_what_it_raises_ends_the_loop_and_harms_no_later_run(fault):
         outcomes(setup_for("dqn", lambda: Homely(fault), None, SMALL, steps=100))
 
     assert_same_outcome(outcomes(sound)[0], before)
+
+
+def test_a_signal_that_arrives_while_the_agent_computes_is_not_lost():
+    setup = setup_for("dqn", "gymnasium:CartPole-v1", None, SMALL, steps=10**8)
+
+    def interrupt(calls, _):
+        if next(calls) == 2:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        return False
+
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(5):
+            with pytest.raises(KeyboardInterrupt):
+                work([Run(setup, 0)], 60, functools.partial(interrupt, itertools.count()))
+    finally:
+        signal.signal(signal.SIGVTALRM, before)

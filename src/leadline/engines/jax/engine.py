@@ -7,12 +7,11 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from leadline.core.keys import round_key
 from leadline.engines import checks, rounds
-from leadline.engines.compiling import arrays_of, compiled, default_device
+from leadline.engines.compiling import arrays_of, compiled, copied, default_device, own_cpu
 from leadline.engines.episodes import SEED_OFFSET, Episode
 from leadline.engines.evaluation_schedule import episode_limit
 from leadline.engines.jax import greedy, program
@@ -55,7 +54,9 @@ class JaxTrainer(Trainer):
 
     def __init__(self, runs: Sequence[Run]) -> None:
         super().__init__(runs)
-        setup, device = runs[0].setup, default_device()
+        setup = runs[0].setup
+        self._device = device = own_cpu() if setup.has_simulator else default_device()
+        build = functools.partial(compiled, device=device)
         self.device = device.device_kind
         self._env = env = stepped(setup.env, setup.agent.task, setup.agent.actors)
         shape, position = rounds.split_settings(setup.agent)[1], None
@@ -64,14 +65,14 @@ class JaxTrainer(Trainer):
         self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
         if isinstance(env, PythonEnv):
             position, (env, self._relay) = env.position_shape, env.connected()
-        self._inputs = shape, env, jax.device_put(self._stack([_inputs(run) for run in runs]))
+        self._inputs = shape, env, copied(self._stack([_inputs(run) for run in runs]), device)
         self._arrays = list(map(arrays_of, self._inputs))
-        self._begin = compiled(program.begin, *self._inputs, position)
+        self._begin = build(program.begin, *self._inputs, position)
         shapes, index = (*self._inputs, self._begin.output), np.int32(0)
-        self._play = compiled(program.play, *shapes, index, index, donate=3)
-        self._diagnose = compiled(program.diagnose, *shapes)
+        self._play = build(program.play, *shapes, index, index, donate=3)
+        self._diagnose = build(program.diagnose, *shapes)
         if setup.config.budget.milestones:
-            self._path_values = compiled(program.path_values, *shapes)
+            self._path_values = build(program.path_values, *shapes)
         if count := setup.config.budget.eval_episodes:
             learner = jax.eval_shape(self._of_run, self._begin.output.agent.learner, 0)
             greedy.prepare(self._game(0, learner), count)
@@ -99,8 +100,7 @@ class JaxTrainer(Trainer):
                     for index, run in enumerate(self.runs)
                 ]
         if saved is not None:
-            # Each chunk writes over these, so they must not share the checkpoint's memory.
-            self._carry = jax.tree.map(jnp.array, unflatten(self._begin.output, self._stack(saved)))
+            self._carry = copied(unflatten(self._begin.output, self._stack(saved)), self._device)
         jax.block_until_ready(self._carry)
 
     def _inherited(self, run: Run, fresh: Arrays) -> Arrays:

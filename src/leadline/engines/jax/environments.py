@@ -13,6 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from leadline.core.environment import Environment, Simulator, Step
 from leadline.core.task import Task
 from leadline.engines import checks, rounds
+from leadline.engines.compiling import copied, default_device
 from leadline.native import relay
 
 
@@ -125,9 +126,5 @@ Env = JaxEnv | PythonEnv
 def stepped(env: Any, task: Task, actors: int) -> Env:
     """Either kind of environment, for an agent with this task and so many actors."""
     if isinstance(env, Environment):
-        return jax.tree.map(_on_device, JaxEnv(env, task.masked))
+        return copied(JaxEnv(env, task.masked), default_device())
     return PythonEnv(task, actors, skips=env.actors == 1 or not env.in_lockstep)
-
-
-def _on_device(leaf: Any) -> Any:
-    return jax.device_put(leaf) if eqx.is_array(leaf) else leaf

@@ -17,7 +17,7 @@ from leadline.core.keys import round_key, stream
 from leadline.core.task import Rows
 from leadline.core.transition import Transition
 from leadline.engines import checks, rounds
-from leadline.engines.compiling import compiled
+from leadline.engines.compiling import compiled, own_cpu
 from leadline.engines.episodes import Episode
 from leadline.engines.jax.environments import Env, JaxEnv, Position, PythonEnv
 from leadline.engines.jax.simulation import answerer
@@ -133,7 +133,7 @@ def prepare(game: Game, count: int) -> None:
     if isinstance(game.env, JaxEnv):
         compiled(_play_each, game, np.arange(count, dtype=np.int32))
     else:
-        compiled(_play_on, _connected(game)[0], game.env.position_shape)
+        compiled(_play_on, _connected(game)[0], game.env.position_shape, device=own_cpu())
 
 
 def _connected(game: Game) -> tuple[Game, Any]:
@@ -160,7 +160,10 @@ def simulated_episodes(
     game, relay = _connected(game)
     assert isinstance(game.env, PythonEnv)
     at = game.env.start(simulator, simulator.start())
-    program, respond = compiled(_play_on, game, at), answerer(simulator, game.env.task)
+    program, respond = (
+        compiled(_play_on, game, at, device=own_cpu()),
+        answerer(simulator, game.env.task),
+    )
 
     def answer(actions: np.ndarray) -> bytes:
         tick()
