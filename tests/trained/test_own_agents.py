@@ -48,7 +48,7 @@ def test_a_saved_agent_continues_exactly_and_holds_no_pickle(tmp_path):
     [
         (lambda agent: agent.act([1, 2, 3]), "does not fit"),
         (lambda agent: agent.act([np.nan, 0]), "does not fit"),
-        (lambda agent: agent.observe([0, 0], 2, 0.0, [0, 0], False), "from -1 to 1"),
+        (lambda agent: agent.observe([0, 0], 2, 0.0, [0, 0], False), "not one of Discrete"),
         (lambda agent: agent.observe([0, 0], 0, np.nan, [0, 0], False), "not a finite"),
         (lambda agent: agent.observe([0, 0], 0, 0.0, None, False), "only when"),
     ],

@@ -31,7 +31,8 @@ def own_cpu() -> Any:
     A simulator needs that, and at an agent's sizes XLA's threads cost more than they save.
     """
     with mock.patch.dict(os.environ, PJRT_NPROC="1"):
-        return xla_client.make_cpu_client(asynchronous=False).local_devices()[0]
+        client: Any = xla_client.make_cpu_client(asynchronous=False)
+    return client.local_devices()[0]
 
 
 def default_device() -> Any:
