@@ -31,7 +31,7 @@ def log_of(rows, seed=0):
     return contexts.assign(action=np.array(OFFERS)[taken], reward=paid, probability=1 / 3)
 
 
-def taught(log, **options):
-    bandit = leadline.Bandit(OFFERS, **options)
+def taught(log, seed=0, **options):
+    bandit = leadline.Bandit(OFFERS, seed=seed, **options)
     bandit.learn(log.drop(columns=["action", "reward", "probability"]), log.action, log.reward)
     return bandit

@@ -21,11 +21,12 @@ def as_agent(bandit, contexts):
     """The agent and learner that hold what a bandit knows, and the contexts as its observations."""
     known = bandit._known
     learner = Learner(known.model, Rewards(*np.float32(known.rewards)), None, None)
-    parsed = known.columns.read(Inputs.of(contexts), print)
-    return known.program.agent, learner, known.features.encode(parsed)
+    parsed = known.columns.read(Inputs.of(contexts))
+    return known.program.agent, learner, known.encode(parsed, np.zeros((len(contexts), 1), int))
 
 
-def test_the_bandit_s_numpy_computes_what_the_compiled_agent_does():
+def test_the_bandit_s_numpy_computes_what_the_compiled_agent_does(monkeypatch):
+    monkeypatch.setattr("leadline.bandit.exploring._FLOOR", 0)
     bandit, rows = taught(log_of(12)), customers(50, seed=1)
     agent, learner, obs = as_agent(bandit, rows)
     allowed = np.random.default_rng(0).permuted(np.tile([True, True, False], (50, 1)), axis=1)
@@ -42,7 +43,8 @@ def test_the_bandit_s_numpy_computes_what_the_compiled_agent_does():
 
 
 @pytest.mark.slow
-def test_the_agent_draws_from_those_probabilities_and_never_a_forbidden_action():
+def test_the_agent_draws_from_those_probabilities_and_never_a_forbidden_action(monkeypatch):
+    monkeypatch.setattr("leadline.bandit.exploring._FLOOR", 0)
     bandit, rows, allowed = taught(log_of(3)), customers(1), np.array([True, False, True])
     agent, learner, (obs,) = as_agent(bandit, rows)
 

@@ -61,35 +61,40 @@ def test_no_row_scores_a_policy_that_memorised_it():
     cheat = leadline.Bandit(OFFERS)
     cheat.learn(log.iloc[:, :14], log.action, log.reward)
 
-    assert leadline.assess(log, policy=cheat).self_normalised.low > 0
+    assert leadline.assess(log, policy=cheat.probabilities).self_normalised.low > 0
     honest = leadline.assess(log).self_normalised
     assert honest.low < 0 < honest.high
 
 
-@pytest.mark.slow
-def test_it_doubts_a_log_that_could_not_do_what_the_policy_does():
+def test_it_refuses_a_log_that_could_not_do_what_the_policy_does():
     log = LOG[(LOG.action != "voucher") | (LOG.region == "south")]
     log = log.assign(probability=np.where(log.region == "south", 1 / 3, 1 / 2))
     policy = np.where(log.region == "north", "voucher", "none")
 
-    assert leadline.assess(log, policy=policy).notes[0].startswith("Do not rely")
+    with pytest.raises(leadline.InputError, match="had no chance in the log"):
+        leadline.assess(log, policy=policy)
 
 
 @pytest.mark.parametrize(
     ("log", "options", "message"),
     [
         (LOG.drop(columns="probability"), {}, "cannot answer without the chance"),
-        (LOG, {"probability": None}, "cannot answer without the chance"),
+        (LOG, {"probability": ""}, "cannot answer without the chance"),
         (LOG.assign(probability=LOG.probability.mask(LOG.index == 7)), {}, "index 7, probab"),
         (LOG.assign(probability=33), {}, "index 0, probability: '33' is not from"),
         (LOG.assign(probability=1), {}, "never tried an alternative"),
+        (LOG.assign(reward=0), {}, "Every reward is the same"),
+        (LOG, {"policy": np.ones((300, 2)) / 2}, "for each row and logged action"),
+        (LOG, {"group": "region"}, "A log of 2 units"),
+        (LOG, {"time": "region"}, "is not a time"),
+        (LOG.assign(w=0), {"weight": "w"}, "weight: '0' is not from"),
         (LOG[:5], {}, "A log of 5 rows cannot answer"),
         (LOG, {"policy": "gift"}, "'gift' was never tried"),
         (LOG, {"policy": leadline.Bandit([*OFFERS, "gift"])}, "'gift' was never tried"),
         (LOG.assign(open="none|gift"), {"allowed": "open"}, "'gift' was never tried"),
         (LOG.assign(open="none"), {"allowed": "open"}, "is not allowed in that row"),
         (LOG, {"policy": pd.DataFrame(0.5, LOG.index, OFFERS)}, "do not sum to 1"),
-        (LOG, {"reward": "probability"}, "three different columns"),
+        (LOG, {"reward": "age", "weight": "age"}, "must name different columns"),
         (LOG, {"ignore": ["id"]}, "Unknown column 'id'"),
         ("log.csv", {}, "must be a DataFrame"),
     ],

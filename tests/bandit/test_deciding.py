@@ -97,12 +97,12 @@ def test_no_forbidden_action_has_a_chance_whatever_the_row(bandit):
     check()
 
 
-def test_what_it_passes_over_or_assumes_is_said_once(bandit, caplog):
+def test_an_absent_key_is_a_gap_and_that_is_said_once(bandit, caplog):
+    gap = bandit.predict({"age": None, "region": "north", "id": 1})[0]
     for _ in range(2):
-        bandit.decide({"agee": 30, "region": "sooth"})
+        assert bandit.predict({"region": "north"})[0].equals(gap)
 
-    assert len(caplog.messages) == 3 and "'region' has new or rare values" in caplog.messages[2]
-    assert "no 'age'" in caplog.messages[0] and "'agee' is passed over" in caplog.messages[1]
+    assert caplog.messages == ["A row has no 'age', which counts as a gap."]
 
 
 def test_threads_decide_while_others_learn_and_no_reward_is_lost(bandit):
@@ -110,8 +110,8 @@ def test_threads_decide_while_others_learn_and_no_reward_is_lost(bandit):
 
     def work(row):
         bandit.learn(log[["age", "region"]].iloc[row], log.action[row], log.reward[row])
-        return [bandit.decide({"age": 20, "region": "north"}).action for _ in range(3)]
+        return bandit.probabilities({"age": 20, "region": "north"}).idxmax()
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        assert set(np.ravel(list(pool.map(work, range(80))))) == {"voucher"}
+        assert set(pool.map(work, range(80))) == {"voucher"}
     assert "380 rewards" in repr(bandit)

@@ -9,8 +9,8 @@ from shops import OFFERS, customers, log_of
 
 import leadline
 
-# Written by version 1, and never again.
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "bandit-1"
+# Each was written by its version, and never again.
+FIXTURE, SECOND = (Path(__file__).parents[1] / "fixtures" / f"bandit-{n}" for n in (1, 2))
 
 
 def test_a_loaded_copy_goes_on_exactly(bandit, tmp_path):
@@ -22,7 +22,7 @@ def test_a_loaded_copy_goes_on_exactly(bandit, tmp_path):
     log, results = log_of(100, seed=1), []
     for one in (bandit, *copies):
         one.learn(log[["age", "region"]], log.action, log.reward)
-        results.append(one.decide(customers(300)))
+        results.append(one.probabilities(customers(300)))
     assert results[0].equals(results[1]) and results[0].equals(results[2])
 
 
@@ -47,7 +47,44 @@ def test_the_first_version_still_predicts_what_it_did_and_learns_on():
         bandit.predict(rows[list(bandit.columns)])[0], rows[OFFERS], atol=1e-3
     )
     bandit.learn(rows[list(bandit.columns)], "none", 1000)
-    assert (bandit.decide(rows[list(bandit.columns)])["action"] == "none").all()
+    assert (bandit.probabilities(rows[list(bandit.columns)]).idxmax(axis=1) == "none").all()
+
+
+def test_the_first_version_keeps_its_codes_dates_and_numbered_ids():
+    bandit = leadline.Bandit.load(FIXTURE / "codes.npz")
+    rows = pd.read_csv(FIXTURE / "codes.csv", dtype={"code": str})
+    contexts, names = rows[list(bandit.columns)], ["7", "1.5", "Free"]
+
+    assert bandit.actions == (7, 1.5, "Free")
+    np.testing.assert_allclose(bandit.predict(contexts)[0], rows[names], atol=1e-3)
+    bandit.learn(contexts, "007", rows["7"])
+    np.testing.assert_allclose(bandit.predict(contexts)[0], rows[names], atol=5)
+
+
+def test_the_first_version_is_saved_again_whole_with_its_rows_apart(tmp_path):
+    leadline.Bandit.load(FIXTURE / "shop.npz").save(tmp_path / "shop.npz")
+    bandit, rows = (
+        leadline.Bandit.load(tmp_path / "shop.npz"),
+        pd.read_csv(FIXTURE / "predictions.csv"),
+    )
+
+    np.testing.assert_allclose(
+        bandit.predict(rows[list(bandit.columns)])[0], rows[OFFERS], atol=1e-3
+    )
+    with np.load(FIXTURE / "shop.npz") as old, np.load(tmp_path / "shop.npz.rows") as new:
+        for name in ("numbers", "words", "actions", "rewards"):
+            np.testing.assert_array_equal(new[name], old[name])
+
+
+@pytest.mark.parametrize("name", ["shop", pytest.param("items", marks=pytest.mark.slow)])
+def test_the_second_version_still_predicts_what_it_did_and_learns_on(name):
+    bandit, rows = leadline.Bandit.load(SECOND / f"{name}.npz"), pd.read_csv(SECOND / f"{name}.csv")
+    contexts = rows[list(bandit.columns)]
+
+    assert bandit.actions == ("none", "bundle")
+    np.testing.assert_allclose(bandit.predict(contexts)[0], rows[["none", "bundle"]], atol=1e-3)
+    bandit.learn(contexts, "none", 1000)
+    assert (bandit.predict(contexts)[0].idxmax(axis=1) == "none").all()
 
 
 def test_the_file_names_no_code():
@@ -59,7 +96,7 @@ def test_the_file_names_no_code():
 @pytest.mark.parametrize(
     ("facts", "arrays", "message"),
     [
-        ({"bandit": 2}, {}, "version 2.*Upgrade"),
+        ({"bandit": 3}, {}, "version 3.*Upgrade"),
         ({"bandit": None}, {}, "not a saved bandit"),
         ({"actions": ["one"]}, {}, "damaged"),
         ({"settings": {"network": "mine.py:Net"}}, {}, "damaged"),
@@ -84,7 +121,7 @@ def test_a_save_that_fails_leaves_the_last_one(bandit, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(leadline.StoreError, match=r"No space left on device\. No file was changed"):
+    with pytest.raises(leadline.StoreError, match="No space left on device"):
         bandit.save(tmp_path / "shop.npz")
     assert leadline.Bandit.load(tmp_path / "shop.npz").actions == ("old",)
-    assert len(list(tmp_path.iterdir())) == 1
+    assert len(list(tmp_path.glob("*[!k]"))) == 1  # But for the lock.

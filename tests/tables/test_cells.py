@@ -33,9 +33,10 @@ def test_what_is_no_number_is_refused(value):
 
 
 def test_a_name_survives_a_trip_through_a_spreadsheet():
-    for forms in ([7, 7.0, "7", "007"], [True, "TRUE"], ["-10% off", "'-10% off"]):
+    for forms in ([7, 7.0, "7"], [True, "TRUE"], ["-10% off", "'-10% off"]):
         assert len(set(map(cells.spelling, forms))) == 1
-    assert cells.spelling("12345678901234567") != cells.spelling("12345678901234568")
+    names = ["7", "007", "7.0", "12345678901234567", "12345678901234568", "x9Kq", "x9kQ"]
+    assert len(set(map(cells.spelling, names))) == len(names)
 
 
 def test_every_form_of_a_date_is_read_by_its_own_clock():

@@ -1,5 +1,4 @@
 import gzip
-import logging
 
 import numpy as np
 import pandas as pd
@@ -86,7 +85,7 @@ def test_adult_is_read_whole_once_its_columns_are_named(file):
     ("columns", "doubtful"),
     [
         ({"country": ["fr", "de"], "2019": range(50), "2020": range(50)}, False),
-        ({"class": ["a", "b"], "0.1": [0.1, 0.7], "0.5": [0.2, 0.9]}, True),
+        ({"class": ["a", "b"], "0.1": [0.1, 0.7], "0.5": [0.2, 0.9]}, False),
         ({"0": [0, 1], "1": [0.5, 0.7], "2": [0.1, 0.3]}, False),
         ({"2019": [0, 1], "2020": range(50)}, False),
         ({"spam": ["spam", "ham"], "length": range(50)}, False),
@@ -96,13 +95,15 @@ def test_adult_is_read_whole_once_its_columns_are_named(file):
     ],
     ids=lambda value: ",".join(value) if isinstance(value, dict) else "",
 )
-def test_a_real_header_is_accepted_and_any_doubt_is_told(file, caplog, columns, doubtful):
+def test_a_real_header_is_accepted_unless_its_label_could_be_a_class(file, columns, doubtful):
     frame = drawn(**columns)
-    with caplog.at_level(logging.WARNING, "leadline"):
-        env = TableBandit(source=file(frame.to_csv(index=False)), label=frame.columns[0])
+    settings = {"source": file(frame.to_csv(index=False)), "label": frame.columns[0]}
+    if doubtful:
+        with pytest.raises(InputError, match=NO_HEADER):
+            TableBandit(**settings)
+    env = TableBandit(**settings, columns=tuple(frame) if doubtful else ())
 
     assert env.checksum == TableBandit(source=frame, label=frame.columns[0]).checksum
-    assert (NO_HEADER in caplog.text) == doubtful
 
 
 def test_a_header_that_is_just_like_data_can_be_vouched_for(file, caplog):

@@ -133,8 +133,17 @@ def test_a_stray_value_is_reported_by_the_row_a_spreadsheet_shows(read):
 
 def test_a_column_of_choices_that_include_numbers_is_text(read):
     table = read("rate,ok\n" + "0.10,TRUE\n1.0,False\nauto,true\n" * 2)
-    assert table.column("rate").tolist()[:3] == ["0.1", "1", "auto"]
+    assert table.setting("rate").tolist()[:3] == ["0.1", "1", "auto"]
     assert table.texts("ok").tolist()[:3] == ["true", "false", "true"]
+
+
+def test_ids_are_text_in_any_table(read):
+    ids = [1790000000000000001, 1790000000000000002, None]
+    frame = pd.DataFrame({"long": pd.array(ids, "Int64"), "zip": ["007", "7", "8"], "userId": 1})
+    for table in (read(frame.to_csv(index=False)), read(frame.to_parquet())):
+        assert not any(map(table.is_numeric, frame))
+        assert table.texts("long", allow_empty=True).tolist() == [*map(str, ids[:2]), None]
+        assert table.texts("zip").tolist() == ["007", "7", "8"]
 
 
 def test_a_word_takes_its_commonest_form_but_short_codes_keep_their_case(read):

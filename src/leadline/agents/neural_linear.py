@@ -152,6 +152,5 @@ class NeuralLinear(Agent):
 
     def _examples(self, rows: tuple, rewards: Rewards, count: Array) -> Examples:
         obs, actions, paid = rows
-        return Examples(
-            lambda at: self._features(obs[at]), actions, rewards.standardised(paid), count
-        )
+        paid, weights = rewards.standardised(paid), jnp.ones_like(paid)
+        return Examples(lambda at: self._features(obs[at]), actions, paid, weights, count)

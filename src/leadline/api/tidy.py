@@ -43,7 +43,7 @@ def counts(table: Table) -> pd.DataFrame:
         frame["by_seed"] = pd.Series([(row,) for row in rows], dtype=object)
     settings = [name for name in table.columns if name.lower().startswith(("agent.", "env."))]
     if settings and "group" not in frame:
-        values = zip(*(table.texts(name, allow_empty=True) for name in settings), strict=True)
+        values = zip(*(table.choices(name) for name in settings), strict=True)
         frame["group"] = [
             ", ".join(f"{k}={v}" for k, v in zip(settings, row, strict=True)) for row in values
         ]

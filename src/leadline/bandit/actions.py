@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
-from leadline.bandit.inputs import Inputs
+from leadline.bandit.inputs import SEPARATOR, Inputs
 from leadline.envs.bandits.table import MAX_ACTIONS
 from leadline.errors import InputError
 from leadline.tables import cells
 
 Name = str | int | float
-SEPARATOR = "|"
+Mask = Bool[np.ndarray, "row action"]
+# A float beyond this has lost its last digits.
+_EXACT = 2**53
 
 
 class Actions:
@@ -22,6 +24,7 @@ class Actions:
     def __init__(self, names: Iterable[Any], stranger: str = "") -> None:
         if not pd.api.types.is_list_like(names):
             raise InputError(f"Give the actions as a list of names, not as {names!r}.")
+        names = names.index if isinstance(names, pd.DataFrame) else names
         # A set's order would change from one process to the next.
         listed = sorted(names, key=str) if isinstance(names, set | frozenset) else list(names)
         if not 1 <= len(listed) <= MAX_ACTIONS:
@@ -29,13 +32,15 @@ class Actions:
                 f"A bandit needs from 1 to {MAX_ACTIONS:,} actions, not {len(listed):,}."
             )
         self.names: tuple[Name, ...] = tuple(map(_checked, listed))
-        self.index = pd.Index(self.names)
+        self.index = pd.Index(self.names, object if len(set(map(type, self.names))) > 1 else None)
         self._positions: dict[str, int] = {}
+        self._alike: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             if (first := self._positions.setdefault(cells.spelling(name), position)) != position:
                 raise InputError(
                     f"The actions {self.names[first]!r} and {name!r} are one name. Give it once."
                 )
+            self._alike.setdefault(cells.loose_spelling(name), []).append(position)
         shown = ", ".join(map(str, self.names[:16])) + ", ..." * (len(self.names) > 16)
         self._stranger = stranger or f"is not among the bandit's actions: {shown}"
 
@@ -43,12 +48,23 @@ class Actions:
         return len(self.names)
 
     def __contains__(self, name: Any) -> bool:
-        return cells.spelling(name) in self._positions
+        return len(self._matches(name)) == 1
 
     def position(self, name: Any) -> int:
-        if cells.is_gap(name) or name not in self:
-            raise ValueError(name)
-        return self._positions[cells.spelling(name)]
+        (position,) = self._matches(name)
+        return position
+
+    def _matches(self, name: Any) -> list[int]:
+        """Text matches text as it is spelt. A number matches whatever has its value."""
+        if not pd.api.types.is_scalar(name) or pd.isna(name):
+            return []
+        alike = self._alike.get(cells.loose_spelling(name), [])
+        exact = self._positions.get(cells.spelling(name))
+        if exact is not None and (isinstance(name, str) or not isinstance(self.names[exact], str)):
+            return [exact]
+        if isinstance(name, str):
+            return [at for at in alike if not isinstance(self.names[at], str)]
+        return alike
 
     def positions(self, rows: Inputs, given: Any, what: str) -> Int[np.ndarray, " row"]:
         column = rows.beside(given, f"{what}s")
@@ -67,43 +83,42 @@ class Actions:
                 raise InputError(f"{place}, {what}: {name!r} {self._stranger}.")
         return spread
 
-    def mask(self, rows: Inputs, allowed: Any) -> Bool[np.ndarray, "row action"]:
-        """From names or truth values, for all rows at once or for each."""
-        if allowed is None:
-            return np.ones((len(rows), len(self)), bool)
+    def mask(self, rows: Inputs, allowed: Any, offered: np.ndarray) -> Mask:
+        """From names or truth values, for all rows at once or for each.
+
+        Only the actions at the positions `offered` can be allowed, and have a truth value.
+        """
+        mask = np.zeros((len(rows), len(self)), bool)
         if isinstance(allowed, pd.Series) and rows.index is None and allowed.dtype == bool:
             allowed = allowed.to_dict()
-        if isinstance(allowed, pd.DataFrame):
-            mask = self.spread(rows, allowed, "allowed") != 0
+        if allowed is None:
+            mask[:, offered] = True
+        elif isinstance(allowed, pd.DataFrame):
+            mask[:, offered] = self.spread(rows, allowed, "allowed")[:, offered] != 0
         elif isinstance(allowed, np.ndarray) and allowed.ndim == 2 and allowed.dtype.kind in "biuf":
-            mask = self._from_array(rows, allowed)
+            if allowed.shape != (len(rows), len(offered)) or not np.isin(allowed, (0, 1)).all():
+                raise InputError(
+                    f"allowed has the shape {allowed.shape}. It needs true or false for each row "
+                    f"and action: {(len(rows), len(offered))}."
+                )
+            mask[:, offered] = allowed
         elif _is_per_row(allowed):
             rows.check_aligned(allowed, "allowed actions")
-            each = allowed.tolist() if isinstance(allowed, pd.Series) else allowed
             known: dict[str, np.ndarray] = {}
-            mask = np.zeros((len(rows), len(self)), bool)
-            for row, one in enumerate(each):
+            for row, one in enumerate(allowed):
                 if (key := repr(list(one) if isinstance(one, np.ndarray) else one)) not in known:
-                    known[key] = self._one_mask(one, rows.row_name(row))
-                mask[row] = known[key]
+                    known[key] = self._one_mask(one, rows.row_name(row), offered)
+                mask[row, offered] = known[key]
         else:
             place = "The row" if rows.index is None else "Every row"
-            mask = np.tile(self._one_mask(allowed, place), (len(rows), 1))
+            mask[:, offered] = self._one_mask(allowed, place, offered)
         if not (some := mask.any(axis=1)).all():
             raise InputError(
                 f"{rows.row_name(int(some.argmin()))} allows no action. Allow at least one."
             )
         return mask
 
-    def _from_array(self, rows: Inputs, allowed: np.ndarray) -> np.ndarray:
-        if allowed.shape != (len(rows), len(self)) or not np.isin(allowed, (0, 1)).all():
-            raise InputError(
-                f"allowed has the shape {allowed.shape}. It needs true or false for each row and "
-                f"action: {(len(rows), len(self))}."
-            )
-        return allowed.astype(bool)
-
-    def _one_mask(self, allowed: Any, place: str) -> Bool[np.ndarray, " action"]:
+    def _one_mask(self, allowed: Any, place: str, offered: np.ndarray) -> np.ndarray:
         if isinstance(allowed, Mapping):
             allowed = [name for name, open_to_it in allowed.items() if open_to_it]
         elif isinstance(allowed, str) and allowed not in self:
@@ -112,25 +127,21 @@ class Actions:
             allowed = [] if cells.is_gap(allowed) else [allowed]
         names = list(allowed)
         truths = bool(names) and all(isinstance(name, bool | np.bool_) for name in names)
-        bits = len(names) == len(self) and all(_is_bit(name) for name in names)
+        bits = len(names) == len(offered) and all(_is_bit(name) for name in names)
         if truths or (bits and not all(name in self for name in names)):
-            if len(names) != len(self):
+            if len(names) != len(offered):
                 raise InputError(
-                    f"{place}, allowed: {len(names)} truth values for {len(self)} actions. Give "
+                    f"{place}, allowed: {len(names)} truth values for {len(offered)} actions. Give "
                     "one for each, or give names."
                 )
             return np.array(names, bool)
+        if strangers := [str(name)[:60] for name in names if name not in self]:
+            raise InputError(f"{place}, allowed: {strangers[0]!r} {self._stranger}.")
         mask = np.zeros(len(self), bool)
-        for name in names:
-            try:
-                mask[self.position(name)] = True
-            except ValueError:
-                raise InputError(
-                    f"{place}, allowed: {str(name)[:60]!r} {self._stranger}."
-                ) from None
+        mask[list(map(self.position, names))] = True
         if bits and mask.sum() < len(names):
             raise InputError(f"{place}, allowed: {names} could be names or a mask. Use booleans.")
-        return mask
+        return mask[offered]
 
 
 def logged_actions(rows: Inputs, column: Any) -> list[Name]:
@@ -140,20 +151,21 @@ def logged_actions(rows: Inputs, column: Any) -> list[Name]:
         column,
         lambda name: distinct.setdefault(cells.spelling(name), _checked(name)),
         "action",
-        "cannot name an action",
+        "cannot name an action. Read long IDs as text",
     )
-    return sorted(distinct.values(), key=lambda name: (isinstance(name, str), name))
+    names = sorted(distinct.values(), key=lambda name: (isinstance(name, str), name))
+    numbered = all(cells.PLAIN_NUMBER.fullmatch(str(name)) for name in names)
+    return sorted(names, key=float) if numbered else names
 
 
 def _checked(name: Any) -> Name:
     name = name.item() if isinstance(name, np.generic) else name
-    if (
-        name.strip()
-        if isinstance(name, str)
-        else isinstance(name, int | float) and np.isfinite(name)
-    ):
+    exact = isinstance(name, int) or (isinstance(name, float) and abs(name) < _EXACT)
+    if exact or (isinstance(name, str) and name.strip()):
         return name
-    raise InputError(f"An action's name is text or a finite number, not {name!r}.")
+    raise InputError(
+        f"An action's name is text or a finite number with all its digits, not {name!r}."
+    )
 
 
 def _is_bit(value: Any) -> bool:

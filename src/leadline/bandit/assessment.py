@@ -2,34 +2,25 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
 
-from leadline.analysis.stats.off_policy import Estimate, effective_sample_size, estimates
-from leadline.bandit.actions import Actions, logged_actions
-from leadline.bandit.bandit import NO_REWARD, Bandit, blank, names_in
-from leadline.bandit.columns import Note
+from leadline.analysis.stats.off_policy import Estimate, Estimates, effective_sample_size, estimates
+from leadline.bandit import audit, cross_fitting, policies
+from leadline.bandit.bandit import blank, names_in
 from leadline.bandit.history import Outcomes
 from leadline.bandit.inputs import Inputs
-from leadline.bandit.knowledge import Knowledge
-from leadline.core.keys import host_stream
+from leadline.bandit.logs import NO_PROBABILITY, Log
 from leadline.errors import InputError
 
-FOLDS = 5
-_FEWEST_ROWS = 20
 _FEW_EFFECTIVE_ROWS = 100
-_ROWS_COMPARED = 2000
-_UNTRIED = "was never tried in the log, so the log cannot say what it pays"
-_NO_PROBABILITY = (
-    "The log cannot answer without the chance that each action had of being chosen. If they were "
-    "chosen uniformly at random, add a column that holds 1 over the number of actions."
-)
-
-Chances = Float[np.ndarray, "row action"]
+# Beyond this share of decisions that the log could not make, bounds would be mostly guesswork.
+_MOST_UNSUPPORTED = 0.01
+_OTHER_FOLDS = "The policy is a bandit that learnt from 4/5 of the log."
+_EARLIER_ROWS = "The policy is a bandit taught by earlier rows, by {!r}. The first only teach it."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,9 +72,12 @@ def assess(
     *,
     action: str = "action",
     reward: str = "reward",
-    probability: str = "probability",
+    probability: str | None = None,
     policy: Any = None,
     allowed: str | pd.DataFrame | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
     ignore: Iterable[str] = (),
     text: Iterable[str] = (),
     settings: Mapping[str, Any] | None = None,
@@ -92,139 +86,112 @@ def assess(
     """What a policy would have earned on the log's rows. Other columns are their context.
 
     By default the policy is a `Bandit` that learns from this log, and no row scores one that learnt
-    from it. Otherwise it is a `Bandit`, one action, an action for each row, a DataFrame of each
-    action's probability, or a function of the contexts that returns any of the last three.
+    from it. Otherwise it is a `Bandit`, one action, an action for each row, a DataFrame or array of
+    each action's probability, or a function of the contexts that returns any of the last three.
+
+    The columns of the `probability`, the unit or `group`, the `time` and the sampling `weight` are
+    found unless they are named. "" says that there is none.
     """
     if not isinstance(log, pd.DataFrame):
         raise InputError(f"The log must be a DataFrame, not this {type(log).__name__}.")
-    rows, notes = Inputs.of(log), list[str]()
-    chances = _logged_chances(rows, probability)
-    roles = [rows.find(name) for name in (action, reward, probability)]
-    if len(set(roles)) < len(roles):
-        raise InputError("action, reward and probability must name three different columns.")
-    paid = rows.finite(rows.columns[roles[1]], "reward", NO_REWARD)
-    actions = Actions(logged_actions(rows, rows.columns[roles[0]]), _UNTRIED)
-    taken = actions.positions(rows, rows.columns[roles[0]], "action")
-    if isinstance(allowed, str):
-        roles.append(rows.find(allowed))
-        allowed = rows.columns[roles[-1]]
-    elif not (allowed is None or isinstance(allowed, pd.DataFrame | pd.Series)):
-        raise InputError("allowed must name a column, or be a DataFrame with a column per action.")
-    mask, at_taken = actions.mask(rows, allowed), (np.arange(len(rows)), taken)
-    rows.refuse(~mask[at_taken], rows.columns[roles[0]], "action", "is not allowed in that row")
-
-    contexts = rows.without([*roles, *names_in(ignore)])
-    known = blank(actions, seed, text, settings)
+    roles = {"action": action, "reward": reward, "probability": probability, "weight": weight}
+    # A named index may hold the units or the time, but is no context.
+    levels = {n: log.index.get_level_values(n) for n in log.index.names if isinstance(n, str)}
+    levels = {name: values for name, values in levels.items() if name not in log}
+    opened = Log.of(Inputs.of(log.assign(**levels)), [*names_in(ignore), *levels], **roles)
+    mask, opened = policies.allowed_in(opened, allowed)
+    _check_can_answer(opened)
+    time, times = audit.time_of(opened.others, opened.ignored, time)
+    contexts, units = opened.context(group, time, (notes := list[str]()).append)
+    supported = mask & audit.possible(contexts, opened.outcomes, len(opened.actions))
+    given, periods, share = None, None, 0.0
     if policy is None:
-        given = None
-        notes.append(f"The policy is a bandit that learnt from {FOLDS - 1}/{FOLDS} of the log.")
+        periods = cross_fitting.periods_of(times)
+        notes.append(_OTHER_FOLDS if periods is None else _EARLIER_ROWS.format(time))
+        if count := (mask & ~supported).any(axis=1).sum():
+            notes.append(f"In {count:,} rows, the policy avoids actions that had no chance.")
     else:
-        given = _given_chances(policy, rows.without(roles), actions, mask, allowed is not None)
-        notes.append("This assumes that the policy did not learn from these rows.")
-    columns = known.columns.including(contexts, notes.append)
-    outcomes = Outcomes(columns.read(contexts, notes.append), taken, paid)
-    known = dataclasses.replace(known, columns=columns, history=(outcomes.at(slice(0)),))
-    if (chances == 1).all() and (given is None or (given[at_taken] < 1).any()):
+        given = policies.chances_of(policy, opened, mask, allowed is not None, notes.append)
+        blind = (given * ~supported).sum(axis=1)
+        if (share := np.average(blind, weights=opened.outcomes.weights)) > _MOST_UNSUPPORTED:
+            raise InputError(
+                f"{contexts.row_name(int(blind.argmax()))}, among others: {share:.1%} of the "
+                "policy's decisions had no chance in the log, so it cannot say what they would "
+                "earn. Leave those rows out, or have the policy follow the log there."
+            )
+    if (count := units.labels.max() + 1) < cross_fitting.FOLDS:
+        raise InputError(f"A log of {count} units cannot answer. It needs {cross_fitting.FOLDS}.")
+    if count < len(log):
+        shared = f"a value of {units.column!r}" if units.column else "their context"
+        notes.append(f"Rows that share {shared} count as one unit. There are {count:,} units.")
+    if "weight" in opened.roles:
+        notes.append(f"Each row stands for as many decisions as {opened.roles['weight']!r} says.")
+
+    text = [name for name in names_in(text) if contexts.match(opened.others.find(name))]
+    known = blank(opened.actions.names, seed, text, settings)
+    known = dataclasses.replace(known, columns=known.columns.including(contexts))
+    rows = opened.outcomes._replace(contexts=known.columns.read(contexts))
+    expected, learnt, apart = cross_fitting.scores(known, rows, supported, units.labels, periods)
+
+    at = slice(None) if periods is None else periods >= 0
+    rows, labels, expected = rows.at(at), units.labels[at], expected[at]
+    followed, taken = learnt[at] if given is None else given, (np.arange(rows.rows), rows.actions)
+    importances = followed[taken] / rows.probabilities
+    if (share := max(share, _shortfall(importances, rows, labels))) > 1e-4:
+        notes.append(f"The intervals allow any reward for the {share:.2%} that had no chance.")
+    found = estimates(
+        rows.rewards,
+        importances,
+        expected[taken],
+        (followed * expected).sum(axis=1),
+        apart if given is None else 0,
+        weights=rows.weights,
+        units=labels,
+        periods=cross_fitting.drifting(opened.outcomes, periods),
+        unsupported=share,
+    )
+    _check_agreement(found, contexts)
+    if (size := effective_sample_size(importances * rows.weights)) < _FEW_EFFECTIVE_ROWS:
+        notes.insert(0, f"Only about {size:.0f} rows speak for this policy. Log more decisions.")
+    return Assessment(*found, rows.rows, size, dict(known.columns.kinds), tuple(notes))
+
+
+def _check_can_answer(log: Log) -> None:
+    rows = log.outcomes
+    if "probability" not in log.roles:
+        raise InputError(f"No column has a usual name for the probability. {NO_PROBABILITY}")
+    if rows.rows < audit.FEWEST:
+        raise InputError(f"A log of {rows.rows} rows cannot answer. It needs {audit.FEWEST}.")
+    if not np.ptp(rows.rewards):
+        raise InputError("Every reward is the same, so the log cannot say what another would be.")
+    if (rows.probabilities == 1).all():
         raise InputError(
             "Every probability is 1, so the log never tried an alternative, and cannot say what "
             "other choices would earn. Log some decisions with a random element first."
         )
 
-    expected, learnt, disagreement = _cross_fitted(known, outcomes, mask, notes.append)
-    followed = learnt if given is None else given
-    weights = followed[at_taken] / chances
-    if not weights.any():
-        raise InputError("The policy never takes a logged action, so the log cannot answer.")
-    found = estimates(
-        paid,
-        weights,
-        expected[at_taken],
-        (followed * expected).sum(axis=1),
-        disagreement if given is None else 0,
-    )
-    notes = list(dict.fromkeys([*_doubts(weights), *notes]))
-    size = effective_sample_size(weights)
-    return Assessment(*found, len(rows), size, dict(columns.kinds), tuple(notes))
 
-
-def _logged_chances(rows: Inputs, name: str) -> Float[np.ndarray, " row"]:
-    try:
-        column = rows.columns[rows.find(name)]
-    except InputError as error:
-        raise InputError(f"{error} {_NO_PROBABILITY}") from None
-    chances = rows.finite(column, "probability", _NO_PROBABILITY)
-    rows.refuse((chances < 1e-12) | (chances > 1), column, "probability", "is not from 1e-12 to 1")
-    if len(rows) < _FEWEST_ROWS:
+def _shortfall(importances: np.ndarray, rows: Outcomes, units: np.ndarray) -> float:
+    """They average 1, less the share of the policy's decisions that the log could not make."""
+    shares = rows.weights / rows.weights.sum()
+    mean = float(shares @ importances)
+    spread = np.sqrt((np.bincount(units, shares * (importances - 1)) ** 2).sum())
+    if mean and abs(mean - 1) <= 4 * spread:
+        return 0.0
+    if abs(mean - 1) > 0.05:
         raise InputError(
-            f"A log of {len(rows)} rows cannot answer. It needs {_FEWEST_ROWS} or more."
+            f"The log cannot answer. The importance weights average {mean:.2f}, not 1, so the "
+            "policy takes actions where the log hardly could, or the probabilities are wrong. If "
+            "some actions were unavailable, say which were allowed."
         )
-    return chances
+    return max(1 - mean, 0)
 
 
-def _given_chances(
-    policy: Any,
-    contexts: Inputs,
-    actions: Actions,
-    mask: Bool[np.ndarray, "row action"],
-    masked: bool,
-) -> Chances:
-    frame = contexts.frame()
-    if isinstance(policy, Bandit):
-        offered = Actions(policy.actions)
-        # Without a mask, its actions that the log lacks stay open, and are then refused below.
-        names = [at for at, name in enumerate(actions.names) if name in offered]
-        open_to_it = pd.DataFrame(mask[:, names], contexts.index, actions.index[names])
-        used = [name for name in policy.columns if contexts.match(name)]
-        policy = policy.probabilities(
-            frame[list(map(contexts.find, used))], allowed=open_to_it if masked else None
-        )
-    elif callable(policy):
-        policy = policy(frame)
-    if isinstance(policy, pd.DataFrame):
-        chances = actions.spread(contexts, policy, "policy")
-    else:
-        chances = np.eye(len(actions))[actions.positions(contexts, policy, "policy's action")]
-    faults = {
-        "gives probabilities that are negative or do not sum to 1": (chances < 0).any(axis=1)
-        | (np.abs(chances.sum(axis=1) - 1) > 1e-3),
-        "takes an action that is not allowed": (chances * ~mask).any(axis=1),
-    }
-    for fault, bad in faults.items():
-        if bad.any():
-            raise InputError(f"{contexts.row_name(int(bad.argmax()))}: the policy {fault}.")
-    return chances
-
-
-def _cross_fitted(
-    known: Knowledge, outcomes: Outcomes, mask: Bool[np.ndarray, "row action"], note: Note
-) -> tuple[Chances, Chances, float]:
-    """Each row's expected rewards and probabilities, from a bandit that learnt from other folds.
-
-    The last result is how often two of those bandits would choose differently.
-    """
-    order = np.random.default_rng(host_stream(known.seed, "folds")).permutation(outcomes.rows)
-    expected, chances, compared = np.empty(mask.shape), np.empty(mask.shape), []
-    for fold in np.array_split(order, FOLDS):
-        learnt = known.learnt(known.columns, outcomes.at(np.setdiff1d(order, fold)), note)
-        expected[fold], _ = learnt.predict(outcomes.contexts.at(fold))
-        chances[fold] = learnt.probabilities(outcomes.contexts.at(fold), mask[fold])
-        some = order[:_ROWS_COMPARED]
-        compared.append(learnt.probabilities(outcomes.contexts.at(some), mask[some]))
-    distances = [np.abs(a - b).sum(axis=1).mean() for a, b in itertools.combinations(compared, 2)]
-    return expected, chances, float(np.mean(distances) / 2)
-
-
-def _doubts(weights: Float[np.ndarray, " row"]) -> Iterator[str]:
-    # If the probabilities are right and the log could do all that the policy does, the mean is 1.
-    mean, error = weights.mean(), weights.std() / np.sqrt(len(weights))
-    if abs(mean - 1) > max(3.5 * error, 0.02):
-        yield (
-            f"Do not rely on these figures. The importance weights average {mean:.2f}, not 1, so "
-            "the probabilities are wrong, or the policy takes actions where the log hardly could. "
-            "If some were unavailable, say which were allowed."
-        )
-    if (size := effective_sample_size(weights)) < _FEW_EFFECTIVE_ROWS:
-        yield (
-            f"Only about {size:.0f} rows speak for this policy, so the intervals may be too "
-            "narrow. Log more decisions, or more varied ones."
+def _check_agreement(found: Estimates, contexts: Inputs) -> None:
+    robust, plain = found.doubly_robust, found.self_normalised
+    if abs(robust.value - plain.value) > plain.high - plain.low:
+        raise InputError(
+            f"The estimates contradict each other: {robust.value:.4g} with a model of the rewards, "
+            f"and {plain.value:.4g} without. Either the probabilities are wrong, or one of these "
+            f"was filled in afterwards, and should be ignored: {', '.join(contexts.columns)}."
         )

@@ -1,19 +1,24 @@
-"""Turning contexts into features, fast enough for a single row."""
+"""Turning contexts and the descriptions of actions into features, fast enough for a single row."""
 
 import dataclasses
 import functools
-from typing import NamedTuple, Self
+import hashlib
+from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from leadline.bandit.columns import Columns, Contexts, Note
+from leadline.bandit.columns import Columns, Contexts
+from leadline.bandit.history import joined
+from leadline.bandit.inputs import MAX_NUMBER, SEPARATOR, Inputs
 from leadline.envs.bandits.encoder import MAX_CATEGORIES, NumberColumn, TextColumn
+from leadline.tables.cells import loose_spelling
 
 # Text columns share this many features, once they are too many for each to have its fill.
 _TEXT_FEATURES = 1024
-_MOST_DEVIATIONS = 4
+_MOST_SCORE = 4
 _DAY = 86_400
 _CALENDAR = ("Th", "Fr", "Sa", "Su", "Mo", "Tu", "We", "sin day", "sin year", "cos day", "cos year")
 
@@ -37,46 +42,41 @@ class Numeric:
         if not len(known):
             return cls(NumberColumn(name, (0.0,), (0.0,), False), 0.0, 0.0, is_date)
         ranks = NumberColumn.of(name, values)
+        ranks = dataclasses.replace(ranks, knots=_blurred(np.array(ranks.knots)))
         # With two values, the rank says it all.
         std = known.std() if len(ranks.knots) > 2 and not is_date else 0
         return cls(ranks, float(known.mean()), float(std), is_date)
 
 
-class _Layout(NamedTuple):
-    """What encoding needs, as arrays. The positions are those of columns in `Contexts.numbers`."""
-
-    curves: list[tuple[np.ndarray, np.ndarray]]
-    scored: np.ndarray
-    means: np.ndarray
-    stds: np.ndarray
-    gappy: np.ndarray
-    dates: list[int]
-    places: list[tuple[dict[str | None, int], int]]
-
-
 @dataclasses.dataclass(frozen=True)
 class Features:
+    """It goes into the file for serving, so its categories are digests of the words."""
+
     numeric: tuple[Numeric, ...] = ()
     verbal: tuple[TextColumn, ...] = ()
+    tagged: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, columns: Columns, contexts: Contexts, note: Note) -> Self:
+    def of(cls, columns: Columns, contexts: Contexts) -> Self:
         numeric = (
             Numeric.of(name, values, columns.kinds[name] == "date")
             for name, values in zip(columns.numeric, contexts.numbers.T, strict=True)
         )
-        counts = [pd.Series(words, dtype=object).nunique() for words in contexts.words.T]
-        fitting = (n for n in range(MAX_CATEGORIES, 2, -1) if _total(counts, n) <= _TEXT_FEATURES)
-        most = next(fitting, 2)
-        verbal = []
-        for name, words, count in zip(columns.verbal, contexts.words.T, counts, strict=True):
-            verbal.append(TextColumn.of(name, words, most))
-            if count > most:
-                note(
-                    f"Column {name!r} has over {most} different values. Only the commonest are "
-                    "told apart, and none that occurs just once."
-                )
-        return cls(tuple(numeric), tuple(verbal))
+        tagged = tuple(name for name in columns.verbal if columns.kinds[name] == "tags")
+        listed = [
+            pd.Series(words, dtype=object).str.split(SEPARATOR).explode().to_numpy()
+            if name in tagged
+            else words
+            for name, words in zip(columns.verbal, contexts.words.T, strict=True)
+        ]
+        counts = [pd.Series(words, dtype=object).nunique() for words in listed]
+        totals = {n: sum(min(count, n) + 1 for count in counts) for n in range(MAX_CATEGORIES + 1)}
+        most = max(n for n, total in totals.items() if n <= 2 or total <= _TEXT_FEATURES)
+        verbal = (
+            TextColumn(name, tuple(map(veiled, TextColumn.of(name, words, most).categories)))
+            for name, words in zip(columns.verbal, listed, strict=True)
+        )
+        return cls(tuple(numeric), tuple(verbal), tagged)
 
     @functools.cached_property
     def names(self) -> list[tuple[str, str | None]]:
@@ -91,66 +91,71 @@ class Features:
         ]
 
     @functools.cached_property
-    def width(self) -> int:
-        """With zeros for padding, so that new categories seldom call for compiling again."""
-        count = len(self.names)
-        return 32 if count <= 32 else -(-count // 128) * 128
+    def _positions(self) -> dict[tuple[str, str | None], int]:
+        return {name: position for position, name in enumerate(self.names)}
 
     @functools.cached_property
-    def _layout(self) -> _Layout:
-        numeric, position = self.numeric, {name: at for at, name in enumerate(self.names)}
-        scored = np.flatnonzero([column.std for column in numeric])
-        return _Layout(
-            [(np.array(column.ranks.knots), np.array(column.ranks.scores)) for column in numeric],
-            scored,
-            np.array([column.mean for column in numeric])[scored],
-            np.array([column.std for column in numeric])[scored],
-            np.flatnonzero([column.ranks.gaps for column in numeric]),
-            [at for at, column in enumerate(numeric) if column.is_date],
-            [
-                (
-                    {None: -1} | {word: position[column.name, word] for word in column.categories},
-                    position[column.name, None],
-                )
-                for column in self.verbal
-            ],
-        )
+    def _arrays(self) -> tuple:
+        """The columns' rank curves, means and deviations, and which have gaps."""
+        curves = [np.array([column.ranks.knots, column.ranks.scores]) for column in self.numeric]
+        means, stds = np.reshape([(x.mean, x.std) for x in self.numeric], (-1, 2)).T
+        return curves, means, stds, np.flatnonzero([column.ranks.gaps for column in self.numeric])
 
-    def note_strangers(self, contexts: Contexts, note: Note) -> None:
-        for column, words, (known, _) in zip(
-            self.verbal, contexts.words.T.tolist(), self._layout.places, strict=True
-        ):
-            if not known.keys() >= set(words):
-                note(f"Column {column.name!r} has new or rare values, which count as one category.")
+    def _places(self, column: str, cell: str | None) -> Iterator[int]:
+        places = self._positions
+        words = [] if cell is None else cell.split(SEPARATOR) if column in self.tagged else [cell]
+        for word in words:
+            keys = ((column, veiled(spell(word))) for spell in (str, loose_spelling))
+            yield next((places[key] for key in keys if key in places), places[column, None])
 
     def encode(self, contexts: Contexts) -> Float[np.ndarray, "row feature"]:
-        layout, numbers = self._layout, contexts.numbers
-        ranks = [np.interp(x, *curve) for x, curve in zip(numbers.T, layout.curves, strict=True)]
-        scores = (numbers[:, layout.scored] - layout.means) / layout.stds
-        dense = np.hstack(
-            [
-                np.array(ranks).T.reshape(numbers.shape),
-                scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS),
-                np.isnan(numbers[:, layout.gappy]),
-                *(_calendar(numbers[:, at]) for at in layout.dates),
-            ]
-        )
-        # A gap among words sets the spare feature at the end, which is cut off.
-        features = np.zeros((len(numbers), self.width + 1), np.float32)
+        (curves, means, stds, gappy), numbers = self._arrays, contexts.numbers
+        ranks = [np.interp(x, *curve) for x, curve in zip(numbers.T, curves, strict=True)]
+        scores = ((numbers - means)[:, stds > 0] / stds[stds > 0]).clip(-_MOST_SCORE, _MOST_SCORE)
+        dates = (_calendar(numbers[:, at]) for at, x in enumerate(self.numeric) if x.is_date)
+        parts = np.array(ranks).T.reshape(numbers.shape), scores, np.isnan(numbers[:, gappy])
+        dense = np.hstack([*parts, *dates])
+        features = np.zeros((len(numbers), len(self.names)), np.float32)
         features[:, : dense.shape[1]] = np.where(np.isnan(dense), 0, dense)
-        if layout.places:
-            hot = [
-                [known.get(word, other) for word in words]
-                for words, (known, other) in zip(
-                    contexts.words.T.tolist(), layout.places, strict=True
-                )
-            ]
-            features[np.arange(len(numbers)), np.array(hot, int)] = 1
-        return features[:, :-1]
+        hot: list[int] = []
+        for column, words in zip(self.verbal, contexts.words.T.tolist(), strict=True):
+            places = {word: list(self._places(column.name, word)) for word in set(words)}
+            hot += [row * len(self.names) + at for row, w in enumerate(words) for at in places[w]]
+        features.put(hot, 1)
+        return features
 
 
-def _total(counts: list[int], most: int) -> int:
-    return sum(min(count, most) + 1 for count in counts)
+@dataclasses.dataclass(frozen=True)
+class Descriptions:
+    """A row for each action. Its name is a column too, which tells apart a few that look alike."""
+
+    columns: Columns
+    rows: Contexts
+
+    def including(self, frame: pd.DataFrame) -> "Descriptions":
+        given = Inputs.of(frame.assign(**{"(name)": pd.Categorical(frame.index)}))
+        columns = self.columns.including(given)
+        return Descriptions(columns, joined([self.rows.widened(columns), columns.read(given)]))
+
+    @functools.cached_property
+    def features(self) -> Features:
+        return Features.of(self.columns, self.rows)
+
+    @functools.cached_property
+    def encoded(self) -> Float[np.ndarray, "action feature"]:
+        return self.features.encode(self.rows)
+
+
+@functools.lru_cache(maxsize=4096)
+def veiled(word: str) -> str:
+    return hashlib.sha256(word.encode(errors="replace")).hexdigest()[:16]
+
+
+def _blurred(knots: np.ndarray) -> tuple[float, ...]:
+    """Rounded to a hundredth of their spacing, since a quantile may be someone's phone number."""
+    gaps = np.diff(knots, prepend=-np.inf, append=np.inf)
+    digits = 2 - np.floor(np.log10(np.minimum(gaps[1:], gaps[:-1]).clip(max=MAX_NUMBER)))
+    return tuple(map(round, knots.tolist(), digits.astype(int).tolist()))
 
 
 def _calendar(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, "row 11"]:

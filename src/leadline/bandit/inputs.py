@@ -13,6 +13,7 @@ from leadline.tables.cells import name_key
 
 # Squares of larger numbers could overflow.
 MAX_NUMBER = 1e100
+SEPARATOR = "|"
 _SOURCE = "leadline_source"
 
 Column: TypeAlias = list | pd.Series
@@ -22,14 +23,14 @@ Column: TypeAlias = list | pd.Series
 class Inputs:
     """Columns by name. A lone row has no `index`, and holds lists, which are faster than Series.
 
-    `sparse` rows are dictionaries, which may leave keys out. Rows from a file have its name as
-    their `source`, and its row numbers as their index.
+    Dictionaries may leave keys out, so `keys` has each set of them with a row that has it. Rows
+    from a file have its name as their `source`, and its row numbers as their index.
     """
 
     columns: dict[str, Column]
     index: pd.Index | None
     labelled: bool = False
-    sparse: bool = False
+    keys: dict[frozenset[str], int] = dataclasses.field(default_factory=dict)
     source: str = ""
 
     @classmethod
@@ -39,13 +40,18 @@ class Inputs:
             is_column = isinstance(given.name, str) and given.index.inferred_type == "integer"
             given = given.to_frame() if is_column else _by_name(given.items())
         if isinstance(given, Mapping):
-            return cls(_by_name((name, [x]) for name, x in given.items()), None, sparse=True)
+            if len(given) > 1 and all(map(pd.api.types.is_list_like, given.values())):
+                raise InputError("A dictionary is one row. For several rows, give a DataFrame.")
+            columns = _by_name((name, [x]) for name, x in given.items())
+            return cls(columns, None, keys={frozenset(columns): 0})
         if isinstance(given, pd.DataFrame):
             source = given.attrs.get(_SOURCE, "")
             return cls(_by_name(given.items()), given.index, labelled=True, source=source)
         if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
-            frame = pd.DataFrame(list(map(dict, given)))
-            return cls(_by_name(frame.items()), pd.RangeIndex(len(given)), sparse=True)
+            # As objects, since a gap would turn a column of long IDs into floats.
+            frame = pd.DataFrame(list(map(dict, given)), dtype=object)
+            keys = {frozenset(map(str, row)): at for at, row in enumerate(given)}
+            return cls(_by_name(frame.items()), pd.RangeIndex(len(given)), keys=keys)
         array = given if isinstance(given, np.ndarray) else np.array(given, object)
         if array.ndim not in (1, 2):
             raise InputError(
@@ -141,6 +147,22 @@ class Inputs:
         numbers = np.asarray(self.numbers(column, what), float)
         self.refuse(np.isnan(numbers), column, what, "is not a number", advice)
         self.refuse_huge(numbers, column, what)
+        return numbers
+
+    def rewards(self, given: Any) -> np.ndarray:
+        advice = "Leave out rewards that are still to come, and write 0 where none was paid."
+        return self.finite(self.beside(given, "rewards"), "reward", advice)
+
+    def probabilities(self, given: Any, advice: str = "") -> Any:
+        return np.nan if given is None else self._within(given, "probability", 1, advice)
+
+    def weights(self, given: Any) -> Any:
+        return 1.0 if given is None else self._within(given, "weight", 1e12)
+
+    def _within(self, given: Any, what: str, most: float, advice: str = "") -> np.ndarray:
+        numbers = self.finite(column := self.beside(given, f"the {what}"), what, advice)
+        bad = (numbers < 1e-12) | (numbers > most)
+        self.refuse(bad, column, what, f"is not from 1e-12 to {most:g}")
         return numbers
 
     def refuse_huge(self, numbers: np.ndarray, column: Column, what: str) -> None:

@@ -1,7 +1,6 @@
 """`leadline bandit`: learning from a log, deciding for a table, and assessing a policy."""
 
 import os
-import secrets
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +20,16 @@ Log = Annotated[Path, Argument(metavar="LOG", help="A row for each decision: CSV
 Saved = Annotated[Path, Argument(metavar="BANDIT", help="A saved bandit, such as offers.npz.")]
 Action = Annotated[str, Option(metavar="COL", help="The action that was taken.")]
 Reward = Annotated[str, Option(metavar="COL", help="What it paid.")]
+Probability = Annotated[
+    str | None, Option(metavar="COL", help="The chance that the action had. Found by its name.")
+]
+Weight = Annotated[
+    str | None,
+    Option(metavar="COL", help="How many decisions a row stands for. Found by its name."),
+]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="The unit, such as a customer, that rows share.")
+]
 Allowed = Annotated[
     str | None, Option(metavar="COL", help="Each row's allowed actions, with | between them.")
 ]
@@ -30,9 +39,6 @@ Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting, such as agent.epsilon=0.05."),
 ]
-
-# What `decide` writes, and what others call it. No decision can know it beforehand.
-_PROBABILITIES = ("probability", "propensity")
 
 
 @app.callback()
@@ -48,9 +54,13 @@ def learn(
     log: Log,
     action: Action = "action",
     reward: Reward = "reward",
+    probability: Probability = None,
+    weight: Weight = None,
+    group: Group = None,
     actions: Annotated[
         str, Option(metavar="A,B,C", help="Actions to offer. A new bandit's default is the log's.")
     ] = "",
+    again: Annotated[bool, Option("--again", help="Learn rows that it has had before.")] = False,
     ignore: Ignore = "",
     text: Text = "",
     settings: Set = None,
@@ -58,49 +68,41 @@ def learn(
     columns: opt.Columns = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Teach BANDIT the rows of LOG, and create it if need be. Give each row once."""
-    from leadline.bandit.actions import Actions, logged_actions
+    """Teach BANDIT the rows of LOG, and create it if need be."""
+    from leadline.bandit import saving
     from leadline.bandit.assessment import describe_context
-    from leadline.bandit.inputs import Inputs
-    from leadline.bandit.log_files import frame_of
+    from leadline.bandit.log_files import read_log, teach
 
-    table, new = _table(log, columns), not saved.expanduser().exists()
-    action, reward = table.find(action), table.find(reward)
-    if action == reward:
-        raise InputError("--action and --reward must name different columns.")
-    outcomes = frame_of(table, [action, reward])
-    hidden = {action, reward, *map(table.find, _names(ignore))}
-    if new:
-        offered = _names(actions) or logged_actions(Inputs.of(outcomes), outcomes[action])
-        bandit = leadline.Bandit(
-            offered, seed=seed or 0, text=_names(text), settings=opt.parse_assignments(settings)
-        )
-        hidden |= {table.find(name) for name in _PROBABILITIES if table.has(name)}
-        contexts = frame_of(table, (n for n in table.columns if n not in hidden), _names(text))
-    else:
-        bandit = leadline.Bandit.load(saved)
-        if text or settings or seed is not None:
+    table, notes = _table(log, columns), list[str]()
+    roles = {"action": action, "reward": reward, "probability": probability, "weight": weight}
+    with saving.lock(saved):
+        new = not saved.expanduser().exists()
+        if not new and (text or settings or seed is not None):
             raise InputError(f"{saved} exists. --text, --set and --seed are for a new bandit.")
-        if clash := [name for name in bandit.columns if table.find(name) in hidden]:
-            raise InputError(
-                f"{saved} takes column {clash[0]!r} for context, and goes on doing so."
-            )
-        if added := [name for name in _names(actions) if name not in Actions(bandit.actions)]:
+        bandit: Any = None if new else leadline.Bandit.load(saved)
+        found = read_log(table, bandit, _names(text), _names(ignore), roles)
+        if new:
+            offered = _names(actions) or found.actions.names
+            chosen = opt.parse_assignments(settings)
+            bandit = leadline.Bandit(offered, seed=seed, text=_names(text), settings=chosen)
+        elif added := [name for name in _names(actions) if name not in bandit._known.offered]:
             bandit.add_actions(added)
-        contexts = _contexts(table, bandit)
-    bandit.learn(contexts, outcomes[action], outcomes[reward])
-    bandit.save(saved)
+        teach(bandit, table, found, group, again, notes.append)
+        bandit.save(saved)
 
-    used = {action, reward, *map(table.find, bandit.columns)}
+    used = {*found.roles.values(), *map(table.find, bandit.columns)}
     unused = [name for name in table.columns if name not in used]
     if as_json:
         facts = {"bandit": saved, "created": new, "rows": len(table), "actions": bandit.actions}
-        return printing.as_json(facts | {"columns": bandit.columns, "unused": unused})
+        facts |= {"columns": bandit.columns, "roles": found.roles, "unused": unused, "notes": notes}
+        return printing.as_json(facts)
     echo(f"{'Created' if new else 'Updated'} {saved} from {len(table):,} rows.")
     echo(f"Actions: {', '.join(map(str, bandit.actions))}.")
     echo(describe_context(bandit.columns))
     if unused:
         echo(f"Not used: {', '.join(unused)}.")
+    for note in notes:
+        echo(f"Note: {note}")
 
 
 @app.command()
@@ -117,18 +119,18 @@ def decide(
     columns: opt.Columns = None,
 ) -> None:
     """Add an action and its probability to each row of TABLE, as CSV."""
-    from leadline.bandit.log_files import frame_of, plain_copy
+    from leadline.bandit.log_files import frame_of, plain_copy, words_of
     from leadline.reports.export import csv_bytes
     from leadline.store.files import write_atomically
 
     table = _table(rows, columns)
     if clash := [table.find(name) for name in ("action", "probability") if table.has(name)]:
         raise InputError(f"{rows} already has a column {clash[0]!r}. Rename or delete it.")
-    bandit = leadline.Bandit.load(saved, seed=secrets.randbits(32) if seed is None else seed)
+    bandit = leadline.Bandit.load(saved, seed=seed)
     if out and out.exists() and any(out.samefile(given.expanduser()) for given in (saved, rows)):
         raise InputError(f"--out {out} would overwrite an input. Name another file.")
     open_to_it = None if allowed is None else frame_of(table, [allowed], [allowed]).iloc[:, 0]
-    choices = bandit.decide(_contexts(table, bandit), allowed=open_to_it)
+    choices = bandit.decide(frame_of(table, bandit.columns, words_of(bandit)), allowed=open_to_it)
     content = csv_bytes(plain_copy(table).join(choices))
     if out is None:
         sys.stdout.buffer.write(content)
@@ -142,14 +144,15 @@ def assess(
     log: Log,
     action: Action = "action",
     reward: Reward = "reward",
-    probability: Annotated[
-        str, Option(metavar="COL", help="The chance that the action had of being chosen.")
-    ] = "probability",
+    probability: Probability = None,
     policy: Annotated[
         str | None, Option(metavar="COL", help="Assess the policy whose actions these are.")
     ] = None,
     bandit: Annotated[Path | None, Option(metavar="FILE", help="Assess this saved bandit.")] = None,
     allowed: Allowed = None,
+    group: Group = None,
+    time: Annotated[str | None, Option(metavar="COL", help="When each decision was made.")] = None,
+    weight: Weight = None,
     ignore: Ignore = "",
     text: Text = "",
     settings: Set = None,
@@ -158,13 +161,15 @@ def assess(
     as_json: opt.Json = False,
 ) -> None:
     """Estimate from LOG what a policy would earn. By default, it is a bandit taught by LOG."""
-    from leadline.bandit.log_files import frame_of
+    from leadline.bandit.log_files import frame_of, words_of
 
     if policy and bandit:
         raise InputError("Give --policy or --bandit, and not both.")
     table, hidden = _table(log, columns), _names(ignore)
-    frame = frame_of(table, table.columns, [*_names(text), *hidden, *filter(None, [allowed])])
-    assessed = frame.pop(table.find(policy)) if policy else bandit and leadline.Bandit.load(bandit)
+    saved = leadline.Bandit.load(bandit) if bandit else None
+    words = [*_names(text), *hidden, *words_of(saved), action, allowed, policy, group]
+    frame = frame_of(table, sorted(table.columns, key=str.casefold), filter(None, words))
+    assessed = frame.pop(table.find(policy)) if policy else saved
     found = leadline.assess(
         frame,
         action=action,
@@ -172,6 +177,9 @@ def assess(
         probability=probability,
         policy=assessed,
         allowed=allowed,
+        group=group,
+        time=time,
+        weight=weight,
         ignore=hidden,
         text=_names(text),
         settings=opt.parse_assignments(settings),
@@ -191,10 +199,3 @@ def _table(path: Path, columns: str | None) -> Any:
     from leadline.tables.reader import read_table
 
     return read_table(path, _names(columns))
-
-
-def _contexts(table: Any, bandit: "leadline.Bandit") -> Any:
-    from leadline.bandit.log_files import frame_of
-
-    text = [name for name, kind in bandit.columns.items() if kind == "text"]
-    return frame_of(table, bandit.columns, text)

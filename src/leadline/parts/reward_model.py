@@ -3,11 +3,12 @@
 Rewards are standardised throughout, so that neither their scale nor their offset matters.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import jax.random as jr
+import numpy as np
 from jax.ops import segment_max, segment_min, segment_sum
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -35,14 +36,16 @@ class Rewards(NamedTuple):
     high: Float[Array, ""]
 
     @staticmethod
-    def of(rewards: Float[AnyArray, " row"], filled: AnyArray) -> "Rewards":
+    def of(rewards: Float[AnyArray, " row"], weights: AnyArray) -> "Rewards":
+        """Empty rows have a weight of 0."""
         xp, _ = namespaces(rewards)
+        filled, weights = weights > 0, weights.astype(rewards.dtype)
         low, high = xp.where(filled, rewards, xp.inf), xp.where(filled, rewards, -xp.inf)
-        low, high, count = low.min(), high.max(), filled.sum()
+        low, high, count = low.min(), high.max(), weights.sum()
         # As shares of the range, which can neither overflow nor differ from 0 by rounding alone.
         shares = xp.where(filled, rewards - low, 0) / xp.where(high > low, high - low, 1)
-        mean = shares.sum() / count
-        std = xp.sqrt(xp.where(filled, (shares - mean) ** 2, 0).sum() / count)
+        mean = (weights * shares).sum() / count
+        std = xp.sqrt((weights * (shares - mean) ** 2).sum() / count)
         return Rewards(low + mean * (high - low), std * (high - low), low, high)
 
     @property
@@ -157,8 +160,9 @@ class RewardModel(NamedTuple):
         actions, filled = len(self.noise), jnp.arange(len(examples.actions)) < examples.size
         # Empty rows get an action that does not exist, which the sums pass over.
         taken = jnp.where(filled, examples.actions, actions)
-        counts = segment_sum(filled.astype(float), taken, actions)
-        link, shares, dispersions = _fit_link(examples.rewards, taken, counts)
+        weights = jnp.where(filled, examples.weights, 0)
+        counts, size = segment_sum(weights, taken, actions), weights.sum()
+        link, shares, dispersions = _fit_link(examples.rewards, weights, taken, counts)
         revival_key, training_key, projection_key = jr.split(key, 3)
         networks = self.networks.revived(revival_key).trained(
             examples._replace(rewards=shares),
@@ -174,19 +178,25 @@ class RewardModel(NamedTuple):
         heads, misfits = model._fit_heads(examples, taken)
 
         # A variance takes more rows to estimate the heavier the tails are, as with rare clicks.
-        kurtosis = jnp.where(filled, examples.rewards**4, 0).sum() / examples.size
+        kurtosis = jnp.where(filled, weights * examples.rewards**4, 0).sum() / size
         borrowed = _IMAGINED_ROWS * jnp.maximum(kurtosis, 1)
-        unexplained = (misfits.sum() + _IMAGINED_ROWS) / (examples.size + _IMAGINED_ROWS)
+        unexplained = (misfits.sum() + _IMAGINED_ROWS) / (size + _IMAGINED_ROWS)
         noise = (misfits + borrowed * unexplained + 1) / (counts + borrowed)
         return model._replace(heads=heads, noise=noise, unexplained=unexplained)
 
+    def errors(self, rows: AnyArray, features: AnyArray, actions: AnyArray, paid: AnyArray) -> Any:
+        """Each reward less what its head expects, from the network that holds that row out."""
+        samples = self._held_out(rows, features, actions, paid)
+        return paid - (samples[:, :-1] * self.heads.mean[actions]).sum(axis=1)
+
+    def _held_out(self, rows: AnyArray, features: AnyArray, *outcomes: AnyArray) -> AnyArray:
+        guesses = self.link(self.networks.logits(features))
+        return self._samples(features, guesses[holder(rows), np.arange(len(rows))], *outcomes)
+
     def _fit_heads(self, examples: Examples, taken: Array) -> tuple[Gaussian, Array]:
         def samples_at(rows: Array) -> Array:
-            features = examples.features_at(rows)
-            held_out = self.link(self.networks.logits(features))[
-                holder(rows), jnp.arange(len(rows))
-            ]
-            return self._samples(features, held_out, examples.actions[rows], examples.rewards[rows])
+            given = examples.features_at(rows), examples.actions[rows], examples.rewards[rows]
+            return self._held_out(rows, *given) * jnp.sqrt(examples.weights[rows])[:, None]
 
         def fit(action: Array) -> tuple[Gaussian, Array]:
             evidence = _REGRESSION.no_evidence(self.heads.mean.shape[1])
@@ -199,8 +209,9 @@ class RewardModel(NamedTuple):
 
     def _samples(self, features: Array, guess: Array, actions: Array, rewards: Array) -> Array:
         """Each row's features for its action's head, and then its reward."""
-        learnt = _learnt_features(guess)[actions, jnp.arange(len(actions))]
-        return jnp.column_stack([learnt, features @ self.projection, rewards])
+        xp, _ = namespaces(features)
+        learnt = _learnt_features(guess)[actions, xp.arange(len(actions))]
+        return xp.column_stack([learnt, features @ self.projection, rewards])
 
 
 def _with_shared_trust(
@@ -235,7 +246,9 @@ def _learnt_features(guess: Float[AnyArray, "row action"]) -> Float[AnyArray, "a
     return xp.stack([xp.ones_like(guesses), scale * guesses, scale * best, scale * mean], axis=-1)
 
 
-def _fit_link(rewards: Array, taken: Array, counts: Array) -> tuple[Link, Array, Array]:
+def _fit_link(
+    rewards: Array, weights: Array, taken: Array, counts: Array
+) -> tuple[Link, Array, Array]:
     """The link, each reward as a share of its action's range, and those shares' dispersions.
 
     A dispersion is a variance over that of a coin with the same mean, as in a quasi-likelihood.
@@ -246,7 +259,7 @@ def _fit_link(rewards: Array, taken: Array, counts: Array) -> tuple[Link, Array,
     shares = (rewards - low[taken]) / jnp.where(width > 0, width, 1)[taken]
     # With one imagined row at each end of the range.
     mean, square = (
-        (segment_sum(x, taken, actions) + 1) / (counts + 2) for x in (shares, shares**2)
+        (segment_sum(weights * x, taken, actions) + 1) / (counts + 2) for x in (shares, shares**2)
     )
     dispersions = jnp.maximum((square - mean**2) / (mean - mean**2), 1e-3)
     return Link(low, width, jax.scipy.special.logit(mean)), shares, dispersions

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import jax.random as jr
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -25,19 +26,23 @@ _NEGLIGIBLE = 1e-8
 
 
 class Examples(NamedTuple):
-    """The first `size` rows are filled. `features_at` gives the features of any of them."""
+    """The first `size` rows are filled. `features_at` gives the features of any of them.
+
+    A row counts as `weights` rows in a refit, and as one in an update.
+    """
 
     features_at: Callable[[Int[Array, " some"]], Float[Array, "some feature"]]
     actions: Int[Array, " row"]
     rewards: Float[Array, " row"]
+    weights: Float[Array, " row"]
     size: Int[Array, ""]
 
 
-def holder(rows: Int[Array, " row"]) -> Int[Array, " row"]:
+def holder(rows: Int[AnyArray, " row"]) -> Int[AnyArray, " row"]:
     """The member that holds each row out."""
     # Steps of the golden ratio, since a log that cycles through its actions would defeat `%`.
-    turns = rows.astype(jnp.uint32) * jnp.uint32(2654435769)
-    return (turns // jnp.uint32(2**32 // MEMBERS)).astype(jnp.int32)
+    turns = rows.astype(np.uint32) * np.uint32(2654435769)
+    return (turns // np.uint32(2**32 // MEMBERS)).astype(np.int32)
 
 
 class RewardNetworks(NamedTuple):
@@ -106,6 +111,7 @@ class RewardNetworks(NamedTuple):
             logits = networks.logits(examples.features_at(rows))
             taken = jax.vmap(value_of, (0, None))(logits, actions) + offsets[actions][None]
             losses = jax.nn.softplus(taken) - examples.rewards[rows][None] * taken
+            losses = losses * examples.weights[rows][None]
             seen = holder(rows)[None] != jnp.arange(MEMBERS)[:, None]
             deviance = 2 * jnp.where(seen, losses / dispersions[actions][None], 0).sum() / _BATCH
             penalty = decay * sum((weight**2).sum() for weight in networks.weights)

@@ -7,7 +7,7 @@ import pandas as pd
 
 # A spreadsheet runs text that starts with one of these, even after spaces.
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+|%)?")
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:

@@ -5,18 +5,28 @@ import errno
 import io
 import json
 import os
+import platform
+import re
 import secrets
+import stat
+import time
 import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from leadline.errors import InputError, StoreError
 from leadline.store.migration import from_format_1
 
 FORMAT = 2
+
+# Readers of Parquet folders pass over names that start with a dot.
+_PARTIAL = re.compile(r"\.[0-9a-f]{16}(?:-(?P<machine>\w+)-(?P<process>\d{1,9}))?\.partial")
+_ABANDONED_SECONDS = 24 * 3600
+_BAD_VALUES = KeyError, TypeError, ValueError
 
 
 class DamagedFile(InputError):
@@ -33,16 +43,30 @@ def output_path(file: str | os.PathLike[str], *suffixes: str) -> Path:
     return path
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    # Readers of Parquet folders pass over names that start with a dot.
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+def write_atomically(path: Path, content: bytes | memoryview, private: bool = False) -> None:
+    """A replaced file keeps its mode, and a link stays. A new `private` file has mode 600."""
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{secrets.token_hex(8)}-{_machine()}-{os.getpid()}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if (old := path.stat() if path.exists() else None) and not stat.S_ISREG(old.st_mode):
+            path.write_bytes(content)  # Such as a pipe, which must not be replaced.
+            return
+        if old and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, "It is read-only")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        clear_abandoned(target.parent)
+        partial.touch(0o600 if old or private else 0o666, exist_ok=False)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        if old:
+            with contextlib.suppress(PermissionError, AttributeError):  # Windows has no chown.
+                os.chown(partial, -1, old.st_gid)
+                os.chown(partial, old.st_uid, -1)
+            with contextlib.suppress(PermissionError):  # FAT has no modes.
+                partial.chmod(stat.S_IMODE(old.st_mode))
+        partial.replace(target)
     except OSError as error:
         raise StoreError(
             f"Cannot write {path}: {error.strerror}. Everything written before is safe. "
@@ -51,6 +75,26 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def clear_abandoned(folder: Path) -> None:
+    """Deletes what killed saves left. Only its age can tell that of another machine's."""
+    for path in folder.glob(".*.partial"):
+        with contextlib.suppress(OSError):
+            if not (name := _PARTIAL.fullmatch(path.name)):
+                continue
+            if name["machine"] == _machine():
+                abandoned = not psutil.pid_exists(int(name["process"]))
+            else:
+                abandoned = time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+            if abandoned:
+                path.unlink()
+
+
+def _machine() -> str:
+    """Containers may share a host's name, but each has its own process IDs."""
+    namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+    return f"{zlib.crc32((platform.node() + namespace).encode()):08x}"
 
 
 def is_gone(error: OSError) -> bool:
@@ -75,13 +119,17 @@ def check_format(path: Path, version: int) -> None:
 
 
 def write_arrays(
-    path: Path, arrays: dict[str, np.ndarray], facts: dict[str, Any], compress: bool = False
+    path: Path,
+    arrays: dict[str, np.ndarray],
+    facts: dict[str, Any],
+    compress: bool = False,
+    private: bool = False,
 ) -> None:
     """Writes a NumPy `.npz` file, whose entry `facts` is JSON."""
     content = io.BytesIO()
     entries: dict[str, Any] = {**arrays, "facts": json.dumps({"format": FORMAT, **facts})}
     (np.savez_compressed if compress else np.savez)(content, **entries)
-    write_atomically(path, content.getbuffer())
+    write_atomically(path, content.getbuffer(), private)
 
 
 def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -92,7 +140,7 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         version = int(facts["format"])
     except (FileNotFoundError, PermissionError, IsADirectoryError):
         raise
-    except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
+    except (OSError, EOFError, *_BAD_VALUES, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise DamagedFile(f"{path} is damaged, or was not written by Leadline.") from None
     check_format(path, version)
     return from_format_1(arrays) if version == 1 else arrays, facts

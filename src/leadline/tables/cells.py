@@ -30,6 +30,8 @@ _PLAIN = {
 }
 # The apostrophe that stops a spreadsheet from running a cell, which our CSV files have.
 _DEFUSED = re.compile(r"^'(?=[=+\-@])")
+_CODE = re.compile(r"\S*\d[A-Za-z]\S*")
+_ID_NAME = re.compile(r"(^|[\s_.-])(?i:id)$|[a-z]I[dD]$")
 # The quotes, currency signs, brackets and per cent signs that spreadsheets put on numbers.
 _DRESSINGS = (
     (r'^="(.*)"$|^\'(.*)$', r"\1\2"),
@@ -55,31 +57,41 @@ def is_gap(value: Any) -> bool:
 
 def tidy(text: str) -> str:
     """Trims text, and undoes what keyboards and word processors do to plain characters."""
-    return unicodedata.normalize("NFC", text.translate(_PLAIN)).strip()
+    return _DEFUSED.sub("", unicodedata.normalize("NFC", text.translate(_PLAIN)).strip())
 
 
 def tidy_column(cells: pd.Series) -> pd.Series:
     cells = cells.fillna("").str.strip()
-    exotic = cells.str.contains(r"[^\x00-\x7f]")
+    exotic = cells.str.contains(r"[^\x00-\x7f]|^'")
     return cells.mask(exotic, cells[exotic].map(tidy)) if exotic.any() else cells
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
 def _spelling(value: Any) -> str:
-    text = _DEFUSED.sub("", tidy(str(value)))
-    # A float holds 15 digits, and a longer number is a code.
-    if len(text) <= 15 and PLAIN_NUMBER.fullmatch(text):
-        return spell(float(text))
-    # In short codes, such as a and A, case carries meaning.
+    text = tidy(value) if isinstance(value, str) else str(value).removesuffix(".0")
     key = text.lower().removesuffix(".")
-    return key if len(key) > 2 else text
+    return key if len(key) > 2 and not _CODE.fullmatch(text) else text
 
 
 def spelling(value: Any) -> str:
-    """One form for all the ways to write a name, such as `Cat` and `cat.`, or 1 and `1.0`."""
+    """One form for `Cat` and `cat.`. Digits stay as typed, as do codes such as `a` or `x9Kq`."""
     if not pd.api.types.is_scalar(value):
         raise ValueError(value)
     return _spelling(value)
+
+
+def loose_spelling(value: Any) -> str:
+    """One form for `007` and 7.0 too. It finds a name that another program took for a number."""
+    text = spelling(value)
+    # A float holds 15 digits, and a longer number is a code.
+    if len(text) <= 15 and PLAIN_NUMBER.fullmatch(text):
+        return spell(float(text))
+    return text.lower() if len(text) > 2 else text
+
+
+def names_ids(name: str) -> bool:
+    """Whether a column's name is like `id`, `item_id` or `userId`."""
+    return bool(_ID_NAME.search(name))
 
 
 def word(value: Any) -> str | None:
@@ -102,10 +114,13 @@ def words(cells: pd.Series) -> pd.Series:
 
 
 def positions(texts: np.ndarray, known: Sequence[str]) -> np.ndarray:
-    """Where each text is among `known`, in any of its forms, and -1 where it is not."""
+    """Where each text is among `known`, or -1. A name that none spells may be matched loosely."""
     codes, forms = pd.factorize(texts)
     places = {spelling(text): place for place, text in enumerate(known)}
-    return np.array([*(places.get(spelling(form), -1) for form in forms), -1])[codes]
+    spelt = {places.get(spelling(form)) for form in forms}
+    spare = {loose_spelling(text): at for at, text in enumerate(known) if at not in spelt}
+    found = [places.get(spelling(form), spare.get(loose_spelling(form), -1)) for form in forms]
+    return np.array([*found, -1])[codes]
 
 
 def holds_no_number(cells: pd.Series) -> np.ndarray:

@@ -55,7 +55,7 @@ def _read_parquet(source: str, content: bytes) -> Table:
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         limits.check_cells(source, file.metadata.num_rows, file.metadata.num_columns)
-        frame = file.read().to_pandas()
+        frame = file.read().to_pandas(integer_object_nulls=True)
     except (pa.ArrowException, OSError):
         raise InputError(f"{source} is a damaged or incomplete Parquet file.") from None
     return Table.from_frame(frame, source)

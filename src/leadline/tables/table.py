@@ -18,6 +18,8 @@ _TWO_READINGS = (
     "could have a decimal mark or a thousands separator. Save the table with commas between "
     "cells, decimal points and no thousands separators"
 )
+# As a number, it would lose its leading zeros or its last digits.
+_CODE = r"0\d+|\d{16,}"
 _NO_NAME = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -29,14 +31,15 @@ class Table:
     ) -> None:
         """`cells` holds numbers or trimmed text, and is indexed by the row numbers to report.
 
-        `doubt` says, where it is so, that the row taken for the header may be data.
+        `doubt` says, where it is so, that the row taken for the header may be data. Unnamed columns
+        before the first name are set aside as `leading`.
         """
         if not len(cells):
             raise InputError(f"{source} has no rows of data.")
         self.source, self.doubt = source, doubt
         self.rows: np.ndarray = cells.index.to_numpy()
         try:
-            self._cells = _named_columns(source, cells)
+            self._cells, self.leading = _named_columns(source, cells)
         except InputError as error:
             raise InputError(f"{source}: {doubt}" if doubt else str(error)) from None
         text = {name: c for name, c in self._cells.items() if c.dtype == TEXT}
@@ -46,12 +49,16 @@ class Table:
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str = "The table") -> Self:
-        """A named index becomes a column. Rows count from 1."""
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        frame = frame.reset_index(levels) if levels else frame
+        """An index becomes a column, unless it only counts. Rows count from 1."""
+        levels = ["" if name is None else name for name in frame.index.names]
+        if levels != [""] or not isinstance(frame.index, pd.RangeIndex):
+            index = frame.index.to_frame(index=False).set_axis(levels, axis=1)
+            index = index.loc[:, [name not in frame for name in levels]].sort_index(axis=1)
+            frame = pd.concat([index, frame.reset_index(drop=True)], axis=1)
         columns = {i: _as_cells(column).array for i, (_, column) in enumerate(frame.items())}
         cells = pd.DataFrame(columns, index=range(1, len(frame) + 1))
-        cells = cells[(cells.notna() & (cells != "")).any(axis=1).astype(bool)]
+        filled = (cells.notna() & (cells != "")).loc[:, frame.columns != ""]
+        cells = cells[filled.any(axis=1).astype(bool)]
         return cls(source, cells.set_axis([str(name).strip() for name in frame], axis=1))
 
     @classmethod
@@ -91,8 +98,12 @@ class Table:
         return matches[0]
 
     def is_numeric(self, name: str) -> bool:
-        """Whether a column holds numbers, but for gaps and a stray value or few."""
+        """Whether a column holds numbers, but for gaps and a stray value or few. IDs are text."""
         name = self.find(name)
+        cells = self._cells[name]
+        codes = cells.dtype.kind != "f" and cells.astype(TEXT).str.fullmatch(_CODE).any()
+        if codes or spelling.names_ids(name):
+            return False
         numbers = np.count_nonzero(~np.isnan(self._values[name]))
         others = np.count_nonzero(self._not_numbers(name))
         return bool(numbers > others and others <= max(1, _STRAY_SHARE * (numbers + others)))
@@ -109,6 +120,10 @@ class Table:
         """The cells as they were typed, but trimmed."""
         return self._cells[self.find(name)].astype(TEXT).fillna("").reset_index(drop=True)
 
+    def as_given(self, name: str) -> pd.Series:
+        """Text as it was typed, or the numbers of a column that was stored as numbers."""
+        return self._cells[self.find(name)]
+
     def setting(self, name: str) -> pd.Series:
         """Like `column`, but lists of widths such as 64,64 and 128,128 stay text."""
         cells = self.verbatim(name)
@@ -117,7 +132,13 @@ class Table:
             unreadable = self._not_numbers(self.find(name)).any()
             if unreadable or spelling.name_key(name).endswith("hiddensizes"):
                 return cells.astype(object).where(cells != "", None)
-        return self.column(name)
+        return self.column(name) if self.is_numeric(name) else pd.Series(self.choices(name))
+
+    def choices(self, name: str) -> np.ndarray:
+        """A setting's values as text, in which a number has one spelling: 0.10 is '0.1'."""
+        values = self._values[self.find(name)]
+        spelt = np.array(list(map(spelling.spell, values.tolist())), object)
+        return np.where(np.abs(values) < 2**53, spelt, self.texts(name, allow_empty=True))
 
     def numbers(self, name: str, whole: bool = False, allow_empty: bool = False) -> np.ndarray:
         """Finite float64, or int64 if `whole`. With empty cells allowed, floats with NaN."""
@@ -132,13 +153,11 @@ class Table:
         return values.astype(np.int64 if whole and not allow_empty else float)
 
     def texts(self, name: str, allow_empty: bool = False) -> np.ndarray:
-        """Strings, with None for empty cells if allowed. A number has one spelling: 1.0 is '1'."""
-        name = self.find(name)
-        codes, distinct = pd.factorize(self._values[name])
-        texts = np.array([*map(spelling.spell, distinct.tolist()), None], object)[codes]
-        if self._cells[name].dtype == TEXT and (not len(distinct) or self._not_numbers(name).any()):
-            rest = self._cells[name][codes < 0]
-            texts[codes < 0] = spelling.words(rest).to_numpy(object, na_value=None)
+        """Names as they were typed, with None for empty cells if allowed."""
+        cells = self.verbatim(name)
+        if self._cells[self.find(name)].dtype.kind == "f":
+            cells = cells.str.removesuffix(".0")
+        texts = spelling.words(cells).to_numpy(object, na_value=None)
         if not allow_empty:
             self.refuse(name, pd.isna(texts), "stands for a missing value")
         return texts
@@ -179,7 +198,12 @@ def _is_whole(values: np.ndarray) -> np.ndarray:
 def _as_cells(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "iuf":
         return column
-    return spelling.tidy_column(column.astype(object).map(str, na_action="ignore").astype(TEXT))
+    return spelling.tidy_column(column.astype(object).map(_text, na_action="ignore").astype(TEXT))
+
+
+def _text(value: Any) -> str:
+    """A list is written with bars between its items."""
+    return "|".join(map(str, value)) if isinstance(value, list | np.ndarray) else str(value)
 
 
 def _numbers_rows(column: pd.Series) -> bool:
@@ -187,9 +211,10 @@ def _numbers_rows(column: pd.Series) -> bool:
     return bool(numbers[0] >= 0 and (np.diff(numbers) > 0).all() and _is_whole(numbers).all())
 
 
-def _named_columns(source: str, cells: pd.DataFrame) -> dict[str, pd.Series]:
-    """Leaves out columns without a name, if they are empty, leading, or only number the rows."""
+def _named_columns(source: str, cells: pd.DataFrame) -> tuple[dict[str, pd.Series], list]:
+    """And the unnamed ones before them. Later ones may only be empty, or number the rows."""
     named: dict[str, pd.Series] = {}
+    leading = []
     for position, (name, column) in enumerate(cells.items(), start=1):
         if name in named:
             raise InputError(f"{source} has two columns named {name!r}. Rename one.")
@@ -197,7 +222,9 @@ def _named_columns(source: str, cells: pd.DataFrame) -> dict[str, pd.Series]:
             named[name] = column.reset_index(drop=True)
             continue
         values = column[column.notna() & (column != "")]
-        if named and len(values) and not _numbers_rows(column):
+        if len(values) and not named:
+            leading.append(column.rename(name))
+        elif len(values) and not _numbers_rows(column):
             raise InputError(
                 f"{source}, row {values.index[0]}, column {position}: {str(values.iloc[0])[:60]!r} "
                 "has no header above it. Name the column, or put quotes around values that "
@@ -205,4 +232,4 @@ def _named_columns(source: str, cells: pd.DataFrame) -> dict[str, pd.Series]:
             )
     if not named:
         raise InputError(f"{source} has no named columns. Add a header row.")
-    return named
+    return named, leading

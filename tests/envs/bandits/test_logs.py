@@ -7,16 +7,26 @@ from leadline.errors import InputError
 POINTER = "leadline bandit learn"
 
 
-def test_a_log_that_is_given_as_labels_gets_a_pointer(caplog):
-    TableBandit(source=log_of(30), label="action")
-    assert POINTER in caplog.text
-
-    for settings in ({}, {"rewards": ("reward",)}):
-        with pytest.raises(InputError, match=POINTER):
-            TableBandit(source=log_of(30), **settings)
+@pytest.mark.parametrize("settings", [{"label": "action"}, {}, {"rewards": ("reward",)}])
+def test_a_log_is_not_taken_for_right_answers(settings):
+    with pytest.raises(InputError, match=POINTER):
+        TableBandit(source=log_of(30), **settings)
 
 
-def test_a_table_of_right_answers_gets_none(caplog):
-    TableBandit(source=log_of(30)[["age", "action"]], label="action")
+def test_nor_is_one_whose_actions_have_another_name():
+    with pytest.raises(InputError, match=POINTER):
+        TableBandit(source=log_of(30).rename(columns={"action": "banner"}), label="banner")
 
-    assert not caplog.text
+
+def test_nor_is_one_whose_probability_has_another_name():
+    log = log_of(30).rename(columns={"probability": "Logging Propensity", "reward": "euros"})
+    with pytest.raises(InputError, match=POINTER):
+        TableBandit(source=log, label="action")
+
+
+def test_right_answers_may_be_called_actions():
+    for env in (
+        TableBandit(source=log_of(30)[["age", "action"]], label="action"),
+        TableBandit(source=log_of(30), label="action", ignore=("reward", "probability")),
+    ):
+        assert len(env.actions) == 3

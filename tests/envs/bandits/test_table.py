@@ -45,6 +45,19 @@ def test_numeric_labels_are_in_numeric_order():
     assert env.features.tolist() == [[1], [1], [1]]
 
 
+@pytest.mark.parametrize("labels", [["1.1", "1.10"], ["007", "7"], ["$5", "10%"], ["5", "none"]])
+def test_a_label_is_the_text_that_was_typed(tmp_path, labels):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"1,{label}\n" for label in labels * 3))
+    env = TableBandit(source=tmp_path / "t.csv", label="y")
+    assert env.actions == tuple(labels) and env.labels.tolist() == [0, 1] * 3
+
+
+def test_an_encoder_that_took_its_labels_for_numbers_still_finds_them():
+    encoder = Encoder((), ("7", "8"))
+    env = TableBandit(source=pd.DataFrame({"y": ["08", "007"]}), label="y", encoder=encoder)
+    assert env.labels.tolist() == [1, 0]
+
+
 def test_regret_is_measured_from_the_rows_best_reward():
     env = TableBandit(source=OFFERS, rewards=("mail", "call"))
     steps = [play(env, row, action) for row in range(2) for action in range(2)]

@@ -1,6 +1,5 @@
 """A contextual bandit from a user's table."""
 
-import logging
 import os
 from typing import Any
 
@@ -10,14 +9,12 @@ import pandas as pd
 from leadline.core.settings import internal, setting
 from leadline.envs.bandits.base import Bandit
 from leadline.envs.bandits.encoder import Encoder
-from leadline.envs.bandits.logs import log_pointer
 from leadline.errors import InputError
 from leadline.identity.checksums import digest
-from leadline.tables.cells import name_key, positions
+from leadline.tables.cells import PLAIN_NUMBER, name_key, positions
 from leadline.tables.reader import read_table
+from leadline.tables.roles import log_columns
 from leadline.tables.table import Table
-
-log = logging.getLogger("leadline")
 
 MAX_ACTIONS = 1000
 # The square of a larger reward, summed over a batch, would overflow float32.
@@ -49,15 +46,23 @@ class TableBandit(Bandit):
         else:
             table = read_table(os.fspath(self.source), self.columns, _NAMING)
         self.source = table.source
-        pointer = log_pointer(table)
-        try:
-            self._fill_in(table)
-        except InputError as error:
-            raise InputError(f"{error} {pointer}".rstrip()) from None
-        if table.doubt:
-            log.warning("%s was read as having a header. %s", table.source, table.doubt)
-        if pointer and self.label:
-            log.warning("%s was read as having the right answers. %s", table.source, pointer)
+        if self.encoder is None and len(self.rewards) < 2:
+            self._refuse_a_log(table)
+        self._fill_in(table)
+        # A label that is one of its own classes may have been read off a first row of data.
+        if table.doubt and name_key(self.label) in map(name_key, self.actions):
+            raise InputError(f"{table.source}: {table.doubt}")
+
+    def _refuse_a_log(self, table: Table) -> None:
+        hidden = set(map(name_key, self.ignore))
+        shown = [name for name in table.columns if name_key(name) not in hidden]
+        if telling := log_columns(shown, self.label):
+            raise InputError(
+                f"With the columns {', '.join(telling)}, {table.source} looks like a log of past "
+                "decisions, which shows what one action paid and not which was right. Use "
+                "`leadline bandit learn` and `leadline bandit assess`. If env.label does hold the "
+                "right answers, name the others of those columns in env.ignore."
+            )
 
     def _fill_in(self, table: Table) -> None:
         answers = self._answer_columns(table)
@@ -121,11 +126,10 @@ def _find(table: Table, setting_name: str, column: str) -> str:
 
 
 def _classes(table: Table, column: str) -> list[str]:
-    """The distinct labels, in numeric order if they are numbers."""
-    numeric = table.is_numeric(column)
-    if numeric:
-        table.numbers(column)
-    classes = sorted(set(table.texts(column)), key=float if numeric else str)
+    """The distinct labels as they were typed, in numeric order if they are all numbers."""
+    classes = sorted(set(table.texts(column)))
+    if all(map(PLAIN_NUMBER.fullmatch, classes)):
+        classes.sort(key=float)
     if not 2 <= len(classes) <= MAX_ACTIONS:
         raise InputError(
             f"env.label={column!r} takes {len(classes):,} different value(s), but each is an "
