@@ -203,6 +203,14 @@ def test_scores_are_scaled_by_the_percentiles_of_single_runs(source):
     assert result.per_environment == pytest.approx((6.5 - low) / (high - low))
 
 
+def test_deep_seas_move_costs_are_no_sensitivity():
+    runs = table(
+        {"env.size": size, "agent.rate": rate, "seed": seed, "score": -0.004 * (rate == size)}
+        for size, rate, seed in itertools.product((20, 30), (20, 30), range(3))
+    )
+    assert leadline.sensitivity(runs)[0].sensitivity == 0
+
+
 def test_instances_with_other_attributes_are_two_tasks_each_with_its_own_setting():
     runs = tuning(lambda rate, seed: 4.0 * rate + seed).query("env == 'a'")
     (result,) = leadline.sensitivity(runs.assign(checksum=runs["agent.rate"].astype(str)))

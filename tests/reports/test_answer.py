@@ -5,10 +5,12 @@ import re
 import numpy as np
 import pytest
 from analysis.simulated import scaling_rows, table
+from leadline.reports.options import Options
 from reporting import plots_in
 from scipy import stats
 
 from leadline.reports.answer import answer
+from leadline.reports.sections.runs import omissions
 from leadline.reports.summaries.summary import Summary
 
 CAR = {"env": "gymnasium:Car", "hardness_setting": ""}
@@ -92,8 +94,69 @@ def test_greedy_returns_decide_and_a_disagreement_with_training_is_named():
 
 
 def test_a_lone_agents_disagreement_is_named_but_a_small_gap_is_not():
-    assert "disagree" in opening(rows("a", [0.82], greedy=[0]))[1]
-    assert len(opening(rows("a", [0.95], greedy=[0.99]))) == 1
+    assert "disagree" in opening(rows("a", [0.82, 0.8, 0.81], greedy=[0, 0, 0]))[1]
+    assert len(opening(rows("a", [0.95] * 3, greedy=[0.99] * 3))) == 1
+
+
+@pytest.mark.parametrize(
+    ("final", "greedy"),
+    [([-0.04, -0.06], [0.2, -0.2]), ([-0.05] * 2, [0, 0]), ([-0.1, 0, -0.05], [0.2, -0.4, 0.2])],
+)
+def test_a_gap_that_chance_explains_is_no_disagreement(final, greedy):
+    assert len(opening(rows("a", final, greedy=greedy))) == 1
+
+
+def test_agents_are_compared_greedily_where_no_training_episode_ended():
+    first, *_ = opening(
+        rows("a", [None] * 3, greedy=[1, 2, 3]), rows("b", [None] * 3, greedy=[11, 12, 13])
+    )
+    assert first.startswith("b did best") and "was 12.0, against 2.00" in first
+
+
+def test_an_agent_that_never_ended_an_episode_still_meets_one_that_did():
+    steady, falling = rows("a", [None] * 3, greedy=[97, 98, 99]), rows("b", [8] * 3, greedy=[9] * 3)
+    assert opening(steady, falling)[0].startswith("a did best")
+
+
+def test_a_preset_is_in_the_name_of_its_agent():
+    groups = rows("dqn", [11, 12, 13], preset="tuned"), rows("scout-dqn", [1, 2, 3])
+    assert opening(*groups)[0].startswith("dqn (tuned) did best")
+    chosen = Options(agents=("dqn (tuned)", "scout-dqn"))
+    summary = Summary(table([*groups[0], *groups[1]]), lambda run_ids: {}, chosen)
+    assert answer(summary)[0].startswith("dqn (tuned) did best")
+
+
+@pytest.mark.parametrize("evaluated", [False, True])
+def test_runs_under_a_reward_wrapper_are_ranked_by_their_raw_returns(evaluated):
+    def wrapped(agent, shown, raw):
+        names = ["mean_raw_return", "final_raw_return", *["final_greedy_raw_return"] * evaluated]
+        given = rows(agent, shown, greedy=evaluated and shown)
+        return [row | dict.fromkeys(names, value) for row, value in zip(given, raw, strict=True)]
+
+    summary = summary_of(wrapped("a", [7, 8, 9], [1, 2, 3]), wrapped("b", [1, 2, 3], [97, 98, 99]))
+    assert answer(summary)[0].startswith("b did best") and "was 98.0" in answer(summary)[0]
+    assert summary.scores["score"].tolist() == [2, 98]
+
+
+@pytest.mark.parametrize("above", [{}, {"mean_raw_return": 5, "final_raw_return": 5}])
+def test_normalised_returns_alone_are_not_ranked(above):
+    task = CAR | {"env.wrappers": "gymnasium.wrappers:NormalizeReward"} | above
+    summary = summary_of(*(rows(agent, [5, 5, 5], CAR, **task) for agent in "ab"))
+    assert answer(summary) == [] and "no raw return" in omissions(summary)[0]
+
+
+@pytest.mark.slow
+def test_the_luckiest_of_many_equal_variants_seldom_wins():
+    def study(rng):
+        tuned = [rows("a", rng.normal(size=6), **{"agent.rate": rate}) for rate in range(10)]
+        summary = summary_of(*tuned, rows("b", rng.normal(size=6)))
+        standings, (pair,) = summary.contests[0].decided, summary.ranking.improvement.itertuples()
+        chance = pair.probability if pair.agent == "a" else 1 - pair.probability
+        return standings.clear and standings.entries[0].agent == "a", chance
+
+    wins, chances = zip(*(study(np.random.default_rng(seed)) for seed in range(60)), strict=True)
+    # Of 60 studies, 2.5% is 1.5. The mean chance has a standard error of about 0.025.
+    assert sum(wins) <= 4 and np.mean(chances) == pytest.approx(0.5, abs=0.075)
 
 
 def test_greedy_returns_are_never_set_against_training_returns():

@@ -1,6 +1,8 @@
 import html
 import json
+import os
 import re
+import time
 from pathlib import Path
 
 import matplotlib as mpl
@@ -99,6 +101,35 @@ def test_the_last_reports_files_go_and_the_users_own_stay(tmp_path):
     write_report(tmp_path, table([RUN | {"status": "missing"}]), no_curves)
     assert [path.name for path in tmp_path.glob("figures/*")] == ["mine.png"]
     assert not (tmp_path / "tables" / "scores.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["tables/results.tex", "tables/scores.csv", "report.html"])
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_file_of_the_users_under_a_reports_name_is_left_alone(name, edited, tmp_path):
+    runs, mine = table([RUN]), tmp_path / name
+    if edited:
+        write_report(tmp_path, runs, no_curves)
+    mine.parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+
+    for _ in range(2):
+        page = write_report(tmp_path, runs, no_curves)
+
+    links = re.findall(r'href="(tables/[^"]+)"', page.read_text(encoding="utf-8"))
+    assert mine.read_text() == "mine" and name.replace(".", "-2.") in [*links, page.name]
+    assert all((tmp_path / link).read_text("utf-8") != "mine" for link in links)
+    assert not list(tmp_path.rglob("*-3.*"))
+
+
+def test_a_report_whose_manifest_has_no_checksums_is_replaced_but_for_later_edits(tmp_path):
+    write_report(tmp_path, table([RUN]), no_curves)
+    names = [f"tables/{path.name}" for path in tmp_path.glob("tables/*")]
+    (tmp_path / ".report-files").write_text("\n".join(names))
+    os.utime(tmp_path / "tables" / "results.tex", (time.time() + 60,) * 2)
+
+    write_report(tmp_path, table([RUN | {"score": 1.0}]), no_curves)
+
+    assert [path.name for path in tmp_path.rglob("*-2.*")] == ["results-2.tex"]
 
 
 def test_an_interrupted_report_leaves_the_last_one_whole(tmp_path):

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from support import ROOT
 
@@ -32,8 +33,9 @@ def reused(store, agent, env, settings):
 def test_only_they_have_a_caveat_and_it_survives_merging_and_export(store, tmp_path):
     before = pd.read_parquet(store / "runs").set_index("run_id")["env_steps"]
     (file,) = (store / "runs").iterdir()
-    shutil.copy(file, file.with_name("copy.parquet"))
-    Store(store)._runs.merge_small_files(at_least=2)
+    parts = Store(store)._runs
+    parts.write(pq.read_table(file))
+    parts.merge_small_files(at_least=2)
 
     runs = pd.read_csv(leadline.export(store, tmp_path / "runs.csv"), keep_default_na=False)
 

@@ -1,5 +1,7 @@
 """Videos show the episode that was scored. Each is decoded again and looked at."""
 
+import os
+
 import gymnasium
 import imageio_ffmpeg
 import jax.numpy as jnp
@@ -123,6 +125,29 @@ class Smudge(Dimmer):
         return super().render() if self.steps < 2 else None
 
 
+class Unlit(Dimmer):
+    """Was made with no render mode, and so built nothing to draw on."""
+
+    def render(self):
+        return None
+
+
+@pytest.mark.skipif(os.name == "nt", reason="The stand-in for ffmpeg is a shell script.")
+@pytest.mark.parametrize("reading", ["cat > /dev/null", "true"])
+def test_a_failure_of_ffmpeg_is_an_error_and_leaves_the_old_video(reading, tmp_path, monkeypatch):
+    file, video, ffmpeg = kept(Dimmer(4), tmp_path), tmp_path / "old.mp4", tmp_path / "ffmpeg"
+    ffmpeg.write_text(f'#!/bin/sh\nfor out; do :; done\n{reading}\necho half > "$out"\nexit 1\n')
+    ffmpeg.chmod(0o700)
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(ffmpeg))
+    video.write_text("old")
+    before = set(tmp_path.iterdir())
+
+    with pytest.raises(leadline.StoreError, match="ffmpeg failed"):
+        leadline.evaluate(file, Dimmer(4), episodes=1, video=video)
+
+    assert video.read_text() == "old" and set(tmp_path.iterdir()) == before
+
+
 def test_what_cannot_be_filmed_gets_one_error_and_leaves_an_old_video_alone(tmp_path):
     file, folder = kept(Dimmer(4), tmp_path), tmp_path / "videos"
     folder.mkdir()
@@ -131,6 +156,7 @@ def test_what_cannot_be_filmed_gets_one_error_and_leaves_an_old_video_alone(tmp_
         (Dimmer(4), "old.avi", "must end in"),
         (Dimmer(4), "absent/old.mp4", "folder that exists"),
         (Long(4), "old.mp4", "Long draws no pictures"),
+        (Unlit(4), "old.mp4", 'Unlit draws no pictures.*render_mode="rgb_array"'),
         (Smudge(4), "old.mp4", "render gave None"),
         (gymnasium.vector.SyncVectorEnv([Dimmer]), "old.mp4", "single environment"),
     ]:

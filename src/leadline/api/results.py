@@ -24,7 +24,7 @@ from leadline.reports.export import csv_bytes
 from leadline.store.curve_table import curve_table
 from leadline.store.files import output_path, write_atomically
 from leadline.store.folder import Store
-from leadline.store.report_files import publish
+from leadline.store.report_files import ReportFolder
 from leadline.tables.reader import read_table
 from leadline.tables.table import Table
 
@@ -182,9 +182,12 @@ def report(
     from leadline.reports.progress import Progress
 
     with Progress(quiet=not progress) as bar:
-        files = report_files(_summary(**choices), partial(bar.show, text="drawing figures"))
-    publish(Store(store).path, files)
-    return Store(store).path / PAGE
+        summary, folder = _summary(**choices), Store(store).path
+        link = ReportFolder(folder).free_name
+        files = report_files(summary, partial(bar.show, text="drawing figures"), link)
+    page = folder / link(PAGE)
+    ReportFolder(folder).publish(files)  # The user may have saved a file while these were drawn.
+    return page
 
 
 def figures(store: PathLike, **choices: Any) -> dict[str, "Figure"]:

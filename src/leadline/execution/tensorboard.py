@@ -9,6 +9,7 @@ from typing import Any
 
 from leadline.engines.job import Run, Update
 from leadline.errors import import_extra
+from leadline.records.private import shareable
 from leadline.records.run import Config, canonical
 
 _LONGEST_NAME = 200  # In bytes. File systems allow 255.
@@ -16,7 +17,7 @@ _LONGEST_NAME = 200  # In bytes. File systems allow 255.
 
 def _described(config: Config) -> dict[str, Any]:
     budget = {"episodes": config.budget.episodes, "steps": config.budget.steps}
-    return {name: canonical(x) for name, x in {**config.settings, **budget}.items()}
+    return {name: canonical(x) for name, x in (shareable(config.settings) | budget).items()}
 
 
 def varying(configs: Iterable[Config]) -> set[str]:

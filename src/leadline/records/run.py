@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from leadline.records.private import shareable
+
 ENSEMBLE_SIZE = "agent.ensemble_size"
 
 
@@ -74,6 +76,10 @@ class Config:
     def env_settings_json(self) -> str:
         values = json.loads(self.settings_json)
         return json.dumps({name: x for name, x in values.items() if name.startswith("env.")})
+
+    @cached_property
+    def shareable_json(self) -> str:
+        return shareable(self.settings_json)
 
     @cached_property
     def id(self) -> str:

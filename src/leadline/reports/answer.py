@@ -34,8 +34,8 @@ def answer(summary: Summary) -> list[str]:
         sentences.append(f"The table of results has all {len(tasks):,} tasks.")
     disagreements = [
         f"Training and greedy returns disagree on {contest.decided.task}: {entry.name} had "
-        f"{number(entry.returns[FINAL])} over the last tenth of training, but "
-        f"{number(entry.returns[GREEDY])} greedily."
+        f"{number(entry.returns[FINAL].mean())} over the last tenth of training, but "
+        f"{number(entry.returns[GREEDY].mean())} greedily."
         for contest in summary.contests
         if contest.by_return
         for entry in contest.by_return.disagreeing

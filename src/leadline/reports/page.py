@@ -47,8 +47,13 @@ def draw_figures(summary: Summary) -> dict[str, Figure]:
         return {name: plot.draw() for section in sections for name, plot in section.plots.items()}
 
 
-def report_files(summary: Summary, progress: Callable[[int, int], None]) -> dict[str, bytes]:
-    """Each file's content by its name, the page last. `progress(done, total)` counts figures."""
+def report_files(
+    summary: Summary, progress: Callable[[int, int], None], link: Callable[[str], str]
+) -> dict[str, bytes]:
+    """Each file's content by its name, the page last.
+
+    `progress(done, total)` counts figures, and `link(name)` is where that file will be.
+    """
     sections, files, images = sections_of(summary), {}, {}
     plots = {name: plot for section in sections for name, plot in section.plots.items()}
     for done, (name, plot) in enumerate(plots.items()):
@@ -75,5 +80,6 @@ def report_files(summary: Summary, progress: Callable[[int, int], None]) -> dict
         as_text=as_text,
         most_rows=MOST_PAGE_ROWS,
         counted=counted,
+        link=link,
     )
     return files | {PAGE: page.encode()}

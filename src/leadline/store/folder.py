@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,14 +12,13 @@ import pyarrow.compute as pc
 
 from leadline.errors import InputError
 from leadline.store import files
-from leadline.store.parts import Parts, set_aside
+from leadline.store.parts import Parts, has_our_name, set_aside
 from leadline.store.schema import SCHEMA
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _WRITES_BETWEEN_MERGES = 64
-_ABANDONED_SECONDS = 3600
 
 
 class Store:
@@ -64,12 +62,10 @@ class Store:
                 self._pending.write(
                     owed.append_column("curves", pa.nulls(len(owed), SCHEMA[-1].type))
                 )
-            for path in notes:
+            for path in filter(has_our_name, notes):
                 files.discard(path)
-        for partial in self.path.glob("*/.*.partial"):
-            with contextlib.suppress(OSError):
-                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
-                    partial.unlink()
+        for folder in ("runs", "pending", "checkpoints", "agents"):
+            files.clear_abandoned(self.path / folder)
 
     def _owed(self) -> pa.Table:
         asked, finished = self._pending.rows(), self._runs.rows()["run_id"].combine_chunks()

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leadline.records.columns import OUTCOME, REQUEST
+from leadline.records.private import shareable
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:
@@ -21,10 +22,11 @@ def to_frame(rows: pa.Table) -> pd.DataFrame:
 
 
 def _settings(texts: pa.ChunkedArray) -> pd.DataFrame:
+    """Earlier releases stored secrets and folders as they were."""
     coded = texts.combine_chunks().dictionary_encode()
     distinct = [
         {name: ",".join(map(str, x)) if isinstance(x, list) else x for name, x in values.items()}
-        for values in map(json.loads, coded.dictionary.to_pylist())
+        for values in map(json.loads, map(shareable, coded.dictionary.to_pylist()))
     ]
     table = pd.DataFrame(distinct, index=range(len(distinct))).sort_index(axis=1)
     return table.take(coded.indices.to_numpy()).reset_index(drop=True)

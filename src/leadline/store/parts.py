@@ -35,6 +35,18 @@ def first_of_each(rows: pa.Table) -> pa.Table:
     return rows if len(first) == len(rows) else rows.take(first)
 
 
+def has_our_name(path: Path) -> bool:
+    """A file under any other name is read if it holds runs, but is never moved or deleted."""
+    return bool(re.fullmatch("[0-9a-f]{32}", path.stem))
+
+
+def _is_foreign(path: Path) -> bool:
+    try:
+        return not {"format", "run_id", "config_id", "curves"} <= set(pq.read_schema(path).names)
+    except (pa.ArrowException, OSError):
+        return not has_our_name(path)
+
+
 class Parts:
     def __init__(self, folder: Path, damaged: Path) -> None:
         self.folder, self._damaged = folder, damaged
@@ -88,7 +100,7 @@ class Parts:
     def merge_small_files(self, at_least: int = _MOST_SMALL_FILES) -> None:
         """Keeps opening fast. Each merged file is written whole before its sources are deleted."""
         sizes = {}
-        for path in self._list():
+        for path in filter(has_our_name, self._list()):
             with contextlib.suppress(OSError):
                 sizes[path] = path.stat().st_size
         small = [path for path, size in sizes.items() if size < _SMALL_BYTES]
@@ -107,6 +119,9 @@ class Parts:
         return sorted(self.folder.glob("[!.]*.parquet"))
 
     def _load(self, path: Path, columns: list[str]) -> pa.Table | None:
+        renamed = not has_our_name(path)
+        if renamed and _is_foreign(path):
+            return None
         try:
             content = path.read_bytes()
         except OSError as error:
@@ -114,7 +129,6 @@ class Parts:
                 return None
             raise StoreError(f"Cannot read {path}: {error.strerror}.") from None
         sound = hashlib.sha256(content).hexdigest().startswith(path.stem)
-        renamed = not re.fullmatch("[0-9a-f]{32}", path.stem)
         if sound or renamed:
             try:
                 rows = pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
@@ -124,7 +138,8 @@ class Parts:
             except (pa.ArrowException, OSError, KeyError) as error:
                 if sound or isinstance(error, MemoryError):
                     raise StoreError(f"Cannot read {path}: {error}") from None
-        set_aside(path, self._damaged, "Any runs in it will be redone when next asked for")
+        if not (renamed or _is_foreign(path)):
+            set_aside(path, self._damaged, "Any runs in it will be redone when next asked for")
         return None
 
 

@@ -57,7 +57,7 @@ def to_row(
         "run_id": config.run_id(seed),
         "config_id": config.id,
         "seed": seed,
-        "settings": config.settings_json,
+        "settings": config.shareable_json,
         "versions": versions,
         "own": config.user_code,
         "held": json.dumps(config.held) if config.held else "",

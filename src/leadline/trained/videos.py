@@ -27,8 +27,8 @@ _STEP_SECONDS = {
 
 def cannot_render(name: str) -> InputError:
     return InputError(
-        f"{name} draws no pictures, so there can be no video. A Gymnasium environment needs the "
-        f'render mode "{MODE}", and a leadline.Environment a method render(layout, state).'
+        f"{name} draws no pictures, so there can be no video. Make a Gymnasium environment with "
+        f'render_mode="{MODE}", or give a leadline.Environment a method render(layout, state).'
     )
 
 
@@ -54,6 +54,8 @@ def camera(video: VideoFile) -> Callable[[gymnasium.Env], None]:
             picture = env.render()
         except (gymnasium.error.DependencyNotInstalled, NotImplementedError) as error:
             raise InputError(f"{type(core).__name__} cannot render: {error!r}") from None
+        if picture is None and not video.frames:
+            raise cannot_render(type(core).__name__)
         video.add(picture, env.metadata.get("render_fps") or _USUAL_RATE)
 
     return shoot

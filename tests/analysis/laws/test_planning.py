@@ -57,6 +57,13 @@ def test_an_answer_that_the_counts_rule_out_is_warned_of():
     assert "at n = 30, K = 32 discovered in 1 of 32 runs" in " ".join(plan.warnings)
 
 
+def test_unless_a_law_is_named_no_size_comes_from_one_that_the_counts_refute():
+    flat = pd.DataFrame({"ensemble_size": 4, "hardness": [4, 8, 12], "discoveries": 32, "runs": 64})
+    (default,), (asked,) = (leadline.plan(flat, hardness=4, law=x) for x in (None, "best-of-k"))
+    assert (default.ensemble_size, default.safe_ensemble_size) == (None, None)
+    assert "fits these counts poorly" in default.note and asked.ensemble_size
+
+
 def test_too_few_cells_fall_back_on_the_original_law_unless_the_refined_was_asked_for():
     counts = law_counts((0.85,), sizes=(2, 4))
     (default,), (asked,) = (leadline.plan(counts, hardness=8, law=law) for law in (None, "refined"))

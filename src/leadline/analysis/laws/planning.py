@@ -26,6 +26,7 @@ from leadline.analysis.stats.intervals import Interval, span, wilson_bounds
 
 MOST_MEMBERS = 10**9
 POOR_DISPERSION = 3.0
+_POOR, _CONTRADICTED = "The law fits these counts poorly", "The counts disagree with the law"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,13 @@ def plan_ensembles(
             note = "This agent has no ensemble_size to choose."
             plan = Plan(*group.names, law or REFINED, hardness, probability, note=note)
         else:
-            plan = _priced(plan_group(group, hardness, probability, law), pricing)
+            plan = plan_group(group, hardness, probability, law)
+            # Whoever names a law asks what it says, whether or not the counts bear it out.
+            faults = [text for text in plan.warnings if text.startswith((_POOR, _CONTRADICTED))]
+            if faults and law is None:
+                note = " ".join(["No size is offered.", *faults])
+                plan = Plan(*group.names, plan.law, hardness, probability, note=note)
+            plan = _priced(plan, pricing)
         warnings = (*group.account.remarks(), *plan.warnings)
         plans.append(replace(plan, warnings=warnings, **vars(group.account)))
     return plans
@@ -83,7 +90,7 @@ def plan_group(group: Group, hardness: float, probability: float, law: str | Non
     except refined.Unidentified as reason:
         if law:
             return replace(plan, note=str(reason))
-        why = f"The best-of-K law has no ceiling, so it may promise too much. {reason}"
+        why = f"This is by the best-of-K law, which has no ceiling. {reason}"
         plan = _by_best_of_k(replace(plan, law=BEST_OF_K, warnings=(why,)), cells)
     if not plan.ensemble_size_interval:
         return plan
@@ -177,10 +184,7 @@ def _priced(plan: Plan, pricing: Pricing) -> Plan:
 def _misfit(dispersion: float | None) -> list[str]:
     if dispersion is None or dispersion < POOR_DISPERSION:
         return []
-    return [
-        f"The law fits these counts poorly (dispersion {dispersion:.3g}), so the truth may well "
-        "lie outside the interval."
-    ]
+    return [f"{_POOR}: its dispersion is {dispersion:.3g}."]
 
 
 def _extrapolations(plan: Plan, cells: Cells) -> list[str]:
@@ -209,7 +213,7 @@ def _contradictions(plan: Plan, cells: Cells) -> list[str]:
         bears = cells.hardness >= plan.hardness
         order, against = np.lexsort([-cells.members, cells.hardness]), low > plan.probability
     return [
-        f"The counts disagree: at n = {cells.hardness[i]:g}, K = {cells.members[i]:g} discovered "
+        f"{_CONTRADICTED}: at n = {cells.hardness[i]:g}, K = {cells.members[i]:g} discovered "
         f"in {cells.discoveries[i]:g} of {cells.runs[i]:g} runs."
         for i in order[(bears & (cells.runs > 0))[order]][:1]
         if against[i]

@@ -137,7 +137,9 @@ def cautions(point: np.ndarray, cells: Cells) -> list[str]:
         )
     stuck = np.isclose(point, bounds(cells, len(point))).any(axis=0)
     if names := [symbol for symbol, at in zip(PARAMETERS.values(), stuck, strict=False) if at]:
-        notes.append(f"The fit ended at the bound of {' and '.join(names)}, so trust it less.")
+        notes.append(
+            f"The fit ended at the bound of {' and '.join(names)}, which the cells do not fix."
+        )
     return notes
 
 

@@ -24,7 +24,10 @@ def task_returns(runs: pd.DataFrame) -> pd.DataFrame:
     `measure` is the first of `RETURNS` that every run has. A difference of up to `margin` may be
     only DeepSea's move costs. That is infinite if no run found its reward.
     """
-    runs = scored(runs).dropna(subset=SCORE)
+    runs = scored(runs)
+    # A run in which no training episode ended has no score, but may have a greedy return.
+    evaluated = runs[GREEDY].notna().groupby(runs["task"]).transform("all").astype(bool)
+    runs = runs[evaluated | runs[SCORE].notna()]
     values, tasks = runs.reindex(columns=RETURNS).astype(float), runs["task"].astype(object)
     measure = values.notna().groupby(tasks, sort=False).all().idxmax(axis=1)
     # Without its reward, the stochastic DeepSea's returns are noise of any size.

@@ -12,29 +12,35 @@ from leadline.analysis.runs.groups import row_groups
 from leadline.analysis.runs.returns import FINAL, RETURNS, is_deep_sea, with_results
 from leadline.analysis.runs.table import GREEDY
 from leadline.analysis.runs.tasks import CONFIGURATION, named, scored
-from leadline.analysis.stats.differences import Difference, mean_difference, rate_difference
-from leadline.analysis.stats.intervals import Interval, mean_interval, span, wilson_bounds
+from leadline.analysis.stats.differences import (
+    FEWEST_SEEDS,
+    Difference,
+    mean_difference,
+    rate_difference,
+)
+from leadline.analysis.stats.intervals import TAIL, Interval, mean_interval, span, wilson_bounds
 
 DISCOVERED, STEPS = "discovered", "discovery_step"
 # Among other agents, one with more variants than this competes with its best.
 MOST_RIVAL_VARIANTS = 2
-# Greedy and training returns disagree if they differ by more than this share.
-DISAGREEMENT = 0.25
+# Greedy and training returns disagree if they differ by more than this share, at this level.
+DISAGREEMENT, DISAGREEMENT_LEVEL = 0.25, 0.01
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     """One configuration's `values` by seed, their mean's `interval`, and its other `returns`.
 
-    It was chosen as the best of so many variants if `best_of` is above 1.
+    It was chosen as the best of so many variants if `best_of` is above 1. Its intervals then hold
+    whichever was chosen, by Bonferroni's correction.
     """
 
     agent: str
     variant: str
     values: np.ndarray
-    interval: Interval | None
-    returns: dict[str, float]
+    returns: dict[str, np.ndarray]
     best_of: int = 1
+    interval: Interval | None = None
 
     @property
     def name(self) -> str:
@@ -71,14 +77,17 @@ class Standings:
         """The entries whose greedy return is far from their last returns in training.
 
         The gap must be large beside both of those, and beside the range of all the task's means.
+        The seeds must also rule out chance, among so many entries.
         """
+        means = [values.mean() for entry in self.entries for values in entry.returns.values()]
+
+        def far(greedy: np.ndarray, final: np.ndarray) -> bool:
+            scale = max(abs(greedy.mean()), abs(final.mean()), max(means) - min(means))
+            ends = mean_interval(greedy - final, DISAGREEMENT_LEVEL / 2 / len(self.entries))
+            shown = ends is not None and len(greedy) >= FEWEST_SEEDS and ends[0] * ends[1] > 0
+            return shown and abs((greedy - final).mean()) > max(DISAGREEMENT * scale, self.margin)
+
         both = [entry for entry in self.entries if {GREEDY, FINAL} <= entry.returns.keys()]
-        means = [mean for entry in self.entries for mean in entry.returns.values()]
-
-        def far(greedy: float, final: float) -> bool:
-            scale = max(abs(greedy), abs(final), max(means) - min(means))
-            return abs(greedy - final) > max(DISAGREEMENT * scale, self.margin)
-
         return [entry for entry in both if far(entry.returns[GREEDY], entry.returns[FINAL])]
 
 
@@ -131,18 +140,20 @@ def _standings(runs: pd.DataFrame, measure: str, margin: float = 0.0) -> Standin
     names, sign = runs[["agent", "variant"]].to_numpy(), -1 if measure == STEPS else 1
     entries, binary = [], np.isin(values, (0, 1)).all()
     for rows in row_groups(runs, ["agent", "variant"]):
-        means = zip(RETURNS, returns[rows].mean(axis=0), strict=False)
-        known = {name: float(mean) for name, mean in means if np.isfinite(mean)}
+        columns = zip(RETURNS, returns[rows].T, strict=False)
+        known = {name: column for name, column in columns if np.isfinite(column).all()}
         agent, variant = names[rows[0]]
-        ends = mean_interval(values[rows])
+        entries.append(Entry(agent, variant, values[rows], known))
+    entries = _best_variants(sorted(entries, key=lambda entry: -sign * entry.mean))
+    for entry in entries:
+        entry.interval = mean_interval(entry.values, tail := TAIL / entry.best_of)
         if binary:
-            ends = span(wilson_bounds(values[rows].sum(), np.array(len(rows))))
-        entries.append(Entry(agent, variant, values[rows], ends, known))
-    first, *rest = entries = _best_variants(sorted(entries, key=lambda entry: -sign * entry.mean))
+            entry.interval = span(wilson_bounds(entry.values.sum(), len(entry.values), tail))
+    (first, *rest), tail = entries, TAIL / entries[0].best_of
     leads = [
-        rate_difference(first.values, other.values)
+        rate_difference(first.values, other.values, tail)
         if binary
-        else mean_difference(sign * first.values, sign * other.values, margin)
+        else mean_difference(sign * first.values, sign * other.values, margin, tail=tail)
         for other in rest
     ]
     deep_sea = bool(is_deep_sea(runs.head(1)).all())

@@ -9,6 +9,12 @@ from leadline.records.outcome import Status
 RELEASE = "release"
 # Only runs that were evaluated during training have this.
 GREEDY = "final_greedy_return"
+# Each return's twin from beneath any reward wrappers, for the runs that have one.
+RAW = {
+    GREEDY: "final_greedy_raw_return",
+    "final_return": "final_raw_return",
+    "score": "mean_raw_return",
+}
 LATER_COLUMNS = ["env_checksum", "agent_checksum", "caveat"]
 
 

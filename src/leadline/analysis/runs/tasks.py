@@ -15,7 +15,7 @@ from leadline.analysis.runs.groups import (
     value_texts,
     varying,
 )
-from leadline.analysis.runs.table import RELEASE, standardised
+from leadline.analysis.runs.table import RAW, RELEASE, standardised
 from leadline.records.outcome import Status
 from leadline.records.revision import split_revision
 
@@ -30,7 +30,7 @@ _SCOPES = {"behaviour": ["task", "engine"], RELEASE: ["env"], "agent_checksum": 
 
 def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs in order, each seed once, with the `task` and `variant` of `with_names`."""
-    runs = with_names(runs)
+    runs = _in_raw_returns(with_names(runs))
     # A seed that stopped at its discovery still owes its score, if a whole run was asked for too.
     owed = (runs["status"] == Status.MISSING) & ~runs["until_discovery"].astype(bool)
     runs["owed"] = owed.groupby([runs["rank"], runs["seed"]]).transform("any").astype(bool)
@@ -43,6 +43,8 @@ def with_names(runs: pd.DataFrame) -> pd.DataFrame:
     defining = _task_columns(runs)
     configurations, rank = ordered_groups(runs, ["env", *defining, "agent", *_agent_columns(runs)])
     configurations = configurations.assign(task=_task_labels(configurations, defining))
+    presets = configurations.get("shown_preset", configurations["preset"]).fillna("")
+    configurations["preset"] = presets if runs["preset"].fillna("").nunique() > 1 else ""
     variants = np.full(len(configurations), "", dtype=object)
     for rows in row_groups(configurations, ["agent"]):
         variants[rows] = _variant_labels(configurations.iloc[rows])
@@ -105,6 +107,22 @@ def named(name: str, label: str) -> str:
     return f"{name} ({label})" if label else name
 
 
+def _in_raw_returns(runs: pd.DataFrame) -> pd.DataFrame:
+    """`NormalizeReward` gives each run a unit of its own, so only raw returns can be compared.
+
+    `raw` marks the runs whose returns are replaced by those, even where they are unknown.
+    """
+    given, raw = (runs.reindex(columns=list(names)).astype(float) for names in (RAW, RAW.values()))
+    differs = (np.isfinite(raw) & ~np.isclose(raw, given, rtol=1e-3)).any(axis=1)
+    wrappers = runs.reindex(columns=["env.wrappers"])["env.wrappers"].astype(str)
+    normalised = wrappers.str.contains("NormalizeReward", na=False)
+    # Statistics that were recorded above the normaliser only repeat its rewards.
+    raw.loc[normalised & ~differs & given["score"].ne(0)] = np.nan
+    replaced = (differs | normalised).groupby(runs["task"]).transform("any").astype(bool)
+    returns = {name: given[name].mask(replaced, raw[twin]) for name, twin in RAW.items()}
+    return runs.assign(raw=replaced, **returns)
+
+
 def _task_columns(runs: pd.DataFrame) -> list[str]:
     return [*(name for name in runs.columns if name.startswith("env.")), *BUDGET, *_ORIGIN]
 
@@ -115,9 +133,9 @@ def _agent_columns(runs: pd.DataFrame) -> list[str]:
 
 def _variant_labels(runs: pd.DataFrame) -> np.ndarray:
     """Where one agent's presets meet in a task, a preset's name stands for all that it sets."""
-    presets = runs["preset"].fillna("").to_numpy(dtype=object)
-    if runs.assign(preset=presets).groupby("task")["preset"].nunique().max() == 1:
-        return difference_labels(runs, varied_within_tasks(runs), within=[])
+    presets = runs["preset"].to_numpy(dtype=object)
+    if runs.groupby("task")["preset"].nunique().max() == 1:
+        return join_labels(presets, difference_labels(runs, varied_within_tasks(runs), within=[]))
     labels = np.full(len(runs), "", dtype=object)
     for preset in set(presets):
         alike = runs[presets == preset]

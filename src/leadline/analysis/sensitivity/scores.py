@@ -14,6 +14,7 @@ from leadline.analysis.runs.counting import (
     too_many_diverged,
 )
 from leadline.analysis.runs.groups import difference_labels, group_ids, numbers, row_groups
+from leadline.analysis.runs.returns import RETURNS, task_returns
 from leadline.analysis.runs.tasks import (
     hyperparameters_of,
     named,
@@ -201,6 +202,8 @@ def sensitivity_of_runs(
         if name not in known:
             raise unknown("hyperparameter", name, known)
     scores = numbers(runs[score]).where(runs["status"] == Status.FINISHED)
+    if score in RETURNS:  # Where no run found DeepSea's reward, all tie but for their move costs.
+        scores = scores.mask(runs["task"].map(task_returns(runs)["margin"]) == np.inf, scores * 0)
     if not np.isfinite(scores).any():
         raise InputError(
             f"No run has a number for {score!r}. Sensitivity needs runs that use their "

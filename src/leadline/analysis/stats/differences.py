@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from leadline.analysis.stats.intervals import Interval, Z, student_factor, wilson_bounds
+from leadline.analysis.stats.intervals import TAIL, Interval, student_factor, wilson_bounds
 
 # If every run either succeeds or fails, two equal agents split 2 to 0 in one study of eight.
 FEWEST_SEEDS = 3
@@ -26,6 +26,7 @@ class Difference:
     variance: float
     margin: float = 0.0
     pooled_variance: float | None = None
+    tail: float = TAIL
 
     @property
     def tied(self) -> bool:
@@ -42,9 +43,10 @@ class Difference:
         if self.interval is None or self.tied:
             return None
         gap, pooled = abs(self.value) - self.margin, self.pooled_variance
-        spread = Z * (pooled or self.variance) ** 0.5 + special.ndtri(POWER) * self.variance**0.5
+        z = -special.ndtri(self.tail)
+        spread = z * (pooled or self.variance) ** 0.5 + special.ndtri(POWER) * self.variance**0.5
         # Fleiss's allowance for a continuity correction, or Guenther's for Student's t.
-        return math.ceil((spread / gap) ** 2 + (2 / gap if pooled else Z**2 / 4))
+        return math.ceil((spread / gap) ** 2 + (2 / gap if pooled else z**2 / 4))
 
     def seeds_to_tell(self, seeds: int) -> int | None:
         """For a lead that is not clear with so many `seeds`, how many would show it."""
@@ -53,7 +55,11 @@ class Difference:
 
 
 def mean_difference(
-    first: np.ndarray, second: np.ndarray, margin: float = 0.0, most: float = math.inf
+    first: np.ndarray,
+    second: np.ndarray,
+    margin: float = 0.0,
+    most: float = math.inf,
+    tail: float = TAIL,
 ) -> Difference:
     """Welch's interval, from a value per seed. No difference can be larger than `most`."""
     value, counts = float(first.mean() - second.mean()), np.array([len(first), len(second)])
@@ -63,12 +69,12 @@ def mean_difference(
     errors, half = variances / counts, 0.0
     if errors.any():
         freedom = 1 / ((errors / errors.sum()) ** 2 / (counts - 1)).sum()
-        half = float(student_factor(freedom + 1)) * math.sqrt(errors.sum())
+        half = float(student_factor(freedom + 1, tail)) * math.sqrt(errors.sum())
     interval = max(value - half, -most), min(value + half, most)
-    return Difference(value, interval, float(variances.sum()), margin)
+    return Difference(value, interval, float(variances.sum()), margin, tail=tail)
 
 
-def rate_difference(first: np.ndarray, second: np.ndarray) -> Difference:
+def rate_difference(first: np.ndarray, second: np.ndarray, tail: float = TAIL) -> Difference:
     """Newcombe's interval, from a 1 or a 0 per seed. It is built from Wilson's for each rate.
 
     Without its continuity correction, five seeds would part two equal agents in one study of nine.
@@ -78,9 +84,9 @@ def rate_difference(first: np.ndarray, second: np.ndarray) -> Difference:
     if counts.min() < FEWEST_SEEDS:
         return Difference(value, None, math.nan)
     successes = np.array([first.sum(), second.sum()])
-    low, _ = wilson_bounds(np.maximum(successes - 0.5, 0), counts)
-    _, high = wilson_bounds(np.minimum(successes + 0.5, counts), counts)
+    low, _ = wilson_bounds(np.maximum(successes - 0.5, 0), counts, tail)
+    _, high = wilson_bounds(np.minimum(successes + 0.5, counts), counts, tail)
     below = math.hypot(rates[0] - low[0], high[1] - rates[1])
     above = math.hypot(high[0] - rates[0], rates[1] - low[1])
     variance, pooled = float(rates @ (1 - rates)), float(2 * rates.mean() * (1 - rates.mean()))
-    return Difference(value, (value - below, value + above), variance, pooled_variance=pooled)
+    return Difference(value, (value - below, value + above), variance, 0.0, pooled, tail)

@@ -19,27 +19,29 @@ BATCH_VALUES = 2_000_000
 LEAST_INFLATION = 0.75
 
 
-def student_factor(count: int | np.ndarray) -> np.ndarray:
+def student_factor(count: int | np.ndarray, tail: float = TAIL) -> np.ndarray:
     """Standard errors in half of the interval for the mean of `count` values. NaN below two."""
-    return special.stdtrit(np.asarray(count) - 1, 1 - TAIL)
+    return special.stdtrit(np.asarray(count) - 1, 1 - tail)
 
 
-def mean_interval(values: Sequence[float] | np.ndarray) -> Interval | None:
+def mean_interval(values: Sequence[float] | np.ndarray, tail: float = TAIL) -> Interval | None:
     """Student's interval for the mean of the finite values, or None with fewer than two."""
     sample = np.asarray(values, dtype=float)
     sample = sample[np.isfinite(sample)]
     if sample.size < 2:
         return None
-    half = student_factor(sample.size) * sample.std(ddof=1) / math.sqrt(sample.size)
+    half = student_factor(sample.size, tail) * sample.std(ddof=1) / math.sqrt(sample.size)
     return float(sample.mean() - half), float(sample.mean() + half)
 
 
-def wilson_bounds(successes: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def wilson_bounds(
+    successes: np.ndarray, trials: int | np.ndarray, tail: float = TAIL
+) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's interval for counts, which need not be whole. With no trials it is 0 to 1."""
-    failures = trials - successes
-    centre = (successes + Z**2 / 2) / (trials + Z**2)
+    failures, z = trials - successes, -special.ndtri(tail)
+    centre = (successes + z**2 / 2) / (trials + z**2)
     variance = successes * failures / np.where(trials > 0, trials, 1)
-    half = Z * np.sqrt(variance + Z**2 / 4) / (trials + Z**2)
+    half = z * np.sqrt(variance + z**2 / 4) / (trials + z**2)
     return np.where(successes > 0, centre - half, 0.0), np.where(failures > 0, centre + half, 1.0)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv
+from gymnasium.wrappers import NormalizeReward, RecordEpisodeStatistics
 
 from leadline.core.environment import Normalisers
 from leadline.envs.gymnasium.layers import layers_of
@@ -27,6 +28,15 @@ def _holders(env: Any) -> Iterator[tuple[str, Any]]:
             elsewhere = isinstance(layer, AsyncVectorEnv)
             if all(layer.call("has_wrapper_attr", name)) if elsewhere else name in vars(layer):
                 yield name, layer
+
+
+def record_raw_returns(env: Any) -> None:
+    """Normalised returns are in a unit that no other run shares, so the raw ones are needed too."""
+    layers = list(layers_of(env))
+    if not any(hasattr(layer, "episode_returns") for layer in layers):
+        for layer in layers:
+            if isinstance(layer, NormalizeReward) and not layer.env.has_wrapper_attr("return_rms"):
+                layer.env = RecordEpisodeStatistics(layer.env)
 
 
 def read_normalisers(env: Any) -> Normalisers:

@@ -17,7 +17,11 @@ from leadline.envs import masking
 from leadline.envs.gymnasium import masks
 from leadline.envs.gymnasium.filming import Filmed
 from leadline.envs.gymnasium.layers import layers_of
-from leadline.envs.gymnasium.normalisers import freeze_normalisers, read_normalisers
+from leadline.envs.gymnasium.normalisers import (
+    freeze_normalisers,
+    read_normalisers,
+    record_raw_returns,
+)
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
 from leadline.identity import observing
@@ -94,6 +98,7 @@ class GymnasiumSimulator(Simulator):
             own = env.env if isinstance(env, Filmed) else env  # A camera must change no draw.
             for position, layer in enumerate(layers_of(own)):
                 self._seed_beside_reset(layer, host_stream(seed, "layers", position))
+            record_raw_returns(env)
         return self._first_observations(seeds)
 
     def _seed_beside_reset(self, layer: Any, stream: np.random.SeedSequence) -> None:

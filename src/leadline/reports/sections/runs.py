@@ -36,7 +36,13 @@ def omissions(summary: Summary) -> list[str]:
     names = [f"{named(row.agent, row.variant)} in {row.task}" for row in lost.itertuples()]
     more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
     caveat, repeats = caveats(runs["caveat"]), len(runs) - len(summary.labelled)
+    raw = summary.labelled.loc[summary.labelled["raw"], "task"].unique()
+    unknown = [task for task in raw if task not in summary.returns.index]
     sentences = {
+        f"Results on {', '.join(raw[:MOST_NAMES])} are raw returns, from beneath the reward "
+        "wrappers.": len(raw) > len(unknown),
+        f"Runs on {', '.join(unknown[:MOST_NAMES])} have no raw return to compare. Put "
+        "RecordEpisodeStatistics beneath NormalizeReward, and train again.": unknown,
         f"{counted(statuses['diverged'], 'run')} diverged. Such a run has no score, and is a "
         "failure in a discovery rate unless it discovered first.": statuses["diverged"],
         f"{counted(statuses['missing'], 'run')} never finished. Every cell or configuration with "

@@ -38,3 +38,16 @@ def runs_of(chosen: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
     labels = chosen[[*CONFIGURATION, "contender"]].assign(place=np.arange(len(chosen)))
     runs = runs.assign(task_place=pd.factorize(runs["task"])[0]).merge(labels)
     return runs.sort_values(["task_place", "place"], kind="stable")
+
+
+def with_held_out_scores(competing: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """For a best per task, each seed scores in the variant that did best on the other seeds."""
+    scores = competing["score"].copy()
+    tuned = competing[competing["contender"].str.endswith(f"({BEST_PER_TASK})")]
+    for (task, agent), rows in tuned.groupby(["task", "agent"]):
+        tried = runs[(runs["task"] == task) & (runs["agent"] == agent)]
+        table = tried.pivot_table("score", "seed", "variant")
+        others = (table.sum() - table) / (table.count() - 1).replace(0, np.nan)
+        for index, seed in rows["seed"][rows["seed"].isin(others.dropna(how="all").index)].items():
+            scores[index] = table.loc[seed, others.loc[seed].idxmax()]
+    return competing.assign(score=scores)

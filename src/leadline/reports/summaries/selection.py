@@ -60,6 +60,7 @@ class Selection:
             for name, agent in {*zip(names[kept], agents[kept], strict=True)}
         }
         _refuse_merging(shown)
+        self.runs["shown_preset"] = runs["preset"].mask(apart, "")  # Their names have it already.
         self.runs = self.runs[kept].assign(agent=names[kept].map(shown)).reset_index(drop=True)
 
         tasks = with_names(self.runs)[["task", "env"]].drop_duplicates()

@@ -17,7 +17,7 @@ from leadline.analysis.sensitivity.scores import sensitivity_of_runs
 from leadline.analysis.stats.bands import CurveSource
 from leadline.records.outcome import Status
 from leadline.reports.colours import report_colours
-from leadline.reports.summaries.contenders import contenders, runs_of, spread
+from leadline.reports.summaries.contenders import contenders, runs_of, spread, with_held_out_scores
 from leadline.reports.summaries.dynamics import Line, summarise_curves, survival_lines
 from leadline.reports.summaries.scaling import summarise_scaling
 from leadline.reports.summaries.selection import Options, Selection
@@ -38,6 +38,7 @@ class Summary:
         self.labelled = labelled = self.selection.labelled(with_tasks(runs))
         self.agents, self.tasks = sorted(set(runs["agent"])), list(labelled["task"].unique())
         self.statuses = {status.value: int((runs["status"] == status).sum()) for status in Status}
+        self.preset = runs["preset"].iloc[0] if runs["preset"].nunique(dropna=False) == 1 else ""
         self.colours = report_colours(labelled)
 
         self.returns = task_returns(labelled)
@@ -63,7 +64,7 @@ class Summary:
 
         results = results.merge(scores, how="left")
         chosen = contenders(results, "score")
-        competing = runs_of(chosen, finished)
+        competing = with_held_out_scores(runs_of(chosen, finished), finished)
         self.contenders = chosen.dropna(subset="score")
         current = ~competing["task"].isin(labelled.loc[old, "task"])
         self.ranking = rank_contenders(competing[current].dropna(subset="score"), self.returns)
