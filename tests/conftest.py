@@ -1,10 +1,14 @@
 import os
+import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 from leadline.execution.cache import compilation_cache
 
 # Tests share compiled programs with each other, and compute as the workers that they start do.
 os.environ.update(compilation_cache(), PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
+# Nothing that tests sign is trusted outside them.
+os.environ["XDG_DATA_HOME"] = str(Path(tempfile.gettempdir(), "leadline-tests"))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # Most of the tests' time is compilation, which these flags shorten. Hoisting makes dozens of copies

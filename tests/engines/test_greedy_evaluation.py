@@ -185,11 +185,11 @@ class Endless(Treadmill):
         ),
     ],
 )
-def test_an_endless_episode_is_cut_and_the_run_says_so(agent, env, earned):
+def test_an_endless_episode_is_cut_and_measured_per_step(agent, env, earned):
     (outcome,) = outcomes(setup_for(agent, env, steps=10, eval_every=10, eval_episodes=2))
 
     assert outcome.metrics["final_greedy_return"] == earned
-    assert any("had not ended after 10,000" in x for x in outcome.notes) == (earned == 10_000)
+    assert outcome.metrics.get("final_greedy_reward_per_step") == (1 if earned == 10_000 else None)
 
 
 @pytest.mark.parametrize(

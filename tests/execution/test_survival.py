@@ -122,7 +122,8 @@ def test_twenty_kills_change_nothing(study, tmp_path):
 
     assert last["reused"] == len(finished) > 0
     assert_same_store(tmp_path, study[1])
-    assert not list(tmp_path.glob("checkpoints/*.npz")) and not (tmp_path / "damaged").exists()
+    assert not list(tmp_path.glob("checkpoints/*")) and not (tmp_path / "damaged").exists()
+    assert not list(tmp_path.rglob("*.partial"))
     assert not [p for p in orphans if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 

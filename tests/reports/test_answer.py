@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pytest
 from analysis.simulated import scaling_rows, table
-from leadline.reports.options import Options
 from reporting import plots_in
 from scipy import stats
 
 from leadline.reports.answer import answer
 from leadline.reports.sections.runs import omissions
+from leadline.reports.summaries.selection import Options
 from leadline.reports.summaries.summary import Summary
 
 CAR = {"env": "gymnasium:Car", "hardness_setting": ""}

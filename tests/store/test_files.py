@@ -1,5 +1,6 @@
 """What a save keeps, what it clears, and whose files it leaves alone."""
 
+import dataclasses
 import itertools
 import multiprocessing
 import os
@@ -17,6 +18,8 @@ import pytest
 from store.test_store import filled, row
 
 import leadline
+from leadline.config import agent_file
+from leadline.config.agent_file import Origin, open_agent_file, write_agent_file
 from leadline.store import files
 from leadline.store.folder import Store
 
@@ -97,9 +100,19 @@ def test_the_users_files_in_a_store_are_neither_moved_nor_merged(folder, tmp_pat
     assert all((mine / f"{name}.parquet").exists() for name in names)
 
 
+def facts(seed):
+    origin = dataclasses.asdict(Origin(seed, 1))
+    observations = {"kind": "OneHot", "size": 2}
+    task = {"observations": observations, "actions": 2}
+    return task | {"agent": "dqn", "settings": {}, "origin": origin}
+
+
 def work_until_killed(folder, acknowledged, lines):
     """Saves and finishes runs as a study does, and is killed after so many `lines` of the store."""
-    countdown, home = itertools.count(lines, -1), str(Path(files.__file__).parent)
+    countdown, home = (
+        itertools.count(lines, -1),
+        (str(Path(files.__file__).parent), agent_file.__file__),
+    )
 
     def trace(frame, event, _):
         if event == "line" and next(countdown) == 0:
@@ -111,7 +124,7 @@ def work_until_killed(folder, acknowledged, lines):
     for seed in itertools.count(acknowledged.value):
         arrays = {"x": np.full(100_000, seed)}
         store.expect([row(seed)])
-        files.write_arrays(folder / "saved.npz", arrays, {})
+        write_agent_file(folder / "saved.npz", facts(seed), arrays, {"rows": arrays["x"]})
         store.save_checkpoint(row(seed)["run_id"], arrays)
         store.add([row(seed)])
         acknowledged.value = seed + 1
@@ -122,9 +135,13 @@ def work_until_killed(folder, acknowledged, lines):
 @pytest.mark.slow
 def test_two_hundred_kills_lose_nothing_and_leave_nothing(tmp_path):
     launcher = multiprocessing.get_context("forkserver")
-    launcher.set_forkserver_preload(["leadline.store.folder", "leadline.api.results", "pytest"])
+    launcher.set_forkserver_preload(
+        ["leadline.store.folder", "leadline.api.results", "pytest", agent_file.__name__]
+    )
     acknowledged, rng, interrupted = launcher.RawValue("i", 0), random.Random(0), 0
-    files.write_arrays(saved := tmp_path / "saved.npz", {"x": np.array([0])}, {}, private=True)
+    saved, first = tmp_path / "saved.npz", ({"x": np.array([0])}, {"rows": np.array([0])})
+    write_agent_file(saved, facts(0), *first)
+    saved.chmod(0o640)
     for _ in range(200):
         arguments = tmp_path, acknowledged, rng.randrange(1000)
         (process := launcher.Process(target=work_until_killed, args=arguments)).start()
@@ -133,14 +150,16 @@ def test_two_hundred_kills_lose_nothing_and_leave_nothing(tmp_path):
 
         done, store = acknowledged.value, Store(tmp_path)
         assert {seed for (seed,) in store.finished("seed").values()} >= set(range(done))
-        assert set(np.unique(files.read_arrays(saved)[0]["x"])) in ({done - 1}, {done})
+        agent = open_agent_file(saved).arrays
+        assert {*np.unique(agent["x"]), *np.unique(agent["rows"])} in ({done - 1}, {done})
         checkpoint = store.checkpoint(row(done)["run_id"])
         assert checkpoint is None or (checkpoint["x"] == done).all()
         interrupted += any(tmp_path.rglob("*.partial"))
 
-    files.write_arrays(saved, {}, {})
+    write_agent_file(saved, facts(0), *first)
     store.add([row(done)])
     store.tidy()
     left = {path for path in tmp_path.rglob("*") if path.is_file()}
-    assert left == {saved, *tmp_path.glob("runs/[!.]*.parquet")} and mode(saved) == 0o600
+    assert left == {saved, Path(f"{saved}.rows"), *tmp_path.glob("runs/[!.]*.parquet")}
+    assert mode(saved) == 0o640
     assert interrupted > 10 and done > 20

@@ -48,10 +48,48 @@ def test_a_normaliser_keeps_the_statistics_that_training_gave_it(tmp_path):
         env = wrappers.NormalizeObservation(flat())
         scored = leadline.evaluate(file, env, agent=Comparer, episodes=1, seed=seed)
         assert (scored.score, scored.notes) == (1, ())
-    assert "lacks" in leadline.evaluate(file, flat(), agent=Comparer, episodes=1).notes[-1]
-    with pytest.warns(UserWarning, match="NormalizeObservation"):
-        statistics = leadline.Explorer.load(file, Comparer).observation_statistics
-    np.testing.assert_allclose([*statistics.values()], [[50.5] * 2, [0.25] * 2], atol=0.15)
+    with pytest.raises(leadline.InputError, match="lacks"):
+        leadline.evaluate(file, flat(), agent=Comparer, episodes=1)
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+def test_an_explorer_scales_raw_observations_as_training_did(stacked, tmp_path):
+    def scaled():
+        env = wrappers.NormalizeObservation(wrappers.FlattenObservation(Quotes(level=50.0)))
+        stack = wrappers.FrameStackObservation(env, 2)
+        return wrappers.FlattenObservation(stack) if stacked else env
+
+    leadline.Explorer.load(kept(scaled(), tmp_path), Comparer).save(tmp_path / "again.npz")
+    explorer = leadline.Explorer.load(tmp_path / "again.npz", Comparer)
+
+    # Each quote is 50 or 51 with equal chance, so its standard score is −1 or 1.
+    values = explorer.q_values(np.tile([50.0, 51.0], 1 + stacked)).mean
+    np.testing.assert_allclose(values, [0, 1], atol=0.25)
+
+
+class Tallier(Drifter):
+    """Its values are the last reward that it saw."""
+
+    def init(self, key):
+        return jnp.zeros(2)
+
+    def record(self, learner, transitions, key):
+        return jnp.full(2, transitions.reward[0])
+
+    def values(self, learner, obs):
+        return learner, jnp.zeros(2)
+
+
+def test_an_explorer_learns_in_the_unit_that_normalize_reward_gave_it(tmp_path):
+    setup = setup_for(Tallier, wrappers.NormalizeReward(Long(50)), None, None, steps=200)
+    saved_agents.keep(Store(tmp_path), Run(setup, 0), *train(setup, keep_agent=True))
+    explorer = leadline.Explorer.load(next(tmp_path.glob("agents/*")))
+    obs = Long().reset()[0]
+
+    before = explorer.q_values(obs).mean
+    explorer.observe(obs, 0, 1.0, obs, False)
+
+    np.testing.assert_allclose([before, explorer.q_values(obs).mean], 1, rtol=1e-3)
 
 
 def test_the_options_and_wrappers_of_training_apply_once(tmp_path):

@@ -126,11 +126,10 @@ def test_it_keeps_to_masks_and_takes_a_successors_from_the_next_act(agent, tmp_p
         assert mask[action] and mask[explorer.act(CONTEXT, explore=False, allowed=mask)]
         explorer.observe(CONTEXT, action, 1.0, CONTEXT, False)
 
-    with pytest.warns(UserWarning, match="next_allowed"):
-        explorer.save(tmp_path / "agent.npz")
+    explorer.save(tmp_path / "agent.npz")
 
     stored = np.load(tmp_path / "agent.npz")["learner/replay/items/next_allowed"]
-    np.testing.assert_array_equal(stored[:41], [[True] * 5, *masks[1:], [True] * 5])
+    np.testing.assert_array_equal(stored[:40], [[True] * 5, *masks[1:]])
     loaded = leadline.Explorer.load(tmp_path / "agent.npz")
     assert (loaded.steps, loaded.act(CONTEXT, allowed=[0, 0, 0, 1, 0])) == (41, 3)
 

@@ -135,7 +135,7 @@ def test_evaluation_finishes_where_episodes_never_end_and_says_so(tmp_path, monk
 
     # Its greedy action is always up, into the wall.
     scored = leadline.evaluate(tmp_path / "a.npz", "gymnasium:CliffWalking-v1", episodes=2)
-    assert (scored.score, scored.episodes) == (-1000, 1)
+    assert (scored.score, scored.episodes, scored.reward_per_step) == (-1000, 1, -1)
     assert "did not end by itself" in scored.notes[-1]
 
 

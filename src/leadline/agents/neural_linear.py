@@ -133,6 +133,7 @@ class NeuralLinear(Agent):
         """The latest rows update the heads. When a refit is due, it replaces them."""
         model, rewards, replay, fitted = learner
         latest = replay[(replay.added - self.actors + jnp.arange(self.actors)) % replay.capacity]
+        fitted = jnp.minimum(fitted, replay.added)  # That count may have started again.
         due = self.refit_is_due(replay.added, fitted, rewards, latest[2])
         steps = self.refit_steps(replay.added, fitted)
 

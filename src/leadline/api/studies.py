@@ -142,14 +142,14 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     episodes: int = 100,
     seed: int = 0,
-    trust_code: bool = True,
+    trust_code: bool | None = None,
     video: PathLike | None = None,
     progress: bool = True,
 ) -> "Evaluation":
     """Scores a saved agent's greedy policy, by default on the environment it trained on.
 
-    Give `agent` if it is of your own class, and that has moved. Without `trust_code`, a file that
-    names any code which you have not overridden is refused. `video` is an .mp4, .webm or .gif file
+    Give `agent` if it is of your own class, and that has moved. Code that the file names runs
+    if you wrote the file, or with `trust_code`. `video` is an .mp4, .webm or .gif file
     in which to show the first episode.
     """
     from leadline.config.study_file import flattened

@@ -62,11 +62,16 @@ def results(done: Any) -> None:
         f"{done.runs:,} runs on the {done.engine} engine: {done.reused:,} reused, "
         f"{found}, {done.diverged:,} diverged."
     )
-    if done.score is not None:
+    if done.final_reward_per_step is not None:
+        mean, last = done.mean_reward_per_step, done.final_reward_per_step
+        echo(f"Mean reward per step {mean:.4g}; over the last tenth, {last:.4g}.")
+    elif done.score is not None:
         final = "-" if done.final_return is None else f"{done.final_return:.4g}"
         echo(f"Mean return {done.score:.4g}; over the last tenth, {final}.")
     _raw_return(done)
-    if done.final_greedy_return is not None:
+    if done.final_greedy_reward_per_step is not None:
+        echo(f"Mean greedy reward per step at the end {done.final_greedy_reward_per_step:.4g}.")
+    elif done.final_greedy_return is not None:
         echo(f"Mean greedy return at the end {done.final_greedy_return:.4g}.")
     if done.learnt is not None:
         after = f", after a mean of {done.episodes_to_learn:,.0f} episodes" if done.learnt else ""
@@ -141,10 +146,11 @@ def sensitivities(scores: Sequence[Any]) -> None:
 
 
 def evaluation(result: Any) -> None:
-    echo(
-        f"Mean return {result.score:.4g} over {result.episodes:,} episodes "
-        f"(95% interval {interval(result.score_interval, 3)})."
-    )
+    score, ends = result.score, interval(result.score_interval, 3)
+    if result.reward_per_step is not None:
+        echo(f"Mean reward per step {result.reward_per_step:.4g}.")
+    else:
+        echo(f"Mean return {score:.4g} over {result.episodes:,} episodes (95% interval {ends}).")
     _raw_return(result)
     if result.success_rate:
         echo(f"It found the goal in {result.success_rate:.0%} of them.")

@@ -179,8 +179,8 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Film the first episode: .mp4, .webm or .gif.")
     ] = None,
     trust_code: Annotated[
-        bool, Option(help="Whether to import any code that the file names, or to refuse it.")
-    ] = True,
+        bool | None, Option(help="Run code that the file names. By default, only if you wrote it.")
+    ] = None,
     as_json: opt.Json = False,
 ) -> None:
     """Score a saved agent's greedy policy."""

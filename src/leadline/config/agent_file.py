@@ -1,15 +1,23 @@
 """What a saved agent's file holds. Opening it here runs none of the code that it names."""
 
+import contextlib
 import dataclasses
+import glob
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import pydantic
 
 from leadline.core.environment import Normalisers
 from leadline.core.task import Codes, Dense, OneHot, Task
 from leadline.engines.job import Arrays
+from leadline.engines.soundness import check_indices
 from leadline.errors import InputError
-from leadline.store import files
+from leadline.identity.checksums import digest
+from leadline.records.private import HIDDEN
+from leadline.store import files, trust
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,8 +27,8 @@ class Origin:
     `seed` also draws the layout of an environment written in JAX.
     """
 
-    seed: int
-    planned_steps: int
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**32)]
+    planned_steps: pydantic.PositiveInt
     spaces: str | None = None
     encoder: str | None = None
     env: str | None = None
@@ -29,6 +37,11 @@ class Origin:
     outstanding: int = 0  # Decisions whose outcomes it has yet to observe.
     one_step: bool | None = None  # Whether every transition so far has ended its episode.
     normalisers: Normalisers = dataclasses.field(default_factory=dict)
+    trusted: bool = True  # Whether this user wrote, or has allowed, any code that it names.
+    absent_rows: str = ""  # The checksum of its table's rows, if their file was not found.
+
+
+_ORIGIN = pydantic.TypeAdapter(Origin)
 
 
 class KeptRun(NamedTuple):
@@ -50,6 +63,24 @@ class AgentFile(NamedTuple):
     run: KeptRun | None
 
 
+def write_agent_file(path: Path, facts: dict[str, Any], arrays: Arrays, rows: Arrays) -> None:
+    """New `rows` wait under another name until the agent is in place, so a kill loses neither."""
+    origin = facts["origin"]
+    names = [facts["agent"], facts["settings"], origin["env"], origin["env_settings"]]
+    shown, signature = trust.sealed(names, origin["trusted"])
+    facts = facts | {"agent": shown[0], "settings": shown[1], "signature": signature}
+    facts["origin"] = origin | {"env": shown[2], "env_settings": shown[3]}
+    facts["rows"] = origin["absent_rows"] or (digest(*rows.values())[:16] if rows else "")
+    waiting, beside = _files_of_rows(path, facts["rows"])
+    if has_rows := rows and not origin["absent_rows"]:
+        files.write_arrays(waiting, rows, {"rows": facts["rows"]}, compress=True, private=True)
+    files.write_arrays(path, arrays, facts, compress=True)
+    if has_rows:
+        waiting.replace(beside)
+        for stale in beside.parent.glob(f".{glob.escape(beside.stem)}.{'[0-9a-f]' * 16}.rows"):
+            files.discard(stale)
+
+
 def open_agent_file(path: str | os.PathLike[str]) -> AgentFile:
     try:
         arrays, facts = files.read_arrays(Path(path).expanduser())
@@ -62,7 +93,39 @@ def open_agent_file(path: str | os.PathLike[str]) -> AgentFile:
         kind = {"Dense": Dense, "OneHot": OneHot, "Codes": Codes}[space.pop("kind")]
         actions = facts["actions"], facts.get("masked", False), facts.get("action_shape", ())
         task = Task(kind(**space), *actions)
-        origin, run = Origin(**facts["origin"]), KeptRun(**facts["run"]) if "run" in facts else None
-        return AgentFile(facts["agent"], {**facts["settings"]}, task, arrays, origin, run)
+        origin = _ORIGIN.validate_python(vars(Origin(**facts["origin"])))
+        run = KeptRun(**facts["run"]) if "run" in facts else None
+        shown = [facts["agent"] + "", {**facts["settings"]}, origin.env, origin.env_settings]
+        names, trusted = trust.unsealed(shown, facts.get("signature"))
+        rows = _read_rows(Path(path).expanduser(), mark := facts.get("rows", ""))
+        check_indices(arrays | rows, task, path)
+    except InputError:
+        raise
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its facts are not an agent's ({error}).") from None
+    found = {"env": names[2], "env_settings": names[3], "absent_rows": "" if rows else mark}
+    origin = dataclasses.replace(origin, trusted=trusted, **found)
+    return AgentFile(names[0], names[1], task, arrays | rows, origin, run)
+
+
+def refuse_hidden(env_settings: Mapping[str, Any]) -> None:
+    for name, value in env_settings.items():
+        if HIDDEN.search(str(value)):
+            raise InputError(
+                f"The agent trained with env.{name}={value}, whose secrets and folders stayed with "
+                "whoever trained it. Give evaluate your own value, with --set."
+            )
+
+
+def _read_rows(path: Path, mark: str) -> Arrays:
+    for file in _files_of_rows(path, mark) if mark else ():
+        with contextlib.suppress(OSError, files.DamagedFile):
+            rows, facts = files.read_arrays(file)
+            if facts.get("rows") == mark:
+                return rows
+    return {}
+
+
+def _files_of_rows(path: Path, mark: str) -> tuple[Path, Path]:
+    path = path.resolve()
+    return path.with_name(f".{path.name}.{mark}.rows"), path.with_name(f"{path.name}.rows")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from leadline.engines.job import Setup
+from leadline.records.outcome import CURVE_POINTS
 
 _LEAST_LIMIT = 10_000
 
@@ -22,7 +23,9 @@ def episode_limit(setup: Setup) -> int:
     """For an environment that declares none, in which a greedy policy may well go in circles."""
     if setup.has_simulator and not setup.env.fallback_limit:  # type: ignore[attr-defined]
         return 2**31 - 1
-    limit = max(setup.config.budget.eval_every, setup.env.episode_length or 0, _LEAST_LIMIT)
+    # It depends only on the task and its budget, so that all agents' totals are over one length.
+    between = (setup.config.budget.steps or 0) // CURVE_POINTS
+    limit = max(between, setup.env.episode_length or 0, _LEAST_LIMIT)
     return min(limit, getattr(setup.env, "fallback_limit", None) or 2**31 - 1)
 
 

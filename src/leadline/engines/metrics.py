@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from leadline.engines.episodes import Episode, curve_values
 from leadline.engines.job import Arrays, Setup
 from leadline.engines.milestones import Milestones
 from leadline.engines.trees import under
-from leadline.records.outcome import CURVE_POINTS, TOTALS, Outcome, Status
+from leadline.records.outcome import CURVE_POINTS, PER_STEP, TOTALS, Outcome, Status
 
 MAX_STEPS = 2_000_000_000  # Compiled code counts steps in 32 bits.
 _VITAL = ("return", "loss", "q_chosen")  # Other diagnostics may have gaps.
@@ -125,11 +125,28 @@ class RunMetrics:
         return self.status == Status.FINISHED and bool(self._setup.config.budget.eval_every)
 
     def add_episodes(self, episodes: Sequence[Episode]) -> None:
-        for name, value in curve_values(episodes).items():
+        values = curve_values(episodes)
+        if self._never_ends and all(episode.endless for episode in episodes):
+            limit = schedule.episode_limit(self._setup)
+            values[f"greedy_{PER_STEP}"] = values["greedy_return"] / limit
+        elif any(episode.endless for episode in episodes):
+            self.note(schedule.cut_note(self._setup))
+        for name, value in values.items():
             curve = self._greedy.setdefault(name, np.full(len(self._ends), np.nan))
             curve[self._ends.searchsorted(self.round)] = value
-        if any(episode.endless for episode in episodes):
-            self.note(schedule.cut_note(self._setup))
+
+    @property
+    def _never_ends(self) -> bool:
+        """Whether the environment declares no end, and only Leadline has yet cut an episode."""
+        env: Any = self._setup.env
+        if not self._setup.has_simulator:
+            return not (self.episodes or env.episode_length)
+        cuts = env.fallback_limit and self.round // env.fallback_limit * self._setup.agent.actors
+        return cuts is not None and self.episodes <= cuts
+
+    @property
+    def _shown_sums(self) -> list[tuple[str, np.ndarray]]:
+        return sorted(x for x in self._sums.items() if x[0] != PER_STEP or self._never_ends)
 
     def add(self, chunk: Chunk) -> None:
         """Adds a chunk, which must not go past `next_check`."""
@@ -169,7 +186,7 @@ class RunMetrics:
             starts = np.flatnonzero(np.diff(points, prepend=-1))
         curves = {"step": np.maximum.reduceat(ends, starts) * float(self._setup.agent.actors)}
         with np.errstate(all="ignore"):
-            for name, sums in sorted(self._sums.items()):
+            for name, sums in self._shown_sums:
                 curves[name] = np.divide(*np.add.reduceat(sums[: len(ends)], starts).T)
         for name, values in sorted(self._greedy.items()):
             known = np.where(np.isnan(values[: len(ends)]), -1, np.arange(len(ends)))
@@ -185,7 +202,7 @@ class RunMetrics:
         middles = ends - np.diff(ends, prepend=0) / 2
         late = np.flatnonzero(middles >= min(0.9 * self.round, middles[-1]))
         with np.errstate(all="ignore"):
-            for name, sums in sorted(self._sums.items()):
+            for name, sums in self._shown_sums:
                 metrics[f"mean_{name}"] = np.divide(*sums.sum(axis=0))
                 if status == Status.FINISHED:
                     metrics[f"final_{name}"] = np.divide(*sums[late].sum(axis=0))
@@ -200,7 +217,7 @@ class RunMetrics:
             metrics |= self._milestones.metrics(cut_short=status != Status.FINISHED)
         metrics = {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
         score, final_return = metrics.pop("mean_return", None), metrics.pop("final_return", None)
-        if status == Status.FINISHED and not self.episodes:
+        if status == Status.FINISHED and not (self.episodes or self._never_ends):
             self.note("No episode ended within the budget, so there is no score.")
         step, episode = self.discovery or (None, None)
         return Outcome(

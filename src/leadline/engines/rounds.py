@@ -15,7 +15,7 @@ from leadline.core.agent import Agent, Clock, Stats, mask_argument
 from leadline.core.keys import HASHED, round_key, stream
 from leadline.core.task import Task
 from leadline.core.transition import Transition
-from leadline.engines.trees import is_key, shapes_by_name
+from leadline.engines.trees import is_key, layout_of
 from leadline.parts.replay import Replay
 
 _POWERS_OF_VALUE = {
@@ -85,9 +85,13 @@ def new_agent_state(agent: Agent, seed: ArrayLike) -> AgentState:
     return AgentState(learner, new_actors(agent, learner, round_key(seed, "actors", 0)))
 
 
+def state_layout(agent: Agent) -> dict[str, Any]:
+    """The name, shape and type of each array in an agent's saved state."""
+    return layout_of(jax.eval_shape(lambda: new_agent_state(agent, np.uint32(0))))
+
+
 def state_shapes(agent: Agent) -> dict[str, tuple[int, ...]]:
-    """The name and shape of each array in an agent's saved state."""
-    return shapes_by_name(jax.eval_shape(lambda: new_agent_state(agent, np.uint32(0))))
+    return {name: leaf.shape for name, leaf in state_layout(agent).items()}
 
 
 def new_actors(agent: Agent, learner: Any, key: Array) -> Any:

@@ -126,7 +126,9 @@ class Stepper:
 
     def _call(self, acts: bool) -> Array:
         words, at = self._words, self._at
-        words[at.acts], words[at.round], words[at.calls] = acts, self.round, self._calls % 2**31
+        # The clock has 32 bits, so far beyond any schedule it goes round.
+        now = min(self.round, 2**29 + (self.round - 2**29) % 2**30)
+        words[at.acts], words[at.round], words[at.calls] = acts, now, self._calls % 2**31
         self._bundle, action = self._step([], [], [], self._bundle, [self._shown], [words])
         words[at.learns] = words[at.redraws] = 0
         return action

@@ -49,8 +49,12 @@ def size_in_bytes(tree: Any) -> int:
 
 
 def shapes_by_name(tree: Any) -> dict[str, tuple[int, ...]]:
-    """The shapes of the arrays that `flatten` would make."""
+    return {name: leaf.shape for name, leaf in layout_of(tree).items()}
+
+
+def layout_of(tree: Any) -> dict[str, Any]:
+    """The shapes and types of the arrays that `flatten` would make."""
     return {
-        _name(path): (jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf).shape
+        _name(path): jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf
         for path, leaf in jax.tree.leaves_with_path(tree)
     }

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Int, PRNGKeyArray
 
+_MOST = 2_100_000_000
+
 
 class Replay(eqx.Module):
     items: Any
@@ -31,14 +33,16 @@ class Replay(eqx.Module):
     def add(self, batch: Any) -> "Replay":
         """Writes a batch, no larger than the capacity, over the oldest items."""
         count = len(jax.tree.leaves(batch)[0])
-        slots = (self.added + jnp.arange(count, dtype=jnp.int32)) % self.capacity
+        slots = (self.added % self.capacity + jnp.arange(count, dtype=jnp.int32)) % self.capacity
 
         def write(column: Array, new: Array) -> Array:
             return column.at[slots].set(
                 new.astype(column.dtype), unique_indices=True, mode="promise_in_bounds"
             )
 
-        return Replay(jax.tree.map(write, self.items, batch), self.added + count)
+        # Short of overflowing, the count starts again from one lap, and points to the same slot.
+        added = jnp.where(self.added < _MOST, self.added, self.capacity + slots[0])
+        return Replay(jax.tree.map(write, self.items, batch), added + count)
 
     def slots(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
         """Written slots, drawn uniformly with replacement."""

@@ -18,6 +18,15 @@ TOTALS = {
     "regret": "total_regret",
 }
 
+# Only a run in which no episode ended by itself has this diagnostic, and its greedy twin.
+PER_STEP = "reward_per_step"
+# What stands for each return on a task that never ends, if all of the compared runs have it.
+IN_PLACE_OF_RETURNS = {
+    "score": f"mean_{PER_STEP}",
+    "final_return": f"final_{PER_STEP}",
+    "final_greedy_return": f"final_greedy_{PER_STEP}",
+}
+
 # Each milestone is a metric, 1 or 0, and one that was reached has a second for its episode.
 MILESTONES = {"learnt": "episodes_to_learn", "solved": "episodes_to_solve"}
 

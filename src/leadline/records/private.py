@@ -55,5 +55,10 @@ def shareable(value: Any, name: str = "") -> Any:
     return _FOLDER.sub(lambda folder: _hidden(folder[0]), value)
 
 
+def here(name: str) -> str:
+    """A name that holds a path, with the working folder in place of a hidden one."""
+    return re.sub(rf"{HIDDEN.pattern}[/\\]", "", name)
+
+
 def _hidden(value: Any) -> str:
     return f"<hidden {hashlib.sha256(ascii(value).encode()).hexdigest()[:10]}>"

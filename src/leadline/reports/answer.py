@@ -1,6 +1,7 @@
 """The report's opening: who did best, by how much, and whether the seeds can tell."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from leadline.analysis.laws.depth import Depth
 from leadline.analysis.runs.counting import counted
@@ -43,6 +44,11 @@ def answer(summary: Summary) -> list[str]:
     return sentences + disagreements[:MOST_TASKS]
 
 
+def quantity(standings: Standings, names: Mapping[str, str] = MEASURES) -> str:
+    name = names[standings.measure]
+    return name.replace("return", "reward per step") if standings.per_step else name
+
+
 def _tally(compared: list[Standings]) -> str:
     wins = Counter(standings.entries[0].name for standings in compared if standings.clear)
     if not wins:
@@ -57,7 +63,7 @@ def _alone(standings: Standings) -> str:
     if standings.measure == DISCOVERED:
         return f"On {standings.task}, {only.name} found the {_goal(standings)} in {_found(only)}."
     return (
-        f"On {standings.task}, {only.name}'s {MEASURES[standings.measure]} was "
+        f"On {standings.task}, {only.name}'s {quantity(standings)} was "
         f"{estimate(only.mean, only.interval)} over {counted(len(only.values), 'seed')}."
     )
 
@@ -69,7 +75,7 @@ def _best(standings: Standings) -> list[str]:
         enough = (n for n in range(3, 7) if number(first.mean, n) != number(rival.mean, n))
         digits = next(enough, 3)
         ours, theirs = number(first.mean, digits), number(rival.mean, digits)
-        figures = f"{subject} {MEASURES[standings.measure]} was {ours}, against {theirs}"
+        figures = f"{subject} {quantity(standings)} was {ours}, against {theirs}"
     elif first.mean > 0:
         figures = f"found the {_goal(standings)} in {_found(first)}, against {_found(rival)}"
         figures = f"{'it' if lead.clear else first.name} {figures}"

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leadline.errors import InputError
-from leadline.store import files
+from leadline.records.run import Config
+from leadline.store import files, trust
 from leadline.store.parts import Parts, has_our_name, set_aside
 from leadline.store.schema import SCHEMA
 
@@ -107,9 +108,16 @@ class Store:
         return self._runs.curves(run_ids)
 
     def save_checkpoint(
-        self, run_id: str, arrays: dict[str, np.ndarray], marks: Mapping[str, str] | None = None
+        self,
+        run_id: str,
+        arrays: dict[str, np.ndarray],
+        marks: Mapping[str, str] | None = None,
+        config: Config | None = None,
     ) -> None:
+        """With the run's `config` it is signed, so that opening it may run the code named there."""
         facts = {"run_id": run_id, "imports": marks or {}}
+        if config:
+            facts["signature"] = trust.sealed([config.agent, config.env, config.settings_json])[1]
         files.write_arrays(self.checkpoint_path(run_id), arrays, facts)
 
     def checkpoint_marks(self, run_id: str) -> dict[str, str]:

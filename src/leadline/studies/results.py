@@ -18,6 +18,7 @@ class Results:
     `episodes_to_learn` and `bsuite_score`, the share that were solved, without milestones.
     `failed` counts runs that raised an error or crashed, and `errors` says why. Without
     `success_defined`, `discovered` means nothing. `raw_return` is beneath any reward wrappers.
+    Where no episode ended by itself, the three rewards per step stand for the three returns.
     """
 
     store: Path
@@ -42,6 +43,9 @@ class Results:
     raw_return: float | None = None
     notes: tuple[str, ...] = ()
     final_greedy_return: float | None = None
+    mean_reward_per_step: float | None = None
+    final_reward_per_step: float | None = None
+    final_greedy_reward_per_step: float | None = None
 
     def table(self) -> "pd.DataFrame":
         """These runs, one per row, with their settings and metrics."""

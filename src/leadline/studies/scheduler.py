@@ -177,7 +177,7 @@ class Scheduler:
                 self._store.add(rows)
         for run in paused:
             assert run.saved is not None
-            self._store.save_checkpoint(run.id, run.saved, run.setup.used.marks)
+            self._store.save_checkpoint(run.id, run.saved, run.setup.used.marks, run.setup.config)
         for listener, (run, update) in itertools.product(self._listeners, updates):
             listener(run, update)
 

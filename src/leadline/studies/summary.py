@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from leadline.engines.job import Setup
+from leadline.records.outcome import IN_PLACE_OF_RETURNS
 from leadline.store.folder import Store
 from leadline.studies.agenda import Agenda
 from leadline.studies.results import Results
@@ -21,6 +22,8 @@ def results(agenda: Agenda, work: Work) -> Results:
     kept = map(store.agent_path, agenda.asked if keep_agents else ())
     evaluated = [run_id for run_id, x in agenda.asked.items() if x.config.budget.eval_every]
     greedy = store.metric("final_greedy_return", evaluated)
+    each = {name: store.metric(name, agenda.asked) for name in IN_PLACE_OF_RETURNS.values()}
+    rates: Any = {name: _mean(x) for name, x in each.items() if len(x) == len(agenda.asked)}
     return Results(
         store=store.path,
         runs=len(agenda.asked),
@@ -41,6 +44,7 @@ def results(agenda: Agenda, work: Work) -> Results:
         agents=tuple(path for path in kept if path.exists()),
         _run_ids=tuple(agenda.asked),
         notes=tuple(dict.fromkeys(notes(agenda))),
+        **rates,
         **_milestones(store, agenda.asked),
     )
 

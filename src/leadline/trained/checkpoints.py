@@ -5,13 +5,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from leadline.config.agent_file import Origin
+from leadline.config.agent_file import Origin, refuse_hidden
 from leadline.config.building import build_env, find_env
 from leadline.core.environment import HostEnvironment, Normalisers, Problem
 from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.settings import settings_of
 from leadline.engines.trees import under
 from leadline.errors import InputError
+from leadline.store import files, trust
 from leadline.store.folder import Store
 from leadline.store.migration import added_settings
 
@@ -21,27 +22,30 @@ class Checkpoint:
 
     def __init__(self, path: Path) -> None:
         store = Store.existing(path.parents[1])
-        row, arrays = store.record(path.stem), store.checkpoint(path.stem) or {}
+        row, (arrays, facts) = store.record(path.stem), files.read_arrays(path)
         self.state, self._simulator = under("state/agent", arrays), under("state/simulator", arrays)
         if row is None or not self.state:
             raise InputError(
                 f"{path} holds no agent that its store knows. If its run is on the kernel, finish "
                 "it with the same command and --keep-agents."
             )
-        settings = json.loads(row["settings"])
+        shown = [row["agent"], row["env"], row["settings"]]
+        (self.agent, name, text), trusted = trust.unsealed(shown, facts.get("signature"))
+        settings = json.loads(text)
         agent, env = (
             {k.removeprefix(owner): x for k, x in settings.items() if k.startswith(owner)}
             for owner in ("agent.", "env.")
         )
-        self.agent, self.settings = row["agent"], agent
+        self.settings = agent
         steps = max(int(arrays["metrics/counts"][0]), 1) * agent["actors"]
-        self.origin = Origin(int(row["seed"]), steps, env=row["env"], env_settings=env)
+        self.origin = Origin(int(row["seed"]), steps, env=name, env_settings=env, trusted=trusted)
 
     def environment(self, given: Any) -> tuple[Problem, bool]:
         """The run's own, or else the one that is given, and whether its masks were used."""
         cls, source = find_env(self.origin.env if given is None else given)
         known = added_settings(cls) | self.origin.env_settings
         values = {k: x for k, x in known.items() if k in settings_of(cls) and k != "log_dir"}
+        refuse_hidden(values)
         return build_env(cls, source, values), known.get("action_mask", False)
 
     def normalisers(self, env: Problem) -> Normalisers:

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from leadline.analysis.stats.intervals import Interval, mean_interval
+from leadline.config.agent_file import refuse_hidden
 from leadline.config.building import build_env, find_env, split_by_owner
 from leadline.core.environment import Environment, HostEnvironment
 from leadline.core.settings import settings_of
@@ -42,7 +43,7 @@ class Evaluation:
     """`score` is the mean return, and `score_interval` its 95% interval over episodes.
 
     `success_rate` means nothing without `success_defined`. `video` shows the first episode, if
-    that was asked for. See `Results` for the rest.
+    that was asked for. `reward_per_step` is for one that never ended. See `Results` for the rest.
     """
 
     episodes: int
@@ -53,6 +54,7 @@ class Evaluation:
     raw_return: float | None = None
     notes: tuple[str, ...] = ()
     video: Path | None = None
+    reward_per_step: float | None = None
 
 
 def evaluate(
@@ -63,7 +65,7 @@ def evaluate(
     episodes: int,
     seed: int,
     progress: Progress,
-    trust_code: bool = True,
+    trust_code: bool | None = None,
     video_path: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
     if not (1 <= episodes <= _MOST_EPISODES and 0 <= seed < SEED_OFFSET):
@@ -106,6 +108,7 @@ def evaluate(
         if origin.spaces and cls is GymnasiumEnvironment
         else {}
     )
+    refuse_hidden(inherited | values)
     problem = build_env(cls, source, inherited | values, **encoder, **codec)
     _check_fit(agent.task, problem.task)
 
@@ -131,7 +134,7 @@ def evaluate(
     ):
         if video and isinstance(problem, Environment):
             videos.film_in_jax(video, game, problem)
-        scored = _score(played, episodes, problem.has_success, notes, progress)
+        scored = _score(played, episodes, game.limit, problem.has_success, notes, progress)
     if video:
         scored = dataclasses.replace(scored, notes=(*notes, *video.notes), video=video.path)
     progress.note(scored.notes)
@@ -139,7 +142,12 @@ def evaluate(
 
 
 def _score(
-    played: greedy.Episodes, count: int, has_success: bool, notes: list[str], progress: Progress
+    played: greedy.Episodes,
+    count: int,
+    limit: int,
+    has_success: bool,
+    notes: list[str],
+    progress: Progress,
 ) -> Evaluation:
     episodes: list[Episode] = []
     try:
@@ -148,8 +156,8 @@ def _score(
             progress.show(len(episodes), count, f"{len(episodes):,} of {count:,} episodes")
             if episode.endless:
                 notes.append(
-                    f"Episode {len(episodes)} did not end by itself, so it was cut short, and no "
-                    "more were played. Give the environment a time limit."
+                    f"Episode {len(episodes)} did not end by itself, so it was cut after {limit:,} "
+                    "steps, and no more were played."
                 )
                 break
     except SystemExit as error:
@@ -166,6 +174,7 @@ def _score(
         success_defined=has_success or bool(successes.any()),
         raw_return=statistics.fmean(raw) if raw else None,
         notes=tuple(notes),
+        reward_per_step=episodes[0].score / limit if episodes[0].endless else None,
     )
 
 

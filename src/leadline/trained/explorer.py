@@ -4,8 +4,8 @@ import dataclasses
 import logging
 import math
 import os
-import warnings
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -20,12 +20,13 @@ from leadline.config.presets import find_preset
 from leadline.config.requests import DEFAULT_STEPS
 from leadline.config.study_file import flattened
 from leadline.core.agent import Agent
+from leadline.core.forks import check_not_forked
 from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
 from leadline.engines.job import Arrays
 from leadline.engines.stepper import Stepper
-from leadline.engines.trees import under
+from leadline.engines.trees import flatten, nest, under
 from leadline.envs.bandits.encoder import Encoder
 from leadline.envs.gymnasium import masks
 from leadline.envs.gymnasium.spaces import Codec
@@ -52,6 +53,8 @@ class Explorer:
     One thread at a time may use an explorer.
     """
 
+    _scales: Mapping[str, Any] = {}
+
     def __init__(
         self,
         agent: str | type,
@@ -63,8 +66,11 @@ class Explorer:
         seed: int = 0,
         planned_steps: int = DEFAULT_STEPS,
     ) -> None:
-        if not 0 <= seed < 2**32 or planned_steps < 1:
-            raise InputError("seed must be from 0 to 2³² − 1, and planned_steps at least 1.")
+        check_not_forked("An Explorer")
+        seed, planned = (
+            _whole("seed", seed, 0, 2**32 - 1),
+            _whole("planned_steps", planned_steps, 1),
+        )
         codec = Codec.from_spaces(observation_space, action_space)
         cls = registry.find_class(agent, "agent", Agent, registry.AGENTS)
         values, _ = split_by_owner(flattened(settings or {}), cls, None)
@@ -73,7 +79,7 @@ class Explorer:
         defaults = find_preset(preset, deep_sea=False).for_agent(cls)
         built = build_agent(cls, defaults | values | {"actors": 1}, codec.task)
         costs.check_agent_memory(built)
-        self._start(built, None, Origin(int(seed), int(planned_steps), spaces=codec.to_json()))
+        self._start(built, None, Origin(seed, planned, spaces=codec.to_json()))
 
     @classmethod
     def load(
@@ -83,29 +89,27 @@ class Explorer:
         *,
         network: str | type | None = None,
         env: Any = None,
-        trust_code: bool = True,
+        trust_code: bool | None = None,
         planned_steps: int | None = None,
+        scale: bool = True,
     ) -> Self:
         """Opens a file from `save` or `--keep-agents`, or a checkpoint in its store.
 
         Give `agent` or `network` if it has moved, and for a checkpoint any `env` that has no name.
-        Without `trust_code`, a file that names any code which you have not overridden is refused.
+        Code that the file names runs if you wrote the file, or with `trust_code`.
         `planned_steps` replaces the file's, and includes the steps that it has taken.
+        It will `scale` observations and rewards as any normalising wrappers did in training.
         """
         explorer = cls.__new__(cls)
         overrides = {} if network is None else {"network": network}
-        if planned_steps is not None and planned_steps < 1:
-            raise InputError("planned_steps must be at least 1.")
         built, arrays, origin = saved_agents.read(path, agent, overrides, trust_code, env)
-        planned = int(planned_steps or origin.planned_steps)
+        given = origin.planned_steps if planned_steps is None else planned_steps
+        planned = _whole("planned_steps", given, 1)
         explorer._start(built, arrays, dataclasses.replace(origin, planned_steps=planned))
-        if "obs_rms" in explorer._origin.normalisers:
-            warnings.warn(
-                f"{path} learnt from observations that NormalizeObservation had scaled. Give it "
-                "`(obs - mean) / sqrt(var + 1e-8)`, with the `mean` and `var` of its "
-                "`observation_statistics`.",
-                stacklevel=2,
-            )
+        explorer._scales = explorer.scales if scale else {}
+        if waiting := under("waiting", arrays):
+            fields: Any = (waiting[name][()] for name in Transition._fields[:6])
+            explorer._unmasked = Transition(*fields)
         return explorer
 
     def _start(self, agent: Agent, arrays: Arrays | None, origin: Origin) -> None:
@@ -127,10 +131,10 @@ class Explorer:
         return tuple(map(self._action, range(self._agent.task.actions)))
 
     @property
-    def observation_statistics(self) -> dict[str, np.ndarray] | None:
-        """The `mean` and `var` by which `NormalizeObservation` scaled what it learnt from."""
-        statistics = self._origin.normalisers.get("obs_rms")
-        return statistics and {name: np.array(x) for name, x in statistics.items()}
+    def scales(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The mean and deviation in any normalising wrappers: "obs_rms" and "return_rms"."""
+        held = self._origin.normalisers.items()
+        return {k: (np.array(x["mean"]), np.sqrt(np.add(x["var"], 1e-8))) for k, x in held}
 
     @property
     def steps(self) -> int:
@@ -180,8 +184,15 @@ class Explorer:
         `next_allowed` is the mask at `next_obs`. Without it, that of the next `act` there is used.
         """
         earned = np.asarray(reward)
-        if not (earned.size == 1 and earned.dtype.kind in "biuf" and abs(earned.item()) < 1e30):
+        if not (earned.size == 1 and earned.dtype.kind in "biuf" and math.isfinite(earned.item())):
             raise InputError(f"The reward {reward!r} is not a finite number.")
+        if abs(paid := earned.item() / self._reward_unit) >= 1e30:
+            raise InputError(f"The reward {reward!r} is too large for 32-bit floats. Rescale it.")
+        if self._origin.absent_rows:
+            raise InputError(
+                "Learning further needs the rows that this agent learnt from. Put its file that "
+                "ends in .rows beside it, and load it again."
+            )
         if next_obs is None and not terminated:
             raise InputError("next_obs may be None only when the episode has terminated.")
         before, ended = self._encode(obs), bool(terminated or truncated)
@@ -189,8 +200,10 @@ class Explorer:
         index, mask = self._index(action), self._mask(next_obs, next_allowed, ended)
         if mask is not None and not self._agent.task.masked:
             self._start_masking()
+        if truncated and not terminated and mask is None and self._agent.task.masked:
+            raise InputError("No `act` follows a truncated episode, so give next_allowed.")
         self._settle(None)
-        fields: Any = before, index, earned.item(), after, bool(terminated), bool(truncated)
+        fields: Any = before, index, paid, after, bool(terminated), bool(truncated)
         if ended:
             self.reset()
         self._one_step = self._one_step and ended
@@ -198,14 +211,19 @@ class Explorer:
         self._unmasked = Transition(*fields)
         if mask is not None or terminated or not self._agent.task.masked:
             self._settle(self._or_all(mask))
-        self._rewards.add(earned.item(), bool(self._one_step))
+        self._rewards.add(paid, bool(self._one_step))
 
     def _settle(self, next_allowed: np.ndarray | None) -> None:
         """Learns from the transition that is waiting, if any."""
         seen, self._unmasked = self._unmasked, None
         if seen is None:
             return
-        allowed: Any = self._or_all(next_allowed)
+        if next_allowed is None and self._agent.task.masked:
+            raise InputError(
+                "No mask came for the last next_obs, so that transition is not learnt from. Give "
+                "`observe` next_allowed, unless the next call is to `act` on that observation."
+            )
+        allowed: Any = next_allowed
         self._stepper.observe(seen._replace(next_allowed=allowed), self._progress)
         _check_finite(self.steps % 1000 > 0 or self._stepper.is_finite())
         falls = getattr(self._agent, "final_rate_share", 1) != 1
@@ -214,12 +232,6 @@ class Explorer:
                 "The explorer is past its planned_steps=%d, so it hardly explores or learns. "
                 "Give more, to Explorer or to its load.",
                 self._origin.planned_steps,
-            )
-        if next_allowed is None and self._agent.task.masked:
-            warnings.warn(
-                "No mask came for a next_obs, so every action counts as allowed there. Give it to "
-                "`observe` as next_allowed.",
-                stacklevel=3,
             )
 
     def _mask(self, obs: Any, given: Any, ended: bool = False) -> np.ndarray | None:
@@ -248,22 +260,29 @@ class Explorer:
         )
 
     def q_values(self, obs: Any) -> QValues:
-        values = QValues(*self._stepper.values(self._encode(obs)))
+        values = QValues(*(x * self._reward_unit for x in self._stepper.values(self._encode(obs))))
         _check_finite(math.isfinite(values.mean.sum()))
         return values
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything, replay included, so that a loaded copy continues exactly."""
-        self._settle(None)
+        check_not_forked("An Explorer")
         _check_finite(self._stepper.is_finite())
-        origin = self._present_origin
-        saved_agents.write(Path(path).expanduser(), self._agent, self._stepper.save(), origin)
+        arrays = self._stepper.save() | nest("waiting", flatten(self._unmasked))
+        saved_agents.write(Path(path).expanduser(), self._agent, arrays, self._present_origin)
 
     @property
     def _progress(self) -> float:
         return min(self._stepper.round / self._origin.planned_steps, 1.0)
 
+    @property
+    def _reward_unit(self) -> float:
+        return float(self._scales["return_rms"][1]) if "return_rms" in self._scales else 1.0
+
     def _encode(self, obs: Any) -> np.ndarray:
+        check_not_forked("An Explorer")
+        if "obs_rms" in self._scales:
+            obs = _scaled(np.asarray(obs), *self._scales["obs_rms"])
         if self._encoder and isinstance(obs, Mapping | pd.Series):
             return self._encoder.encode(dict(obs))
         if self._encoder:
@@ -282,6 +301,23 @@ class Explorer:
         if str(action) not in self._encoder.actions:
             raise unknown("action", str(action), self._encoder.actions)
         return self._encoder.actions.index(str(action))
+
+
+def _whole(name: str, value: Any, least: int, most: int = 2**63) -> int:
+    if not (isinstance(value, Real) and least <= float(value) <= most and value % 1 == 0):
+        bounds = f"at least {least}" if most == 2**63 else f"from {least} to {most:,}"
+        raise InputError(f"{name}={value!r} must be a whole number, {bounds}.")
+    return int(float(value))
+
+
+def _scaled(obs: np.ndarray, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """Later wrappers may have stacked or flattened what was scaled."""
+    if obs.dtype.kind not in "biuf" or obs.size % mean.size:
+        raise InputError(
+            f"This agent scales numbers of shape {mean.shape}, as NormalizeObservation did. If a "
+            "later wrapper added to them, load it with scale=False and apply its `scales` yourself."
+        )
+    return ((obs.reshape(-1, *mean.shape) - mean) / std).reshape(obs.shape).astype(np.float32)
 
 
 def _all_ended(arrays: Arrays) -> bool:

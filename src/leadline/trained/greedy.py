@@ -16,7 +16,7 @@ from leadline.engines.episodes import LONGEST_EPISODE, Episode
 from leadline.engines.jax.environments import stepped
 from leadline.engines.jax.greedy import AgentPolicy, Game, simulated_episodes
 from leadline.envs.gymnasium.filming import Camera
-from leadline.envs.gymnasium.normalisers import WRAPPERS
+from leadline.errors import InputError
 
 Episodes = Generator[Episode, None, None]
 
@@ -42,19 +42,15 @@ def in_simulator(
     """Only a Gymnasium environment takes a `camera`."""
     arguments: Any = int(game.seed), env.actors or 1, *([camera] if camera else [])
     with OwnGlobalRandom(), contextlib.closing(env.open(*arguments)) as simulator:
-        notes += _unmatched(normalisers, simulator.normalisers())
+        trained, offered = ("obs_rms" in each for each in (normalisers, simulator.normalisers()))
+        if trained and not offered:
+            raise InputError(
+                "The agent trained under NormalizeObservation, which this environment lacks. Add "
+                "it, as with --set env.wrappers=NormalizeObservation, and its statistics are used."
+            )
+        if offered and not trained:
+            notes.append("The agent holds no statistics for NormalizeObservation, so they are new.")
         simulator.freeze(normalisers)
         for episode in simulated_episodes(game, simulator):
             notes += [note for note in simulator.notes() if note not in notes]
             yield episode
-
-
-def _unmatched(trained: Normalisers, offered: Normalisers) -> list[str]:
-    return [
-        f"The agent trained under {wrapper}, which this environment lacks."
-        if name in trained
-        else f"The agent holds no statistics for {wrapper}, so this environment's own are used, "
-        "and they change as it plays."
-        for name, wrapper in WRAPPERS.items()
-        if (name in trained) != (name in offered)
-    ]

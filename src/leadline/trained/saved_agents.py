@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,25 +12,25 @@ import gymnasium
 import numpy as np
 
 from leadline.config import registry
-from leadline.config.agent_file import KeptRun, Origin, open_agent_file
+from leadline.config.agent_file import KeptRun, Origin, open_agent_file, write_agent_file
 from leadline.config.building import build_agent, find_env, plain_settings
 from leadline.config.parents import task_checksum
 from leadline.core.agent import Agent
 from leadline.core.environment import Problem
+from leadline.core.forks import check_not_forked
 from leadline.core.settings import settings_of
 from leadline.core.task import Dense, Rows
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Run, Update
+from leadline.engines.soundness import check_indices
 from leadline.envs import gymnasium_deep_sea, masking
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
 from leadline.errors import InputError
 from leadline.records.outcome import Status
-from leadline.store import files
+from leadline.records.private import here
 from leadline.store.folder import Store
 from leadline.store.migration import added_settings
 from leadline.trained.checkpoints import Checkpoint
-
-log = logging.getLogger("leadline")
 
 
 def write(
@@ -48,14 +47,23 @@ def write(
         "origin": dataclasses.asdict(origin),
         **({"run": run._asdict()} if run else {}),
     }
-    files.write_arrays(path, arrays, facts, compress=True)
+    rows = {name: arrays[name] for name in _holding_rows(agent)} if origin.encoder else {}
+    write_agent_file(path, facts, {k: x for k, x in arrays.items() if k not in rows}, rows)
+
+
+def _holding_rows(agent: Agent) -> list[str]:
+    """Replay, and any other array that would hold row numbers in training."""
+    table = Rows(np.zeros((1, *agent.task.observations.shape), np.float32))
+    training = eqx.tree_at(lambda agent: agent.task.observations, agent, table)
+    numbered, shapes = rounds.state_shapes(training), rounds.state_shapes(agent)
+    return [name for name in shapes if "replay/items" in name or shapes[name] != numbered.get(name)]
 
 
 def read(
     path: str | os.PathLike[str],
     cls: str | type | None = None,
     overrides: Mapping[str, Any] | None = None,
-    trust_code: bool = True,
+    trust_code: bool | None = None,
     env: Any = None,
     env_settings: Mapping[str, Any] | None = None,
 ) -> tuple[Agent, Arrays, Origin]:
@@ -63,21 +71,32 @@ def read(
 
     A caller that will go on to build the environment gives the `env_settings` that it will change.
     """
+    check_not_forked("A saved agent")
     place = Path(path).expanduser().absolute()
     is_checkpoint = (
         Store(place.parent.parent).checkpoint_path(place.stem) == place and place.exists()
     )
     file = Checkpoint(place) if is_checkpoint else open_agent_file(path)
     settings, origin = file.settings | dict(overrides or {}), file.origin
-    named = [file.agent] if cls is None else []
+    origin = dataclasses.replace(origin, env=origin.env and here(origin.env))
+    named = [here(file.agent)] if cls is None else []
     if "network" not in (overrides or {}) and isinstance(settings.get("network"), str):
+        settings["network"] = here(settings["network"])
         named.append(settings["network"])
     code = [name for name in named if not registry.is_built_in(name)]
     if is_checkpoint or env_settings is not None:
         code += _code_named(env, {} if is_checkpoint else env_settings or {}, origin)
-    _announce(path, code, trust_code)
+    trusted = origin.trusted if trust_code is None else trust_code
+    if code and not trusted:
+        raise InputError(
+            f"{path} names code to run: {', '.join(code)}. Nothing was imported"
+            f"{'' if origin.trusted else ', since this user did not sign it'}. If you trust that "
+            "code, name it yourself, or pass --trust-code (trust_code=True)."
+        )
+    # Saving it again must not vouch for an environment that nobody has looked at.
+    origin = dataclasses.replace(origin, trusted=trusted or not any(_code_named(None, {}, origin)))
     try:
-        found = registry.find_class(cls or file.agent, "agent", Agent, registry.AGENTS)
+        found = registry.find_class(cls or named[0], "agent", Agent, registry.AGENTS)
     except InputError as error:
         raise InputError(f"{error} To open {path}, say where its class is now: --agent.") from None
     settings = added_settings(found) | settings
@@ -89,9 +108,16 @@ def read(
         agent, arrays, origin = _standing_alone(agent, file.state, problem, origin)
     else:
         agent, arrays = build_agent(found, settings, file.task), file.arrays
-    for name, shape in rounds.state_shapes(agent).items():
-        if name not in arrays or arrays[name].shape != shape:
+    like = rounds.state_layout(agent)
+    if origin.absent_rows:
+        arrays |= {x: np.zeros(like[x].shape, like[x].dtype) for x in _holding_rows(agent)}
+    for name, wanted in (like | {"counters": np.zeros(2, np.int64)}).items():
+        given = arrays.get(name)
+        if given is None or (given.shape, given.dtype) != (wanted.shape, wanted.dtype):
             raise InputError(f"{path} does not fit {found.__name__} as it is now: {name} differs.")
+    check_indices(arrays, agent.task, path)
+    if min(arrays["counters"] + (agent.warmup_rounds, 0)) < 0:
+        raise InputError(f"{path} is damaged: its counters are negative.")
     return agent, arrays, origin
 
 
@@ -107,20 +133,9 @@ def _code_named(env: Any, settings: Mapping[str, Any], origin: Origin) -> Iterat
     wrappers = None if "env.wrappers" in settings else origin.env_settings.get("wrappers")
     if wrappers and (env is None or find_env(env)[0] is GymnasiumEnvironment):
         parsed = settings_of(GymnasiumEnvironment)["wrappers"].parse(wrappers, "env")
-        built_in = {f"gymnasium.wrappers:{name}" for name in gymnasium.wrappers.__all__}
+        harmless = {*gymnasium.wrappers.__all__} - {"RecordVideo"}  # That one writes anywhere.
+        built_in = {f"gymnasium.wrappers:{name}" for name in harmless}
         yield from sorted({wrapper.partition("{")[0] for wrapper in parsed} - built_in)
-
-
-def _announce(path: str | os.PathLike[str], names: list[str], trust_code: bool) -> None:
-    """Each name is a module or a file, a colon, and something in it."""
-    modules = dict.fromkeys(name.rpartition(":")[0] for name in names)
-    if modules and not trust_code:
-        raise InputError(
-            f"{path} names code to import: {', '.join(names)}. Nothing was imported. If you have "
-            "read that code, name it yourself, or leave out --no-trust-code (trust_code=False)."
-        )
-    for module in modules:
-        log.warning("%s is about to run %s.", path, registry.file_of(module) or module)
 
 
 def keep(store: Store, run: Run, update: Update) -> None:

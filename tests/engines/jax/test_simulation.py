@@ -132,7 +132,7 @@ def test_an_episode_is_cut_only_by_a_limit_that_is_then_reported(monkeypatch):
 
     assert (free.score, free.notes) == (1500, ())
     assert asked.score == 100 and "max_episode_steps=100 cut" in asked.notes[0]
-    assert unended.score is None and "No episode ended" in unended.notes[0]
+    assert unended.score is None and unended.metrics["mean_reward_per_step"] == 1
     assert capped.score == 1200 and "after 1,200 steps" in capped.notes[0]
 
 

@@ -61,6 +61,7 @@ class Standings:
     leads: list[Difference]
     deep_sea: bool
     margin: float = 0.0
+    per_step: bool = False
 
     @property
     def clear(self) -> bool:
@@ -157,7 +158,8 @@ def _standings(runs: pd.DataFrame, measure: str, margin: float = 0.0) -> Standin
         for other in rest
     ]
     deep_sea = bool(is_deep_sea(runs.head(1)).all())
-    return Standings(runs["task"].iloc[0], measure, entries, leads, deep_sea, margin)
+    task, per_step = runs[["task", "per_step"]].iloc[0]
+    return Standings(task, measure, entries, leads, deep_sea, margin, per_step)
 
 
 def _best_variants(ranked: list[Entry]) -> list[Entry]:

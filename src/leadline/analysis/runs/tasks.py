@@ -15,8 +15,8 @@ from leadline.analysis.runs.groups import (
     value_texts,
     varying,
 )
-from leadline.analysis.runs.table import RAW, RELEASE, standardised
-from leadline.records.outcome import Status
+from leadline.analysis.runs.table import GREEDY, RAW, RELEASE, standardised
+from leadline.records.outcome import IN_PLACE_OF_RETURNS, Status
 from leadline.records.revision import split_revision
 
 BUDGET = ["episodes", "steps"]
@@ -30,7 +30,7 @@ _SCOPES = {"behaviour": ["task", "engine"], RELEASE: ["env"], "agent_checksum": 
 
 def with_tasks(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs in order, each seed once, with the `task` and `variant` of `with_names`."""
-    runs = _in_raw_returns(with_names(runs))
+    runs = _per_step(_in_raw_returns(with_names(runs)))
     # A seed that stopped at its discovery still owes its score, if a whole run was asked for too.
     owed = (runs["status"] == Status.MISSING) & ~runs["until_discovery"].astype(bool)
     runs["owed"] = owed.groupby([runs["rank"], runs["seed"]]).transform("any").astype(bool)
@@ -121,6 +121,21 @@ def _in_raw_returns(runs: pd.DataFrame) -> pd.DataFrame:
     replaced = (differs | normalised).groupby(runs["task"]).transform("any").astype(bool)
     returns = {name: given[name].mask(replaced, raw[twin]) for name, twin in RAW.items()}
     return runs.assign(raw=replaced, **returns)
+
+
+def _per_step(runs: pd.DataFrame) -> pd.DataFrame:
+    """Where no episode of a task ended by itself, `per_step` rewards replace its returns."""
+    names, tasks = IN_PLACE_OF_RETURNS, runs["task"]
+    rates = runs.reindex(columns=[*names.values()]).set_axis([*names], axis=1).astype(float)
+    endless = rates["score"].notna() & (runs[GREEDY].isna() | rates[GREEDY].notna()) & ~runs["raw"]
+    agree = endless.astype(float).where(runs["status"] == Status.FINISHED)
+    replaced = agree.groupby(tasks).transform("min") == 1
+    returns = {name: runs[name].mask(replaced, rates[name]) for name in names}
+    # An earlier release cut greedy episodes at a length that depended on `eval_every`.
+    notes = runs.reindex(columns=["notes"])["notes"].astype("string")
+    cuts = notes.str.extract(r"greedy episodes had not ended after ([\d,]+)")[0]
+    returns[GREEDY] = returns[GREEDY].mask(cuts.groupby(tasks).transform("nunique") > 1)
+    return runs.assign(per_step=replaced, **returns)
 
 
 def _task_columns(runs: pd.DataFrame) -> list[str]:

@@ -19,6 +19,7 @@ from leadline.engines.jax.environments import Position, PythonEnv, stepped
 from leadline.engines.jax.program import Carry, ChunkSums, RunInputs
 from leadline.engines.job import Arrays, Run
 from leadline.engines.metrics import Chunk
+from leadline.engines.soundness import check_indices
 from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, nest, under, unflatten
 
@@ -100,6 +101,8 @@ class JaxTrainer(Trainer):
                     for index, run in enumerate(self.runs)
                 ]
         if saved is not None:
+            for run, arrays in zip(self.runs, saved, strict=True):
+                check_indices(arrays, run.setup.agent.task, f"Checkpoint {run.id}")
             self._carry = copied(unflatten(self._begin.output, self._stack(saved)), self._device)
         jax.block_until_ready(self._carry)
 

@@ -18,8 +18,9 @@ from leadline.engines.jax.environments import Env, JaxEnv, Position, PythonEnv
 from leadline.engines.rounds import AgentState, Total
 from leadline.errors import InputError
 from leadline.parts.control import when
+from leadline.records.outcome import PER_STEP
 
-_RESERVED = ("step", "return", "goal", "coverage")
+_RESERVED = ("step", "return", "goal", "coverage", PER_STEP)
 
 
 class RunInputs(NamedTuple):
@@ -162,7 +163,7 @@ def _play_round(
     )
     if taken := step.metrics.keys() & {*_RESERVED, *per_step, *per_update}:
         raise InputError(f"The metric name {min(taken)!r} is taken. Give your own another.")
-    per_step |= {**step.metrics, "goal": success}
+    per_step |= {**step.metrics, "goal": success, PER_STEP: step.reward}
     if carry.waiting:
         per_step = jax.tree.map(lambda x: jnp.where(real, x.T, 0), per_step)
     totals = ChunkSums(

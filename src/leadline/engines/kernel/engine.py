@@ -22,6 +22,7 @@ from leadline.engines.kernel.buffers import compile_kernel, new_learner
 from leadline.engines.kernel.draws import Rng, normal
 from leadline.engines.kernel.initial import Initialiser
 from leadline.engines.metrics import Chunk
+from leadline.engines.soundness import check_ranges
 from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, unflatten
 from leadline.kernel import state
@@ -88,6 +89,7 @@ class KernelTrainer(Trainer):
         self._weigh_probes()
         if saved is not None:
             jax.tree.map(np.copyto, self._state(), unflatten(self._state(), saved[0]))
+            self._check_restored()
             self._weigh_probes()
             return
 
@@ -104,6 +106,17 @@ class KernelTrainer(Trainer):
         # The row before the warm-up's first holds each actor's first member.
         draws = self.rng.bits("members", -agent.warmup_rounds - 1, 1, agent.actors)[0]
         self.env.actors["member"] = draws.astype(np.int64) * agent.members >> 32
+
+    def _check_restored(self) -> None:
+        learner, env, counters = self.learner, self.env, self.learner.counters[0]
+        members, states, actions = learner.prior.shape
+        records: Any = {"replay": learner.replay, "actors": env.actors}
+        arrays = {f"{k}/{x}": each[x] for k, each in records.items() for x in each.dtype.names}
+        arrays |= {"policies/action": env.policies, "probes/state": self._probes}
+        arrays["gaps"] = counters["updates"] - np.append(learner.touched, counters["settled"])
+        ends = {"actors/state": states - 1, "state": states, "successor": states, "action": actions}
+        ends |= {"member": members, "added": 2**62, "gaps": len(learner.gaps)}
+        check_ranges(arrays | {"added": counters["added"]}, ends, f"Checkpoint {self.runs[0].id}")
 
     def values(self) -> np.ndarray:
         """The online values: [member, state, action]."""

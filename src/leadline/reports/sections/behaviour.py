@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from leadline.records.outcome import TOTALS
+from leadline.records.outcome import PER_STEP, TOTALS
 from leadline.reports.content import Section, showing
 from leadline.reports.figures import curves
 from leadline.reports.figures.exploration import MOST_POINTS, scatter, scatter_points
@@ -13,6 +13,8 @@ from leadline.reports.summaries.summary import Summary
 
 # Each curve's title and meaning.
 LEARNING = {
+    f"greedy_{PER_STEP}": ("Greedy reward per step", "On a separate copy, without exploration."),
+    PER_STEP: ("Reward per step in training", "Exploration is included."),
     "greedy_return": ("Greedy return", "The return of separate episodes, without exploration."),
     "greedy_raw_return": ("Raw greedy return", "The greedy return, beneath any reward wrappers."),
     "return": ("Return in training", "The mean return of training episodes, exploration included."),

@@ -4,7 +4,7 @@ import numpy as np
 
 from leadline.analysis.runs.returns import MOVE_COSTS, RETURNS
 from leadline.analysis.runs.standings import DISCOVERED, STEPS, Standings
-from leadline.reports.answer import MEASURES
+from leadline.reports.answer import quantity
 from leadline.reports.content import Section, showing
 from leadline.reports.figures import curves, estimates
 from leadline.reports.sections.runs import COUNTING
@@ -24,7 +24,7 @@ def comparison(summary: Summary) -> Section:
         # The scaling section has each cell's discoveries, which leaves only returns to compare.
         tasks = [contest.by_return for contest in summary.contests if contest.by_return]
     compared = [s for s in tasks if s.leads and s.measure in RETURNS and np.isfinite(s.margin)]
-    panels = [(s, MEASURES[s.measure].capitalize()) for s in spread(compared, MOST_TASKS)]
+    panels = [(s, quantity(s).capitalize()) for s in spread(compared, MOST_TASKS)]
     caption = (
         "Each small dot is a seed, and each large one their mean, with its 95% interval. A panel "
         f"has the best {estimates.MOST_ENTRIES} at most."
@@ -46,7 +46,7 @@ def comparison(summary: Summary) -> Section:
 def _add_standings(section: Section, tasks: list[Standings]) -> None:
     results, leads = [], []
     for standings in tasks:
-        names = {"task": standings.task, "measure": _SHORT_NAMES[standings.measure]}
+        names = {"task": standings.task, "measure": quantity(standings, _SHORT_NAMES)}
         first, *rivals = standings.entries
         for entry in standings.entries:
             low, high = entry.interval or (np.nan, np.nan)

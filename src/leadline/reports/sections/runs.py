@@ -38,7 +38,10 @@ def omissions(summary: Summary) -> list[str]:
     caveat, repeats = caveats(runs["caveat"]), len(runs) - len(summary.labelled)
     raw = summary.labelled.loc[summary.labelled["raw"], "task"].unique()
     unknown = [task for task in raw if task not in summary.returns.index]
+    endless = summary.labelled.loc[summary.labelled["per_step"], "task"].unique()
     sentences = {
+        f"No episode ended by itself on {', '.join(endless[:MOST_NAMES])}, so its scores and "
+        "returns are rewards per step.": len(endless),
         f"Results on {', '.join(raw[:MOST_NAMES])} are raw returns, from beneath the reward "
         "wrappers.": len(raw) > len(unknown),
         f"Runs on {', '.join(unknown[:MOST_NAMES])} have no raw return to compare. Put "

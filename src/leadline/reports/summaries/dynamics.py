@@ -15,7 +15,7 @@ from leadline.analysis.stats.bands import (
     survival_band,
 )
 from leadline.analysis.stats.intervals import span
-from leadline.records.outcome import TOTALS, Status
+from leadline.records.outcome import PER_STEP, TOTALS, Status
 
 MOST_SEEDS = 32
 RETURN_CURVES = ("greedy_return", "greedy_raw_return", "return", "raw_return")
@@ -49,6 +49,7 @@ def summarise_curves(
     for (task, agent, contender), seeds in runs.groupby(["task", "agent", "contender"], sort=False):
         loaded = list(curves(seeds["run_id"].head(MOST_SEEDS).tolist()).values())
         undrawn = ["step", "coverage", *["goal"] * bool(seeds["undefined"].all())]
+        undrawn += RETURN_CURVES if seeds["per_step"].all() else [PER_STEP, f"greedy_{PER_STEP}"]
         names = dict.fromkeys(name for run in loaded for name in run if name not in undrawn)
         sea = bool(is_deep_sea(seeds).all())
         for name in names:

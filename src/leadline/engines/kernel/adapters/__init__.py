@@ -5,10 +5,8 @@ from leadline.agents.dqn import DQN
 from leadline.agents.ensembles import BootstrappedDQN, PriorDQN
 from leadline.core.agent import Agent
 from leadline.core.environment import FiniteBandit, FiniteEnvironment, Problem
+from leadline.engines.kernel.adapters.agents import BayesianAdapter, DQNAdapter, EnsembleAdapter
 from leadline.engines.kernel.adapters.base import Adapter
-from leadline.engines.kernel.adapters.bayesian_dqn import BayesianAdapter
-from leadline.engines.kernel.adapters.dqn import DQNAdapter
-from leadline.engines.kernel.adapters.ensembles import EnsembleAdapter
 
 # By exact class, since a subclass may have changed anything.
 ADAPTERS: dict[type, type[Adapter]] = {
