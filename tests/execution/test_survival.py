@@ -19,7 +19,6 @@ from simulators import Warming
 from support import COMMAND, ROOT, assert_same_store, command_line, leadline_command
 
 import leadline
-from leadline.execution.cluster import software
 from leadline.store.folder import Store
 
 STUDY = """
@@ -225,7 +224,7 @@ def test_on_a_cluster_a_simulator_is_rebuilt_only_when_its_worker_is_lost(tmp_pa
         workers[0].kill()
         assert not disturbed.result().failed and log.read_text().count("seeded") == 3
 
-        monkeypatch.setitem(software(), "Leadline", "0.1.0 (code 00000000)")
+        monkeypatch.setattr("leadline.execution.cluster.software", lambda _: {"Leadline": "0.1.0"})
         with pytest.raises(leadline.InputError, match="A Dask worker has Leadline"):
             sweep("mismatched")
 

@@ -62,7 +62,7 @@ def sweep(
     *,
     out: PathLike = DEFAULT_STORE,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
     keep_agents: bool = False,
     tensorboard: bool = False,
     checkpoint_seconds: float = 5.0,
@@ -70,7 +70,10 @@ def sweep(
     device: str = "auto",
     progress: bool = True,
 ) -> Results:
-    """Runs or continues a study: a TOML file, or a dictionary with the same keys."""
+    """Runs or continues a study: a TOML file, or a dictionary with the same keys.
+
+    `scheduler` is the address of a Dask scheduler, or a Dask client or cluster.
+    """
     options = _options(locals())
     from leadline.studies import running
 
@@ -82,7 +85,7 @@ def estimate(
     *,
     out: PathLike = DEFAULT_STORE,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
     keep_agents: bool = False,
     fresh: bool = False,
     device: str = "auto",
@@ -104,7 +107,7 @@ def reproduce(
     mnist: PathLike | None = None,
     out: PathLike | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
     dry_run: bool = False,
     fresh: bool = False,
     device: str = "auto",

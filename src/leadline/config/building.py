@@ -48,12 +48,15 @@ def find_env(given: Any) -> tuple[type, Any]:
             raise unknown("environment", given, [*registry.ENVS, *registry.FAMILIES])
     if isinstance(given, str) and ":" in given and (maker := registry.find_maker(given)):
         given = maker
-    if not isinstance(given, str | type) or registry.is_gymnasium_class(given):
+    is_gymnax = registry.is_gymnax(given)
+    if not isinstance(given, str | type) or registry.is_gymnasium_class(given) or is_gymnax:
         if isinstance(given, Problem):
             raise InputError(
                 f"Pass the class {type(given).__name__} and its settings, not an instance."
             )
-        cls = registry.family("table" if _is_frame(given) else "gymnasium")
+        cls = registry.family(
+            "table" if _is_frame(given) else "gymnax" if is_gymnax else "gymnasium"
+        )
         assert cls is not None
         return cls, given
     return registry.find_class(
@@ -108,5 +111,7 @@ def env_name(given: Any, env: Any) -> str:
         return f"table:{Path(given.removeprefix('table:')).name}"
     if isinstance(given, str) and registry.family(given.partition(":")[0]):
         return given
+    if registry.is_gymnax(find_env(given)[1]):
+        return f"gymnax:{env.source}"
     made = type(env) is registry.family("gymnasium")
     return f"gymnasium:{env.title}" if made else registry.name_of(type(env))

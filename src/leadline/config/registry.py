@@ -73,11 +73,18 @@ def is_gymnasium_class(given: object) -> bool:
     )
 
 
+def is_gymnax(given: object) -> bool:
+    """For a class, an instance, or the instance and parameters that `gymnax.make` returns."""
+    given = given[0] if isinstance(given, tuple) and given else given
+    bases = (given if isinstance(given, type) else type(given)).__mro__
+    return any(base.__module__.startswith("gymnax.environments.") for base in bases)
+
+
 def find_maker(path: str) -> Any:
-    """The function or Gymnasium class that `module:name` leads to, if it leads to either."""
+    """The function, or the other library's class, that `module:name` leads to, if any."""
     found = None if path in _MOVED else _import_class(path, "environment")
     is_function = callable(found) and not isinstance(found, type)
-    return found if is_function or is_gymnasium_class(found) else None
+    return found if is_function or is_gymnasium_class(found) or is_gymnax(found) else None
 
 
 def search_working_folder() -> None:

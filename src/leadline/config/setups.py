@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -68,22 +67,27 @@ class Builder:
         preset = find_preset(request.preset, is_deep_sea(env_class, env))
 
         defaults = preset.for_agent(agent_class)
+        if request.preset and not (defaults or preset.budget or preset.env):
+            raise InputError(
+                f"{agent_class.__name__} has none of the settings of {request.preset}."
+            )
         dictated = env.actors if isinstance(env, HostEnvironment) else None
         if dictated:
             defaults["actors"] = dictated
         agent_values = defaults | agent_values
         if file:
             agent_values = file.settings(agent_class, agent_values)
+        if "n_step" in settings_of(agent_class) and not getattr(env, "in_lockstep", True):
+            if str(settings.get("agent.n_step", 1)) != "1":
+                raise InputError(
+                    "This vector environment spends a step on each reset, so agent.n_step must be "
+                    "1. Make it with autoreset_mode=SAME_STEP, or give an ID."
+                )
+            agent_values["n_step"] = 1
         agent = building.build_agent(agent_class, agent_values, masking.task_for(env, masks_wanted))
         if dictated and agent.actors != dictated:
             raise InputError(
                 f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
-            )
-        if getattr(agent, "n_step", 1) != 1 and not getattr(env, "in_lockstep", True):
-            warnings.warn(
-                "This vector environment spends a step on each reset, which cuts most n-step "
-                "returns short. Make it with autoreset_mode=SAME_STEP, or give an ID.",
-                stacklevel=2,
             )
         hardness = getattr(env, env.hardness_setting, None)
         asked = self._auto if request.engine == "auto" else request.engine
@@ -121,11 +125,14 @@ class Builder:
             env = building.build_env(env_class, source, env_values | {"log_dir": logs})
         # Unlike the name in `config`, this one keeps the path to any file.
         name = request.env if source is not None else registry.path_of(env_class)
+        name = (
+            registry.path_of(name) if isinstance(name, type) and registry.is_gymnax(name) else name
+        )
         texts = (
             text for known in (env_known, agent_known) if known.is_users for text in known.texts
         )
         files = (text for text in texts if {".", os.sep} & {*text} and not text.endswith(".py"))
-        used = Used(tuple(filter(os.path.isfile, files)))
+        used = Used(tuple(filter(os.path.isfile, files)), env_known.packages | agent_known.packages)
         env_name = name if isinstance(name, str) else None
         setup = Setup(config, agent, env, env_name, tuple(notes), used, parent)
         if request.until_discovery:

@@ -250,7 +250,10 @@ class HostEnvironment(Problem):
         """It may seed the global random generators, so call it inside an `OwnGlobalRandom`."""
 
     @contextlib.contextmanager
-    def open_apart(self, seed: int) -> Iterator[Simulator]:
-        """A simulator that one in training cannot notice. The environment must be `portable`."""
+    def open_apart(self, seed: int, training: Simulator | None = None) -> Iterator[Simulator]:
+        """A simulator of the task as it stands in `training`, which cannot notice it.
+
+        The environment must be `portable`.
+        """
         with OwnGlobalRandom(), contextlib.closing(self.open(seed, self.actors or 1)) as simulator:
             yield simulator

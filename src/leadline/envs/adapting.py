@@ -16,17 +16,17 @@ class Held:
     value: Any = dataclasses.field(compare=False, repr=False)
 
 
-def parse_options(text: str) -> dict[str, Any]:
+def parse_options(text: str, name: str = "env.options") -> dict[str, Any]:
     try:
         options = json.loads(text or "{}")
     except RecursionError:
-        raise too_deep("env.options") from None
+        raise too_deep(name) from None
     except ValueError:
         options = None
     if not isinstance(options, dict):
         raise InputError(
-            f"env.options={text!r} is not a JSON object. Write it like '{{\"size\": 8}}', "
+            f"{name}={text!r} is not a JSON object. Write it like '{{\"size\": 8}}', "
             "with double quotes around names and true or false in lower case."
         )
-    check_nesting(options, "env.options")
+    check_nesting(options, name)
     return options

@@ -21,24 +21,26 @@ from leadline.execution.packing import pack, work_packed
 from leadline.execution.process import ONE_THREAD, xla_flags
 from leadline.execution.workers import LocalPool, Watch
 from leadline.identity.checksums import digest
+from leadline.identity.modules import library_version
 
 _CONNECT_SECONDS, _POLL_SECONDS, _REMINDER_SECONDS = 10, 0.5, 300
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "numba", "numpy", "gymnasium", "cloudpickle")
 
 
 @functools.cache
-def software() -> dict[str, str]:
-    """All that decides what a job computes."""
+def software(packages: frozenset[str]) -> dict[str, str]:
+    """All that decides what a job computes, whose code names these packages."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
     code = digest(*(file.read_text("utf-8") for file in files))
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     ours = {"Leadline": f"{version('leadline')} (code {code[:8]})", "Python": python}
-    return ours | {name: version(name) for name in _LIBRARIES}
+    return ours | {name: library_version(name) for name in (*_LIBRARIES, *sorted(packages))}
 
 
 def _work_remotely(job: bytes, expected: dict[str, str], on_gpu: bool = False) -> Done:
+    found = software(frozenset(expected.keys() - {"Leadline", "Python"}))
     for name, ours in expected.items():
-        if (theirs := software().get(name)) != ours:
+        if (theirs := found[name] or "not installed") != (ours or theirs):
             raise InputError(
                 f"A Dask worker has {name} {theirs}, but this machine has {ours}, so their results "
                 "could differ. Install the same on both, and start the workers again."
@@ -61,20 +63,21 @@ def _first_gpu_memory() -> int:
 
 
 class ClusterPool:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: Any) -> None:
+        """A client or a cluster in place of the address brings its own security."""
         distributed = import_extra("distributed", "cluster", "--scheduler")
+        self._borrowed = isinstance(address, distributed.Client)
+        options = {"timeout": _CONNECT_SECONDS, "set_as_default": False}
         try:
-            self._client = distributed.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False
-            )
-        except (OSError, ValueError) as error:
+            self._client = address if self._borrowed else distributed.Client(address, **options)
+        except (OSError, TypeError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler answers at {address!r} ({error}). Start one with "
                 "`dask scheduler`, and give the address that it prints."
             ) from None
         # Scattering, which Dask suggests instead, would lose the job along with its worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        self._address = address
+        self._address = getattr(self._client.scheduler, "address", address)
         self._executors: dict[str | None, Any] = {}  # Each prefers one worker.
         self._busy: dict[Future[Done], str | None] = {}
         self._homes: dict[str, str | None] = {}  # The worker that holds each run's simulator.
@@ -141,7 +144,7 @@ class ClusterPool:
             # Dask would otherwise wait for ever for a named worker that is lost.
             loosely = {"workers": home, "allow_other_workers": True} if home else {}
             self._executors[home] = self._client.get_executor(pure=False, **loosely)
-        arguments = pack(runs, seconds), software(), gpu is not None
+        arguments = pack(runs, seconds), software(runs[0].setup.used.packages), gpu is not None
         self._busy[job := self._executors[home].submit(_work_remotely, *arguments)] = home
         return job
 
@@ -151,7 +154,8 @@ class ClusterPool:
         if self._homes:
             with contextlib.suppress(Exception):  # Workers that miss this give up by themselves.
                 self._client.run(abandon_paused, list(self._homes), on_error="ignore")
-        self._client.close()
+        if not self._borrowed:
+            self._client.close()
 
 
 Pool = LocalPool | ClusterPool

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -23,8 +24,20 @@ def gpu_memories() -> list[int]:
     return [(gpu.memory_stats() or {}).get("bytes_limit", sys.maxsize) for gpu in gpus()]
 
 
-def computing_on(gpu: int | None) -> contextlib.AbstractContextManager:
+@contextlib.contextmanager
+def usual_numerics() -> Iterator[None]:
+    """In this thread, sets aside those of the user's JAX options that would change a result."""
+    with (
+        jax.enable_x64(False),
+        jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def computing_on(gpu: int | None) -> Iterator[None]:
     """Has this thread compute on the GPU with that number, or else on the CPU."""
-    if gpu is None:
-        return jax.default_device(own_cpu()) if gpus() else contextlib.nullcontext()
-    return jax.default_device(gpus()[gpu])
+    device = gpus()[gpu] if gpu is not None else own_cpu() if gpus() else None
+    with usual_numerics(), jax.default_device(device) if device else contextlib.nullcontext():
+        yield

@@ -1,4 +1,4 @@
-"""The memory and cores that this process may use, which Slurm or a container can limit."""
+"""The memory and cores that we may use, which Slurm, a container or `ulimit` can limit."""
 
 import contextlib
 import functools
@@ -18,6 +18,11 @@ def machine_bytes() -> int:
     limits = [psutil.virtual_memory().total]
     for folder in _cgroups("memory"):
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
+    process = psutil.Process()
+    for kind, taken in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")):  # ulimit -v and -d.
+        if hasattr(psutil, kind) and (most := process.rlimit(getattr(psutil, kind))[0]) >= 0:
+            memory = process.memory_info()
+            limits.append(most - getattr(memory, taken) + memory.rss)  # Less what is only reserved.
     return min(limits)
 
 

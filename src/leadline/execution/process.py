@@ -20,6 +20,7 @@ from loky.backend import get_context
 
 from leadline.engines.job import Done
 from leadline.execution.cache import compilation_cache
+from leadline.execution.devices import usual_numerics
 from leadline.execution.packing import work_packed
 
 # At these sizes the thread pools of XLA and BLAS only get in the way.
@@ -165,6 +166,7 @@ def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
             pipe.send_bytes(answer)
 
 
+@usual_numerics()
 def _answer(job: bytes, pipe: Connection) -> bytes:
     next_report = 0.0
 

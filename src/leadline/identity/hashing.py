@@ -23,15 +23,15 @@ _LEFT_OUT = ("__annotations__", "__firstlineno__", "_cached_spec")
 
 
 class Hasher(Pickler):
-    """`texts` gathers each string and path that it meets."""
+    """`texts` gathers each string and path that it meets, and `libraries` each module's name."""
 
     def __init__(self, reducer: Reducer | None = None, from_files: Iterable[int] = ()) -> None:
-        self._hash, self.texts, self._libraries = hashlib.sha256(), set[str](), set[str]()
+        self._hash, self.texts, self.libraries = hashlib.sha256(), set[str](), set[str]()
         super().__init__(types.SimpleNamespace(write=self._hash.update), reducer, "", from_files)
 
     def of(self, value: Any) -> str:
         self.dump(value)
-        return digest(self._hash.digest(), *filter(None, map(_library, sorted(self._libraries))))
+        return digest(self._hash.digest(), *filter(None, map(_library, sorted(self.libraries))))
 
     def copy_of(self, namespace: dict[str, Any]) -> Call:
         return Call(new_copy, str(namespace.get("__name__")))
@@ -57,10 +57,10 @@ class Hasher(Pickler):
             )
             return {key: x for key, x in obj.items() if key not in (*_LEFT_OUT, *unseeded)}
         if issubclass(kind, type) and not is_user_class(obj):
-            self._libraries.update(base.__module__ for base in obj.__mro__)
+            self.libraries.update(base.__module__ for base in obj.__mro__)
             return f"class {obj.__module__}:{obj.__qualname__}"
         if kind in (types.ModuleType, types.FunctionType):
-            self._libraries.add(str(obj.__name__ if kind is types.ModuleType else obj.__module__))
+            self.libraries.add(str(obj.__name__ if kind is types.ModuleType else obj.__module__))
         elif kind.__module__.startswith(("jax", "numba")) and callable(obj):
             return getattr(obj, "__wrapped__", None) and [obj.__wrapped__]  # The rest is caches.
         return repr(obj) if issubclass(kind, np.dtype) else None

@@ -15,7 +15,7 @@ class Known:
     """`checksum` covers code and data, and is the same for all the hardness levels of a family.
 
     `held` has a checksum for each thing that this one member of it holds. `texts` are the strings
-    in it, and `imports` the words of its import statements.
+    in it, `imports` the words of its import statements, and `packages` the installed ones it names.
     """
 
     checksum: str = ""
@@ -24,6 +24,7 @@ class Known:
     notes: tuple[str, ...] = ()
     texts: frozenset[str] = frozenset()
     imports: frozenset[str] = frozenset()
+    packages: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, value: Any, reducer: Reducer | None = None, named: bool = False) -> Self:
@@ -50,4 +51,6 @@ class Known:
             if id(vars(module)) in names and modules.was_edited(module)
         )
         words = frozenset(hasher.texts), frozenset(parcel.named("IMPORT"))
-        return cls(checksum, (), bool(names), notes, *words)
+        installed = (x for x in hasher.libraries if not modules.is_user_code(modules.globals_of(x)))
+        packages = frozenset(name.partition(".")[0] for name in installed)
+        return cls(checksum, (), bool(names), notes, *words, packages)

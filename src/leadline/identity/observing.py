@@ -43,6 +43,7 @@ class Used:
     """
 
     named: tuple[str, ...] = ()
+    packages: frozenset[str] = frozenset()  # The installed ones that its code names.
     scope: str = dataclasses.field(default_factory=lambda: secrets.token_hex(8))
     marks: dict[str, str] = dataclasses.field(default_factory=dict)
 

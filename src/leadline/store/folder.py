@@ -1,6 +1,7 @@
 """The store: finished runs, runs still owed, checkpoints and kept agents, in one folder."""
 
 import contextlib
+import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -59,6 +60,8 @@ class Store:
         self._runs.merge_small_files()
         if notes := self._pending.scan():
             owed = self._owed()
+            for path in () if len(owed) else self._fresh_path("").parent.glob("*.fresh"):
+                files.discard(path)
             if len(owed):
                 self._pending.write(
                     owed.append_column("curves", pa.nulls(len(owed), SCHEMA[-1].type))
@@ -67,6 +70,21 @@ class Store:
                 files.discard(path)
         for folder in ("runs", "pending", "checkpoints", "agents"):
             files.clear_abandoned(self.path / folder)
+
+    def fresh_start(self, study: str) -> Any:
+        """What `note_fresh_start` was given, if that study has been interrupted since."""
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads(self._fresh_path(study).read_text("utf-8"))
+        return None
+
+    def note_fresh_start(self, study: str, start: Any) -> None:
+        """A `start` of None says that the study has ended."""
+        if start is None:
+            return files.discard(self._fresh_path(study))
+        files.write_atomically(self._fresh_path(study), json.dumps(start).encode())
+
+    def _fresh_path(self, study: str) -> Path:
+        return self.path / "pending" / f".{study}.fresh"
 
     def _owed(self) -> pa.Table:
         asked, finished = self._pending.rows(), self._runs.rows()["run_id"].combine_chunks()

@@ -25,6 +25,7 @@ _ADDED_SETTINGS = {
     "settling": 0.0,
     "columns": (),
     "wrappers": (),
+    "reset_options": "",
     "hardness": None,
     "hardness_option": "size",
     "name": "",

@@ -8,6 +8,7 @@ from typing import Any
 from leadline.config.setups import Builder
 from leadline.config.study_file import parse_study
 from leadline.engines.job import Run, Setup
+from leadline.identity.checksums import digest
 from leadline.identity.observing import MODULE, OPENING, mark_now
 from leadline.records.outcome import Verdict
 from leadline.store.folder import Store
@@ -24,7 +25,13 @@ class Agenda:
         self.parts, self.options, self._dry_run = parse_study(study), options, dry_run
         self.store = store = Store(options.out)
         self._branches = plan(self.parts, Builder(store.path, on_gpu=options.device == "gpu"))
-        self._revisions = Revisions(store, options.fresh)
+        asked = (
+            f"{x.config.id} {seeds}" for search, seeds in self._branches for x in _span(search)
+        )
+        self.key = digest(*asked)
+        begun = store.fresh_start(self.key)
+        self._revisions = Revisions(store, options.fresh, begun)
+        self._starts_again = options.fresh and begun is None
         self._placed: dict[str, Setup] = {}
         self._first: dict[Search, Setup] = {}
         self.verdicts = {
@@ -33,6 +40,11 @@ class Agenda:
         self.asked: dict[str, Setup] = {}
         self.reused = 0
         self.notes: list[str] = []
+
+    def note_start(self) -> None:
+        """So that the same command with `fresh` continues, if this is interrupted."""
+        if self._starts_again:
+            self.store.note_fresh_start(self.key, self._revisions.first_new)
 
     def examples(self) -> list[Setup]:
         return [setup for branch in self._branches for setup in branch.search.examples()]
@@ -72,7 +84,7 @@ class Agenda:
         marks = self.store.checkpoint_marks(run_id) if setup.config.user_code else {}
         files = (name for name in marks if not name.startswith(OPENING))  # Resuming replays that.
         changed = [name.removeprefix(MODULE) for name in files if mark_now(name) != marks[name]]
-        if not (changed or self._revisions.fresh):
+        if not (changed or self._starts_again):
             setup.used.marks |= {
                 name: x for name, x in marks.items() if not name.startswith(OPENING)
             }
@@ -100,3 +112,7 @@ class Agenda:
             for setup in forecast.likely:
                 likely[setup] += len(seeds)
         return at_most, likely
+
+
+def _span(search: Search) -> list[Setup]:
+    return search.setups if isinstance(search, Listed) else search.examples()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from typing import Any
 
 from leadline.errors import InputError, unknown
 
@@ -13,7 +14,7 @@ _DEVICES = ("auto", "cpu", "gpu")
 class Options:
     out: str | os.PathLike[str]
     workers: int | None = None
-    scheduler: str | None = None
+    scheduler: Any = None  # A Dask scheduler's address, or a client or a cluster.
     keep_agents: bool = False
     tensorboard: bool = False
     checkpoint_seconds: float = 5.0

@@ -14,7 +14,7 @@ from typing import Any
 
 from leadline.engines.job import Setup
 from leadline.execution.packing import opening_name
-from leadline.identity.observing import MODULE, OPENING, Opening, Used, mark_now
+from leadline.identity.observing import MODULE, OPENING, Opening, mark_now
 from leadline.records.revision import split_revision, with_revision
 from leadline.records.run import Config
 from leadline.store.folder import Store
@@ -35,13 +35,13 @@ class _Revision:
 
 
 class Revisions:
-    def __init__(self, store: Store, fresh: bool) -> None:
+    def __init__(self, store: Store, fresh: bool, first_new: list[Any] | None = None) -> None:
+        """Under `fresh`, runs join no revision before a family's `first_new`."""
         self.fresh = fresh
         self._families: dict[Family, dict[int, _Revision]] = collections.defaultdict(dict)
-        self._first_new: dict[Family, int] = {}
         self._scopes: dict[str, str] = {}
         self._replays: dict[tuple[str, str], str] = {}
-        self.mark_now = functools.cache(mark_now)
+        self._mark_now = functools.cache(mark_now)
         for row in store.distinct(*_COLUMNS):
             side = _side(row["own"])
             checksum, number = split_revision(row[f"{side}_checksum"])
@@ -52,6 +52,9 @@ class Revisions:
             revision.marks |= {
                 (row["agent"], *x) for x in json.loads(row["imports"] or "{}").items()
             }
+        after_the_last = [[*family, max(numbers) + 1] for family, numbers in self._families.items()]
+        self.first_new: list[Any] = after_the_last if first_new is None else first_new
+        self._first_new = {(name, checksum): number for name, checksum, number in self.first_new}
 
     def place(self, setup: Setup, near: Setup | None = None) -> Setup:
         """The setup in the revision that it belongs to: if it can, that of `near`."""
@@ -59,7 +62,7 @@ class Revisions:
         family = getattr(config, side), getattr(config, f"{side}_checksum")
         revisions = self._families[family]
         new = max(revisions, default=-1) + 1
-        first_new = self._first_new.setdefault(family, new)
+        first_new = self._first_new.get(family, 0)
         nearby = split_revision(getattr(near.config, f"{side}_checksum"))[1] if near else None
         stored = [n for n in revisions if _numbered(config, n).id in revisions[n].configs]
 
@@ -85,7 +88,12 @@ class Revisions:
             notes += _hardness_notes(config, chosen)
         chosen.held |= config.held
         chosen.pairs.add((config.agent, config.env))
-        used = Used(setup.used.named, self._scopes.setdefault(config.checksum, setup.used.scope))
+        scope = self._scopes.setdefault(config.checksum, setup.used.scope)
+        used = dataclasses.replace(setup.used, scope=scope, marks={})
+        if number and config.env.startswith("bsuite:"):
+            env: Any = setup.env
+            env = dataclasses.replace(env, log_dir=with_revision(env.log_dir, number))
+            setup = dataclasses.replace(setup, env=env)
         placed = _numbered(config, number)
         return dataclasses.replace(setup, config=placed, notes=tuple(notes), used=used)
 
@@ -96,9 +104,9 @@ class Revisions:
         changed = {
             name.removeprefix(MODULE)
             for agent, name, mark in revision.marks
-            if not name.startswith(OPENING) and self.mark_now(name) != mark
+            if not name.startswith(OPENING) and self._mark_now(name) != mark
             # Another agent's helper need not be at hand.
-            if self.mark_now(name) or agent == setup.config.agent
+            if self._mark_now(name) or agent == setup.config.agent
         }
         if changed:
             return f"{', '.join(sorted(changed))} changed"

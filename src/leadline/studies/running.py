@@ -23,6 +23,7 @@ def _pool(options: Options) -> Pool:
     return ClusterPool(options.scheduler) if options.scheduler else LocalPool(options.workers)
 
 
+@devices.usual_numerics()
 def execute(study: Mapping[str, Any], options: Options) -> Results:
     devices.leave_gpu_memory_free()
     agenda = Agenda(study, options)
@@ -43,6 +44,7 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
     return results
 
 
+@devices.usual_numerics()
 def estimate(study: Mapping[str, Any], options: Options) -> Estimate:
     """Trains nothing and writes nothing."""
     devices.leave_gpu_memory_free()

@@ -78,6 +78,7 @@ class Scheduler:
         for start, end in sorted(self._spans):
             self.work.train_seconds += max(end - max(start, reached), 0)
             reached = max(reached, end)
+        self._store.note_fresh_start(self._agenda.key, None)
         self._store.tidy()
         if self._bad_input:
             raise InputError(str(self._bad_input))
@@ -91,6 +92,7 @@ class Scheduler:
         for setup in [*setups, *also_check]:
             costs.check_memory(setup, memory)
         self._queue.on_gpu |= for_a_gpu(setups, self._pool, self._device)
+        self._agenda.note_start()
         self._store.expect([to_row(run.setup.config, run.seed) for run in runs])
         for setup in setups:
             self._announce(setup)
@@ -187,6 +189,8 @@ class Scheduler:
 
     def _fail(self, runs: list[Run], error: Exception) -> None:
         message = f"{type(error).__name__}: {error}"
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in message:
+            error = InputError(f"A run ran out of memory ({error}). Lower agent.replay_capacity.")
         if isinstance(error, InputError):
             self._bad_input = self._bad_input or error
         elif message not in self.work.failures.values():

@@ -237,7 +237,7 @@ class Explorer:
     def _mask(self, obs: Any, given: Any, ended: bool = False) -> np.ndarray | None:
         """The mask that was given, or else the observation's own."""
         if given is None and obs is not None and self._codec.observes_masks:
-            given = masks.mask_in(obs, None)
+            given = masks.mask_in(obs, None, self._codec.action_space)
         if given is None:
             return None
         return masks.allowed_by(given, self._codec.action_space, ended, "Correct it.")

@@ -147,16 +147,19 @@ class Recorder(Drifter):
 @pytest.mark.parametrize(
     "kind", [SyncVectorEnv, pytest.param(AsyncVectorEnv, marks=pytest.mark.slow)]
 )
-def test_a_last_observation_that_a_reset_overwrites_is_kept_or_reported(kind):
+def test_a_last_observation_that_a_reset_overwrites_is_kept_or_refused(kind):
     options = {"context": "spawn"} if kind is AsyncVectorEnv else {}
 
     def make():
         return kind([InPlace], autoreset_mode=AutoresetMode.SAME_STEP, **options)
 
+    if kind is AsyncVectorEnv:
+        with pytest.raises(leadline.InputError, match="overwrites one array"):
+            train(setup_for(Recorder, make, steps=30))
+        return
     (update,) = train(setup_for(Recorder, make, steps=30), keep_agent=True)
 
-    kept = np.argwhere(update.agent["learner"]).tolist() == [[0, 1], [1, 2], [2, 3]]
-    assert kept if kind is SyncVectorEnv else "in place" in update.outcome.notes[0]
+    assert np.argwhere(update.agent["learner"]).tolist() == [[0, 1], [1, 2], [2, 3]]
 
 
 @pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from support import setup_for
+from toys import Drifter
 
+import leadline
 from leadline.core.task import OneHot
 from leadline.envs.gymnasium.bsuite import BsuiteEnvironment
 from leadline.errors import InputError
@@ -58,3 +60,23 @@ def test_what_cannot_run_is_refused(monkeypatch):
     monkeypatch.setattr("bsuite.bsuite.load", offline)
     with pytest.raises(InputError, match="could not get the data"):
         BsuiteEnvironment(source="mnist/0")
+
+
+@pytest.mark.parametrize("name", ["mnist/0", "mnist_noise/0"])
+def test_bright_pixels_stay_bright(name, monkeypatch):
+    digits = np.full((4, 28, 28), 255, np.uint8).view(np.int8), np.zeros(4, np.uint8)
+    monkeypatch.setattr("bsuite.utils.datasets.load_mnist", lambda: (digits, digits))
+
+    assert (BsuiteEnvironment(source=name).open(0, 1).start() == 1).all()
+
+
+@pytest.mark.slow
+def test_each_version_of_an_agent_has_its_own_logs(tmp_path):
+    class Edited(Drifter):
+        version = 1
+
+    for version, fresh in [(1, False), (2, False), (2, True)]:
+        Edited.version = version
+        leadline.run(Edited, "bsuite:bandit/0", episodes=3, out=tmp_path, fresh=fresh, workers=1)
+
+    assert len(list(tmp_path.glob("bsuite/*/seed-0/*.csv"))) == 3

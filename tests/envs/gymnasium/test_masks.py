@@ -146,12 +146,13 @@ def test_a_bad_mask_is_refused_unless_masks_are_ignored(mask, fault):
     assert "ignored" in simulator.notes()[0]
 
 
-def test_masks_that_the_code_does_not_show_are_noted_and_can_be_asked_for():
-    for settings, note in [({}, "env.action_mask=true"), ({"action_mask": True}, "were used")]:
-        env, simulator = opened(Hidden, **settings)
-        simulator.start()
-        simulator.step(np.array([1]))
-        assert env.task.masked == bool(settings) and note in simulator.notes()[0]
+def test_masks_that_the_code_does_not_show_stop_the_run_until_they_are_asked_for():
+    unasked, asked = (opened(Hidden, **settings)[1] for settings in ({}, {"action_mask": True}))
+    unasked.start(), asked.start()
+
+    with pytest.raises(InputError, match=r"env\.action_mask=true"):
+        unasked.step(np.array([1]))
+    assert asked.step(np.array([1])).step.action_mask.tolist() == [[False, True]]
 
 
 def test_a_combination_is_allowed_if_all_its_parts_are():

@@ -1,5 +1,6 @@
 """MiniGrid's own observations and goal."""
 
+import re
 import sys
 
 import gymnasium
@@ -58,7 +59,7 @@ def test_observations_without_a_mission_are_read_as_in_the_first_release():
 
 def last_step(source, actions):
     env = build_env(GymnasiumEnvironment, source, {})
-    assert env.has_success and "mission text was dropped" in env.notes[0]
+    assert env.has_success
     with OwnGlobalRandom():
         simulator = env.open(0, env.actors or 1)
         simulator.start()
@@ -93,7 +94,7 @@ def test_without_minigrid_the_extra_is_named(monkeypatch):
 def test_an_agent_is_trained_by_id_and_then_evaluated_and_driven(tmp_path):
     options = {"steps": 1500, "engine": "jax", "keep_agents": True, "workers": 1}
     results = leadline.run("dqn", f"gymnasium:{EMPTY}", out=tmp_path, **options)
-    assert results.discovered == 1 and any("mission" in note for note in results.notes)
+    assert results.discovered == 1
 
     env = gymnasium.make(EMPTY)
     by_id, given = (leadline.evaluate(results.agents[0], x, episodes=1) for x in (None, env))
@@ -105,3 +106,48 @@ def test_an_agent_is_trained_by_id_and_then_evaluated_and_driven(tmp_path):
         steps = agent.steps
         agent.observe(obs, agent.act(obs), 0.0, obs, False)
         assert agent.steps == steps + 1 and agent.q_values(obs).mean.shape == (7,)
+
+
+@pytest.mark.parametrize("name", ["GoToDoor-5x5", "Fetch-5x5-N2", "PutNear-6x6-N2", "LockedRoom"])
+def test_each_mission_has_codes_of_its_own(name):
+    env = gymnasium.make(f"MiniGrid-{name}-v0")
+    codec, view = Codec.from_json(Codec.of(env).to_json()), env.reset(seed=0)[0]
+    missions = {env.reset(seed=seed)[0]["mission"] for seed in range(40)}
+
+    codes = {codec.encode(view | {"mission": mission}).tobytes() for mission in missions}
+
+    assert len(codes) == len(missions) > 3
+
+
+def test_missions_reach_the_agent_from_a_vector_too():
+    def make():
+        return gymnasium.make("MiniGrid-GoToDoor-5x5-v0")
+
+    with OwnGlobalRandom():
+        obs = build_env(GymnasiumEnvironment, SyncVectorEnv([make] * 2), {}).open(0, 2).start()
+
+    assert obs[:, 7 * 7 * 3 + 1].all()
+
+
+def test_an_agent_that_learnt_without_the_mission_is_not_shown_it():
+    old, new = (Codec.of(gymnasium.make(f"MiniGrid-{x}-5x5-v0")) for x in ("Empty", "GoToDoor"))
+
+    assert new.in_the_order_of(old) == old != new
+
+
+def test_a_mission_in_free_text_is_refused_with_remedies_that_work():
+    name = "minigrid:BabyAI-GoToObj-v0"
+    with pytest.raises(leadline.InputError, match="free text") as refusal:
+        build_env(GymnasiumEnvironment, name, {})
+
+    remedies = re.findall(r"minigrid\S+Wrapper|FilterObservation{.*}", str(refusal.value))
+    assert [
+        build_env(GymnasiumEnvironment, name, {"wrappers": x}).task.actions for x in remedies
+    ] == [7, 7]
+
+
+def test_a_symbolic_view_is_its_objects_and_the_direction():
+    env = wrappers.SymbolicObsWrapper(gymnasium.make("MiniGrid-DoorKey-5x5-v0"))
+    codec, (obs, _) = Codec.from_json(Codec.of(env).to_json()), env.reset(seed=0)
+
+    assert codec.encode(obs).tolist() == [*obs["image"][..., 2].ravel() + 1, obs["direction"]]

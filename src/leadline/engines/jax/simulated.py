@@ -95,8 +95,9 @@ class SimulatorTrainer(JaxTrainer):
 
     def greedy_episodes(self, index: int) -> list[Episode]:
         """A new copy each time, so that a checkpoint need hold nothing of it."""
-        normalisers = self._running.simulator.normalisers()
-        with self._source.open_apart(SEED_OFFSET + self._run.seed) as simulator:
+        training = self._running.simulator
+        normalisers = training.normalisers()
+        with self._source.open_apart(SEED_OFFSET + self._run.seed, training) as simulator:
             simulator.freeze(normalisers)
             played = greedy.simulated_episodes(self._game(index), simulator, self._beat)
             episodes = list(itertools.islice(played, self._setup.config.budget.eval_episodes))

@@ -16,6 +16,7 @@ from leadline.envs.gymnasium.copies import Copies
 from leadline.envs.gymnasium.simulator import Rules
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError, StoreError, import_extra, unknown
+from leadline.identity.known import Known
 
 
 class BsuiteEnvironment(HostEnvironment):
@@ -29,9 +30,10 @@ class BsuiteEnvironment(HostEnvironment):
     episode_length: int | None = internal(static=True)
     default_episodes: int = internal(static=True)  # How long bsuite runs this experiment.
     has_success: bool = internal(static=True)  # Only a DeepSea has.
+    known: Known = internal(static=True)
 
     def __post_init__(self) -> None:
-        import_extra("bsuite", "bsuite", "A bsuite: environment")
+        self.known = Known.of(import_extra("bsuite", "bsuite", "A bsuite: environment"))
         from bsuite import sweep
 
         if self.source not in sweep.SETTINGS:
@@ -49,7 +51,7 @@ class BsuiteEnvironment(HostEnvironment):
 
     @property
     def data(self) -> str:
-        return "bsuite's MNIST, with signed pixels" if self.source.startswith("mnist") else ""
+        return "bsuite's MNIST" if self.source.startswith("mnist") else ""
 
     @property
     def actors(self) -> int:
@@ -70,7 +72,7 @@ class BsuiteEnvironment(HostEnvironment):
         return Copies([_AsGymnasium(env, self.has_success)], self.codec, Rules(), seed, owned=True)
 
     @contextlib.contextmanager
-    def open_apart(self, seed: int) -> Iterator[Simulator]:
+    def open_apart(self, seed: int, training: Any = None) -> Iterator[Simulator]:
         """bsuite's logs are of training alone."""
         with HostEnvironment.open_apart(BsuiteEnvironment(source=self.source), seed) as simulator:
             yield simulator
@@ -80,21 +82,29 @@ class BsuiteEnvironment(HostEnvironment):
 
         try:
             # Unlike load_from_id, this prints nothing.
-            return bsuite.load(self.source.partition("/")[0], sweep.SETTINGS[self.source])
+            env = bsuite.load(self.source.partition("/")[0], sweep.SETTINGS[self.source])
         except OSError as error:
             raise InputError(
                 f"bsuite could not get the data for {self.source} ({error}). The mnist environment "
                 "can read it from a folder."
             ) from None
+        for layer in _layers(env):
+            if "_images" in vars(layer):  # bsuite reads the bright pixels as negative.
+                layer._images = layer._images.view(np.uint8)
+        return env
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    while env is not None:
+        yield env
+        env = vars(env).get("_env")
 
 
 def _reseed(env: Any, seed: int) -> None:
     """Seeds chance in every layer but keeps maps. Not all of bsuite's loaders take a seed."""
-    depth = 0
-    while env is not None:
-        if "_rng" in vars(env):
-            env._rng.seed(host_stream(seed, "bsuite", depth).generate_state(4))
-        env, depth = vars(env).get("_env"), depth + 1
+    for depth, layer in enumerate(_layers(env)):
+        if "_rng" in vars(layer):
+            layer._rng.seed(host_stream(seed, "bsuite", depth).generate_state(4))
 
 
 class _AsGymnasium(gymnasium.Env):

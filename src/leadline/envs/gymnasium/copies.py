@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from leadline.core.environment import Advance, LoneStep, Step
-from leadline.envs.gymnasium.masks import KEY as MASK_KEY
+from leadline.envs.gymnasium.guard import Guard
+from leadline.envs.gymnasium.masks import KEYS as MASK_KEYS
 from leadline.envs.gymnasium.simulator import GymnasiumSimulator, finite_reward, reports_success
 from leadline.errors import InputError
 
@@ -22,7 +23,8 @@ class _Episode:
 
 class Copies(GymnasiumSimulator):
     def _first_observations(self, seeds: list[int]) -> np.ndarray:
-        pairs = zip(self._envs, seeds, strict=True)
+        self._guards = [Guard(env, self._rules.reset_options, self._masked) for env in self._envs]
+        pairs = zip(self._guards, seeds, strict=True)
         self._episodes = [self._begin(env.reset(seed=seed)) for env, seed in pairs]
         return np.array([episode.obs for episode in self._episodes])
 
@@ -50,8 +52,8 @@ class Copies(GymnasiumSimulator):
         return Advance(step, np.ones(len(actions), bool), obs, terminated | truncated)
 
     def _step(self, actor: int, action: int) -> LoneStep:
-        env, episode = self._envs[actor], self._episodes[actor]
-        limit, _, success_return, within, paid_ending, _ = self._rules
+        env, episode = self._guards[actor], self._episodes[actor]
+        limit, _, success_return, within, paid_ending, _, _ = self._rules
         answer = env.step(self._codec.action(action))
         if (count := len(answer) if isinstance(answer, (tuple, list)) else 1) != 5:
             raise InputError(
@@ -78,7 +80,7 @@ class Copies(GymnasiumSimulator):
             success = over and episode.total >= success_return
         elif success:
             success, episode.succeeded = not episode.succeeded, True
-        if self._masked or (info and MASK_KEY in info):
+        if self._masked or (info and any(map(info.__contains__, MASK_KEYS))):
             episode.allowed = self._read_mask(obs, info, over)
         if over:
             self._episodes[actor] = self._begin(env.reset())

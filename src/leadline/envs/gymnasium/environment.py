@@ -7,9 +7,10 @@ import pickle
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
 
+import gymnasium
 import numpy as np
 from gymnasium.utils import EzPickle
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator
 
 from leadline.core.environment import HostEnvironment, Normalisers, Simulator
@@ -17,9 +18,10 @@ from leadline.core.global_random import OwnGlobalRandom, seed_global_random
 from leadline.core.settings import internal, setting
 from leadline.core.task import Task
 from leadline.envs.adapting import Held, parse_options
-from leadline.envs.gymnasium import masks, minigrid, snapshots
+from leadline.envs.gymnasium import following, masks, snapshots
 from leadline.envs.gymnasium.copies import Copies
 from leadline.envs.gymnasium.filming import Camera, filmed
+from leadline.envs.gymnasium.guard import Guard
 from leadline.envs.gymnasium.identity import identify
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of, mentioned, time_limits
 from leadline.envs.gymnasium.recipes import Instance, Recipe, Registered, maker_of
@@ -30,6 +32,7 @@ from leadline.envs.gymnasium.wrappers import Wrapper, parse_wrappers
 from leadline.errors import InputError
 from leadline.identity.known import Known
 from leadline.identity.observing import Opening
+from leadline.identity.sparing import sparing_files
 
 # For an environment that declares no limit. Atari's games end themselves within 27,000 steps.
 FALLBACK_LIMIT = 100_000
@@ -52,6 +55,7 @@ class GymnasiumEnvironment(HostEnvironment):
         0, "Truncates episodes. 0 keeps the environment's limit, or 100,000 if it has none.", ge=0
     )
     options: str = setting("", "Keyword arguments for gymnasium.make, as a JSON object.")
+    reset_options: str = setting("", "The options of every reset, as a JSON object.")
     wrappers: Annotated[tuple[Wrapper, ...], PlainValidator(parse_wrappers)] = setting(
         (),
         "Wrappers to apply, innermost first: module:Class, or a name from gymnasium.wrappers.",
@@ -69,7 +73,7 @@ class GymnasiumEnvironment(HostEnvironment):
     name: str = setting("", "Names an instance, which is then known by this and its code alone.")
     action_mask: bool | None = setting(
         None,
-        "Whether to use action masks from info or the observation. Unset, any that it gives are.",
+        "Whether to use action masks. Unset, any that it gives are.",
     )
     source: Any = internal(static=True)
     title: str = internal(static=True)
@@ -86,6 +90,14 @@ class GymnasiumEnvironment(HostEnvironment):
     notes: tuple[str, ...] = internal(static=True)
 
     def __post_init__(self) -> None:
+        with sparing_files():
+            self._inspect()
+        # The user's objects must not travel with each slice of a run.
+        self.source = self.source if isinstance(self.source, str) else self.title
+        self.wrappers = tuple(map(Wrapper, self.wrappers))
+
+    def _inspect(self) -> None:
+        """Learns all about the environment from a copy that is never stepped."""
         self.notes = ()
         with OwnGlobalRandom(), contextlib.ExitStack() as stack:
             seed_global_random(0, "building")
@@ -109,24 +121,45 @@ class GymnasiumEnvironment(HostEnvironment):
             paid_ending = codec.is_minigrid and self.success_return is None
             built = Known.of(layers, snapshots.reduce, named=True)
             built = built if built.texts else Known.of([*map(type, layers)], named=True)
-            keys = mentioned((*SUCCESS_KEYS, masks.KEY), layers, built)
+            keys = mentioned((*SUCCESS_KEYS, *masks.KEYS), layers, built)
             reports = not keys.isdisjoint(SUCCESS_KEYS)
             self.has_success = paid_ending or self.success_return is not None or reports
-            self.has_masks = codec.observes_masks or masks.KEY in keys
-            masked = (self.has_masks or None) if self.action_mask is None else self.action_mask
-            # What is recorded is whether masks are used, so that other runs keep their identity.
-            self.action_mask = bool(masked)
-            self.rules = Rules(
-                limit, asked, self.success_return, asked and within, paid_ending, masked
-            )
-            self.notes += (minigrid.MISSION_DROPPED,) * codec.is_minigrid
             option = None if self.hardness is None else self.hardness_option
             texts = built.texts | {x.spec.id for x in layers if vars(x).get("spec")}
             self.known = identify(recipe, layers, texts, option, named=bool(self.name))
+            by_method = any(hasattr(layer, masks.METHOD) for layer in layers)
+            self.has_masks = codec.observes_masks or by_method or masks.KEY in keys
+            # Code uses the other keys for many things, so only a reset of the copy can tell.
+            if not self.has_masks and isinstance(kept, bytes) and keys & {*masks.KEYS}:
+                self.has_masks = self._resets_with_a_mask(layers)
+            masked = (self.has_masks or None) if self.action_mask is None else self.action_mask
+            # What is recorded is whether masks are used, so that other runs keep their identity.
+            self.action_mask = bool(masked)
+            self._check_settings(env, layers, by_method and self.action_mask)
+            ends = limit, asked, self.success_return, asked and within, paid_ending
+            self.rules = Rules(*ends, masked, self.reset_options)
         self._recipe = Held(self.known.checksum, kept)
-        # The user's own objects must not travel with each slice of a run.
-        self.source = self.source if isinstance(self.source, str) else self.title
-        self.wrappers = tuple(map(Wrapper, self.wrappers))
+
+    def _resets_with_a_mask(self, layers: list[Any]) -> bool:
+        with contextlib.suppress(Exception):  # A run will meet the same fault, and report it.
+            single = next(layer for layer in layers if isinstance(layer, gymnasium.Env))
+            obs, info = Guard(single, self.reset_options, masked=False).reset(seed=0)
+            return masks.mask_in(obs, info, self.codec.action_space) is not None
+        return False
+
+    def _check_settings(self, env: Any, layers: list[Any], uses_method: bool) -> None:
+        limits, is_vector = time_limits(layers), isinstance(env, VectorEnv)
+        if limits and (limit := max(limits) if is_vector else min(limits)) < self.max_episode_steps:
+            raise InputError(
+                f"env.max_episode_steps={self.max_episode_steps}, but the environment cuts its "
+                f"episodes at {limit}. Make it with a longer limit, or give its ID."
+            )
+        needs_guard = uses_method or parse_options(self.reset_options, "env.reset_options")
+        if needs_guard and is_vector and not isinstance(env.unwrapped, SyncVectorEnv):
+            raise InputError(
+                "env.reset_options and action_masks() cannot reach the copies inside this vector. "
+                "Give a SyncVectorEnv, or a function that makes one copy and agent.actors."
+            )
 
     def _read_recipe(self) -> Recipe:
         maker, arguments = maker_of(self.source), parse_options(self.options)
@@ -139,6 +172,10 @@ class GymnasiumEnvironment(HostEnvironment):
                     f"{self.hardness_option!r}. Remove it from env.options."
                 )
             arguments[self.hardness_option] = self.hardness
+        if self.hardness is None and self.hardness_option != "size":
+            raise InputError("env.hardness_option says where env.hardness goes. Set that too.")
+        if self.max_episode_steps and "max_episode_steps" in arguments:
+            raise InputError("env.options also sets max_episode_steps. Remove it from there.")
         if self.max_episode_steps and isinstance(maker, Registered):
             arguments["max_episode_steps"] = self.max_episode_steps
         return Recipe(maker, arguments, tuple(wrapper.load() for wrapper in self.wrappers))
@@ -146,7 +183,7 @@ class GymnasiumEnvironment(HostEnvironment):
     def _keep(self, recipe: Recipe, making: contextlib.ExitStack) -> tuple[bytes | Recipe, Recipe]:
         """What runs are made from, and a recipe from it."""
         try:
-            saved = snapshots.snapshot(recipe)
+            saved = snapshots.snapshot((recipe, []))
             making.enter_context(snapshots.apart())
             layers = layers_of(recipe.maker.env) if isinstance(recipe.maker, Instance) else ()
             self.notes = tuple(
@@ -155,7 +192,7 @@ class GymnasiumEnvironment(HostEnvironment):
                 for layer in layers
                 if isinstance(layer, EzPickle | AsyncVectorEnv)
             )
-            return saved, pickle.loads(saved)
+            return saved, pickle.loads(saved)[0]
         except Exception as error:  # Pickling runs the user's code too.
             making.close()
             shared = "this one instance, each from where the last left it"
@@ -198,8 +235,8 @@ class GymnasiumEnvironment(HostEnvironment):
     @property
     def arguments(self) -> list[dict[str, Any]]:
         """Those given as JSON, any of which may name a file or a folder."""
-        texts = [self.options, *("".join(name.partition("{")[1:]) for name in self.wrappers)]
-        return [parse_options(text) for text in texts]
+        of_wrappers = ("".join(name.partition("{")[1:]) for name in self.wrappers)
+        return [parse_options(text) for text in (self.options, self.reset_options, *of_wrappers)]
 
     @property
     def portable(self) -> bool:
@@ -210,32 +247,48 @@ class GymnasiumEnvironment(HostEnvironment):
         return FALLBACK_LIMIT if self.rules.limit < math.inf and not self.rules.asked else None
 
     @contextlib.contextmanager
-    def open_apart(self, seed: int) -> Iterator[Simulator]:
+    def open_apart(self, seed: int, training: Any = None) -> Iterator[Simulator]:
         """Even the user's modules that it imports on its way are its own."""
+        saved = None
+        # An instance may since have opened a log, and then only what it has changed is copied.
+        for as_it_is in (True, False) if training and training.original else ():
+            with contextlib.suppress(Exception):  # Pickling runs the user's code too.
+                recipe = training.recipe if as_it_is else pickle.loads(self._recipe.value)[0]
+                saved = snapshots.snapshot((recipe, training.original.changes()))
+                break
         modules = snapshots.apart() if self.known.is_users else contextlib.nullcontext()
-        with modules, super().open_apart(seed) as simulator:
-            yield simulator
+        with sparing_files(), modules, OwnGlobalRandom():
+            simulator = self.open(seed, self.actors or 1, saved=saved)
+            try:
+                with contextlib.closing(simulator):
+                    yield simulator
+            finally:
+                vars(simulator).clear()  # This closes any file that it has left open.
 
     def replayed(self, opening: Opening, actors: int, normalisers: Normalisers) -> int | None:
         """The digest of a new copy's answers to a run's first actions. None if it fails."""
-        with (
-            contextlib.suppress(Exception, SystemExit),  # It is anyone's code.
-            snapshots.apart(),
-            OwnGlobalRandom(),
-            contextlib.closing(self.open(opening.seed, actors)) as simulator,
-        ):
-            simulator.freeze(normalisers)
-            simulator.start()
-            for actions in np.reshape(opening.actions, (-1, actors)):
-                simulator.step(actions)
-            return simulator.opening.digest
+
+        def play() -> int:
+            with contextlib.closing(self.open(opening.seed, actors)) as simulator:
+                simulator.freeze(normalisers)
+                simulator.start()
+                for actions in np.reshape(opening.actions, (-1, actors)):
+                    simulator.step(actions)
+                return simulator.opening.digest
+
+        failing = contextlib.suppress(Exception, SystemExit)  # It is anyone's code.
+        with sparing_files(), failing, snapshots.apart(), OwnGlobalRandom():
+            return play()
         return None
 
-    def open(self, seed: int, actors: int, camera: Camera | None = None) -> GymnasiumSimulator:
+    def open(
+        self, seed: int, actors: int, camera: Camera | None = None, saved: bytes | None = None
+    ) -> GymnasiumSimulator:
+        """`saved` is the snapshot of a recipe in use, with what has changed in its environment."""
         seed_global_random(seed, "building")
         kept = self._recipe.value
         with snapshots.registering_again():
-            recipe = pickle.loads(kept) if self.portable else kept
+            recipe, changes = pickle.loads(saved or kept) if self.portable else (kept, [])
             envs = [
                 filmed(recipe, camera, self.portable) if camera else recipe.make()
                 for _ in range(1 if self.actors else actors)
@@ -245,6 +298,10 @@ class GymnasiumEnvironment(HostEnvironment):
                 f"The function returns the same {self.title} every time, but each of {actors} "
                 "actors needs its own. Make a new one in each call."
             )
-        simulator = Vector if isinstance(envs[0], VectorEnv) else Copies
-        owned = self._owns(recipe, envs[0], self.portable)
-        return simulator(envs, self.codec, self.rules, seed, owned)
+        following.apply(changes, envs[0])
+        kind = Vector if isinstance(envs[0], VectorEnv) else Copies
+        simulator = kind(
+            envs, self.codec, self.rules, seed, self._owns(recipe, envs[0], self.portable)
+        )
+        simulator.recipe = recipe if self.known.is_users else None
+        return simulator

@@ -1,5 +1,6 @@
 """Reading a Gymnasium environment's action masks."""
 
+import contextlib
 import functools
 import reprlib
 from collections.abc import Mapping
@@ -10,15 +11,19 @@ from gymnasium import spaces
 
 from leadline.errors import InputError
 
-KEY = "action_mask"
+KEY, METHOD = "action_mask", "action_masks"  # The method is sb3-contrib's.
+KEYS = KEY, METHOD, "mask"  # The last is Tianshou's, but an image may have a mask too.
 _REMEDY = "Correct it, or set env.action_mask=false to ignore masks."
 
 
-def mask_in(obs: Any, info: Any) -> Any:
+def mask_in(obs: Any, info: Any, space: spaces.Discrete | spaces.MultiDiscrete) -> Any:
     """The observation's mask, or else the info's, as it was given. None if there is neither."""
-    for holder in (obs, info):
-        if isinstance(holder, Mapping) and (mask := holder.get(KEY)) is not None:
-            return mask
+    for key in KEYS:
+        for holder in (obs, info):
+            if isinstance(holder, Mapping) and (mask := holder.get(key)) is not None:
+                with contextlib.suppress(InputError):
+                    if key != "mask" or allowed_by(mask, space, over=True).size:
+                        return mask
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from leadline.core.task import Codes, Dense, OneHot
-from leadline.envs.gymnasium.minigrid import CELL_CODES, Grid
+from leadline.envs.gymnasium.minigrid import CELL_CODES, Grid, is_symbolic
 
 _MIN_GREY_SIDE = 8
 _MIN_SIDE = 3
@@ -48,17 +48,19 @@ def _discrete(size: int, start: int) -> Translation:
 
 
 def _grid(space: Grid) -> Translation:
-    shape, directed = space["image"].shape, "direction" in space.spaces
-    assert shape is not None
-    sizes = CELL_CODES * (shape[0] * shape[1]) + (4,) * directed
-    highest, direction = np.array(CELL_CODES) - 1, _discrete(4, 0).encode
+    image: Any = space["image"]
+    mission: Any = space.spaces.get("mission")
+    symbolic, directed = is_symbolic(image), "direction" in space.spaces
+    cell = (CELL_CODES[0] + 1,) if symbolic else CELL_CODES
+    low, high = (image.low, image.high) if symbolic else (0, np.array(CELL_CODES) - 1)
+    words = () if mission is None else tuple(mission.nvec.tolist())
+    sizes = cell * math.prod(image.shape[:2]) + (4,) * directed + words
 
     def encode(obs: Any) -> np.ndarray:
-        codes = np.empty(len(sizes), np.uint8)
-        codes[: len(sizes) - directed] = _whole(obs["image"], shape, 0, highest).ravel()
-        if directed:
-            codes[-1] = direction(obs["direction"])
-        return codes
+        cells = _whole(obs["image"], image.shape, low, high)
+        rest = [int(_whole(obs["direction"], (), 0, 3))] if directed else []
+        rest += mission.encode(obs["mission"]) if words else []
+        return np.append(cells[..., 2] + 1 if symbolic else cells, rest).astype(np.uint8)
 
     return Translation(Codes(sizes), encode)
 

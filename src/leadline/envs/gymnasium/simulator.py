@@ -16,6 +16,7 @@ from leadline.core.keys import host_stream
 from leadline.envs import masking
 from leadline.envs.gymnasium import masks
 from leadline.envs.gymnasium.filming import Filmed
+from leadline.envs.gymnasium.following import Original
 from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.normalisers import (
     freeze_normalisers,
@@ -45,6 +46,7 @@ class Rules(NamedTuple):
     within: bool = False  # Whether the limit is also the environment's own TimeLimit.
     paid_ending: bool = False
     masked: bool | None = None
+    reset_options: str = ""
 
 
 def reports_success(info: Mapping[str, Any]) -> bool:
@@ -64,7 +66,12 @@ def finite_reward(reward: Any) -> float:
 
 
 class GymnasiumSimulator(Simulator):
-    """Plays `envs`, each of which it seeds once. It closes them at the end if they are `owned`."""
+    """Plays `envs`, each of which it seeds once. It closes them at the end if they are `owned`.
+
+    One that is given the `recipe` of its environments follows how the first of them changes.
+    """
+
+    recipe: Any = None
 
     def __init__(
         self, envs: Sequence[Any], codec: Codec, rules: Rules, seed: int, owned: bool
@@ -95,28 +102,35 @@ class GymnasiumSimulator(Simulator):
         # 31 bits, since some environments pass a seed on to generators that take no more.
         seeds = (host_stream(self._seed, "episodes").generate_state(len(self._envs)) >> 1).tolist()
         for env, seed in zip(self._envs, seeds, strict=True):
-            own = env.env if isinstance(env, Filmed) else env  # A camera must change no draw.
-            for position, layer in enumerate(layers_of(own)):
+            bare = env.env if isinstance(env, Filmed) else env  # A camera must change no draw.
+            for position, layer in enumerate(layers_of(bare)):
                 self._seed_beside_reset(layer, host_stream(seed, "layers", position))
             record_raw_returns(env)
-        return self._first_observations(seeds)
+        observations = self._first_observations(seeds)
+        self.original = self.recipe and Original(self._envs[0])
+        return observations
 
     def _seed_beside_reset(self, layer: Any, stream: np.random.SeedSequence) -> None:
         """Seeds what `reset(seed=...)` leaves alone, or would if it forgot to call its base's."""
         for name, value in vars(layer).items():
             if is_unseeded(value) and name != "_np_random":
                 value.bit_generator.state = type(value.bit_generator)(stream.spawn(1)[0]).state
-        own, for_actions, for_observations = (stream.generate_state(3) >> 1).tolist()
+        for_itself, for_actions, for_observations = (stream.generate_state(3) >> 1).tolist()
         if isinstance(layer, gymnasium.Env) and not isinstance(layer, gymnasium.Wrapper):
-            layer.np_random = np.random.default_rng(own)
+            layer.np_random = np.random.default_rng(for_itself)
         for name, seed in (("action_space", for_actions), ("observation_space", for_observations)):
             with contextlib.suppress(AttributeError):
                 getattr(layer, name).seed(seed)
 
     def _read_mask(self, obs: Any, info: Any, over: bool = False) -> np.ndarray | None:
         """The actions that are allowed at `obs`, which without a mask are all. None if unmasked."""
-        mask = masks.mask_in(obs, info)
+        mask = masks.mask_in(obs, info, self._codec.action_space)
         self._met_masks |= mask is not None
+        if self._met_masks and self._rules.masked is None:
+            raise InputError(
+                "The environment gave an action mask, of which its code showed no sign. Set "
+                "env.action_mask=true to use its masks, or false to ignore them."
+            )
         if not self._masked:
             return None
         if mask is None:
@@ -127,8 +141,7 @@ class GymnasiumSimulator(Simulator):
         if self._masked:
             absent = "Action masks were expected, but none came, so every action was allowed."
             return [masking.USED if self._met_masks else absent]
-        remedy = " Set env.action_mask=true to use them." * (self._rules.masked is None)
-        return [masking.IGNORED + remedy] * self._met_masks
+        return [masking.IGNORED] * self._met_masks
 
     def _note_cut(self) -> None:
         limit = self._rules.limit

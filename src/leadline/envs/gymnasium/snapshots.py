@@ -14,7 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from leadline.envs.gymnasium.recipes import Recipe, load
+from leadline.envs.gymnasium.recipes import load
 from leadline.identity import modules
 from leadline.identity.pickling import Call, Pickler
 from leadline.identity.shipping import Parcel
@@ -51,9 +51,9 @@ def _rebuild(env: EzPickle, state: tuple[Any, dict[str, Any]]) -> None:
     vars(env).update(state[1])
 
 
-def snapshot(recipe: Recipe) -> bytes:
+def snapshot(value: Any) -> bytes:
     """With the registry, since an environment may make others by IDs that no worker has seen."""
-    parcel, specs, users = Parcel(recipe, reduce), [], modules.user_modules()
+    parcel, specs, users = Parcel(value, reduce), [], modules.user_modules()
     for spec in list(gymnasium.registry.values()):
         # An ID that cannot travel matters only if it is used, and that then fails by its name.
         with contextlib.suppress(Exception):

@@ -42,7 +42,7 @@ class Codec:
                 "or MultiDiscrete actions: offer a list of them with a gymnasium.ActionWrapper."
             )
         if isinstance(observation_space, spaces.Dict) and minigrid.has_mission(observation_space):
-            observation_space = minigrid.without_mission(observation_space)
+            observation_space = minigrid.as_grid(observation_space)
         description = json.dumps(_describe(observation_space))
         if not 0 < (features := spaces.flatdim(observation_space)) <= MAX_FEATURES:
             raise InputError(
@@ -96,7 +96,9 @@ class Codec:
 
     @property
     def observes_masks(self) -> bool:
-        return isinstance(self._space, spaces.Dict) and masks.KEY in self._space.spaces
+        parts = self._space.spaces if isinstance(self._space, spaces.Dict) else {}
+        ones = {key: np.ones(part.shape or ()) for key, part in parts.items()}
+        return masks.mask_in(ones, None, self.action_space) is not None
 
     @property
     def is_minigrid(self) -> bool:
@@ -163,6 +165,8 @@ def _describe(space: spaces.Space) -> list[Any]:
             return ["Discrete", int(space.n), int(space.start)]
         case spaces.Box():
             return ["Box", _bound(space.low), _bound(space.high), space.shape, str(space.dtype)]
+        case minigrid.Mission():
+            return ["Mission", space.words, len(space.nvec)]
         case spaces.MultiDiscrete():
             return ["MultiDiscrete", space.nvec.tolist(), space.start.tolist()]
         case spaces.MultiBinary():
@@ -188,6 +192,8 @@ def _in_order(description: list[Any], like: list[Any]) -> list[Any]:
                     f"environment has {list(parts)}."
                 )
             return ["Dict", [[key, _in_order(parts[key], part)] for key, part in wanted]]
+        case ["MiniGrid", pairs], ["MiniGrid", wanted] if "mission" not in dict(wanted):
+            return ["MiniGrid", [pair for pair in pairs if pair[0] != "mission"]]
         case ["Tuple", parts], ["Tuple", wanted] if len(parts) == len(wanted):
             return ["Tuple", list(map(_in_order, parts, wanted))]
     return description
@@ -207,6 +213,8 @@ def _rebuild(description: list[Any]) -> spaces.Space:
             return spaces.Box(low.reshape(shape), high.reshape(shape), dtype=dtype)
         case ["MultiDiscrete", sizes, starts]:
             return spaces.MultiDiscrete(sizes, start=starts)
+        case ["Mission", words, length]:
+            return minigrid.Mission(words, length)
         case ["MultiBinary", shape]:
             return spaces.MultiBinary(shape)
         case ["Tuple", parts]:
@@ -214,5 +222,5 @@ def _rebuild(description: list[Any]) -> spaces.Space:
         case ["Dict", parts]:
             return spaces.Dict([(key, _rebuild(part)) for key, part in parts])
         case ["MiniGrid", parts]:
-            return minigrid.without_mission(spaces.Dict({key: _rebuild(x) for key, x in parts}))
+            return minigrid.as_grid(spaces.Dict({key: _rebuild(x) for key, x in parts}))
     raise ValueError(f"not a description of a space: {description}")

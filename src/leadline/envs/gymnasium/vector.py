@@ -9,38 +9,46 @@ import numpy as np
 from gymnasium.spaces import Dict
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from leadline.core.environment import Advance, Step
+from leadline.envs.gymnasium.guard import Guard
 from leadline.envs.gymnasium.layers import autoreset_mode, layers_of
-from leadline.envs.gymnasium.masks import KEY as MASK_KEY
+from leadline.envs.gymnasium.masks import KEYS as MASK_KEYS
 from leadline.envs.gymnasium.simulator import (
     SUCCESS_KEYS,
     GymnasiumSimulator,
+    Rules,
     finite_reward,
     reports_success,
 )
+from leadline.errors import InputError
 
-_READ_FROM_INFO = (*SUCCESS_KEYS, MASK_KEY, "episode", "r", "final_obs", "final_info")
+_READ_FROM_INFO = (*SUCCESS_KEYS, *MASK_KEYS, "episode", "r", "final_obs", "final_info")
+_SUSPICIOUS_ENDINGS = 5
 
 
-class _Guard(gymnasium.Wrapper):
+class _Guard(Guard):
     """Truncates one copy from within, and keeps its last observation from the reset that follows.
 
     Wrappers around the vector then see nothing but its usual resets.
     """
 
-    def __init__(self, env: gymnasium.Env, limit: float) -> None:
-        super().__init__(env)
-        self._limit, self._steps = limit, 0
+    def __init__(self, env: gymnasium.Env, rules: Rules) -> None:
+        super().__init__(env, rules.reset_options, bool(rules.masked))
+        self._limit, self._steps = rules.limit, 0
 
     def reset(self, **arguments: Any) -> Any:
         self._steps = 0
-        return self.env.reset(**arguments)
+        return super().reset(**arguments)
 
     def step(self, action: Any) -> Any:
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, reward, terminated, truncated, info = super().step(action)
         self._steps += 1
-        truncated = truncated or self._steps >= self._limit
+        if self._steps >= self._limit and not (terminated or truncated):
+            truncated = True
+            if self.has_wrapper_attr("episode_returns"):
+                info = {**info, "episode": {"r": self.get_wrapper_attr("episode_returns")}}
         obs = copy.deepcopy(obs) if terminated or truncated else obs
         return obs, reward, terminated, truncated, info
 
@@ -63,19 +71,20 @@ class Vector(GymnasiumSimulator):
         self._guarded = isinstance(core, SyncVectorEnv)
         if self._guarded:
             bare = [inner.env if isinstance(inner, _Guard) else inner for inner in core.envs]
-            core.envs = [_Guard(inner, self._rules.limit) for inner in bare]
+            core.envs = [_Guard(inner, self._rules) for inner in bare]
         # A wrapper may refuse to reset only some copies, and a native vector would reset all.
         self._resets_singly = self._mode is AutoresetMode.DISABLED or isinstance(
             env, AsyncVectorEnv
         )
         self._steps, self._totals = np.zeros(env.num_envs, int), np.zeros(env.num_envs)
         self._succeeded, self._resetting = np.zeros((2, env.num_envs), bool)
-        self._ends_differ: bool | None = None
+        self._counters = [x for x in layers_of(env) if isinstance(x, RecordEpisodeStatistics)]
+        self._overwritten: float = 0 if isinstance(core, AsyncVectorEnv) else -np.inf
         # Gymnasium counts up from this seed, so neighbouring runs must get distant ones.
         raw, info = env.reset(seed=seeds[0])
         everyone = np.ones(env.num_envs, bool)
         self._allowed = np.ones((env.num_envs, self._codec.actions), bool)
-        obs = self._encode(raw)
+        obs = self._obs = self._encode(raw)
         self._read_masks(raw, info, everyone, over=~everyone)
         return obs
 
@@ -109,7 +118,8 @@ class Vector(GymnasiumSimulator):
             entry = outer = _entry(info, actor)
             if ended[actor] and self._mode is AutoresetMode.SAME_STEP:
                 successors[actor] = self._codec.encode(outer["final_obs"])
-                self._ends_differ = self._ends_differ or (successors[actor] != obs[actor]).any()
+                if truncated[actor] and not np.isscalar(outer["final_obs"]):
+                    self._check_kept(successors[actor], obs[actor], self._obs[actor])
                 entry = outer.get("final_info", {})
                 if masks is not None:
                     masks[actor] = self._read_mask(outer["final_obs"], entry, over=True)
@@ -121,19 +131,28 @@ class Vector(GymnasiumSimulator):
 
         if (at_limit & ~terminated).any():
             self._note_cut()
-            if any(hasattr(layer, "episode_returns") for layer in layers_of(self._env)):
-                self._note("raw_return may leave out the episodes that were cut short.")
         cut = at_limit & ~ended
         reset = cut | (ended & (self._mode is AutoresetMode.DISABLED))
         if reset.any():
             if not self._resets_singly:
                 reset, cut = np.ones_like(reset), real & ~ended
                 self._note("This vector resets only as a whole, so each cut ended every episode.")
+            for total in self._totals_so_far()[cut] if cut.any() else ():
+                self._read_statistics(None if np.isnan(total) else {"r": total})
             options = {"reset_mask": reset.copy()} if self._resets_singly else None
+            totals = [np.where(reset, 0, counter.episode_returns) for counter in self._counters]
+            waiting = [counter.prev_dones & ~reset for counter in self._counters]
             raw, info = self._env.reset(options=options)
+            # Gymnasium's counter never sees the mask, and would forget the other episodes too.
+            for counter, *kept in zip(self._counters, totals, waiting, strict=True):
+                counter.episode_returns, counter.prev_dones = kept
             obs[reset] = self._encode(raw)[reset]
             self._read_masks(raw, info, reset, over=~reset)
-        success = self._successes(rewards, reported, over=ended | cut)
+        for counter in self._counters if self._mode is AutoresetMode.SAME_STEP else ():
+            # It would take the next step for a reset, and leave out its reward.
+            counter.episode_returns[counter.prev_dones] = 0
+            counter.prev_dones = np.zeros_like(counter.prev_dones)
+        self._obs, success = obs, self._successes(rewards, reported, over=ended | cut)
 
         self._resetting = ended & ~reset & (self._mode is AutoresetMode.NEXT_STEP)
         first = (ended | reset | ~real) & ~self._resetting
@@ -141,6 +160,26 @@ class Vector(GymnasiumSimulator):
             successors, rewards.astype(np.float32), terminated, truncated | cut, success, {}, masks
         )
         return Advance(step, real, obs, first)
+
+    def _totals_so_far(self) -> np.ndarray:
+        """Each episode's, as `RecordEpisodeStatistics` has it. NaN without one."""
+        core = self._env.unwrapped
+        if self._counters:
+            return self._counters[0].episode_returns
+        if isinstance(core, AsyncVectorEnv) and all(
+            core.call("has_wrapper_attr", "episode_returns")
+        ):
+            return np.array(core.get_attr("episode_returns"))
+        return np.full(core.num_envs, np.nan)
+
+    def _check_kept(self, last: np.ndarray, first: np.ndarray, before: np.ndarray) -> None:
+        """In another process, a reset may overwrite the last observation before it is sent."""
+        self._overwritten += (last != before).any() if (last == first).all() else -np.inf
+        if self._overwritten >= _SUSPICIOUS_ENDINGS:
+            raise InputError(
+                "Each episode's last observation equals the next one's first, as when reset "
+                "overwrites one array. Return a copy from step, or use another autoreset mode."
+            )
 
     def _successes(self, rewards: np.ndarray, reported: np.ndarray, over: np.ndarray) -> np.ndarray:
         """Which actors succeed in this step. Starts the sums again for episodes that are over."""
@@ -158,15 +197,8 @@ class Vector(GymnasiumSimulator):
 
     def _split(self, batch: Any) -> Iterator[Any]:
         space = self._env.observation_space
-        if self._codec.is_minigrid:  # Gymnasium cannot iterate over missions.
-            space = Dict({key: part for key, part in space.items() if key != "mission"})
-        return iterate(space, batch)
-
-    def notes(self) -> list[str]:
-        if self._guarded or self._ends_differ is None or self._ends_differ:
-            return super().notes()
-        return [
-            *super().notes(),
-            "Every episode's last observation equalled the next one's first. If the environment "
-            "changes one array in place, its reset overwrote the last: return a copy from step.",
-        ]
+        if not self._codec.is_minigrid:
+            return iterate(space, batch)
+        # Gymnasium cannot iterate over missions.
+        rest = iterate(Dict({key: x for key, x in space.items() if key != "mission"}), batch)
+        return (obs | {"mission": text} for obs, text in zip(rest, batch["mission"], strict=True))

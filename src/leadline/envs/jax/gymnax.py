@@ -1,6 +1,8 @@
 """Environments from gymnax, MinAtar among them, on the compiled engine."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -23,13 +25,17 @@ class Episode(NamedTuple):
 
 
 class GymnaxEnvironment(Environment):
-    """Calls gymnax below its `step`, which would reset the environment itself."""
+    """Calls gymnax below its `step`, which would reset the environment itself.
+
+    `source` is an ID, a class, an instance, or an instance and its parameters.
+    """
 
     options: str = setting("", "Parameters and constructor arguments, as a JSON object.")
     success_return: FiniteFloat | None = setting(
         None, "The return that counts as success, if any does."
     )
-    source: str = internal(static=True)
+    source: Any = internal(static=True)
+    known: Known = internal(static=True)
     # gymnax's environments compare by identity, which would compile every copy afresh.
     _held: Held = internal(static=True)
     task: Task = internal(static=True)
@@ -37,12 +43,16 @@ class GymnaxEnvironment(Environment):
     def __post_init__(self) -> None:
         gymnax = import_extra("gymnax", "gymnax", "A gymnax: environment")
         spaces = gymnax.environments.spaces
-        if self.source not in gymnax.registered_envs:
+        given = self.source[0] if isinstance(self.source, tuple) else self.source
+        make = functools.partial(_make, gymnax, self.source)
+        if not isinstance(given, str):
+            self.source = getattr(given, "__name__", type(given).__name__)
+        elif self.source not in gymnax.registered_envs:
             raise unknown("gymnax environment", self.source, gymnax.registered_envs)
         if self.source == "MNISTBandit-bsuite":
             raise InputError("gymnax reads MNIST's pixels as signed bytes. Use mnist instead.")
         try:
-            env, params = _make(gymnax, self.source, parse_options(self.options))
+            env, params = _with_options(make, parse_options(self.options))
             obs, state = jax.eval_shape(env.reset, jr.key(0), params)
             actions, space = env.action_space(params), env.observation_space(params)
             if not isinstance(actions, spaces.Discrete):
@@ -57,7 +67,8 @@ class GymnaxEnvironment(Environment):
             raise InputError(
                 f"gymnax cannot run {self.source} with env.options={self.options!r}: {error}"
             ) from error
-        self._held = Held(Known.of([env, params]).checksum, (env, params))
+        self.known = Known.of([env, params, gymnax])
+        self._held = Held(self.known.checksum, (env, params))
         seen = OneHot(int(space.n)) if isinstance(space, spaces.Discrete) else self._dense(obs)
         self.task = Task(seen, int(actions.n))
 
@@ -103,13 +114,23 @@ class GymnaxEnvironment(Environment):
         return (flat * scale).astype(blank.dtype).reshape(blank.shape)
 
 
-def _make(gymnax: Any, source: str, options: dict[str, Any]) -> tuple[Any, Any]:
+def _make(gymnax: Any, source: Any, **arguments: Any) -> tuple[Any, Any]:
+    if isinstance(source, str):
+        return gymnax.make(source, **arguments)
+    if isinstance(source, type):
+        source = source(**arguments)
+    elif arguments:
+        raise TypeError(f"its parameters have no {min(arguments)!r}")
+    return source if isinstance(source, tuple) else (source, source.default_params)
+
+
+def _with_options(make: Callable[..., Any], options: dict[str, Any]) -> tuple[Any, Any]:
     """Options that name a parameter set it, and the rest go to the constructor."""
-    env, params = gymnax.make(source)
+    env, params = make()
     names = {field.name for field in dataclasses.fields(params)}
     if arguments := {name: value for name, value in options.items() if name not in names}:
-        env, params = gymnax.make(source, **arguments)
-    return env, params.replace(**{name: options[name] for name in names & options.keys()})
+        env, params = make(**arguments)
+    return env, dataclasses.replace(params, **{x: options[x] for x in names & options.keys()})
 
 
 def _as_arrays(held: Held) -> tuple[Any, Any]:
