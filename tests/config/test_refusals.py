@@ -1,6 +1,7 @@
 """Bad requests get one message that names the cause, before anything compiles or is written."""
 
 import equinox as eqx
+import jax.numpy as jnp
 import pytest
 from support import setup_for
 from toys import Drifter
@@ -16,11 +17,11 @@ class Unannotated(Drifter):
     bias = 0.1
 
 
-class WithFunction(eqx.Module):
-    activation: object
+class WithCounts(eqx.Module):
+    counts: object
 
     def __init__(self, shape, key):
-        self.activation = abs
+        self.counts = jnp.arange(3)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ class WithFunction(eqx.Module):
         ({"agent": "toys:Drifted"}, "nearest is 'Drifter'"),
         ({"agent": leadline.ReplayAgent}, "must define: act"),
         ({"agent": Unannotated}, "bias needs a type"),
-        ({"set": {"agent.network": WithFunction}}, "activation is not a float array"),
+        ({"set": {"agent.network": WithCounts}}, "counts is not a float array"),
         ({"env": [{"name": "deep-sea", "size": 5}], "grid": {"env.size": [3]}}, "Keep one"),
         ({"env": "deepsea"}, "nearest is 'deep-sea'"),
         ({"env": "gymnasium:Pendulum-v1"}, "continuous"),
@@ -51,7 +52,10 @@ class WithFunction(eqx.Module):
         ({"set": {"agent.batch_size": 512, "agent.replay_capacity": 256}}, "512 exceeds .*256"),
         ({"agent": "bayesian-dqn", "set": {"agent.noise_std": 0}}, "agent.noise_std=0"),
         ({"set": {"agent.ensemble_size": 10**9}}, "GB of memory.*agent.ensemble_size"),
-        ({"env": "cartpole", "set": {"agent.replay_capacity": 2 * 10**9}}, "GB of memory"),
+        (
+            {"env": "cartpole", "steps": 2 * 10**9, "set": {"agent.replay_capacity": 2 * 10**9}},
+            "GB of memory",
+        ),
         ({"episodes": 5, "steps": 5}, "only one"),
         ({"steps": 10**12}, "more than"),
         ({"steps": 5, "preset": "scaling-study"}, "less than one step"),

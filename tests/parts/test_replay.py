@@ -1,10 +1,12 @@
 import collections
 
+import jax
 import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 import pytest
 
+from leadline.core.transition import Transition
 from leadline.engines.trees import flatten, unflatten
 from leadline.parts.replay import Replay
 
@@ -30,3 +32,26 @@ def test_batches_behave_like_a_bounded_queue(seed):
         replay = replay.add(jnp.asarray(batch))
         queue.extend(batch)
         assert sorted(replay.items[: replay.size].tolist()) == sorted(queue)
+
+
+@pytest.mark.parametrize(("actors", "length"), [(1, 40), (3, 40), (1, 1), (2, 3)])
+def test_images_that_are_kept_once_come_back_in_their_transitions(actors, length):
+    def images(shades):
+        return np.broadcast_to(np.uint8(shades)[:, None, None, None], (len(shades), 32, 32, 4))
+
+    rng, no = np.random.default_rng(0), np.zeros(actors, bool)
+    blank = Transition(jnp.zeros((32, 32, 4), jnp.uint8), 0, 0.0, None, False, False)
+    replay, truth, after = Replay.of_transitions(blank, 64, actors), [], None
+    for step in range(150):
+        obs = rng.integers(256, size=actors) if step % length == 0 else after
+        after, numbers = rng.integers(256, size=actors), len(truth) + np.arange(actors)
+        truth += zip(obs, after, strict=True)
+        batch = Transition(images(obs), numbers, 1.0 * no, images(after), no, no)
+        replay = jax.jit(Replay.add)(replay, batch)
+
+    seen = replay[jnp.arange(64)]
+
+    pairs = zip(seen.obs[:, 5, 5, 0].tolist(), seen.next_obs[:, 5, 5, 0].tolist(), strict=True)
+    assert list(pairs) == [truth[number] for number in seen.action.tolist()]
+    newest = set(range(len(truth) - (64 if length > 16 else 32), len(truth)))
+    assert newest <= set(seen.action.tolist()) and replay.frames.capacity < 1.3 * 64

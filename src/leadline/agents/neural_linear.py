@@ -98,7 +98,7 @@ class NeuralLinear(Agent):
     def init(self, key: PRNGKeyArray) -> Learner:
         zero = jnp.zeros(())
         row = self.task.observations.blank(), jnp.int32(0), zero
-        replay = Replay.empty(row, self.replay_capacity)
+        replay = Replay.empty(row, self.replay_rows or self.replay_capacity)
         return Learner(self.new_model(key), Rewards(zero, zero, zero, zero), replay, jnp.int32(0))
 
     def act(

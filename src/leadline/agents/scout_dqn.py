@@ -199,13 +199,13 @@ class ScoutDQN(ReplayAgent):
         scale = learner.moments.shift_and_scale() if self.scales_observations else plain
 
         def rebuild(old: tuple[CountGrids, Array]) -> tuple[CountGrids, Array]:
-            fitted = old[0].fitted(observations, replay.items, replay.size, *scale)
-            return fitted.recounted(observations, replay.items, replay.size, old[1])
+            fitted = old[0].fitted(observations, replay, replay.size, *scale)
+            return fitted.recounted(observations, replay, replay.size, old[1])
 
         extras, due = replay.items.extras, learner.cells.next_rebuild <= replay.size
         cells, places = when(due, rebuild, (learner.cells, extras["cells"]))
         items = replay.items._replace(extras=extras | {"cells": places})
-        return learner._replace(cells=cells, replay=Replay(items, replay.added))
+        return learner._replace(cells=cells, replay=Replay(items, replay.added, replay.frames))
 
     def targets(
         self, learner: LearnerState, actors: Array, batch: Batch

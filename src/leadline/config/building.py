@@ -87,12 +87,10 @@ def _takes_a_class(cls: type) -> bool:
 def _check_network(network: type, task: Task) -> None:
     torso = eqx.filter_eval_shape(lambda: network(task.observations.shape, jr.key(0)))
     for path, leaf in jax.tree.leaves_with_path(torso):
-        if not (
-            isinstance(leaf, jax.ShapeDtypeStruct) and jnp.issubdtype(leaf.dtype, jnp.floating)
-        ):
+        if isinstance(leaf, jax.ShapeDtypeStruct) and not jnp.issubdtype(leaf.dtype, jnp.floating):
             raise InputError(
                 f"{network.__name__}{jax.tree_util.keystr(path)} is not a float array, but every "
-                "leaf of a network is trained. Put it in a static field, or call it directly."
+                "array of a network is trained. Make it a tuple, or a global."
             )
 
 

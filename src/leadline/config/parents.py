@@ -16,6 +16,7 @@ from leadline.core.settings import settings_of
 from leadline.core.task import Codes, OneHot, Rows, Task
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Parent
+from leadline.engines.replay_sizes import ADDED, REPLAY, held_in, resized
 from leadline.errors import InputError
 from leadline.identity.checksums import digest
 from leadline.parts.replay_agent import ReplayAgent
@@ -24,7 +25,6 @@ from leadline.records.run import Config, canonical
 from leadline.store.migration import added_settings
 
 SETTING = "agent.start_from"
-_REPLAY, _ADDED, _ITEMS = "learner/replay/", "learner/replay/added", "learner/replay/items"
 # These are built into the weights, or say what the weights mean.
 _FIXED = (
     *("network", "hidden_sizes", "activation", "layer_norm", "weight_init", "first_target"),
@@ -53,6 +53,7 @@ class ParentFile:
             for name, array in sorted(file.arrays.items())
             if name.startswith("learner/") and name not in _NOT_CARRIED
         }
+        self.transitions = held_in(self._learner)
         facts = json.dumps([origin.seed, origin.spaces, origin.normalisers, *self._learner])
         self.checksum = digest(facts, *self._learner.values())[:16]
         self._carried: dict[Any, Arrays] = {}
@@ -111,8 +112,8 @@ class ParentFile:
         steps = max(int(self._file.arrays.get("counters", [0])[0]), 0)
         name = f"run {self._file.run.id}" if self._file.run else Path(self._path).name
         lineage = f"Started from the agent of {name}, which had trained for {steps:,} steps"
-        held = f"{_size(learner):,} transitions of" if _ADDED in learner else "none of"
-        lineage += f", with {held} its replay." if _ADDED in self._learner else "."
+        held = f"{held_in(learner):,} transitions of" if ADDED in learner else "none of"
+        lineage += f", with {held} its replay." if ADDED in self._learner else "."
         return Parent(self.checksum, learner, origin.seed, steps, origin.normalisers, lineage)
 
     def _check_spaces(self, task: Task, config: Config) -> None:
@@ -155,16 +156,16 @@ class ParentFile:
         shapes, learner = rounds.state_shapes(agent), dict(self._learner)
         # Only a `ReplayAgent` can do without its past: another's state may count on it.
         optional = isinstance(agent, ReplayAgent)
-        if _ADDED in shapes:
+        if ADDED in shapes:
             replay = _fitted(learner, agent, shapes, optional) if same_task or not optional else {}
             if not (replay or optional):
                 raise InputError(
                     f"{type(agent).__name__} needs its parent's replay, which does not fit. Keep "
                     "the parent's agent.replay_capacity, and in any table the rows that it saw."
                 )
-            learner = {k: x for k, x in learner.items() if not k.startswith(_REPLAY)} | replay
+            learner = {k: x for k, x in learner.items() if not k.startswith(REPLAY)} | replay
         for name, shape in shapes.items():
-            carried = name.startswith("learner/") and not name.startswith((_REPLAY, *_NOT_CARRIED))
+            carried = name.startswith("learner/") and not name.startswith((REPLAY, *_NOT_CARRIED))
             if carried and (name not in learner or learner[name].shape != shape):
                 cause = f"Undo one of: {', '.join(changes)}" if changes else ""
                 raise InputError(
@@ -174,40 +175,22 @@ class ParentFile:
         return learner
 
 
-def _capacity(arrays: Arrays) -> int:
-    return next(len(array) for name, array in arrays.items() if name.startswith(_ITEMS))
-
-
-def _size(arrays: Arrays) -> int:
-    return min(int(arrays[_ADDED]), _capacity(arrays))
-
-
-def _fitted(saved: Arrays, agent: Agent, shapes: Mapping[str, Any], may_resize: bool) -> Arrays:
+def _fitted(saved: Arrays, agent: Agent, shapes: Mapping[str, Any], may_forget: bool) -> Arrays:
     """The saved replay in these shapes, or nothing if it does not fit them."""
-    wanted = {name: shape for name, shape in shapes.items() if name.startswith(_ITEMS)}
-    if not (wanted and {_ADDED, *wanted} <= saved.keys()):
+    wanted = {name: shape for name, shape in shapes.items() if name.startswith(REPLAY)}
+    replay, observations = resized(saved, shapes), agent.task.observations
+    if not wanted.keys() <= replay.keys() or not (may_forget or replay[ADDED] == saved[ADDED]):
         return {}
-    added, before, capacity = int(saved[_ADDED]), _capacity(saved), next(iter(wanted.values()))[0]
-    slots = np.arange(_size(saved))
-    if capacity != before:
-        if not may_resize:
-            return {}
-        slots = np.arange(added - min(len(slots), capacity), added) % before  # Oldest first.
-        added = len(slots)
-    observations, replay = agent.task.observations, {_ADDED: np.array(added, np.int32)}
+    replay, held = {name: replay[name] for name in wanted}, held_in(replay)
     for name, shape in wanted.items():
-        items = saved[name][slots]
-        if isinstance(observations, Rows) and items.ndim > len(shape):
+        if isinstance(observations, Rows) and replay[name].ndim > len(shape):
             # A saved agent holds a table's rows themselves.
             numbers = {row.tobytes(): i for i, row in enumerate(np.asarray(observations.table))}
-            items = np.array([numbers.get(row.tobytes(), -1) for row in items], np.int32)
-            if (items < 0).any():
+            found = [numbers.get(row.tobytes(), -1) for row in replay[name][:held]]
+            if -1 in found:
                 return {}
-        if items.shape[1:] != shape[1:]:
-            return {}
-        replay[name] = np.zeros(shape, items.dtype)
-        replay[name][: len(items)] = items
-    return replay
+            replay[name] = np.pad(np.array(found, np.int32), (0, shape[0] - held))
+    return replay if all(replay[name].shape == wanted[name] for name in wanted) else {}
 
 
 def _described(task: Task) -> str:

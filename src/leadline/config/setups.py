@@ -18,6 +18,7 @@ from leadline.engines import evaluation_schedule as schedule
 from leadline.engines.dispatch import choose_engine
 from leadline.engines.job import Setup
 from leadline.engines.metrics import MAX_STEPS, stretch_ends
+from leadline.engines.replay_sizes import with_room_for
 from leadline.envs import masking
 from leadline.errors import InputError
 from leadline.identity.known import Known
@@ -92,6 +93,10 @@ class Builder:
         hardness = getattr(env, env.hardness_setting, None)
         asked = self._auto if request.engine == "auto" else request.engine
         engine = choose_engine(asked, agent, env, file is not None)
+        budget = budget_of(request, preset.budget, env)
+        steps = budget.steps or (budget.episodes or 0) * (env.episode_length or 0)
+        if steps and engine == "jax":
+            agent = with_room_for(agent, steps + (file.transitions if file else 0))
         config = Config(
             agent=registry.name_of(agent_class),
             env=building.env_name(request.env, env),
@@ -99,7 +104,7 @@ class Builder:
             | _recorded("agent", agent)
             | _recorded("env", env)
             | ({parents.SETTING: file.checksum} if file else {}),
-            budget=budget_of(request, preset.budget, env),
+            budget=budget,
             engine=engine,
             behaviour=behaviour_of(agent_class, env_class, engine),
             preset=request.preset or "",

@@ -60,6 +60,7 @@ class Agent(eqx.Module):
     """
 
     task: Task = internal()
+    replay_rows: int | None = internal()  # If its budget cannot fill its `replay_capacity`.
     actors: int = setting(1, "Copies of the environment that step together.", ge=1, le=4096)
 
     def __init_subclass__(cls, **options: Any) -> None:

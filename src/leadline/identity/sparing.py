@@ -10,8 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-# The bytes of each file that was overwritten, a second link to one that was deleted, or None for one
-# that is new.
+# The bytes of each file that was overwritten, a link to each that was deleted, and None if new.
 _touched: ContextVar[dict[Path, bytes | Path | None] | None] = ContextVar("touched", default=None)
 
 

@@ -11,7 +11,16 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from leadline.core.task import Observations, OneHot
 from leadline.parts.perceptron import WIDEST, Layer, perceptron
-from leadline.parts.torsos import MLP, Activation, ConvNet, Linear, Standardised, Torso, WeightInit
+from leadline.parts.torsos import (
+    MLP,
+    Activation,
+    ConvNet,
+    Linear,
+    Standardised,
+    Torso,
+    WeightInit,
+    trainable,
+)
 
 
 def features(torso: Torso, observations: Observations, obs: Array) -> Float[Array, " feature"]:
@@ -113,7 +122,7 @@ class Architecture(NamedTuple):
         shape = observations.shape
         layers = self.hidden_sizes, self.activation, self.weight_init, key, self.layer_norm
         if self.network is not None:
-            torso = self.network(shape, key)
+            torso = trainable(self.network(shape, key))
         else:
             torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
         if self.standardised:

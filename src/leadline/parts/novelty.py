@@ -23,7 +23,7 @@ from leadline.parts.replay import Replay
 BUCKETS, WAYS = 2**14, 8
 TABLES, PROJECTIONS, CELLS = 8, 8, 2**17
 CELL_WIDTH = 1.0  # In standard deviations.
-SURVEYED = 2048
+SURVEYED, _MOST_VALUES = 2048, 2**22  # Samples, and their features in all.
 _RECOUNTED_AT_ONCE = 256
 
 
@@ -165,19 +165,19 @@ class CountGrids(NamedTuple):
         )
 
     def fitted(
-        self, observations: Observations, items: Transition, size: Array, shift: Array, scale: Array
+        self, observations: Observations, replay: Replay, size: Array, shift: Array, scale: Array
     ) -> "CountGrids":
         """Sizes the cells by evenly spaced samples of the first `size` transitions.
 
         A feature counts by its correlation from one step to the next, so noise is not novelty.
         """
-        count = jnp.minimum(size, SURVEYED)
-        samples = jnp.arange(min(SURVEYED, len(items.action)))
+        samples = jnp.arange(min(SURVEYED, replay.capacity, _MOST_VALUES // len(self.centre) + 2))
+        count = jnp.minimum(size, len(samples))
         slots, real = samples * (size // count), (samples < count)[:, None]
-        shift, weights = shift.ravel(), jnp.ones(len(self.directions))
+        seen, shift, weights = replay[slots], shift.ravel(), jnp.ones(len(self.directions))
         now, later = (
-            jax.vmap(lambda obs: observations.features(obs).ravel())(side[slots]) - shift[None]
-            for side in (items.obs, items.next_obs)
+            jax.vmap(lambda obs: observations.features(obs).ravel())(side) - shift[None]
+            for side in (seen.obs, seen.next_obs)
         )
         if not isinstance(observations, Codes | OneHot):
             spread, moved = (
@@ -195,16 +195,15 @@ class CountGrids(NamedTuple):
         )
 
     def recounted(
-        self, observations: Observations, items: Transition, size: Array, places: Array
+        self, observations: Observations, replay: Replay, size: Array, places: Array
     ) -> tuple["CountGrids", Array]:
         """The counts of the first `size` transitions alone, and every transition's cells."""
 
         def count(piece: Array, done: tuple[CountGrids, Array]) -> tuple[CountGrids, Array]:
             slots = piece * _RECOUNTED_AT_ONCE + jnp.arange(_RECOUNTED_AT_ONCE)
-            cells = jax.vmap(
-                lambda slot: self.of(observations, items.obs[slot], items.action[slot])
-            )(slots)
-            written = jnp.where(slots < size, slots, len(items.action))
+            seen = replay[slots % replay.capacity]
+            cells = jax.vmap(lambda *x: self.of(observations, *x))(seen.obs, seen.action)
+            written = jnp.where(slots < size, slots, replay.capacity)
             return done[0].counted(cells, slots < size), done[1].at[written].set(cells, mode="drop")
 
         start = self._replace(

@@ -8,12 +8,18 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from leadline.core.transition import Transition
+
 _MOST = 2_100_000_000
+_LARGE_IMAGE_BYTES = 4096
 
 
 class Replay(eqx.Module):
+    """With `frames`, the `obs` and `next_obs` of its items are only numbers of images in that."""
+
     items: Any
     added: Int[Array, ""]
+    frames: "Replay | None" = None
 
     @staticmethod
     def empty(example: Any, capacity: int) -> "Replay":
@@ -21,6 +27,16 @@ class Replay(eqx.Module):
             return jnp.zeros((capacity, *jnp.shape(leaf)), jnp.result_type(leaf))
 
         return Replay(jax.tree.map(column, example), jnp.zeros((), jnp.int32))
+
+    @staticmethod
+    def of_transitions(example: Transition, capacity: int, actors: int) -> "Replay":
+        """A large image is kept once, though it ends one transition and begins the next."""
+        if example.obs.ndim != 3 or example.obs.nbytes < _LARGE_IMAGE_BYTES:
+            return Replay.empty(example, capacity)
+        numbered = Replay.empty(example._replace(obs=jnp.int32(0), next_obs=jnp.int32(0)), capacity)
+        # An episode has one image more than it has steps.
+        frames = Replay.empty(example.obs, capacity + capacity // 16 + 4 * actors)
+        return Replay(numbered.items, numbered.added, frames)
 
     @property
     def capacity(self) -> int:
@@ -35,6 +51,11 @@ class Replay(eqx.Module):
         count = len(jax.tree.leaves(batch)[0])
         slots = (self.added % self.capacity + jnp.arange(count, dtype=jnp.int32)) % self.capacity
 
+        frames = self.frames
+        if frames is not None:
+            latest = self.items.next_obs[(slots - count) % self.capacity]
+            batch, frames = _numbered(batch, frames, latest)
+
         def write(column: Array, new: Array) -> Array:
             return column.at[slots].set(
                 new.astype(column.dtype), unique_indices=True, mode="promise_in_bounds"
@@ -42,7 +63,7 @@ class Replay(eqx.Module):
 
         # Short of overflowing, the count starts again from one lap, and points to the same slot.
         added = jnp.where(self.added < _MOST, self.added, self.capacity + slots[0])
-        return Replay(jax.tree.map(write, self.items, batch), added + count)
+        return Replay(jax.tree.map(write, self.items, batch), added + count, frames)
 
     def slots(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
         """Written slots, drawn uniformly with replacement."""
@@ -55,7 +76,28 @@ class Replay(eqx.Module):
         return (self.added - 1 - slots) % self.capacity
 
     def __getitem__(self, slots: Int[Array, "..."]) -> Any:
-        return jax.tree.map(lambda c: c.at[slots].get(mode="promise_in_bounds"), self.items)
+        if (frames := self.frames) is not None:
+            # Short episodes use up the frames first. The newer half always has its own still.
+            lost = self.items.obs[slots] < frames.added - frames.capacity
+            newer = self.added - 1 - self.age(slots) % max(self.capacity // 2, 1)
+            slots = jnp.where(lost, newer % self.capacity, slots)
+        items = jax.tree.map(lambda c: c.at[slots].get(mode="promise_in_bounds"), self.items)
+        if frames is None:
+            return items
+        obs, next_obs = (frames[number % frames.capacity] for number in (items.obs, items.next_obs))
+        return items._replace(obs=obs, next_obs=next_obs)
 
     def sample(self, key: PRNGKeyArray, count: int) -> Any:
         return self[self.slots(key, (count,))]
+
+
+def _numbered(batch: Transition, frames: Replay, latest: Array) -> tuple[Transition, Replay]:
+    """Puts the batch's new images in `frames`. `latest` numbers each actor's last successor."""
+    count, end = len(latest), frames.capacity
+    follows = (frames[latest % end] == batch.obs).all(axis=(1, 2, 3)) & (frames.added > 0)
+    new = jnp.append(~follows, jnp.ones(count, bool))
+    numbers = frames.added + jnp.cumsum(new, dtype=jnp.int32) - 1
+    images = jnp.concatenate([batch.obs, batch.next_obs]).astype(frames.items.dtype)
+    items = frames.items.at[jnp.where(new, numbers % end, end)].set(images, mode="drop")
+    obs = jnp.where(follows, latest, numbers[:count])
+    return batch._replace(obs=obs, next_obs=numbers[count:]), Replay(items, numbers[-1] + 1)

@@ -126,7 +126,7 @@ class ReplayAgent(Agent):
         obs, no = self.task.observations.blank(), jnp.array(False)
         allowed = jnp.ones(self.task.actions, bool) if self.task.masked else None
         blank = Transition(obs, jnp.int32(0), jnp.zeros(()), obs, no, no, extras, allowed)
-        return Replay.empty(blank, self.replay_capacity)
+        return Replay.of_transitions(blank, self.replay_rows or self.replay_capacity, self.actors)
 
     def new_learner(self, online: Any, **fields: Any) -> LearnerState:
         """`fields` add to the usual ones, or take the place of `target` or `replay`."""

@@ -1,8 +1,9 @@
 """Layers, and the torsos that turn one observation into features."""
 
+import dataclasses
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -142,6 +143,32 @@ def _patches(image: Array, stride: int) -> Array:
     shifts = [(down, right) for down in range(3) for right in range(3)]
     views = [padded[y : y + height : stride, x : x + width : stride] for y, x in shifts]
     return jnp.concatenate(views, axis=-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Rest:
+    """Equal for all networks of a class, even where each has made its own lambda."""
+
+    kind: type
+    tree: Any = dataclasses.field(compare=False)
+
+
+class ArraysOf(eqx.Module):
+    """A user's torso, with the leaves that are not arrays, such as an activation, set aside."""
+
+    arrays: list[Array]
+    rest: _Rest = eqx.field(static=True)
+
+    def __call__(self, x: Array) -> Float[Array, " feature"]:
+        structure, others = self.rest.tree
+        return eqx.combine(jax.tree.unflatten(structure, self.arrays), others)(x)
+
+
+def trainable(torso: Torso) -> Torso:
+    arrays, others = eqx.partition(torso, eqx.is_array)
+    leaves, structure = jax.tree.flatten(arrays)
+    rest = _Rest(type(torso), (structure, others))
+    return ArraysOf(leaves, rest) if jax.tree.leaves(others) else torso
 
 
 class Standardised(eqx.Module):

@@ -127,9 +127,18 @@ def write_arrays(
 ) -> None:
     """Writes a NumPy `.npz` file, whose entry `facts` is JSON."""
     content = io.BytesIO()
+    rings = [name for name, array in arrays.items() if "/items" in name and np.ndim(array)]
+    facts = facts | {"lengths": {name: len(arrays[name]) for name in rings}}
+    arrays = arrays | {name: _filled(arrays[name]) for name in rings}
     entries: dict[str, Any] = {**arrays, "facts": json.dumps({"format": FORMAT, **facts})}
     (np.savez_compressed if compress else np.savez)(content, **entries)
     write_atomically(path, content.getbuffer(), private)
+
+
+def _filled(ring: np.ndarray) -> np.ndarray:
+    """Without the rows of zeros at its end."""
+    rows = np.ascontiguousarray(ring).view(np.uint8).reshape(len(ring), -1 if ring.size else 0)
+    return ring[: np.flatnonzero(rows.any(axis=1)).max(initial=-1) + 1]
 
 
 def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -138,6 +147,10 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
             arrays = dict(archive)
         facts = json.loads(str(arrays.pop("facts")))
         version = int(facts["format"])
+        for name, length in dict(facts.get("lengths", {})).items():
+            filled = arrays[name]
+            arrays[name] = np.zeros((int(length), *filled.shape[1:]), filled.dtype)
+            arrays[name][: len(filled)] = filled
     except (FileNotFoundError, PermissionError, IsADirectoryError):
         raise
     except (OSError, EOFError, *_BAD_VALUES, RuntimeError, zipfile.BadZipFile, zlib.error):

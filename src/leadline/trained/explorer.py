@@ -25,6 +25,7 @@ from leadline.core.task import Dense, OneHot, Task
 from leadline.core.transition import Transition
 from leadline.engines import rounds
 from leadline.engines.job import Arrays
+from leadline.engines.replay_sizes import resized, with_room_for
 from leadline.engines.stepper import Stepper
 from leadline.engines.trees import flatten, nest, under
 from leadline.envs.bandits.encoder import Encoder
@@ -78,6 +79,7 @@ class Explorer:
             raise InputError("An Explorer is one actor. Leave agent.actors unset.")
         defaults = find_preset(preset, deep_sea=False).for_agent(cls)
         built = build_agent(cls, defaults | values | {"actors": 1}, codec.task)
+        built = with_room_for(built, planned)
         costs.check_agent_memory(built)
         self._start(built, None, Origin(seed, planned, spaces=codec.to_json()))
 
@@ -223,6 +225,8 @@ class Explorer:
                 "No mask came for the last next_obs, so that transition is not learnt from. Give "
                 "`observe` next_allowed, unless the next call is to `act` on that observation."
             )
+        if self.steps >= (self._agent.replay_rows or math.inf):
+            self._enlarge_replay()
         allowed: Any = next_allowed
         self._stepper.observe(seen._replace(next_allowed=allowed), self._progress)
         _check_finite(self.steps % 1000 > 0 or self._stepper.is_finite())
@@ -233,6 +237,12 @@ class Explorer:
                 "Give more, to Explorer or to its load.",
                 self._origin.planned_steps,
             )
+
+    def _enlarge_replay(self) -> None:
+        agent = with_room_for(self._agent, max(self._origin.planned_steps, 2 * self.steps))
+        costs.check_agent_memory(agent)
+        arrays = resized(self._stepper.save(), rounds.state_shapes(agent))
+        self._agent, self._stepper = agent, Stepper(agent, self._origin.seed, arrays)
 
     def _mask(self, obs: Any, given: Any, ended: bool = False) -> np.ndarray | None:
         """The mask that was given, or else the observation's own."""

@@ -22,6 +22,7 @@ from leadline.core.settings import settings_of
 from leadline.core.task import Dense, Rows
 from leadline.engines import rounds
 from leadline.engines.job import Arrays, Run, Update
+from leadline.engines.replay_sizes import resized, rows_of, with_room_for
 from leadline.engines.soundness import check_indices
 from leadline.envs import gymnasium_deep_sea, masking
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
@@ -104,11 +105,14 @@ def read(
         problem, masked = file.environment(env)
         known = {name: x for name, x in settings.items() if name in settings_of(found)}
         agent = build_agent(found, known, masking.task_for(problem, masked))
+        agent = with_room_for(agent, rows_of(file.state))
         origin = dataclasses.replace(origin, normalisers=file.normalisers(problem))
         agent, arrays, origin = _standing_alone(agent, file.state, problem, origin)
     else:
         agent, arrays = build_agent(found, settings, file.task), file.arrays
+    agent = with_room_for(agent, rows_of(arrays))
     like = rounds.state_layout(agent)
+    arrays = resized(arrays, {name: wanted.shape for name, wanted in like.items()})
     if origin.absent_rows:
         arrays |= {x: np.zeros(like[x].shape, like[x].dtype) for x in _holding_rows(agent)}
     for name, wanted in (like | {"counters": np.zeros(2, np.int64)}).items():

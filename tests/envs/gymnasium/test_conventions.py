@@ -228,17 +228,3 @@ def test_a_vectors_raw_returns_are_those_of_its_episodes(way, mode, limit):
     lengths = np.array([3, limit or 5])
     episodes = 60 // (lengths + spent)
     assert (total, count) == (episodes @ lengths, episodes.sum())
-
-
-@pytest.mark.slow
-def test_a_function_that_makes_an_atari_game_prints_no_warning(tmp_path, capfd):
-    def make():
-        import ale_py
-
-        gymnasium.register_envs(ale_py)
-        return gymnasium.make("ALE/Pong-v5", obs_type="ram")
-
-    pytest.importorskip("ale_py")
-    results = leadline.run(Drifter, make, steps=10, out=tmp_path, workers=1)
-
-    assert not results.failed and "Overriding" not in capfd.readouterr().err

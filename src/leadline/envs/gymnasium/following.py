@@ -37,7 +37,9 @@ def apply(changes: Changes, env: Any) -> None:
 
 
 def _layers(env: Any) -> list[Any]:
-    return [layer for layer in layers_of(env) if not isinstance(layer, Guard)]
+    """Without those that a simulator adds as it starts."""
+    added = Guard, gymnasium.wrappers.RecordEpisodeStatistics
+    return [layer for layer in layers_of(env) if not isinstance(layer, added)]
 
 
 def _checksums(layer: Any) -> dict[str, str]:
