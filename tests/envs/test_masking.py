@@ -26,7 +26,7 @@ from leadline.trained import saved_agents
 
 PRIZE, STEPS = 5.0, 600
 LEARNERS = [x for x in AGENTS if issubclass(pkgutil.resolve_name(AGENTS[x]), leadline.ReplayAgent)]
-QUICK = {"learning_starts": 50, "update_period": 1, "learning_rate": 0.01, "target_period": 50}
+QUICK = {"learning_starts": 50, "update_period": 1, "learning_rate": 0.01}
 QUICK |= {"batch_size": 16, "replay_capacity": STEPS}
 
 

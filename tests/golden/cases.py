@@ -55,6 +55,8 @@ _ROWS = pd.DataFrame({"x": np.sin(np.arange(60)), "label": np.arange(60) % 3})
 
 def _short(agent, env, engine, settings):
     settings = _SHORT | _OWN.get(agent, {}) | settings
+    if agent == "scout-dqn":  # Its target moves at every step.
+        del settings["agent.target_period"]
     return {"agent": agent, "env": env, "engine": engine, "settings": settings, "steps": 200}
 
 

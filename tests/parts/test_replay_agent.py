@@ -1,6 +1,5 @@
 """Sampling and targets, against returns added up in a plain loop."""
 
-import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -58,11 +57,6 @@ def test_transitions_that_arrive_out_of_order_are_not_joined():
 
     assert batch().reward.tolist() == [1.5, 1, 1.5, 1]
     assert batch().next_obs.tolist() == [2, 2, 7, 7]
-
-
-def test_n_step_returns_that_would_be_cut_short_say_so():
-    with pytest.warns(UserWarning, match="SAME_STEP"):
-        setup_for("dqn", gymnasium.make_vec("CartPole-v1", 2), None, {"agent.n_step": 3})
 
 
 @pytest.mark.parametrize("ended", [[True, True], [True, False]])

@@ -14,8 +14,9 @@ from leadline.config import registry
 from leadline.core.agent import Agent
 from leadline.core.environment import Environment, HostEnvironment, Problem
 from leadline.core.settings import parse_settings, settings_of
-from leadline.core.task import Task
+from leadline.core.task import OneHot, Task
 from leadline.errors import InputError, unknown
+from leadline.parts.replay_agent import ReplayAgent
 
 
 def split_by_owner(settings: Mapping[str, Any], agent: type, env: type | None) -> list[dict]:
@@ -76,6 +77,25 @@ def build_agent(cls: type, values: Mapping[str, Any], task: Task) -> Agent:
         values["network"] = registry.find_class(values["network"], "network", eqx.Module, {})
         _check_network(values["network"], task)
     return cls(task=task, **parse_settings(cls, values, "agent"))
+
+
+def refuse_idle(agent: Any, given: Mapping[str, Any]) -> None:
+    """Of the settings that a user has `given`. Their own agent may put any to another use."""
+    if registry.name_of(type(agent)) not in registry.AGENTS or not isinstance(agent, ReplayAgent):
+        return
+    idle = {}
+    if agent.target_rate:
+        idle["target_period"] = f"agent.target_rate is {agent.target_rate}, and not 0"
+    if not isinstance(agent.task.observations, OneHot):
+        idle["row_learning_rate"] = "observations are not one-hot"
+    if agent.normalise_observations and not agent.scales_observations:
+        idle["normalise_observations"] = "observations are categories"
+    if agent.network:
+        replaced = ("hidden_sizes", "activation", "layer_norm", "row_learning_rate")
+        idle |= dict.fromkeys(replaced, "agent.network takes the place of the hidden layers")
+    for name in idle.keys() & given.keys():
+        if getattr(agent, name) != settings_of(type(agent))[name].default:
+            raise InputError(f"agent.{name} would have no effect: {idle[name]}. Leave it out.")
 
 
 def _takes_a_class(cls: type) -> bool:

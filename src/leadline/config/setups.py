@@ -54,7 +54,7 @@ class Builder:
         agent_class = self.agent_class(request.agent)
         env_class, source = building.find_env(request.env)
         settings, masks_wanted = masking.take_setting(request.settings, env_class)
-        agent_values, env_values = building.split_by_owner(settings, agent_class, env_class)
+        given, env_values = building.split_by_owner(settings, agent_class, env_class)
         # Another library's DeepSea has none of the settings of Leadline's.
         if source is None:
             env_values = find_preset(request.preset, is_deep_sea(env_class)).env | env_values
@@ -75,17 +75,18 @@ class Builder:
         dictated = env.actors if isinstance(env, HostEnvironment) else None
         if dictated:
             defaults["actors"] = dictated
-        agent_values = defaults | agent_values
+        agent_values = defaults | given
         if file:
             agent_values = file.settings(agent_class, agent_values)
         if "n_step" in settings_of(agent_class) and not getattr(env, "in_lockstep", True):
-            if str(settings.get("agent.n_step", 1)) != "1":
+            if str(given.get("n_step", 1)) != "1":
                 raise InputError(
                     "This vector environment spends a step on each reset, so agent.n_step must be "
                     "1. Make it with autoreset_mode=SAME_STEP, or give an ID."
                 )
             agent_values["n_step"] = 1
         agent = building.build_agent(agent_class, agent_values, masking.task_for(env, masks_wanted))
+        building.refuse_idle(agent, given)
         if dictated and agent.actors != dictated:
             raise InputError(
                 f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
@@ -93,6 +94,8 @@ class Builder:
         hardness = getattr(env, env.hardness_setting, None)
         asked = self._auto if request.engine == "auto" else request.engine
         engine = choose_engine(asked, agent, env, file is not None)
+        if self._auto == "jax" != engine:
+            raise InputError("The kernel cannot use a GPU. Leave out --engine or --device.")
         budget = budget_of(request, preset.budget, env)
         steps = budget.steps or (budget.episodes or 0) * (env.episode_length or 0)
         if steps and engine == "jax":

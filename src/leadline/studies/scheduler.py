@@ -95,7 +95,9 @@ class Scheduler:
         self._agenda.note_start()
         self._store.expect([to_row(run.setup.config, run.seed) for run in runs])
         for setup in setups:
-            self._announce(setup)
+            where = ", on a GPU" * (setup in self._queue.on_gpu)
+            config = setup.config
+            self._say_once(f"Training {config.agent} on the {config.engine} engine{where}.")
             if isinstance(self._pool, LocalPool):
                 self._pool.prepare(setup, self._progress.say)
         if not self._cost_asked:
@@ -104,14 +106,6 @@ class Scheduler:
         self._cost_asked += sum(self._cost(run.setup) for run in runs)
         likely = self._agenda.outlook()[1]
         self._cost_to_come = sum(n * costs.seconds_for(setup) for setup, n in likely.items())
-
-    def _announce(self, setup: Setup) -> None:
-        where = f"on the {setup.config.engine} engine."
-        if setup in self._queue.on_gpu:
-            where = f"on the {setup.config.engine} engine, on a GPU."
-        elif self._device == "gpu":
-            where += " It uses the CPU: only the jax engine can use a GPU."
-        self._say_once(f"Training {setup.config.agent} {where}")
 
     def _await_workers(self) -> None:
         if isinstance(self._pool, ClusterPool) and self._pool.await_workers(self._progress.say):

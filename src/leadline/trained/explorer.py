@@ -15,7 +15,7 @@ from gymnasium import spaces
 
 from leadline.config import registry
 from leadline.config.agent_file import Origin
-from leadline.config.building import build_agent, split_by_owner
+from leadline.config.building import build_agent, refuse_idle, split_by_owner
 from leadline.config.presets import find_preset
 from leadline.config.requests import DEFAULT_STEPS
 from leadline.config.study_file import flattened
@@ -79,6 +79,7 @@ class Explorer:
             raise InputError("An Explorer is one actor. Leave agent.actors unset.")
         defaults = find_preset(preset, deep_sea=False).for_agent(cls)
         built = build_agent(cls, defaults | values | {"actors": 1}, codec.task)
+        refuse_idle(built, values)
         built = with_room_for(built, planned)
         costs.check_agent_memory(built)
         self._start(built, None, Origin(seed, planned, spaces=codec.to_json()))

@@ -162,14 +162,14 @@ def test_a_last_observation_that_a_reset_overwrites_is_kept_or_refused(kind):
     assert np.argwhere(update.agent["learner"]).tolist() == [[0, 1], [1, 2], [2, 3]]
 
 
-@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
-def test_one_copy_is_cut_short_under_a_vector_normaliser(mode):
-    env = wrappers.vector.NormalizeObservation(gymnasium.make_vec("CartPole-v1", 2, mode))
+def test_under_a_vector_normaliser_one_copy_is_cut_short_alone_or_not_at_all():
+    def limited(mode):
+        env = wrappers.vector.NormalizeObservation(gymnasium.make_vec("CartPole-v1", 2, mode))
+        return outcomes(drifting(env, {"env.max_episode_steps": 15}, steps=600))[0]
 
-    (outcome,) = outcomes(drifting(env, {"env.max_episode_steps": 15}, steps=600))
-
-    assert 9 < outcome.score < 15
-    assert any("as a whole" in note for note in outcome.notes) == (mode != "sync")
+    assert 9 < limited("sync").score < 15
+    with pytest.raises(leadline.InputError, match="as a whole"):
+        limited("vector_entry_point")
 
 
 @pytest.mark.parametrize("vector", [None, *AutoresetMode])

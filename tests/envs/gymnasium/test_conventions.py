@@ -1,10 +1,12 @@
 """Environments as people write them, each with the answer that a plain loop gives."""
 
+import contextlib
 import functools
 import logging
 import random
 from pathlib import Path
 
+import equinox as eqx
 import gymnasium
 import numpy as np
 import pytest
@@ -31,6 +33,11 @@ def play(source, steps, choose=lambda allowed: 0, **settings):
         rewards = [x.step.reward[x.real] for x in map(simulator.step, moves)]
         simulator.close()
     return np.concatenate(rewards).mean(), simulator.drain()
+
+
+class Torso(eqx.nn.Linear):
+    def __init__(self, shape, key):
+        super().__init__(shape[0], 4, key=key)
 
 
 class Tempting(OneStep):
@@ -100,6 +107,44 @@ def test_a_setting_that_would_have_no_effect_is_refused(source, settings, messag
 def test_a_preset_that_would_have_no_effect_is_refused():
     with pytest.raises(leadline.InputError, match="none of the settings of tuned"):
         setup_for(Drifter, "cartpole", "tuned")
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "setting", "more"),
+    [
+        ("scout-dqn", "cartpole", {"agent.target_period": 7}, {}),
+        ("dqn", "cartpole", {"agent.target_period": 7}, {"agent.target_rate": 0.1}),
+        ("hyper-agent", "cartpole", {"agent.row_learning_rate": 0.5}, {}),
+        ("dqn", "deep-sea", {"agent.normalise_observations": True}, {}),
+        ("dqn", "cartpole", {"agent.hidden_sizes": "7"}, {"agent.network": Torso}),
+        ("prior-dqn", "cartpole", {"agent.activation": "gelu"}, {"agent.network": Torso}),
+    ],
+)
+def test_a_setting_that_the_agent_would_ignore_is_refused(agent, env, setting, more):
+    setup_for(agent, env, None, more)
+    with pytest.raises(leadline.InputError, match=f"{min(setting)} would have no effect"):
+        setup_for(agent, env, None, setting | more)
+
+
+def test_the_kernel_is_refused_a_gpu(tmp_path):
+    study = {"agent": "dqn", "env": "deep-sea", "engine": "kernel"}
+    with pytest.raises(leadline.InputError, match="kernel cannot use a GPU"):
+        leadline.estimate(study, device="gpu", out=tmp_path)
+
+
+@pytest.mark.slow
+def test_what_was_set_inside_a_vectors_processes_is_in_its_copy_and_its_identity():
+    vector = AsyncVectorEnv([functools.partial(Long, 3)] * 2, context="spawn")
+    before = setup_for(Drifter, vector).config.id
+    vector.set_attr("length", 5)
+
+    env = build_env(GymnasiumEnvironment, vector, {})
+    with OwnGlobalRandom(), contextlib.closing(env.open(0, 2)) as simulator:
+        simulator.start()
+        ends = [simulator.step(np.zeros(2, int)).step.terminated.all() for _ in range(5)]
+
+    assert ends == [False] * 4 + [True] and setup_for(Drifter, vector).config.id != before
+    vector.close()
 
 
 def test_returns_have_one_step_where_resets_would_cut_them_short():

@@ -73,10 +73,10 @@ class TableBandit(Bandit):
             actions = _classes(table, answers[0]) if self.label else answers
             self.encoder = Encoder.fit(table, shown, actions)
         for column in self.encoder.columns:
-            if table.find(column.name) in answers:
+            if name_key(column.name) in map(name_key, (*answers, *self.ignore)):
                 raise InputError(
-                    f"The agent sees column {column.name!r}, so env.label and env.rewards cannot "
-                    "name it. Use the columns that it was trained with."
+                    f"The agent sees column {column.name!r}, so env.label, env.rewards and "
+                    "env.ignore cannot name it. Use the columns that it was trained with."
                 )
         self.features = self.encoder.encode_table(table)
         if self.label:

@@ -178,7 +178,8 @@ class GymnasiumEnvironment(HostEnvironment):
             raise InputError("env.options also sets max_episode_steps. Remove it from there.")
         if self.max_episode_steps and isinstance(maker, Registered):
             arguments["max_episode_steps"] = self.max_episode_steps
-        return Recipe(maker, arguments, tuple(wrapper.load() for wrapper in self.wrappers))
+        carried = following.carried_over(maker.env) if isinstance(maker, Instance) else ()
+        return Recipe(maker, arguments, (*carried, *(x.load() for x in self.wrappers)))
 
     def _keep(self, recipe: Recipe, making: contextlib.ExitStack) -> tuple[bytes | Recipe, Recipe]:
         """What runs are made from, and a recipe from it."""
@@ -188,9 +189,9 @@ class GymnasiumEnvironment(HostEnvironment):
             layers = layers_of(recipe.maker.env) if isinstance(recipe.maker, Instance) else ()
             self.notes = tuple(
                 f"Copies of {type(layer).__name__} are made by its constructor, so they lack any "
-                "later change inside its native code or processes. To keep one, give a function."
+                "later change inside its native code. To keep one, give a function."
                 for layer in layers
-                if isinstance(layer, EzPickle | AsyncVectorEnv)
+                if isinstance(layer, EzPickle)
             )
             return saved, pickle.loads(saved)[0]
         except Exception as error:  # Pickling runs the user's code too.

@@ -1,15 +1,19 @@
 """A new copy of an environment that has changed as training has changed the original."""
 
 import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import VectorEnv
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
 
 from leadline.envs.gymnasium.guard import GENERATORS, Guard
 from leadline.envs.gymnasium.layers import layers_of
 from leadline.identity.hashing import Hasher
 
+_PLAIN = (int, float, str, np.generic, np.ndarray)
 Changes = list[dict[str, Any]]  # The attributes of each layer.
 
 
@@ -34,6 +38,24 @@ class Original:
 def apply(changes: Changes, env: Any) -> None:
     for layer, attributes in zip(_layers(env), changes, strict=False):
         vars(layer).update(attributes)
+
+
+def carried_over(env: Any) -> Iterator[Callable[[Any], Any]]:
+    """Wrappers that give a copy what has been set on the environments in other processes."""
+    vector = env.unwrapped
+    if isinstance(vector, AsyncVectorEnv):
+        with vector.env_fns[0]() as twin:
+            # To ask a process for what it cannot pickle would end it.
+            held = (pair for layer in layers_of(twin) for pair in vars(layer).items())
+            plain = {name for name, x in held if isinstance(x, _PLAIN) and name[0] != "_"}
+        shared = (name for name in sorted(plain) if all(vector.call("has_wrapper_attr", name)))
+        yield functools.partial(_with_attributes, {name: vector.get_attr(name) for name in shared})
+
+
+def _with_attributes(attributes: dict[str, Any], env: Any) -> Any:
+    for name, values in attributes.items():
+        env.unwrapped.set_attr(name, values)
+    return env
 
 
 def _layers(env: Any) -> list[Any]:

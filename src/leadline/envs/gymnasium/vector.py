@@ -134,9 +134,12 @@ class Vector(GymnasiumSimulator):
         cut = at_limit & ~ended
         reset = cut | (ended & (self._mode is AutoresetMode.DISABLED))
         if reset.any():
-            if not self._resets_singly:
-                reset, cut = np.ones_like(reset), real & ~ended
-                self._note("This vector resets only as a whole, so each cut ended every episode.")
+            if not (self._resets_singly or (reset | ended | ~real).all()):
+                raise InputError(
+                    "This vector resets only as a whole, so a time limit would cut other episodes "
+                    "short. Make it with its own limit, or give an ID and agent.actors."
+                )
+            reset = reset if self._resets_singly else np.ones_like(reset)
             for total in self._totals_so_far()[cut] if cut.any() else ():
                 self._read_statistics(None if np.isnan(total) else {"r": total})
             options = {"reset_mask": reset.copy()} if self._resets_singly else None
