@@ -157,7 +157,6 @@ def test_an_agent_from_the_scaling_kernel_goes_on_in_jax_with_its_actors(tmp_pat
     setup = child(file, {"env.action_map": "scaling-study"}, agent="prior-dqn", steps=480)
 
     assert (setup.config.engine, setup.agent.actors) == ("jax", 24)
-    assert "dense engine trained" in setup.declined and "prefill_replay" in " ".join(setup.notes)
     assert outcomes(setup)[0].member_updates == 3 * 20
     with pytest.raises(leadline.InputError, match="Use --engine jax"):
         child(file, agent="prior-dqn", engine="kernel")

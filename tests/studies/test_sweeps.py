@@ -171,6 +171,7 @@ def test_tensorboard_runs_are_named_by_what_varies_and_keep_their_names(tmp_path
     assert names("grid", grid={"agent.learning_rate": [0.01, 0.001]}) == rates
     assert names("grid", set=TINY | {"agent.learning_rate": 0.01}, seeds=2) == rates
     assert len(list(tmp_path.glob("grid/tensorboard/*=0.01_*/seed-*"))) == 2
+    leadline.sweep(study, out=tmp_path / "alone")  # Its run is written though it is reused.
     assert names("alone") == {"ensemble_size=3,replay_capacity=480,size=5"}
 
 

@@ -41,7 +41,7 @@ def resized(arrays: Arrays, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
     names = [name for name in shapes if name.startswith(ITEMS)]
     if not (names and {ADDED, *names} <= arrays.keys()):
         return arrays
-    if all(np.shape(arrays.get(x))[:1] == shapes[x][:1] for x in shapes if x.startswith(REPLAY)):
+    if all(np.shape(arrays.get(x, 0))[:1] == shapes[x][:1] for x in shapes if x.startswith(REPLAY)):
         return arrays
     added, rows, frames = int(arrays[ADDED]), shapes[names[0]][0], {}
     slots = np.arange(added - min(held_in(arrays), rows), added) % rows_of(arrays)  # Oldest first.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from leadline.engines.job import Run, Update
+from leadline.engines.job import Arrays, Run, Update
 from leadline.errors import import_extra
 from leadline.records.private import shareable
 from leadline.records.run import Config, canonical
@@ -60,16 +60,21 @@ class TensorBoard:
         return self._names.setdefault(short, f"{words}_{short}")
 
     def log(self, run: Run, update: Update) -> None:
-        config, steps = run.setup.config, update.curves["step"]
-        # A run that goes on is still adding to its last point.
-        whole = len(steps) - (update.outcome is None)
+        self.write(run, update.curves, ended=update.outcome is not None)
+
+    def folder_of(self, run: Run) -> Path:
+        return self._folder / self._name(run.setup.config) / f"seed-{run.seed}"
+
+    def write(self, run: Run, curves: Arrays, ended: bool = True) -> None:
+        steps = curves["step"]
+        whole = len(steps) - (not ended)  # A run that goes on is still adding to its last point.
         new = [i for i in range(whole) if steps[i] > self._logged.get(run.id, 0)]
         if not new:
             return
         self._logged[run.id] = steps[new[-1]]
-        folder = self._folder / self._name(config) / f"seed-{run.seed}"
+        folder = self.folder_of(run)
         with self._writer(str(folder), filename_suffix=f".{steps[new[0]]:012.0f}") as writer:
-            for tag, curve in update.curves.items():
+            for tag, curve in curves.items():
                 for i in new if tag not in ("step", "coverage") else ():
                     if math.isfinite(curve[i]):
                         writer.add_scalar(tag, float(curve[i]), int(steps[i]))

@@ -52,9 +52,9 @@ class Revisions:
             revision.marks |= {
                 (row["agent"], *x) for x in json.loads(row["imports"] or "{}").items()
             }
-        after_the_last = [[*family, max(numbers) + 1] for family, numbers in self._families.items()]
-        self.first_new: list[Any] = after_the_last if first_new is None else first_new
-        self._first_new = {(name, checksum): number for name, checksum, number in self.first_new}
+        beyond: Any = [[*family, max(numbers) + 1] for family, numbers in self._families.items()]
+        self.first_new: list[Any] = beyond if first_new is None else first_new
+        self._first_new = {(row[0], row[1]): int(row[2]) for row in self.first_new}
 
     def place(self, setup: Setup, near: Setup | None = None) -> Setup:
         """The setup in the revision that it belongs to: if it can, that of `near`."""

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from leadline.engines.job import Run
 from leadline.execution import costs, devices
 from leadline.execution.cluster import ClusterPool, Pool
 from leadline.execution.tensorboard import TensorBoard, varying
@@ -35,10 +36,15 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
     if options.tensorboard:
         configs = [setup.config for setup in (*agenda.listed(), *agenda.examples())]
         shown = varying(configs) if len(configs) > 1 else agenda.parts[0].set
-        listeners.append(TensorBoard(agenda.store.path / "tensorboard", shown).log)
+        board = TensorBoard(agenda.store.path / "tensorboard", shown)
+        listeners.append(board.log)
     with Progress(quiet=not options.progress) as progress:
         scheduler = Scheduler(agenda, _pool(options), progress, listeners)
         scheduler.run()
+    for run_id, curves in agenda.store.curves(agenda.asked).items() if options.tensorboard else ():
+        run = Run(agenda.asked[run_id], int(run_id.rpartition("-")[2]))
+        if not board.folder_of(run).exists():  # It was reused.
+            board.write(run, curves)
     results = summary.results(agenda, scheduler.work)
     progress.note(results.notes)
     return results
