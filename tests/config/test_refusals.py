@@ -53,7 +53,7 @@ class WithCounts(eqx.Module):
         ({"agent": "bayesian-dqn", "set": {"agent.noise_std": 0}}, "agent.noise_std=0"),
         ({"set": {"agent.ensemble_size": 10**9}}, "GB of memory.*agent.ensemble_size"),
         (
-            {"env": "cartpole", "steps": 2 * 10**9, "set": {"agent.replay_capacity": 2 * 10**9}},
+            {"env": "cartpole", "steps": 10**9, "set": {"agent.replay_capacity": 10**9}},
             "GB of memory",
         ),
         ({"episodes": 5, "steps": 5}, "only one"),
