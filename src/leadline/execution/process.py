@@ -28,6 +28,8 @@ ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
 # XLA unrolls a loop over a narrow layer before it can be vectorised, and it then runs five times
 # more slowly. It ignores an extra option that it does not know.
 _NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling=true"
+# Otherwise glibc cannot give a run the memory that the compiler's threads have freed.
+_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 _POLL_SECONDS = 0.5
 _MOST_GROWTH = 300 * 2**20
 
@@ -39,7 +41,8 @@ def xla_flags() -> str:
 
 
 def _worker_environment() -> dict[str, str]:
-    return ONE_THREAD | compilation_cache() | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
+    for_jax = compilation_cache() | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": xla_flags()}
+    return ONE_THREAD | _ONE_HEAP | for_jax
 
 
 class Worker:
