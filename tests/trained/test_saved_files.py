@@ -72,17 +72,21 @@ def test_edited_facts_are_refused(origin, sound, tmp_path):
         leadline.Explorer.load(edited(sound, tmp_path, {"facts": json.dumps(facts)}))
 
 
+class Mine(leadline.DQN):
+    pass
+
+
 def test_no_counter_wraps_past_two_to_the_31(sound, tmp_path):
     near = 2**31 - 10
     changes = {"counters": np.array([near, near]), "learner/replay/added": np.int32(near)}
-    agent = leadline.Explorer.load(edited(sound, tmp_path, changes))
+    agent = leadline.Explorer.load(edited(sound, tmp_path, changes), Mine)
     before = agent.q_values(0).mean
 
     play(agent, 30).save(tmp_path / "later.npz")
 
     rewards = np.load(tmp_path / "later.npz")["learner/replay/items/reward"]
     assert rewards[(near + np.arange(30)) % 100].tolist() == list(range(30))
-    assert leadline.Explorer.load(tmp_path / "later.npz").steps == near + 30
+    assert leadline.Explorer.load(tmp_path / "later.npz", Mine).steps == near + 30
     assert (agent.q_values(0).mean != before).any()
 
 

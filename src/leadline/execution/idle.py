@@ -1,12 +1,15 @@
 """Workers outlive a study for a while, with all that they have compiled."""
 
 import contextlib
+import os
 import threading
 
 from leadline.execution.process import Worker
 
 _IDLE_SECONDS = 120
 _timers: dict[Worker, threading.Timer] = {}
+if hasattr(os, "register_at_fork"):  # A forked child cannot use its parent's workers.
+    os.register_at_fork(after_in_child=_timers.clear)
 
 
 def take() -> Worker:
