@@ -1,5 +1,6 @@
 """Which modules are the user's, and giving a run its own set of them."""
 
+import builtins
 import contextlib
 import functools
 import importlib
@@ -100,6 +101,7 @@ def new_copy(name: str, file: str | None, folders: list[str], run: bool) -> Modu
     file = find_file(name) or file if run and not Path(file or "").is_file() else file
     spec = spec_from_file_location(name, file, submodule_search_locations=folders or None)
     module = module_from_spec(spec) if file and spec else ModuleType(name)
+    vars(module)["__builtins__"] = vars(builtins)  # Native code that imports looks for it there.
     if run:
         install(module)
         exec(compile(Path(str(file)).read_bytes(), str(file), "exec"), vars(module))

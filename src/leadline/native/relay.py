@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import platform
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -55,6 +56,9 @@ def _handler(asked: int, sizes: tuple[int, ...]) -> str:
     # XLA flushes tiny numbers to zero, and Python must not.
     code.external("fegetenv", INT, arithmetic := _room(code, 16))
     code.external("llvm.reset.fpenv", ir.VoidType())
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        # That marks the x87 registers as full, so that the next `fmod` would give NaN.
+        code.external("llvm.x86.mmx.emms", ir.VoidType())
     _call(code, code.word(box, _CALLBACK))
     code.external("fesetenv", INT, arithmetic)
     with code.if_then(code.icmp_unsigned("!=", message := code.field(box, _ERROR), POINTER(None))):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import signal
 import sys
 import threading
@@ -21,7 +22,7 @@ WIDE = SMALL | {"agent.hidden_sizes": "1024,1024", "agent.activation": "gelu"}
 
 
 class Homely(gymnasium.Env):
-    """Pays 1 for a step on the thread that built it, with tiny numbers and JAX at hand."""
+    """Pays 1 for a step on the thread that built it, with sound arithmetic and JAX at hand."""
 
     observation_space, action_space = (
         gymnasium.spaces.Box(-1, 1, (2,)),
@@ -39,6 +40,7 @@ class Homely(gymnasium.Env):
         if self.fault and self.steps == 50:
             raise self.fault
         sound = threading.get_ident() == self.home and sys.float_info.min / (1 + self.steps) > 0
+        sound &= math.fmod(self.steps + 0.5, 1) == 0.5  # Some C libraries use the x87 unit for it.
         return self.observation_space.high, float(jnp.add(sound, 0)), True, False, {}
 
 
