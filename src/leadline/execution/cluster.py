@@ -1,10 +1,12 @@
 """Where jobs run on a Dask cluster. Everything travels with the job, so no files are shared."""
 
 import collections
+import concurrent.futures
 import contextlib
 import functools
 import os
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -18,12 +20,13 @@ from leadline.engines.job import Done, Run, Setup
 from leadline.errors import InputError, import_extra
 from leadline.execution import devices
 from leadline.execution.packing import pack, work_packed
-from leadline.execution.process import ONE_THREAD, xla_flags
+from leadline.execution.process import ONE_THREAD, WorkerDied, xla_flags
 from leadline.execution.workers import LocalPool, Watch
 from leadline.identity.checksums import digest
 from leadline.identity.modules import library_version
 
 _CONNECT_SECONDS, _POLL_SECONDS, _REMINDER_SECONDS = 10, 0.5, 300
+_MOST_RESIDENTS, _MOST_LOSSES = 4096, 3
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "numba", "numpy", "gymnasium", "cloudpickle")
 
 
@@ -78,15 +81,18 @@ class ClusterPool:
         # Scattering, which Dask suggests instead, would lose the job along with its worker.
         warnings.filterwarnings("ignore", "Sending large graph")
         self._address = getattr(self._client.scheduler, "address", address)
-        self._executors: dict[str | None, Any] = {}  # Each prefers one worker.
-        self._busy: dict[Future[Done], str | None] = {}
-        self._homes: dict[str, str | None] = {}  # The worker that holds each run's simulator.
+        self._executor = self._client.get_executor(pure=False)
+        self._threads = concurrent.futures.ThreadPoolExecutor(_MOST_RESIDENTS)
+        self._stopping, self._lock = threading.Event(), threading.Lock()
+        self._homes: dict[str, str] = {}  # The worker that holds each run's simulator.
+        self._known: dict[str, dict[str, Any]] = {}
         self._gpu_bytes: dict[str, int] = {}  # Of each worker that has been asked, or 0.
 
     def _workers(self) -> dict[str, dict[str, Any]]:
         with contextlib.suppress(OSError):
             if self._client.status == "running":
-                return dict(self._client.scheduler_info(n_workers=-1)["workers"])
+                self._known = dict(self._client.scheduler_info(n_workers=-1)["workers"])
+                return self._known
         raise ConnectionError(
             f"The Dask scheduler at {self._address} stopped answering. Finished runs are safe, "
             "and the same command will continue."
@@ -133,24 +139,49 @@ class ClusterPool:
                 "This environment cannot be copied, so it cannot go to a cluster. Give its "
                 "Gymnasium ID, or a function that makes it."
             )
-        workers, home = self._workers(), self._homes.get(runs[0].id)
-        self._busy = {job: worker for job, worker in self._busy.items() if not job.done()}
-        if home not in workers:
-            load = collections.Counter(self._busy.values())
-            home = min(workers, key=lambda w: load[w] / workers[w]["nthreads"], default=None)
+        job = pack(runs, seconds), software(runs[0].setup.used.packages)
         if runs[0].setup.has_simulator:
-            self._homes[runs[0].id] = home
-        if home not in self._executors:
-            # Dask would otherwise wait for ever for a named worker that is lost.
-            loosely = {"workers": home, "allow_other_workers": True} if home else {}
-            self._executors[home] = self._client.get_executor(pure=False, **loosely)
-        arguments = pack(runs, seconds), software(runs[0].setup.used.packages), gpu is not None
-        self._busy[job := self._executors[home].submit(_work_remotely, *arguments)] = home
-        return job
+            return self._threads.submit(self._at_home, runs[0].id, *job)
+        return self._executor.submit(_work_remotely, *job, gpu is not None)
+
+    def _home_of(self, run_id: str) -> str | None:
+        """The run's worker if that still lives, and otherwise the one with the most room."""
+        with self._lock:
+            if (workers := self._known) and self._homes.get(run_id) not in workers:
+                load = collections.Counter(self._homes.values())
+                self._homes[run_id] = min(workers, key=lambda w: load[w] / workers[w]["nthreads"])
+            return self._homes[run_id] if workers else None
+
+    def _at_home(self, run_id: str, *job: Any) -> Done:
+        """Dask waits for ever for a named worker that is lost, and steals from a preferred one."""
+        paused = False
+        try:
+            for _ in range(_MOST_LOSSES):
+                while (home := self._home_of(run_id)) is None:
+                    self._pause(_POLL_SECONDS)
+                task = self._client.submit(_work_remotely, *job, workers=home, pure=False)
+                while home in self._known:
+                    with contextlib.suppress(TimeoutError):
+                        task.exception(_POLL_SECONDS)  # Returns once the task has ended.
+                        done = task.result(_CONNECT_SECONDS)
+                        paused = done.updates[0].outcome is None
+                        return done
+                    self._pause(0)
+                task.cancel()
+            raise WorkerDied(f"{_MOST_LOSSES} workers in turn were lost in the middle of this run.")
+        finally:
+            if not (paused or self._stopping.is_set()):
+                with self._lock:
+                    self._homes.pop(run_id, None)
+
+    def _pause(self, seconds: float) -> None:
+        if self._stopping.wait(seconds):
+            raise concurrent.futures.CancelledError
 
     def close(self) -> None:
-        for executor in self._executors.values():
-            executor.shutdown(wait=False)
+        self._stopping.set()
+        self._threads.shutdown(cancel_futures=True)
+        self._executor.shutdown(wait=False)
         if self._homes:
             with contextlib.suppress(Exception):  # Workers that miss this give up by themselves.
                 self._client.run(abandon_paused, list(self._homes), on_error="ignore")

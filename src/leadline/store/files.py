@@ -21,7 +21,7 @@ import psutil
 from leadline.errors import InputError, StoreError
 from leadline.store.migration import from_format_1
 
-FORMAT = 2
+FORMAT = 3
 
 # Readers of Parquet folders pass over names that start with a dot.
 _PARTIAL = re.compile(r"\.[0-9a-f]{16}(?:-(?P<machine>\w+)-(?P<process>\d{1,9}))?\.partial")
