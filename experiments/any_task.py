@@ -1,12 +1,15 @@
-"""scout-dqn's defaults on other people's tasks, beside plain DQN and without each of its parts.
+"""scout-dqn's defaults on many tasks, beside a steady DQN and without each of its parts.
 
-Each part's runs are merged into results/any-task.csv. Needs the extras `minigrid` and `gymnax`.
+Run it again to resume. Each finished row is merged into results/any-task.csv. With no names it runs
+every part, and otherwise the parts or tasks that are named.
 
-Usage: python experiments/any_task.py STORE PART...
+Needs the extras `minigrid` and `gymnax`, and the packages box2d, mujoco, highway-env and envpool.
+
+Usage: python experiments/any_task.py STORE [--seeds N] [--agent NAME] [PART or TASK]...
 """
 
-import itertools
-import sys
+import argparse
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,97 +19,137 @@ import pandas as pd
 import leadline
 
 TABLE = Path(__file__).with_name("results") / "any-task.csv"
-VARIANTS = Path(__file__).with_name("any_task_envs.py")
-KEPT = ["seed", "env_steps", "score", "final_return", "discovery_episode", "learnt", "seconds"]
+ENVS = Path(__file__).with_name("any_task_envs.py")
+KEPT = ["seed", "env_steps", "final_greedy_return", "final_return", "score"]
+KEPT += ["discovery_episode", "episodes_to_learn"]
+
+Request = dict[str, Any]
 
 
-def _gymnasium(name: str, steps: int = 100_000, **more: Any) -> dict[str, Any]:
-    return {"env": f"gymnasium:{name}", "steps": steps} | more
+def _steps(env: str, steps: int, episodes: int = 50, **settings: Any) -> Request:
+    """Judged by so many greedy episodes at the end. A setting's name has `__` for its dot."""
+    settings = {name.replace("__", "."): x for name, x in settings.items()}
+    budget = {"steps": steps, "eval_every": steps, "eval_episodes": episodes}
+    return {"env": env, "settings": settings} | budget
 
 
-def _variant(name: str) -> dict[str, Any]:
-    return {"env": f"{VARIANTS}:{name}", "steps": 120_000}
+def _gymnasium(name: str, steps: int = 100_000, **more: Any) -> Request:
+    return _steps(f"gymnasium:{name}", steps, **more)
 
 
-def _sea(size: int, episodes: int, **more: Any) -> dict[str, Any]:
-    return {"env": "deep-sea", "settings": {"env.size": size}, "episodes": episodes} | more
+def _minigrid(name: str, steps: int) -> Request:
+    return _gymnasium(f"minigrid:MiniGrid-{name}-v0", steps, episodes=20)
 
 
-TASKS = {
-    "CartPole": _gymnasium("CartPole-v1"),
-    "MountainCar": _gymnasium("MountainCar-v0", 120_000),
-    "Acrobot": _gymnasium("Acrobot-v1"),
-    "Taxi": _gymnasium("Taxi-v4"),
-    "FrozenLake 8x8": _gymnasium("FrozenLake8x8-v1"),
-    "CliffWalking": _gymnasium("CliffWalking-v1", settings={"env.max_episode_steps": 200}),
-    "Rewards x 1000": _variant("large_rewards"),
-    "Rewards x 0.001": _variant("small_rewards"),
-    "Rescaled observations": _variant("rescaled"),
-    "Four noise features": _variant("noisy"),
-    "DoorKey 8x8": _gymnasium("minigrid:MiniGrid-DoorKey-8x8-v0", 500_000, seeds=3),
-    "DeepSea 50": _sea(50, 2000),
-    "DeepSea 250": _sea(250, 20_000, seeds=10, until_discovery=True),
-    "DeepSea 250, whole budget": _sea(250, 20_000, seeds=2, milestones=True),
-    "DeepSea 500": _sea(500, 100_000, seeds=1, until_discovery=True),
-    "Dense DeepSea 50": {"env": f"{VARIANTS}:dense_sea", "episodes": 3000},
-    "Swing-up 5": {"env": "bsuite-swingup", "settings": {"env.hardness": 5}, "episodes": 300},
-    "Freeway": {"env": "gymnax:Freeway-MinAtar", "steps": 50_000, "seeds": 1},
-    "Breakout": {"env": "gymnax:Breakout-MinAtar", "steps": 50_000, "seeds": 1},
+def _own(name: str, steps: int, options: Any = None, **more: Any) -> Request:
+    return _steps(f"{ENVS}:{name}", steps, env__options=json.dumps(options or {}), **more)
+
+
+def _sea(size: int, episodes: int) -> Request:
+    settings = {"env.size": size}
+    return {"env": "deep-sea", "settings": settings, "episodes": episodes, "milestones": True}
+
+
+PARTS = {
+    "traps": {
+        "Bad observation": _own("Signs", 20_000, {"bad": "observation"}, episodes=500),
+        "Bad reward": _own("Signs", 20_000, {"bad": "reward"}, episodes=500),
+        "Constant observation": _own("Arms", 10_000),
+        "Ruinous arm": _own("Arms", 10_000, {"pays": [-10_000, 1, 0, 0]}),
+    },
+    "targets": {
+        "Pendulum": _gymnasium("Pendulum-v1", 20_000, episodes=100),
+        "MountainCarContinuous": _gymnasium("MountainCarContinuous-v0", 50_000),
+        # Its one greedy episode is cut after 10,000 steps.
+        "Inventory": _own("Inventory", 100_000, episodes=1),
+        "CartPole without velocities": _own("blind_cartpole", 100_000, agent__memory=True),
+        "LunarLander": _gymnasium("LunarLander-v3", episodes=20),
+        "LunarLanderContinuous": _gymnasium("LunarLanderContinuous-v3", episodes=20),
+        "Hopper": _gymnasium("Hopper-v5", 200_000, episodes=10),
+        "DoorKey-8x8": _minigrid("DoorKey-8x8", 200_000),
+        "DeepSea 250": _sea(250, 30_000) | {"until": "learnt"},
+        "KeyCorridorS3R2": _minigrid("KeyCorridorS3R2", 300_000),
+        "KeyCorridorS3R3": _minigrid("KeyCorridorS3R3", 1_000_000),
+    },
+    "classic": {
+        "CartPole": _gymnasium("CartPole-v1"),
+        "MountainCar": _gymnasium("MountainCar-v0", 120_000),
+        "Acrobot": _gymnasium("Acrobot-v1"),
+        "Taxi": _gymnasium("Taxi-v4"),
+        "FrozenLake 8x8": _gymnasium("FrozenLake8x8-v1", episodes=200),
+        "CliffWalking": _gymnasium("CliffWalking-v1", env__max_episode_steps=200),
+        "DeepSea 50": _sea(50, 2000),
+        "DeepSea 100": _sea(100, 5000) | {"until": "learnt"},
+        "Swing-up 5": {"env": "bsuite-swingup", "settings": {"env.hardness": 5}, "episodes": 300},
+        "Dense DeepSea 50": {"env": f"{ENVS}:dense_sea", "episodes": 3000},
+    },
+    "units": {
+        "Rewards x 1000": _own("large_rewards", 120_000),
+        "Rewards x 0.001": _own("small_rewards", 120_000),
+        "Rescaled observations": _own("rescaled", 120_000),
+        "Four noise features": _own("noisy", 120_000),
+    },
+    # No default was chosen with a result of these in view. Keep it so.
+    "held-out": {
+        "memory_len 10": _steps("bsuite:memory_len/9", 50_000, 200, agent__memory=True),
+        "Ball in cup": _own("control", 50_000, {"task": "BallInCupCatch-v1"}, episodes=10),
+        "Sparse swing-up": _own(
+            "control", 100_000, {"task": "CartpoleSwingupSparse-v1"}, episodes=10
+        ),
+        "BipedalWalker": _gymnasium("BipedalWalker-v3", episodes=5),
+        "LavaCrossingS9N1": _minigrid("LavaCrossingS9N1", 100_000),
+        "UnlockPickup": _minigrid("UnlockPickup", 100_000),
+        "MultiRoom-N4-S5": _minigrid("MultiRoom-N4-S5", 100_000),
+        "Breakout": _steps("gymnax:Breakout-MinAtar", 50_000, 20),
+        "Highway": _gymnasium("highway_env:highway-fast-v0", 5000, episodes=10),
+    },
 }
-AGENTS = {
-    "scout-dqn": {},
-    "dqn": {"agent": "dqn"},
-    "dqn, tuned": {"agent": "dqn", "preset": "tuned"},
-}
+AGENTS = {"scout-dqn": {"agent": "scout-dqn"}, "dqn, tuned": {"agent": "dqn", "preset": "tuned"}}
+# Each part, the setting that takes it out, and a task on which it should matter.
 WITHOUT = {
-    "novelty": {"appetite": 0, "epsilon": 0.02},
-    "the table": {"novelty_table": False},
-    "the search boost": {"search_boost": 1},
-    "n-step returns": {"n_step": 1},
-    "standardised observations": {"normalise_observations": False},
-    "scaled rewards": {"normalise_rewards": False},
-    "LayerNorm": {"layer_norm": False},
-    "the target's lag": {"target_rate": 1.0},
-    "the falling rate": {"final_rate_share": 1.0},
+    "the brake": ("brake", False, "Inventory"),
+    "the arcsinh": ("squash_observations", False, "Inventory"),
+    "corrected returns": ("correct_returns", False, "Inventory"),
+    "memory": ("memory", False, "CartPole without velocities"),
+    "rehearsal": ("rehearse", False, "DeepSea 100"),
+    "the table": ("novelty_table", False, "DeepSea 50"),
+    "avoiding loops": ("avoid_loops", False, "DoorKey-8x8"),
 }
-_NAMES = list(TASKS)
 
 
-def cases(part: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Each task's name, the agent's, and what to run."""
-    if part == "ablation":
-        for index, (name, changes) in enumerate(WITHOUT.items()):
-            settings = {f"agent.{key}": value for key, value in changes.items()}
-            # The first three are parts of exploring, and the rest of learning.
-            for task in ("DeepSea 50", "Swing-up 5" if index < 3 else "MountainCar"):
-                own = TASKS[task].get("settings", {}) | settings
-                yield task, f"without {name}", TASKS[task] | {"settings": own, "seeds": 2}
-        return
-    tasks, agents = {
-        "classic": (_NAMES[:6], ["scout-dqn"]),
-        "baselines": (_NAMES[:6], ["dqn", "dqn, tuned"]),
-        "invariance": (_NAMES[6:10], ["scout-dqn"]),
-        "doorkey": (["DoorKey 8x8"], ["scout-dqn"]),
-        "sparse": (["DeepSea 50", "Swing-up 5", "Dense DeepSea 50"], ["scout-dqn", "dqn, tuned"]),
-        "deep": (["DeepSea 250"], ["scout-dqn"]),
-        "deepest": (["DeepSea 250, whole budget", "DeepSea 500"], ["scout-dqn"]),
-        "minatar": (["Freeway", "Breakout"], ["scout-dqn", "dqn"]),
-    }[part]
-    for task, agent in itertools.product(tasks, agents):
-        fewer = part == "sparse" or (part == "baselines" and task not in _NAMES[:2])
-        yield task, agent, {"seeds": 2 if fewer else 5} | TASKS[task] | AGENTS[agent]
+def cases() -> Iterator[tuple[str, str, str, Request]]:
+    """Each row's part, task and agent, and what to run."""
+    tasks = {task: request for part in PARTS.values() for task, request in part.items()}
+    for part, requests in PARTS.items():
+        for task, request in requests.items():
+            for agent, named in AGENTS.items():
+                yield part, task, agent, request | named
+    for name, (setting, value, task) in WITHOUT.items():
+        settings = tasks[task]["settings"] | {f"agent.{setting}": value}
+        request = tasks[task] | AGENTS["scout-dqn"] | {"settings": settings}
+        yield "ablation", task, f"without {name}", request
 
 
-def main(store: str, *parts: str) -> None:
-    for task, agent, request in (case for part in parts for case in cases(part)):
-        request = {"agent": "scout-dqn"} | request
-        runs = leadline.run(**request, out=store, progress=False).table().reindex(columns=KEPT)
-        runs = runs.assign(task=task, agent=agent)[["task", "agent", *KEPT]]
+def main(store: str, names: list[str], seeds: int | None, agent: str | None) -> None:
+    for part, task, label, request in cases():
+        chosen = not names or part in names or (task in names and part != "ablation")
+        if not chosen or agent not in (None, label):
+            continue
+        count = seeds or (2 if part in ("held-out", "ablation") else 3)
+        results = leadline.run(**request, seeds=count, out=store, workers=1, progress=False)
+        runs = results.table().reindex(columns=KEPT).dropna(subset="env_steps")
+        runs = runs.assign(task=task, agent=label)[["task", "agent", *KEPT]]
         table = pd.concat([pd.read_csv(TABLE), runs]) if TABLE.exists() else runs
         table = table.drop_duplicates(["task", "agent", "seed"], keep="last")
         table.sort_values(["task", "agent", "seed"]).to_csv(TABLE, index=False, float_format="%.6g")
-        print(f"{task}, {agent}: {runs['final_return'].mean():.4g}", flush=True)
+        returns = runs["final_greedy_return"].astype(float).fillna(runs["final_return"])
+        print(f"{task}, {label}: {', '.join(f'{x:.4g}' for x in returns)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("store")
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seeds", type=int)
+    parser.add_argument("--agent")
+    main(**vars(parser.parse_intermixed_args()))

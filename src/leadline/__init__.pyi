@@ -32,7 +32,7 @@ from .core.transition import Transition as Transition
 from .errors import InputError as InputError, StoreError as StoreError
 from .parts.learner import LearnerState as LearnerState
 from .parts.networks import Architecture as Architecture, QNetwork as QNetwork
-from .parts.normalisers import Moments as Moments, Returns as Returns
+from .parts.normalisers import Returns as Returns, Spread as Spread
 from .parts.optimiser import adamw as adamw, gradient_step as gradient_step
 from .parts.replay import Replay as Replay
 from .parts.replay_agent import ReplayAgent as ReplayAgent

@@ -1,7 +1,6 @@
 """What is particular to scout-dqn, and the steadying settings that it shares."""
 
 import gymnasium
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,8 +10,7 @@ import leadline
 from leadline.config.registry import AGENTS
 from leadline.core.transition import Transition
 from leadline.errors import InputError
-from leadline.parts.appetite import Search
-from leadline.parts.normalisers import Moments
+from leadline.parts.appetite import Brake, Search
 
 SMALL = {"agent.replay_capacity": 5000, "agent.learning_starts": 100}
 
@@ -50,9 +48,8 @@ def test_rewards_and_observations_in_other_units_give_the_same_run():
             "scout-dqn", env.observation_space, env.action_space, settings=SMALL
         )
         obs, _ = env.reset(seed=0)
-        for now in range(1000):
-            # Its very first observations have no spread yet, from which to find a scale.
-            taken.append(explorer.act(obs) if now > 5 else now % 2)
+        for _ in range(1000):
+            taken.append(explorer.act(obs))
             after, reward, terminated, truncated, _ = env.step(taken[-1])
             explorer.observe(obs, taken[-1], reward, after, terminated, truncated)
             obs = env.reset()[0] if terminated or truncated else after
@@ -62,17 +59,46 @@ def test_rewards_and_observations_in_other_units_give_the_same_run():
     np.testing.assert_equal(actions(2.0**10, 2.0**-7), actions(1.0, 1.0))
 
 
-def test_the_running_scale_is_numpys():
-    samples = (
-        np.random.default_rng(0).normal([5, -300, 0], [2, 0.01, 0], (40, 5, 3)).astype(np.float32)
+def test_the_brake_answers_a_ruinous_stretch_but_not_one_penalty():
+    chance = np.random.default_rng(0).normal(-5, 2, 500)
+    ruinous, one_penalty = np.full(128, -20.0), np.append(np.full(127, -5.0), -10_000)
+
+    braked = Brake.begin().after(chance, ruinous)
+
+    assert braked.share == 0.25 and Brake.begin().after(chance, one_penalty).share == 1
+    assert braked.after(ruinous, ruinous).share == 0.25**2  # It keeps its first baseline.
+    improved = braked.after(chance, np.full(128, -1.0))
+    assert 0.25 < improved.share < 0.3 and improved.mean == -1
+
+
+@pytest.mark.slow
+def test_it_learns_a_long_way_soon_after_it_first_finds_it():
+    setup = setup_for(
+        "scout-dqn", "deep-sea", None, {"env.size": 80}, episodes=4000, until="learnt"
     )
 
-    moments, _ = jax.lax.scan(lambda m, x: (m.add(x), None), Moments.empty((3,)), samples)
+    (outcome,) = outcomes(setup)
 
-    shift, scale = moments.shift_and_scale()
-    spread = np.maximum(samples.std(axis=(0, 1), dtype=float), np.ptp(samples, axis=(0, 1)) / 6)
-    np.testing.assert_allclose(shift, samples.mean(axis=(0, 1), dtype=float), rtol=1e-5)
-    np.testing.assert_allclose(scale, [*spread[:2], 1], rtol=1e-2)
+    assert outcome.metrics["episodes_to_learn"] < 2 * outcome.discovery_episode
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("slips", "shuns"), [(False, True), (True, False)])
+def test_its_greedy_policy_leaves_a_loop_only_where_steps_are_repeatable(slips, shuns):
+    spaces, rng = (
+        (gymnasium.spaces.Discrete(4), gymnasium.spaces.Discrete(2)),
+        np.random.default_rng(0),
+    )
+    explorer = leadline.Explorer("scout-dqn", *spaces, settings=SMALL)
+    for state, action, slip in rng.integers([3, 2, 2], size=(2000, 3)):
+        after = state + (slip if slips else action)
+        explorer.observe(state, action, float(after == 3), after, terminated=after == 3)
+
+    stuck = [explorer.act(0, explore=False) for _ in range(60)]
+    explorer.reset()
+
+    assert (len(set(stuck)) == 2) == shuns
+    assert explorer.act(0, explore=False) == stuck[0] == explorer.q_values(0).mean.argmax()
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class WithCounts(eqx.Module):
         ({"set": {"agent.network": WithCounts}}, "counts is not a float array"),
         ({"env": [{"name": "deep-sea", "size": 5}], "grid": {"env.size": [3]}}, "Keep one"),
         ({"env": "deepsea"}, "nearest is 'deep-sea'"),
-        ({"env": "gymnasium:Pendulum-v1"}, "continuous"),
+        ({"agent": "prior-dqn", "env": "gymnax:PointRobot-misc"}, "Use scout-dqn or dqn"),
         ({"preset": "scaling"}, "nearest is 'scaling-"),
         ({"engine": "kernel", "env": "toys:Treadmill"}, "Use --engine jax"),
         ({"set": {"agent.ensemble_sise": 3}}, "nearest is 'agent.ensemble_size'"),

@@ -1,5 +1,6 @@
 """Sampling and targets, against returns added up in a plain loop."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -71,3 +72,21 @@ def test_a_bandits_shortcut_gives_the_same_targets(ended):
     found = Five(leadline.Task(Rows(jnp.zeros((2, 3))), 2)).targets(None, None, batch)
 
     np.testing.assert_array_equal(found, [1, -1 if ended[1] else 4])
+
+
+def test_a_corrected_return_ends_before_an_action_that_is_not_greedy():
+    task = leadline.Task(leadline.OneHot(9), 2)
+    agent = leadline.DQN(task, n_step=3, discount=0.5, correct_returns=True, hidden_sizes=(4,))
+    obs, never = np.arange(5), np.zeros(5, bool)
+    seen = leadline.Transition(obs, np.array([0, 1, 1, 0, 1]), np.ones(5), obs + 1, never, never)
+
+    @jax.jit
+    def batch():
+        learner = agent.init(jax.random.key(0))
+        zeros = jax.tree.map(jnp.zeros_like, learner.online)
+        prefers_1 = eqx.tree_at(lambda network: network.head.bias, zeros, jnp.array([0.0, 1.0]))
+        learner = learner._replace(online=prefers_1, replay=learner.replay.add(seen))
+        return agent.batch_at(learner, jnp.arange(5))
+
+    assert batch().next_obs.tolist() == [3, 3, 3, 5, 5]
+    assert batch().reward.tolist() == [1.75, 1.5, 1, 1.5, 1]

@@ -9,11 +9,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.parts.learner import LearnerState
-from leadline.parts.replay_agent import ReplayAgent
+from leadline.parts.q_agent import QAgent
 from leadline.parts.td import Allowed, decision_stats, greedy_value, random_action, restricted
 
 
-class DQN(ReplayAgent):
+class DQN(QAgent):
     """Explores by taking a uniformly random action with probability ε."""
 
     epsilon_start: float = setting(1.0, "ε at the first step.", ge=0, le=1)
@@ -28,27 +28,32 @@ class DQN(ReplayAgent):
         annealed = (progress / self.epsilon_fraction).clip(0, 1)
         return self.epsilon_start + annealed * (self.epsilon_end - self.epsilon_start)
 
+    def init_actor(self, learner: LearnerState, key: PRNGKeyArray) -> Any:
+        return self.blank_memory()
+
     def act(
         self,
         learner: LearnerState,
-        actor: None,
+        actor: Any,
         obs: Array,
         first: Array,
         clock: Clock,
         key: PRNGKeyArray,
         allowed: Allowed = None,
-    ) -> tuple[None, Int[Array, ""], Stats]:
-        explore, pick = jr.uniform(key, (2,))
+    ) -> tuple[Any, Int[Array, "..."], Stats]:
+        task, (actor, seen) = self.task, self.recall(actor, obs, first)
+        explore, pick = jr.uniform(key, (2, *task.action_shape))
         at_random = explore < self.epsilon(clock.progress)
-        values = learner.online(self.task.observations, obs)
-        greedy = jnp.argmax(restricted(values, allowed))
-        action = jnp.where(at_random, random_action(pick, len(values), allowed), greedy)
+        values = self.q(learner.online, seen[None])[0]
+        greedy = jnp.argmax(restricted(values, allowed), axis=-1)
+        drawn = random_action(pick, task.action_sizes or task.actions, allowed)
+        action = jnp.where(at_random, drawn, greedy)
         stats = decision_stats(action, values, values, allowed)
-        return None, action, {**stats, "random_action": at_random}
+        return actor, action, {**stats, "random_action": at_random.any()}
 
     def next_value(
-        self, learner: LearnerState, actors: None, next_obs: Array, allowed: Allowed = None
+        self, learner: LearnerState, actors: Any, next_obs: Array, allowed: Allowed = None
     ) -> Float[Array, " sample"]:
-        observations = self.task.observations
-        selector = learner.online.on_batch(observations, next_obs) if self.double_q else None
-        return greedy_value(learner.target.on_batch(observations, next_obs), selector, allowed)
+        selector = self.q(learner.online, next_obs) if self.double_q else None
+        best = greedy_value(self.q(learner.target, next_obs), selector, allowed)
+        return self.bounded(learner, self.joint(best))

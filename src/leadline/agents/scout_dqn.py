@@ -1,6 +1,7 @@
 """Scout DQN: a steady double DQN, and beside it a value of novelty that only its behaviour uses."""
 
-import math
+import dataclasses
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,15 +14,15 @@ from leadline.core.settings import setting
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
 from leadline.errors import InputError
-from leadline.parts import novelty
-from leadline.parts.appetite import Search, appetite
+from leadline.parts import loops, novelty
+from leadline.parts.appetite import BRAKE_PERIOD, Brake, Search, appetite
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble
 from leadline.parts.learner import LearnerState
 from leadline.parts.normalisers import LARGEST_VALUE
 from leadline.parts.novelty import CountGrids, CountTable
+from leadline.parts.q_agent import QAgent
 from leadline.parts.replay import Replay
-from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.sparse_layer import first_copies
 from leadline.parts.td import (
     Allowed,
@@ -40,6 +41,7 @@ _REDRAW_CHANCE = 1 / 2000  # At each step, so that an endless episode does not k
 # In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would drown. So
 # it is followed harder, and for less long, which leaves time for them to settle.
 _TABLE_BONUS_SCALE, _TABLE_DECAY_SPEED = 10, 2
+_REHEARSED_STEPS, _SURVEYED_STEPS = 256, 1024
 
 
 def _rows(networks: Ensemble) -> Float[Array, "member state unit"]:
@@ -55,7 +57,15 @@ def _rows_and_moments(learner: LearnerState) -> list[Array]:
     return [_rows(learner.online), _rows(adam.mu), _rows(adam.nu)]
 
 
-class ScoutDQN(ReplayAgent):
+class Actor(NamedTuple):
+    """`place` is where its appetite lies within their range."""
+
+    place: Float[Array, ""]
+    trail: loops.Trail
+    memory: Array | None
+
+
+class ScoutDQN(QAgent):
     """Explores by seeking novelty, which it values apart from reward, with an appetite that fades.
 
     Its networks are an ensemble on one batch: the values of reward, and those of novelty. One-hot
@@ -66,9 +76,11 @@ class ScoutDQN(ReplayAgent):
 
     n_step: int = 2
     replay_capacity: int = 250_000
-    weight_init: WeightInit = "lecun"
+    weight_init: WeightInit = "uniform"
     normalise_observations: bool = True
+    squash_observations: bool = True
     normalise_rewards: bool = True
+    correct_returns: bool = True
     layer_norm: bool = True
     target_rate: float = 0.02
     final_rate_share: float = 0.02
@@ -80,6 +92,9 @@ class ScoutDQN(ReplayAgent):
     )
     epsilon: float = setting(0.002, "Chance of a random action.", ge=0, le=1)
     novelty_table: bool = setting(True, "Keep a table of observations that recur exactly.")
+    brake: bool = setting(True, "Cut the appetite while rewards are far below random play's.")
+    avoid_loops: bool = setting(True, "Shun a repeated action, where only an ending pays.")
+    rehearse: bool = setting(True, "For a while, replay more of the episode that first paid.")
     row_learning_rate: float = setting(
         1e-2, "Step size of the first layer's weights, on one-hot observations.", gt=0
     )
@@ -94,96 +109,151 @@ class ScoutDQN(ReplayAgent):
 
     @property
     def members(self) -> int:
-        return 1 if self.novelty_table and isinstance(self.task.observations, OneHot) else 2
+        return 1 if self.has_table and isinstance(self.observations, OneHot) else 2
+
+    @property
+    def has_table(self) -> bool:
+        return self.novelty_table and not self.task.action_shape
+
+    @property
+    def watches_loops(self) -> bool:
+        return self.avoid_loops and self.normalise_rewards and self.has_table and not self.memory
 
     @property
     def has_lazy_rows(self) -> bool:
         """Whether a step of the optimiser leaves alone the one-hot rows that its batch lacks."""
-        return isinstance(self.task.observations, OneHot) and self.network is None
+        return isinstance(self.observations, OneHot) and self.network is None
 
     def init(self, key: PRNGKeyArray) -> LearnerState:
         network_key, cell_key = jr.split(key)
-        observations, members = self.task.observations, jnp.arange(self.members)
-        online = Ensemble.draw(
-            self.task, members, self.new_torso, False, self.weight_init, network_key
-        ).scaled(_HEAD_SCALE)
+        observations, members = self.observations, jnp.arange(self.members)
+        task = dataclasses.replace(self.task, observations=observations)
+        online = Ensemble.draw(task, members, self.new_torso, False, self.weight_init, network_key)
+        online = online.scaled(_HEAD_SCALE)
         if self.has_lazy_rows:
             # One input is on at a time, so the weights should not shrink as states are added.
-            gain = _ROW_STD * math.sqrt(observations.shape[0])
-            online = _with_rows(online, gain * _rows(online))
+            online = _with_rows(online, _ROW_STD * _rows(online) / _rows(online).std())
         first_rebuild = min(self.first_learning_step, self.replay_capacity)
         cells = (
             CountGrids.empty(observations, first_rebuild, cell_key) if self.members > 1 else None
         )
         extras = {
-            "states": jnp.zeros(2, jnp.int32),
+            "states": jnp.zeros(2, jnp.int32) if self.has_table else None,
             "cells": None if cells is None else jnp.zeros(novelty.TABLES, jnp.int32),
         }
-        fields = {
-            "table": CountTable.empty(self.task),
-            "cells": cells,
-            "search": Search.begin(self.actors),
-        }
-        replay = self.new_replay(extras)
-        return self.new_learner(online, replay=replay, target=self._lagging(online), **fields)
+        return self.new_learner(
+            online,
+            replay=self.new_replay(extras),
+            target=self._lagging(online),
+            table=CountTable.empty(observations, self.task.actions) if self.has_table else None,
+            cells=cells,
+            search=Search.begin(self.actors),
+            brake=Brake.begin(),
+            futile_loops=jnp.array(False),
+        )
 
-    def init_actor(self, learner: LearnerState, key: PRNGKeyArray) -> Float[Array, ""]:
-        """Where its appetite lies within their range."""
-        return jr.uniform(key)
+    def init_actor(self, learner: LearnerState, key: PRNGKeyArray) -> Actor:
+        return Actor(jr.uniform(key), loops.blank_trail(), self.blank_memory())
 
     def act(
         self,
         learner: LearnerState,
-        actor: Float[Array, ""],
+        actor: Actor,
         obs: Array,
         first: Array,
         clock: Clock,
         key: PRNGKeyArray,
         allowed: Allowed = None,
-    ) -> tuple[Float[Array, ""], Int[Array, ""], Stats]:
-        redraw, drawn, explore, pick = jr.uniform(key, (4,))
-        actor = jnp.where(first | (redraw < _REDRAW_CHANCE), drawn, actor)
-        values, novel, known = self.values_and_novelty(learner, obs)
+    ) -> tuple[Actor, Int[Array, "..."], Stats]:
+        task, (memory, seen) = self.task, self.recall(actor.memory, obs, first)
+        draws = jr.uniform(key, (4, *task.action_shape))
+        (redraw, drawn), (explore, pick) = draws.reshape(4, -1)[:2, 0], draws[2:]
+        place = jnp.where(first | (redraw < _REDRAW_CHANCE), drawn, actor.place)
+        values, novel, known = self.values_and_novelty(learner, seen)
         paid, spent = learner.search.paid, clock.progress / self.exploration_fraction
-        weight = self.appetite * jnp.where(known, _TABLE_BONUS_SCALE, 1)
+        weight = self.appetite * learner.brake.share * jnp.where(known, _TABLE_BONUS_SCALE, 1)
         weight *= jnp.where(paid, 1, self.search_boost)
-        weight *= appetite(actor, jnp.where(paid & known, _TABLE_DECAY_SPEED, 1) * spent)
-        followed = jnp.argmax(restricted(values + weight * LARGEST_VALUE * novel, allowed))
-        at_random = explore < self.epsilon
-        action = jnp.where(at_random, random_action(pick, len(values), allowed), followed)
+        weight *= appetite(place, jnp.where(paid & known, _TABLE_DECAY_SPEED, 1) * spent)
+        wanted, trail = values + weight * LARGEST_VALUE * novel, jnp.where(first, 0, actor.trail)
+        trail, followed = self._best(learner, trail, obs, wanted, allowed)
+        # The brake must first see what random play earns.
+        at_random = (explore < self.epsilon) | (self.brake & ~learner.brake.ready)
+        random = random_action(pick, task.action_sizes or task.actions, allowed)
+        action = jnp.where(at_random, random, followed)
         # Unless the action waits for it, XLA reads this after `record`, from a copy of the table.
-        chosen = value_of(novel, action)
+        chosen = value_of(novel, action).mean()
         action = jnp.where(jnp.isnan(chosen), followed, action)
-        stats = {"random_action": at_random, "novelty": chosen}
-        return actor, action, decision_stats(action, values, values, allowed) | stats
+        stats = {"random_action": at_random.any(), "novelty": chosen, "brake": learner.brake.share}
+        stats |= decision_stats(action, values, values, allowed)
+        return Actor(place, trail, memory), action, stats
+
+    def _best(
+        self, learner: LearnerState, trail: Any, obs: Array, values: Array, allowed: Allowed
+    ) -> tuple[Any, Array]:
+        """The next trail, and the best action once any that would repeat a loop has lost by it."""
+        if not self.watches_loops:
+            return trail, jnp.argmax(restricted(values, allowed), axis=-1)
+        _, digest = novelty.digests(self.observations, obs)
+        values -= jnp.where(learner.futile_loops, loops.penalties(trail, digest, len(values)), 0)
+        action = jnp.argmax(restricted(values, allowed))
+        return loops.extended(trail, digest, action), action
+
+    def init_policy(self, learner: LearnerState) -> Any:
+        return loops.blank_trail() if self.watches_loops else super().init_policy(learner)
+
+    def policy(
+        self, learner: LearnerState, state: Any, obs: Array, allowed: Allowed
+    ) -> tuple[Any, Array]:
+        if not self.watches_loops:
+            return super().policy(learner, state, obs, allowed)
+        return self._best(learner, state, obs, self.values(learner, obs)[0], allowed)
 
     def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array, Array]:
         """Each action's value and novelty, and whether that novelty is the table's.
 
         The table knows it where an action has been tried, and a network elsewhere.
         """
-        outputs = learner.online.all_values(self.task.observations, obs)
-        _, row = learner.table.row_of(self.task.observations, obs)
-        known = self.novelty_table & ((self.members == 1) | learner.table.tries[row].any())
+        outputs = self._on_batch(learner.online, jnp.asarray(obs)[None])[:, 0]
+        if not self.has_table:
+            return outputs[0], outputs[1] / LARGEST_VALUE, jnp.array(False)
+        _, row = learner.table.row_of(self.observations, obs)
+        known = (self.members == 1) | learner.table.tries[row].any()
         novel = jnp.where(known, 1 - learner.table.explored[row], outputs[-1] / LARGEST_VALUE)
         return outputs[0], novel, known
 
-    def values(self, learner: LearnerState, obs: Array) -> tuple[Array, Array]:
-        values = learner.online.all_values(self.task.observations, obs)[0]
-        return values, jnp.zeros_like(values)
+    def q(self, network: Ensemble, seen: Array) -> Float[Array, "sample ... action"]:
+        return self._on_batch(jax.tree.map(lambda weights: weights[:1], network), seen)[0]
 
-    def record(
-        self, learner: LearnerState, transitions: Transition, key: PRNGKeyArray
-    ) -> LearnerState:
-        observations, cells = self.task.observations, learner.cells
-        extras: dict[str, Array | None] = {"cells": None}
-        table, extras["states"] = learner.table.with_rows(observations, transitions)
+    def store(self, learner: LearnerState, seen: Transition, key: PRNGKeyArray) -> LearnerState:
+        observations, table, cells = self.observations, learner.table, learner.cells
+        extras: dict[str, Array | None] = {"cells": None, "states": None}
+        if table is not None:
+            table, extras["states"] = table.with_rows(observations, seen)
         if cells is not None:
-            places = jax.vmap(lambda *pair: learner.cells.of(observations, *pair))(*transitions[:2])
+            places = jax.vmap(lambda one: learner.cells.of(observations, one))(seen)
             extras["cells"], cells = places, cells.counted(places, jnp.ones(self.actors, bool))
-        learner = super().record(learner, transitions._replace(extras=extras), key)
-        table = table.after_round(learner.replay, self.actors, self.discount)
-        return learner._replace(table=table, cells=cells, search=learner.search.add(transitions))
+        learner = super().store(learner, seen._replace(extras=extras), key)
+        if table is not None:
+            table = table.after_round(learner.replay, self.actors, self.discount)
+        learner = learner._replace(table=table, cells=cells, search=learner.search.add(seen))
+        return self._surveyed(learner)
+
+    def _surveyed(self, learner: LearnerState) -> LearnerState:
+        replay, start = learner.replay, self.first_learning_step
+
+        def survey(old: tuple[Brake, Array]) -> tuple[Brake, Array]:
+            brake, futile = old
+            if self.brake:
+                latest = self.latest(replay, -(-min(BRAKE_PERIOD, start) // self.actors))
+                brake = brake.after(replay.items.reward[:start], latest.reward)
+            if self.watches_loops:
+                recent = self.latest(replay, -(-_SURVEYED_STEPS // self.actors))
+                futile = loops.are_futile(learner.returns, recent, self.task.actions)
+            return brake, futile
+
+        due = self.is_survey_due(replay, BRAKE_PERIOD) & (replay.added >= start)
+        brake, futile = when(due, survey, (learner.brake, learner.futile_loops))
+        return learner._replace(brake=brake, futile_loops=futile)
 
     def learn(
         self, learner: LearnerState, actors: Array, clock: Clock, key: PRNGKeyArray
@@ -194,9 +264,9 @@ class ScoutDQN(ReplayAgent):
         """Each time that replay has doubled."""
         if learner.cells is None:
             return learner
-        observations, replay = self.task.observations, learner.replay
+        observations, replay = self.observations, learner.replay
         plain = jnp.zeros(observations.shape), jnp.ones(observations.shape)
-        scale = learner.moments.shift_and_scale() if self.scales_observations else plain
+        scale = learner.spread[:2] if self.scales_observations else plain
 
         def rebuild(old: tuple[CountGrids, Array]) -> tuple[CountGrids, Array]:
             fitted = old[0].fitted(observations, replay, replay.size, *scale)
@@ -215,32 +285,45 @@ class ScoutDQN(ReplayAgent):
             target = _with_rows(target, _rows(learner.online))
         selector, values = (self._on_batch(x, batch.next_obs) for x in (learner.online, target))
         allowed = None if batch.next_allowed is None else batch.next_allowed[None]
-        later = greedy_value(values, selector, allowed)
+        later = self.joint(greedy_value(values, selector, allowed))
+        of_reward = td_target(batch, self.bounded(learner, later[0]))
         if learner.cells is None:
-            return td_target(batch, later[0])[None]
+            return of_reward[None]
         # Against the batch's mean, or else the network's own noise would drown it as counts grow.
         bonus = learner.cells.bonus(batch.extras["cells"])
         bonus *= _MEAN_BONUS * LARGEST_VALUE / bonus.mean()
         onward = jnp.where(batch.terminated, 0, later[1].clip(0, LARGEST_VALUE))
-        return jnp.stack([td_target(batch, later[0]), bonus + batch.discount * (onward - bonus)])
+        return jnp.stack([of_reward, bonus + batch.discount * (onward - bonus)])
 
     def loss(
         self, online: Ensemble, learner: LearnerState, batch: Batch, targets: Array
     ) -> tuple[Array, Array]:
-        values = value_of(self._on_batch(online, batch.obs), batch.action[None])
+        values = self.joint(value_of(self._on_batch(online, batch.obs), batch.action[None]))
         return jnp.mean((values - targets) ** 2), values[0]
 
     def _on_batch(self, networks: Ensemble, obs: Array) -> Float[Array, "member sample action"]:
-        return networks.values(self.task.observations, obs[None])
+        return self.by_action(networks.values(self.observations, obs[None]))
 
     def update(
         self, learner: LearnerState, actors: Array, key: PRNGKeyArray
     ) -> tuple[LearnerState, Array, Array]:
-        slots = self.slots(learner.replay, key)
+        slots = self._with_rehearsal(learner, self.slots(learner.replay, key))
         batch = self.batch_at(learner, slots)
         new, loss, value = self.sgd_step(learner, batch, self.targets(learner, actors, batch))
-        table = learner.table.replayed(learner.replay[slots], self.discount)
-        return new._replace(table=table), loss, value
+        if self.has_table:
+            new = new._replace(table=learner.table.replayed(learner.replay[slots], self.discount))
+        return new, loss, value
+
+    def _with_rehearsal(self, learner: LearnerState, slots: Array) -> Array:
+        """Half of a batch leads up to the first pay, for an eighth as long as the search took."""
+        if not self.rehearse:
+            return slots
+        search, replay = learner.search, learner.replay
+        since = replay.added - search.steps
+        lasts = search.paid & (since < jnp.minimum(search.steps // 8, replay.capacity // 2))
+        before = slots % jnp.minimum(_REHEARSED_STEPS * self.actors, search.steps)
+        rehearsed = lasts & (since >= 0) & (jnp.arange(len(slots)) % 2 == 0)
+        return jnp.where(rehearsed, (search.steps - 1 - before) % replay.capacity, slots)
 
     def sgd_step(
         self, learner: LearnerState, batch: Batch, targets: Array
@@ -250,7 +333,7 @@ class ScoutDQN(ReplayAgent):
             return super().sgd_step(learner, batch, targets)
         # Samples in one state share a row, and so its gradient. The all-zero state has none.
         states, firsts = batch.obs, first_copies(batch.obs)
-        real = states < self.task.observations.shape[0]
+        real = states < self.observations.shape[0]
         whole = _rows_and_moments(learner)
         before = [rows.at[:, states].get(mode="fill", fill_value=0) for rows in whole]
         few = eqx.tree_at(_rows_and_moments, learner, before)

@@ -92,7 +92,7 @@ def open_agent_file(path: str | os.PathLike[str]) -> AgentFile:
         space = dict(facts["observations"])
         kind = {"Dense": Dense, "OneHot": OneHot, "Codes": Codes}[space.pop("kind")]
         actions = facts["actions"], facts.get("masked", False), facts.get("action_shape", ())
-        task = Task(kind(**space), *actions)
+        task = Task(kind(**space), *actions, facts.get("action_sizes", ()))
         origin = _ORIGIN.validate_python(vars(Origin(**facts["origin"])))
         run = KeptRun(**facts["run"]) if "run" in facts else None
         shown = [facts["agent"] + "", {**facts["settings"]}, origin.env, origin.env_settings]

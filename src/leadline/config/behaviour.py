@@ -8,7 +8,7 @@ from leadline.config import registry
 # again. Only the runs that it covers are then trained anew. No entry is ever lowered or removed.
 BEHAVIOUR = {
     **{"jax": 2, "kernel": 1},
-    **{"scout-dqn": 1},
+    **{"scout-dqn": 2},
     **{"dqn": 1, "bootstrapped-dqn": 1, "prior-dqn": 1, "bayesian-dqn": 1, "hyper-agent": 1},
     "neural-linear": 1,
     **{"deep-sea": 1, "cartpole": 1, "cartpole-swingup": 1, "bsuite-swingup": 1, "mnist": 1},

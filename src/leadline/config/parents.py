@@ -29,10 +29,12 @@ SETTING = "agent.start_from"
 _FIXED = (
     *("network", "hidden_sizes", "activation", "layer_norm", "weight_init", "first_target"),
     *("ensemble_size", "shared_trunk", "prior_scale", "prior_fan_in", "index_size"),
-    *("normalise_observations", "normalise_rewards"),
+    *("normalise_observations", "squash_observations", "normalise_rewards", "memory"),
 )
 # These belong to an episode in progress, or are drawn again from replay.
-_NOT_CARRIED = ("learner/returns/running", "learner/search/earned", "learner/probes")
+_NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/probes")
+# These describe a task's rewards, and begin afresh when replay does.
+_OF_THE_TASK = (REPLAY, "learner/returns/", "learner/brake/", "learner/search/")
 
 
 def task_checksum(config: Config) -> str:
@@ -51,7 +53,7 @@ class ParentFile:
         self._learner = {
             name: array
             for name, array in sorted(file.arrays.items())
-            if name.startswith("learner/") and name not in _NOT_CARRIED
+            if name.startswith("learner/") and not name.startswith(_NOT_CARRIED)
         }
         self.transitions = held_in(self._learner)
         facts = json.dumps([origin.seed, origin.spaces, origin.normalisers, *self._learner])
@@ -154,6 +156,7 @@ class ParentFile:
 
     def _carry(self, agent: Agent, same_task: bool, changes: list[str]) -> Arrays:
         shapes, learner = rounds.state_shapes(agent), dict(self._learner)
+        dropped: tuple[str, ...] = (REPLAY,)
         # Only a `ReplayAgent` can do without its past: another's state may count on it.
         optional = isinstance(agent, ReplayAgent)
         if ADDED in shapes:
@@ -163,9 +166,10 @@ class ParentFile:
                     f"{type(agent).__name__} needs its parent's replay, which does not fit. Keep "
                     "the parent's agent.replay_capacity, and in any table the rows that it saw."
                 )
-            learner = {k: x for k, x in learner.items() if not k.startswith(REPLAY)} | replay
+            dropped = dropped if replay else _OF_THE_TASK
+            learner = {k: x for k, x in learner.items() if not k.startswith(dropped)} | replay
         for name, shape in shapes.items():
-            carried = name.startswith("learner/") and not name.startswith((REPLAY, *_NOT_CARRIED))
+            carried = name.startswith("learner/") and not name.startswith((*dropped, *_NOT_CARRIED))
             if carried and (name not in learner or learner[name].shape != shape):
                 cause = f"Undo one of: {', '.join(changes)}" if changes else ""
                 raise InputError(
@@ -196,11 +200,11 @@ def _fitted(saved: Arrays, agent: Agent, shapes: Mapping[str, Any], may_forget: 
 def _described(task: Task) -> str:
     seen = task.observations
     if isinstance(seen, OneHot):
-        return f"{seen.size:,} one-hot states and {task.actions} actions"
+        return f"{seen.size:,} one-hot states and {task.described_actions}"
     if isinstance(seen, Codes):
-        return f"categories of sizes {seen.sizes} and {task.actions} actions"
+        return f"categories of sizes {seen.sizes} and {task.described_actions}"
     dtype = np.dtype(seen.table.dtype if isinstance(seen, Rows) else seen.dtype)
-    return f"{dtype} observations of shape {seen.shape} and {task.actions} actions"
+    return f"{dtype} observations of shape {seen.shape} and {task.described_actions}"
 
 
 def _typed(value: Any) -> str:

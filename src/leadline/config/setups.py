@@ -23,6 +23,7 @@ from leadline.envs import masking
 from leadline.errors import InputError
 from leadline.identity.known import Known
 from leadline.identity.observing import Used
+from leadline.parts.q_agent import QAgent
 from leadline.records.run import Budget, Config
 from leadline.store.migration import added_settings
 
@@ -90,6 +91,11 @@ class Builder:
         if dictated and agent.actors != dictated:
             raise InputError(
                 f"agent.actors={agent.actors}, but this environment has {dictated}. Leave it unset."
+            )
+        if isinstance(agent, QAgent) and agent.memory and not getattr(env, "in_lockstep", True):
+            raise InputError(
+                "This vector environment spends a step on each reset, so agent.memory would mix "
+                "its copies up. Make it with autoreset_mode=SAME_STEP, or give an ID."
             )
         hardness = getattr(env, env.hardness_setting, None)
         asked = self._auto if request.engine == "auto" else request.engine

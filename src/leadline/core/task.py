@@ -1,5 +1,7 @@
 """All that an agent is told about its problem: what it observes and how many actions it has."""
 
+import math
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -94,14 +96,21 @@ class Task(eqx.Module):
     """Actions are the integers from 0 up to `actions`. If `masked`, some may be forbidden.
 
     With an `action_shape`, an action is an array of such integers, one for each dimension. Values
-    and masks then have those axes before their last.
+    and masks then have those axes before their last. Where the dimensions of a vector differ in
+    their numbers of choices, those are its `action_sizes`, and `actions` is the greatest.
     """
 
     observations: Observations
     actions: int = eqx.field(static=True)
     masked: bool = eqx.field(static=True, default=False)
     action_shape: tuple[int, ...] = eqx.field(static=True, default=(), converter=tuple)
+    action_sizes: tuple[int, ...] = eqx.field(static=True, default=(), converter=tuple)
 
     @property
     def mask_shape(self) -> tuple[int, ...]:
         return *self.action_shape, self.actions
+
+    @property
+    def described_actions(self) -> str:
+        each = f" in each of {math.prod(self.action_shape)} dimensions" * bool(self.action_shape)
+        return f"{self.action_sizes or self.actions} actions{each}"

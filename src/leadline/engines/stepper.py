@@ -4,6 +4,7 @@ A compiled call costs microseconds for each array that it takes, and tens to ret
 travels as a bundle, and a transition waits to be learnt from in the same call as the next action.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -24,7 +25,7 @@ from leadline.parts.control import when
 
 
 class _Words(NamedTuple):
-    """A call's first words: what to do, the clock, and any transition. Two masks follow."""
+    """A call's first words: what to do, the clock, any transition. Its action and masks follow."""
 
     learns: Any
     acts: Any
@@ -34,7 +35,6 @@ class _Words(NamedTuple):
     calls: Any
     learnt: Any
     progress: Any
-    action: Any
     reward: Any
     terminated: Any
     truncated: Any
@@ -58,13 +58,14 @@ def _step(
     numbers, seed, state = bundling.unpack(bundle)
     agent, count = rounds.join_settings(numbers, shape, task), len(_Words._fields)
     call = _Words(*words[:count])
-    next_allowed, allowed = words[count:].reshape(2, 1, -1) > 0 if task.masked else (None, None)
+    action, masks = jnp.split(words[count:], [math.prod(task.action_shape)])
+    next_allowed, allowed = masks.reshape(2, 1, *task.mask_shape) > 0 if task.masked else [None] * 2
 
     def learn(state: AgentState) -> AgentState:
         clock = rounds.clock_at(call.round - 1, 1, call.learnt.view(jnp.float32))
         ending = (call.terminated > 0)[None], (call.truncated > 0)[None]
-        action, reward = call.action[None], call.reward.view(jnp.float32)[None]
-        seen = Transition(shown[:1], action, reward, shown[1:2], *ending, None, next_allowed)
+        taken, reward = action.reshape(1, *task.action_shape), call.reward.view(jnp.float32)[None]
+        seen = Transition(shown[:1], taken, reward, shown[1:2], *ending, None, next_allowed)
         return rounds.observe(agent, state, seen, clock, seed)[0]
 
     def redraw(_: Any) -> Any:
@@ -74,9 +75,9 @@ def _step(
     state = state._replace(actors=when(call.redraws, redraw, state.actors))
     clock = rounds.clock_at(call.round, 1, call.progress.view(jnp.float32))
     key, first = round_key(seed, "act", call.calls), (call.first > 0)[None]
-    actors, action, _ = rounds.select_actions(agent, state, shown[2:], first, clock, key, allowed)
+    actors, chosen, _ = rounds.select_actions(agent, state, shown[2:], first, clock, key, allowed)
     actors = jax.tree.map(lambda a, b: jnp.where(call.acts, a, b), actors, state.actors)
-    return bundling.pack(_State(numbers, seed, AgentState(state.learner, actors))), action
+    return bundling.pack(_State(numbers, seed, AgentState(state.learner, actors))), chosen[0]
 
 
 def _reading(function: Any) -> Any:
@@ -117,9 +118,11 @@ class Stepper:
         self._bundle = copied(self._bundling.pack(state), own_cpu())
         blank = jax.eval_shape(agent.task.observations.blank)
         self._shown = np.zeros((3, *blank.shape), blank.dtype)
-        masks = 2 * agent.task.actions * agent.task.masked
-        self._words = np.zeros(len(_Words._fields) + masks, np.int32)
-        self._masks = self._words[len(_Words._fields) :].reshape(2, -1)
+        count, dimensions = len(_Words._fields), math.prod(agent.task.action_shape)
+        masks = 2 * dimensions * agent.task.actions * agent.task.masked
+        self._words = np.zeros(count + dimensions + masks, np.int32)
+        _, self._action, flags = np.split(self._words, [count, count + dimensions])
+        self._masks = flags.reshape(-1, *agent.task.mask_shape)
         self._floats, self._at = self._words.view(np.float32), _Words(*range(len(_Words._fields)))
         arguments = *self._fixed, self._bundle, self._shown, self._words
         self._step = compiled(_step, *arguments, donate=3, device=own_cpu()).on_arrays
@@ -139,18 +142,19 @@ class Stepper:
 
     def act(
         self, obs: np.ndarray, first: bool, progress: float, allowed: Any, redraw: bool = False
-    ) -> int:
+    ) -> Any:
         """With `redraw`, the actor first gets a new state."""
         words, at = self._words, self._at
         self._shown[2], self._floats[at.progress] = obs, progress
         words[at.first], words[at.redraws] = first, redraw
         if allowed is not None:
             self._masks[1] = allowed
-        action = np.asarray(self._call(acts=True)).item()
+        chosen = np.asarray(self._call(acts=True))
         self._calls += 1
-        if not 0 <= action < self._task.actions:
-            raise checks.action_error(action, self._task.actions)
-        return action
+        for action in chosen.ravel().tolist():
+            if not 0 <= action < self._task.actions:
+                raise checks.action_error(action, self._task.actions)
+        return chosen.tolist()
 
     def observe(self, seen: Transition, progress: float) -> None:
         """Takes one transition, whose fields have no axis over actors."""
@@ -158,7 +162,7 @@ class Stepper:
         words, at = self._words, self._at
         self._shown[0], self._shown[1] = seen.obs, seen.next_obs
         self._floats[at.learnt], self._floats[at.reward] = progress, seen.reward
-        words[at.learns], words[at.action] = 1, seen.action
+        words[at.learns], self._action[:] = 1, seen.action
         words[at.terminated], words[at.truncated] = seen.terminated, seen.truncated
         if seen.next_allowed is not None:
             self._masks[0] = seen.next_allowed
@@ -177,13 +181,13 @@ class Stepper:
         mean, std = self._read(_values, np.asarray(obs, self._shown.dtype))
         return np.array(mean), np.array(std)
 
-    def greedy(self, memory: list[Any], obs: np.ndarray, allowed: Any) -> tuple[int, np.ndarray]:
+    def greedy(self, memory: list[Any], obs: np.ndarray, allowed: Any) -> tuple[Any, np.ndarray]:
         """The greedy action and the values. `memory` is empty, or keeps the policy's state."""
         (state, action), values = self._read(
             _greedy, memory, np.asarray(obs, self._shown.dtype), allowed
         )
         memory[:] = [state] if jax.tree.leaves(state) else []
-        return int(action), np.asarray(values)
+        return np.asarray(action).tolist(), np.asarray(values)
 
     def is_finite(self) -> bool:
         return bool(self._read(_is_finite))

@@ -4,6 +4,7 @@ All three answer `values(observations, obs)`, where member k is asked about the 
 all about a lone batch, and `all_values(observations, obs)`, where all see one observation.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +45,7 @@ class Ensemble(eqx.Module):
             return jax.vmap(lambda member: new(jr.fold_in(key, member)))(members)
 
         torso = new_torso(torso_key) if shared else each(new_torso, torso_key)
-        head = each(lambda key: Linear(width, task.actions, init, key), head_key)
+        head = each(lambda key: Linear(width, math.prod(task.mask_shape), init, key), head_key)
         return Ensemble(torso, head, shared)
 
     def scaled(self, factor: float) -> "Ensemble":

@@ -108,7 +108,7 @@ class Architecture(NamedTuple):
     """How to draw a network: hidden layers, after convolutions if it sees images.
 
     `network` is a torso's class to use instead. One that is `standardised` scales its input as
-    `Moments.applied_to` last told it to.
+    `Spread.applied_to` last told it to, and if `squashed` takes the arcsinh.
     """
 
     hidden_sizes: tuple[int, ...] = (64, 64)
@@ -117,6 +117,7 @@ class Architecture(NamedTuple):
     layer_norm: bool = False
     standardised: bool = False
     network: type | None = None
+    squashed: bool = False
 
     def torso(self, observations: Observations, key: PRNGKeyArray) -> Torso:
         shape = observations.shape
@@ -126,7 +127,7 @@ class Architecture(NamedTuple):
         else:
             torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
         if self.standardised:
-            return Standardised(torso, jnp.zeros(shape), jnp.ones(shape))
+            return Standardised(torso, jnp.zeros(shape), jnp.ones(shape), self.squashed)
         return torso
 
     def with_head(

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from leadline.core.task import Codes, Dense, Observations, OneHot, Task
+from leadline.core.task import Codes, Dense, Observations, OneHot
 from leadline.core.transition import Transition
 from leadline.parts.replay import Replay
 
@@ -32,6 +32,15 @@ def _mixed(digest: Array, word: Array | int) -> Array:
     return product ^ (product >> 15)
 
 
+def digests(observations: Observations, obs: Array) -> tuple[Array, Array]:
+    """Two hashes of an observation. The second is never zero."""
+    entries = observations.features(obs) if isinstance(observations, Dense) else obs
+    bits = jnp.where(entries == 0, 0, entries).astype(jnp.float32).ravel().view(jnp.uint32)
+    words = _mixed(_mixed(jnp.arange(1, bits.size + 1, dtype=jnp.uint32), 0), bits)
+    first, second = _mixed(words, 1), _mixed(_mixed(words, 2), 3)
+    return first.sum(dtype=jnp.uint32), second.sum(dtype=jnp.uint32) | 1
+
+
 class CountTable(NamedTuple):
     """A row for each observation, found by its hash. The last stands for all that found no room.
 
@@ -44,9 +53,9 @@ class CountTable(NamedTuple):
     explored: Float[Array, "state action"]
 
     @staticmethod
-    def empty(task: Task) -> "CountTable":
-        one_hot = isinstance(task.observations, OneHot)
-        shape = (task.observations.shape[0] + 1 if one_hot else BUCKETS * WAYS) + 1, task.actions
+    def empty(observations: Observations, actions: int) -> "CountTable":
+        one_hot = isinstance(observations, OneHot)
+        shape = (observations.shape[0] + 1 if one_hot else BUCKETS * WAYS) + 1, actions
         tags = None if one_hot else jnp.zeros((BUCKETS, WAYS), jnp.uint32)
         return CountTable(tags, jnp.zeros(shape, jnp.int32), jnp.zeros(shape))
 
@@ -55,11 +64,8 @@ class CountTable(NamedTuple):
     ) -> tuple["CountTable", Array]:
         if self.tags is None:
             return self, obs
-        entries = observations.features(obs) if isinstance(observations, Dense) else obs
-        bits = jnp.where(entries == 0, 0, entries).astype(jnp.float32).ravel().view(jnp.uint32)
-        words = _mixed(_mixed(jnp.arange(1, bits.size + 1, dtype=jnp.uint32), 0), bits)
-        bucket = (_mixed(words, 1).sum(dtype=jnp.uint32) % BUCKETS).astype(jnp.int32)
-        tag = _mixed(_mixed(words, 2), 3).sum(dtype=jnp.uint32) | 1
+        digest, tag = digests(observations, obs)
+        bucket = (digest % BUCKETS).astype(jnp.int32)
         fits = (self.tags[bucket] == tag) | (insert & (self.tags[bucket] == 0))
         way = jnp.argmax(fits).astype(jnp.int32)
         row = jnp.where(fits.any(), bucket * WAYS + way, BUCKETS * WAYS)
@@ -143,7 +149,9 @@ class CountGrids(NamedTuple):
             *drawn, *unfitted, jnp.zeros((TABLES, CELLS), jnp.int32), jnp.int32(first_rebuild)
         )
 
-    def of(self, observations: Observations, obs: Array, action: Array) -> Int[Array, " table"]:
+    def of(self, observations: Observations, seen: Transition) -> Int[Array, " table"]:
+        """An action with dimensions is too rarely repeated, so is known by where it led."""
+        obs, action = (seen.next_obs, jnp.int32(0)) if seen.action.ndim else seen[:2]
         projected = (
             observations.features(obs).ravel() - self.centre
         ) @ self.projection + self.offset
@@ -202,7 +210,7 @@ class CountGrids(NamedTuple):
         def count(piece: Array, done: tuple[CountGrids, Array]) -> tuple[CountGrids, Array]:
             slots = piece * _RECOUNTED_AT_ONCE + jnp.arange(_RECOUNTED_AT_ONCE)
             seen = replay[slots % replay.capacity]
-            cells = jax.vmap(lambda *x: self.of(observations, *x))(seen.obs, seen.action)
+            cells = jax.vmap(lambda one: self.of(observations, one))(seen)
             written = jnp.where(slots < size, slots, replay.capacity)
             return done[0].counted(cells, slots < size), done[1].at[written].set(cells, mode="drop")
 

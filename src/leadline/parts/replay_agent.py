@@ -1,5 +1,6 @@
 """Agents that learn from replay, by gradient steps toward a target network's values."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -7,21 +8,29 @@ import jax
 import jax.numpy as jnp
 import jax.random as jr
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from leadline.core.agent import Agent, Allowed, Clock, Stats, mask_argument
 from leadline.core.settings import setting
-from leadline.core.task import Dense, Rows
+from leadline.core.task import Dense, Observations, Rows
 from leadline.core.transition import Transition
 from leadline.errors import InputError
 from leadline.parts.control import when
 from leadline.parts.learner import LearnerState
 from leadline.parts.networks import Architecture, QNetwork
-from leadline.parts.normalisers import Moments, Returns
+from leadline.parts.normalisers import (
+    SURVEYED_OBSERVATIONS,
+    SURVEYED_REWARDS,
+    VALUE_LIMIT,
+    Returns,
+    Spread,
+)
 from leadline.parts.optimiser import adamw, gradient_step
 from leadline.parts.replay import Replay
 from leadline.parts.td import Batch, greedy_value, n_step_batch, td_target, value_of
 from leadline.parts.torsos import Activation, Torso, WeightInit
+
+_SURVEY_PERIOD = 256
 
 
 class ReplayAgent(Agent):
@@ -33,6 +42,7 @@ class ReplayAgent(Agent):
 
     # The settings that `final_rate_share` lowers.
     learning_rates: ClassVar[tuple[str, ...]] = ("learning_rate",)
+    takes_action_shapes: ClassVar[bool] = False
 
     discount: float = setting(0.99, "Discount on future rewards.", ge=0, le=1)
     n_step: int = setting(1, "Steps of reward in each target.", ge=1, le=100)
@@ -54,9 +64,10 @@ class ReplayAgent(Agent):
         None, "Your own torso, as module:Class, in place of the hidden layers.", static=True
     )
     normalise_observations: bool = setting(
-        False, "Standardise each feature by its running mean and deviation."
+        False, "Centre each feature on its median, and divide it by its spread."
     )
-    normalise_rewards: bool = setting(False, "Scale rewards so that the largest return seen is 5.")
+    squash_observations: bool = setting(False, "Take the arcsinh of each normalised feature.")
+    normalise_rewards: bool = setting(False, "Scale rewards so that returns reach about 5.")
     layer_norm: bool = setting(False, "LayerNorm before each activation.")
     target_rate: float = setting(
         0.0,
@@ -88,21 +99,27 @@ class ReplayAgent(Agent):
                 f"agent.hidden_sizes={list(self.hidden_sizes)} cannot be used: it needs one or "
                 "more positive widths, such as 64,64."
             )
-        if self.task.action_shape:
+        if self.task.action_shape and not self.takes_action_shapes:
             raise InputError(
-                f"{type(self).__name__} takes one action at a time, but this task's have the shape "
-                f"{self.task.action_shape}. Number their combinations, or write a leadline.Agent."
+                f"{type(self).__name__} makes one choice at a time, but this task's actions have "
+                f"{math.prod(self.task.action_shape)} dimensions. Use scout-dqn or dqn."
             )
+
+    @property
+    def observations(self) -> Observations:
+        """What its networks see, and replay holds."""
+        return self.task.observations
 
     @property
     def scales_observations(self) -> bool:
         """Categories have no scale to find."""
-        return self.normalise_observations and isinstance(self.task.observations, Dense | Rows)
+        return self.normalise_observations and isinstance(self.observations, Dense | Rows)
 
     @property
     def architecture(self) -> Architecture:
         layers = self.hidden_sizes, self.activation, self.weight_init, self.layer_norm
-        return Architecture(*layers, self.scales_observations, self.network)
+        squashed = self.squash_observations and len(self.observations.shape) < 3
+        return Architecture(*layers, self.scales_observations, self.network, squashed)
 
     @property
     def warmup_rounds(self) -> int:
@@ -113,28 +130,29 @@ class ReplayAgent(Agent):
         return max(self.learning_starts, 1)
 
     def new_torso(self, key: PRNGKeyArray) -> Torso:
-        return self.architecture.torso(self.task.observations, key)
+        return self.architecture.torso(self.observations, key)
 
     def new_network(self, key: PRNGKeyArray, outputs: int | None = None) -> QNetwork:
         """A torso with a linear head: by default, one output for each action."""
         torso_key, head_key = jr.split(key)
-        torso, outputs = self.new_torso(torso_key), outputs or self.task.actions
-        return self.architecture.with_head(torso, self.task.observations, outputs, head_key)
+        torso, outputs = self.new_torso(torso_key), outputs or math.prod(self.task.mask_shape)
+        return self.architecture.with_head(torso, self.observations, outputs, head_key)
 
     def new_replay(self, extras: Any = None) -> Replay:
         """`extras` is an example of what `record` will store with each transition."""
-        obs, no = self.task.observations.blank(), jnp.array(False)
-        allowed = jnp.ones(self.task.actions, bool) if self.task.masked else None
-        blank = Transition(obs, jnp.int32(0), jnp.zeros(()), obs, no, no, extras, allowed)
+        obs, no = self.observations.blank(), jnp.array(False)
+        allowed = jnp.ones(self.task.mask_shape, bool) if self.task.masked else None
+        action = jnp.zeros(self.task.action_shape, jnp.int32)
+        blank = Transition(obs, action, jnp.zeros(()), obs, no, no, extras, allowed)
         return Replay.of_transitions(blank, self.replay_rows or self.replay_capacity, self.actors)
 
     def new_learner(self, online: Any, **fields: Any) -> LearnerState:
         """`fields` add to the usual ones, or take the place of `target` or `replay`."""
         usual = {"target": online, "opt_state": self.optimiser().init(online)}
         if self.scales_observations:
-            usual["moments"] = Moments.empty(self.task.observations.shape)
+            usual["spread"] = Spread.empty(self.observations.shape)
         if self.normalise_rewards:
-            usual["returns"] = Returns.empty(self.actors)
+            usual["returns"] = Returns.empty()
         return LearnerState(online=online, **usual | {"replay": self.new_replay()} | fields)
 
     def optimiser(self) -> optax.GradientTransformation:
@@ -144,25 +162,48 @@ class ReplayAgent(Agent):
         return self.new_learner(self.new_network(key))
 
     def values(self, learner: Any, obs: Array) -> tuple[Array, Array]:
-        values = learner.online(self.task.observations, obs)
+        values = learner.online(self.observations, obs)
         return values, jnp.zeros_like(values)
 
     def value_unit(self, learner: Any) -> Array | None:
         return learner.returns.unit if self.normalise_rewards else None
 
     def record(self, learner: Any, transitions: Transition, key: PRNGKeyArray) -> Any:
+        learner = learner._replace(replay=learner.replay.add(transitions))
+        replay, fields = learner.replay, {}
+        # A survey of the rewards spans many rounds, however many actors there are.
+        rounds = max(SURVEYED_REWARDS // self.actors, 128)
+        due = self.is_survey_due(replay, max(_SURVEY_PERIOD, 8 * self.actors))
+
+        def survey_observations(spread: Spread) -> Spread:
+            obs = replay.sample(key, SURVEYED_OBSERVATIONS).obs
+            return spread.add(jax.vmap(self.observations.features)(obs))
+
+        def survey_rewards(returns: Returns) -> Returns:
+            recent = self.latest(replay, rounds)
+            return returns.add(recent, self.discount, replay.added)
+
         if self.scales_observations:
-            features = jax.vmap(self.task.observations.features)(transitions.obs)
-            learner = self._rescaled(learner._replace(moments=learner.moments.add(features)))
+            fields["spread"] = when(due, survey_observations, learner.spread)
         if self.normalise_rewards:
-            learner = learner._replace(returns=learner.returns.add(transitions, self.discount))
-        return learner._replace(replay=learner.replay.add(transitions))
+            fields["returns"] = when(due, survey_rewards, learner.returns)
+        return self._rescaled(learner._replace(**fields)) if fields else learner
+
+    def is_survey_due(self, replay: Replay, period: int) -> Bool[Array, ""]:
+        """In the round when learning may begin, and at this period before and after it."""
+        return (replay.added - self.first_learning_step) % period < self.actors
+
+    def latest(self, replay: Replay, rounds: int) -> Transition:
+        """By round, oldest first, and actor. Those from before the first are blank."""
+        count = min(rounds, replay.capacity // self.actors) * self.actors
+        slots = (replay.added - count + jnp.arange(count)) % replay.capacity
+        return replay[slots.reshape(-1, self.actors)]
 
     def _rescaled(self, learner: Any) -> Any:
         """Gives every network the scale of the observations so far."""
         if not self.scales_observations:
             return learner
-        networks = learner.moments.applied_to(learner._replace(opt_state=None))
+        networks = learner.spread.applied_to(learner._replace(opt_state=None))
         return networks._replace(opt_state=learner.opt_state)
 
     def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, "..."]:
@@ -180,8 +221,9 @@ class ReplayAgent(Agent):
         def step(offset: Any) -> tuple[Transition, Array]:
             transitions = replay[(slots + offset) % replay.capacity]
             reward, unit = self.reward(learner, transitions), self.value_unit(learner)
-            rewarded = transitions._replace(reward=reward if unit is None else reward / unit)
-            return rewarded, replay.age(slots) >= offset
+            if unit is not None:
+                reward = (reward / unit).clip(-VALUE_LIMIT, VALUE_LIMIT)
+            return transitions._replace(reward=reward), replay.age(slots) >= offset
 
         if self.n_step == 1:
             only, _ = step(0)
@@ -189,29 +231,31 @@ class ReplayAgent(Agent):
             return Batch(*only[:5], discount, only.extras, only.next_allowed)
         # Each round adds one transition for every actor.
         steps, written = jax.vmap(step)(self.actors * jnp.arange(self.n_step))
-        return n_step_batch(steps, self.discount, written)
+        return n_step_batch(steps, self.discount, written & self.may_join(learner, steps))
+
+    def may_join(self, learner: Any, steps: Transition) -> Bool[Array, "step ..."] | bool:
+        """Which of these successive steps an n-step return may go on through."""
+        return True
 
     def next_value(
         self, learner: Any, actors: Any, next_obs: Array, allowed: Allowed = None
     ) -> Float[Array, "..."]:
         """The value to bootstrap from, at each observation of a batch."""
-        return greedy_value(
-            learner.target.on_batch(self.task.observations, next_obs), None, allowed
-        )
+        return greedy_value(learner.target.on_batch(self.observations, next_obs), None, allowed)
 
     def targets(self, learner: Any, actors: Any, batch: Batch) -> Float[Array, "..."]:
         def bootstrapped() -> Array:
             mask = mask_argument(batch.next_allowed)
             return td_target(batch, self.next_value(learner, actors, batch.next_obs, **mask))
 
-        if not isinstance(self.task.observations, Rows):
+        if not isinstance(self.observations, Rows):
             return bootstrapped()
         # A bandit's targets are its rewards, and it is spared the networks' work.
         return jax.lax.cond(batch.terminated.all(), lambda: batch.reward, bootstrapped)
 
     def loss(self, online: Any, learner: Any, batch: Batch, targets: Array) -> tuple[Array, Array]:
         """What `online` is trained to minimise, and its values of the batch's actions."""
-        values = value_of(online.on_batch(self.task.observations, batch.obs), batch.action)
+        values = value_of(online.on_batch(self.observations, batch.obs), batch.action)
         return jnp.mean((values - targets) ** 2), values
 
     def apply_gradients(self, weights: Any, opt_state: Any, gradient: Any) -> tuple[Any, Any]:

@@ -27,11 +27,14 @@ class Batch(NamedTuple):
     next_allowed: Array | None = None
 
 
-def random_action(uniform: Float[Array, ""], actions: int, allowed: Allowed) -> Int[Array, ""]:
-    """Each allowed action with the same chance, given a draw from [0, 1)."""
+def random_action(
+    uniform: Float[Array, "..."], actions: int | tuple[int, ...], allowed: Allowed
+) -> Int[Array, "..."]:
+    """Each allowed action with the same chance, given a draw from [0, 1) for each dimension."""
     if allowed is None:
-        return (uniform * actions).astype(jnp.int32)
-    return jnp.argmax(allowed.cumsum() > uniform * allowed.sum()).astype(jnp.int32)
+        return (uniform * jnp.array(actions, float)).astype(jnp.int32)
+    passed = allowed.cumsum(axis=-1) > (uniform * allowed.sum(axis=-1))[..., None]
+    return jnp.argmax(passed, axis=-1).astype(jnp.int32)
 
 
 def value_of(values: Float[Array, "... action"], action: Int[Array, "..."]) -> Float[Array, "..."]:
@@ -74,16 +77,17 @@ def n_step_batch(steps: Transition, discount: float, written: Bool[Array, "step 
 
 
 def decision_stats(
-    action: Int[Array, ""],
-    mean: Float[Array, " action"],
-    followed: Float[Array, " action"],
+    action: Int[Array, "..."],
+    mean: Float[Array, "... action"],
+    followed: Float[Array, "... action"],
     allowed: Allowed = None,
 ) -> Stats:
     """How an action, taken under the `followed` values, departs from the mean's greedy one."""
     best = restricted(mean, allowed)
-    explored = action != jnp.argmax(best)
+    explored = action != jnp.argmax(best, axis=-1)
+    difference = jnp.where(explored, value_of(followed, action) - best.max(axis=-1), 0)
     return {
-        "exploration": explored,
-        "q_chosen": value_of(mean, action),
-        "q_difference": jnp.where(explored, value_of(followed, action) - best.max(), 0),
+        "exploration": explored.any(),
+        "q_chosen": value_of(mean, action).mean(),
+        "q_difference": difference.mean(),
     }

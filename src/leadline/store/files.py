@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 from leadline.errors import InputError, StoreError
-from leadline.store.migration import from_format_1
+from leadline.store.migration import from_format_1, with_later_arrays
 
 FORMAT = 2
 
@@ -156,4 +156,4 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     except (OSError, EOFError, *_BAD_VALUES, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise DamagedFile(f"{path} is damaged, or was not written by Leadline.") from None
     check_format(path, version)
-    return from_format_1(arrays) if version == 1 else arrays, facts
+    return with_later_arrays(from_format_1(arrays) if version == 1 else arrays), facts

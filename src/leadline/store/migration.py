@@ -14,7 +14,13 @@ Arrays = dict[str, np.ndarray]
 _ADDED_SETTINGS = {
     "n_step": 1,
     "normalise_observations": False,
+    "squash_observations": False,
     "normalise_rewards": False,
+    "correct_returns": False,
+    "memory": False,
+    "brake": False,
+    "avoid_loops": False,
+    "rehearse": False,
     "layer_norm": False,
     "target_rate": 0.0,
     "final_rate_share": 1.0,
@@ -114,3 +120,34 @@ def from_format_1(arrays: Arrays) -> Arrays:
         if name.endswith("/terminated")
     }
     return never_truncated | arrays
+
+
+def with_later_arrays(arrays: Arrays) -> Arrays:
+    """Version 0.2 kept scales as running moments and maxima, and its scout-dqn had fewer parts."""
+    added: dict[str, Any] = {}
+    for name, array in arrays.items():
+        agent, _, field = name.rpartition("learner/")
+        new: dict[str, Any] = {}
+        if field == "moments/squares":
+            parts = (arrays[name.replace("squares", x)] for x in ("count", "mean", "low", "high"))
+            new = _spread(array, *parts)
+        elif field == "returns/running":
+            most = np.full(2, np.inf, np.float32)
+            new = {"returns/rose": np.int32(0), "returns/least": -most, "returns/most": most}
+        elif field == "search/paid" and f"{agent}actors" in arrays:
+            places, zero = arrays[f"{agent}actors"], np.float32(0)
+            added[f"{agent}actors/place"] = places
+            added[f"{agent}actors/trail"] = np.zeros((len(places), 64), np.uint32)
+            new = {"search/steps": np.int32(0), "futile_loops": False, "brake/ready": False}
+            new |= {"brake/mean": zero, "brake/deviation": zero, "brake/share": np.float32(1)}
+        added |= {f"{agent}learner/{part}": x for part, x in new.items()}
+    return {name: np.asarray(x) for name, x in added.items()} | arrays
+
+
+def _spread(squares: Any, count: Any, mean: Any, low: Any, high: Any) -> Arrays:
+    if mean.ndim == 3:
+        shift, scale = low.min(), high.max() - low.min()
+    else:
+        shift, scale = mean, np.maximum(np.sqrt(squares / max(count, 1)), (high - low) / 6)
+    spread = {"shift": shift, "scale": np.where(scale > 0, scale, 1), "surveys": count // 256}
+    return {f"spread/{name}": np.full(mean.shape, x, np.float32) for name, x in spread.items()}

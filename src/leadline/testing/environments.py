@@ -78,14 +78,14 @@ def _check_values(declared: Observations, obs: np.ndarray) -> None:
 def _play_on_host(env: HostEnvironment, draws: np.ndarray) -> Step:
     """The first actor's steps."""
     actors = env.actors or 1
-    everything = np.ones((actors, env.task.actions), bool)
+    everything = np.ones((actors, *env.task.mask_shape), bool)
     with OwnGlobalRandom(), contextlib.closing(env.open(0, actors)) as simulator:
         simulator.start()
         advances = []
         for draw in draws:
             masks = everything if (allowed := simulator.allowed()) is None else allowed
-            choices = [np.flatnonzero(mask)[int(float(draw) * mask.sum())] for mask in masks]
-            advances.append(simulator.step(np.array(choices)))
+            passed = masks.cumsum(axis=-1) > float(draw) * masks.sum(axis=-1, keepdims=True)
+            advances.append(simulator.step(passed.argmax(axis=-1)))
     steps = [advance.step for advance in advances if advance.real[0]]
     return jax.tree.map(lambda *columns: np.array(columns)[:, 0], *steps)
 
@@ -101,7 +101,8 @@ def _play_in_jax(env: Environment, draws: np.ndarray, masked: bool) -> tuple[Any
 
     def play(now: tuple[Any, Any], inputs: tuple[Any, Any]) -> tuple[Any, tuple[Any, Step, Any]]:
         (state, allowed), (draw, (step_key, reset_key)) = now, inputs
-        action = random_action(draw, env.task.actions, allowed)
+        draws = jnp.full(env.task.action_shape, draw)
+        action = random_action(draws, env.task.action_sizes or env.task.actions, allowed)
         after, step = rounds.strongly_typed(env.step(layout, state, action, step_key))
         fresh, obs = reset(reset_key)
         require_same_shapes(state, after, "The environment's state")

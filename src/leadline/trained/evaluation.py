@@ -187,7 +187,7 @@ def _other_spaces(trained: Codec, offered: Codec) -> list[str]:
 def _check_fit(trained: Task, offered: Task) -> None:
     def described(task: Task) -> str:
         kind = "one-hot " if isinstance(task.observations, OneHot) else ""
-        return f"{kind}observations of shape {task.observations.shape} and {task.actions} actions"
+        return f"{kind}observations of shape {task.observations.shape} and {task.described_actions}"
 
     if described(trained) != described(offered):
         raise InputError(

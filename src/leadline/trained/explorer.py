@@ -130,7 +130,10 @@ class Explorer:
 
     @property
     def actions(self) -> tuple[Any, ...]:
-        """The actions, in the order of `q_values`. For an agent from a table, their names."""
+        """The actions, in the order of `q_values`. For an agent from a table, their names.
+
+        Where `q_values` has a row for each dimension, `actions[i][d]` is the choice at `[d, i]`.
+        """
         return tuple(map(self._action, range(self._agent.task.actions)))
 
     @property
@@ -248,10 +251,10 @@ class Explorer:
     def _mask(self, obs: Any, given: Any, ended: bool = False) -> np.ndarray | None:
         """The mask that was given, or else the observation's own."""
         if given is None and obs is not None and self._codec.observes_masks:
-            given = masks.mask_in(obs, None, self._codec.action_space)
+            given = masks.mask_in(obs, None, self._codec.offered)
         if given is None:
             return None
-        return masks.allowed_by(given, self._codec.action_space, ended, "Correct it.")
+        return masks.allowed_by(given, self._codec.offered, ended, "Correct it.")
 
     def _or_all(self, mask: np.ndarray | None) -> np.ndarray | None:
         task = self._agent.task
@@ -303,10 +306,10 @@ class Explorer:
             return _checked(np.asarray(obs), observations)
         return self._codec.encode(obs)
 
-    def _action(self, index: int) -> Any:
+    def _action(self, index: Any) -> Any:
         return self._encoder.actions[index] if self._encoder else self._codec.action(index)
 
-    def _index(self, action: Any) -> int:
+    def _index(self, action: Any) -> Any:
         if self._encoder is None:
             return self._codec.index(action)
         if str(action) not in self._encoder.actions:
@@ -363,6 +366,9 @@ def _codec_for(task: Task) -> Codec:
         space: spaces.Space = spaces.Discrete(observations.size + 1)
     else:
         space = spaces.Box(-np.inf, np.inf, observations.shape)
+    if task.action_shape:
+        sizes = np.broadcast_to(task.action_sizes or task.actions, task.action_shape)
+        return Codec.from_spaces(space, spaces.Box(0, sizes - 1, dtype=np.int32))
     return Codec.from_spaces(space, spaces.Discrete(task.actions))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import equinox as eqx
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Box
 
 from leadline.config import registry
 from leadline.config.agent_file import KeptRun, Origin, open_agent_file, write_agent_file
@@ -25,7 +26,9 @@ from leadline.engines.job import Arrays, Run, Update
 from leadline.engines.replay_sizes import resized, rows_of, with_room_for
 from leadline.engines.soundness import check_indices
 from leadline.envs import gymnasium_deep_sea, masking
+from leadline.envs.choices import Choices
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
+from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
 from leadline.records.outcome import Status
 from leadline.records.private import here
@@ -44,6 +47,7 @@ def write(
         "observations": {"kind": type(observations).__name__, **dataclasses.asdict(observations)},
         "actions": agent.task.actions,
         "action_shape": agent.task.action_shape,
+        "action_sizes": agent.task.action_sizes,
         "masked": agent.task.masked,
         "origin": dataclasses.asdict(origin),
         **({"run": run._asdict()} if run else {}),
@@ -159,7 +163,7 @@ def _standing_alone(
     agent: Agent, state: Arrays, env: Problem, origin: Origin
 ) -> tuple[Agent, Arrays, Origin]:
     """A run's agent as one that has a single actor and needs no table."""
-    per_actor = ("actors", "learner/returns/running", "learner/search/earned")
+    per_actor = ("actors", "learner/search/earned", "learner/recalled")
     arrays = {name: x[:1] if name.startswith(per_actor) else x for name, x in state.items()}
     arrays["counters"] = np.full(2, origin.planned_steps)
     agent = eqx.tree_at(lambda agent: agent.actors, agent, 1)
@@ -171,6 +175,8 @@ def _standing_alone(
             if shape == (*arrays[name].shape, *rows.shape):
                 arrays[name] = np.asarray(rows.table)[arrays[name]]
     codec, encoder = (getattr(env, name, None) for name in ("codec", "encoder"))
+    if isinstance(choices := getattr(env, "choices", None), Choices):
+        codec = Codec.from_spaces(Box(-np.inf, np.inf, env.task.observations.shape), choices.space)
     return (
         agent,
         arrays,

@@ -196,7 +196,6 @@ def test_the_checksum_follows_code_and_parameters_but_not_play():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"source": "Pendulum-v1"}, "continuous"),
         ({"source": "CartPol-v1"}, "CartPole"),
         ({"source": "absent_module:Env-v0"}, "absent_module"),
         ({"source": "CartPole-v1", "options": "{size: 3}"}, "not a JSON object"),

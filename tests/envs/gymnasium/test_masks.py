@@ -13,6 +13,7 @@ from simulators import Hidden
 
 from leadline.config.building import build_env
 from leadline.core.global_random import OwnGlobalRandom
+from leadline.envs.choices import Choices
 from leadline.envs.gymnasium.environment import GymnasiumEnvironment
 from leadline.envs.gymnasium.masks import allowed_by
 from leadline.errors import InputError
@@ -156,7 +157,7 @@ def test_masks_that_the_code_does_not_show_stop_the_run_until_they_are_asked_for
 
 
 def test_a_combination_is_allowed_if_all_its_parts_are():
-    space, parts = MultiDiscrete([2, 3, 2]), ([1, 1], [0, 1, 1], [1, 0])
+    space, parts = Choices(MultiDiscrete([2, 3, 2])), ([1, 1], [0, 1, 1], [1, 0])
     expected = [all(flags) for flags in itertools.product(*parts)]
 
     for mask in (parts, np.concatenate(parts), np.reshape(expected, (2, 3, 2))):

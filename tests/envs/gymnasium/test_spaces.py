@@ -107,9 +107,9 @@ def test_actions_may_start_anywhere():
 
 
 def test_unusable_spaces_are_refused_by_name():
-    with pytest.raises(InputError, match=r"Box.*continuous"):
-        Codec.from_spaces(Discrete(2), Box(-1, 1, (1,)))
-    with pytest.raises(InputError, match=r"MultiBinary.*not one choice"):
+    with pytest.raises(InputError, match=r"Box.*no bounds"):
+        Codec.from_spaces(Discrete(2), Box(-1, np.inf, (1,)))
+    with pytest.raises(InputError, match=r"MultiBinary.*cannot be used"):
         Codec.from_spaces(Discrete(2), MultiBinary(2))
     with pytest.raises(InputError, match="Text"):
         codec_of(Dict(mission=spaces.Text(5)))

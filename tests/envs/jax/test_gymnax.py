@@ -7,6 +7,7 @@ import jax.random as jr
 import numpy as np
 import pytest
 
+import leadline
 from leadline.envs.jax.gymnax import GymnaxEnvironment
 from leadline.errors import InputError
 
@@ -50,7 +51,6 @@ def test_copies_share_one_compilation():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"source": "Pendulum-v1"}, "continuous"),
         ({"source": "Breakout"}, "nearest is 'Breakout-MinAtar'"),
         ({"source": "CartPole-v1", "options": '{"gravty": 1}'}, "env.options.*gravty"),
     ],
@@ -70,3 +70,15 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnax", None)
     with pytest.raises(InputError, match=r"pip install \"\.\[gymnax\]\""):
         GymnaxEnvironment(source="CartPole-v1")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "shape"), [("Pendulum-v1", (1,)), ("PointRobot-misc", (2,))])
+def test_continuous_actions_train_evaluate_and_serve(name, shape, tmp_path):
+    leadline.testing.check_environment(f"gymnax:{name}")
+    results = leadline.run("dqn", f"gymnax:{name}", steps=600, out=tmp_path, keep_agents=True)
+
+    assert leadline.evaluate(results.agents[0], episodes=2).episodes == 2
+    explorer = leadline.Explorer.load(results.agents[0])
+    obs = np.zeros(explorer._agent.task.observations.shape)
+    assert explorer.act(obs).shape == shape and explorer.act(obs).dtype == np.float32

@@ -31,7 +31,7 @@ def answerer(simulator: Simulator, task: Task) -> Callable[[np.ndarray], bytes]:
     `truncated`, `success`, `real` and `first`, and then any masks for both observations.
     """
     kind, count, masked = jax.eval_shape(task.observations.blank).dtype, task.actions, task.masked
-    alone: Any = simulator.step_alone
+    alone: Any = None if task.action_shape else simulator.step_alone
 
     def answer(actions: np.ndarray) -> bytes:
         if not 0 <= (least := actions.min()) <= (most := actions.max()) < count:
@@ -65,7 +65,7 @@ class Simulation:
     """
 
     def __init__(self, env: HostEnvironment, seed: int, actors: int) -> None:
-        self.own_random, self._actors = OwnGlobalRandom(), actors
+        self.own_random, self._shape = OwnGlobalRandom(), (actors, *env.task.action_shape)
         with self.own_random:
             self.simulator = env.open(seed, actors)
         self._answer, self._actions = answerer(self.simulator, env.task), bytearray()
@@ -87,7 +87,7 @@ class Simulation:
         return answer
 
     def save(self) -> Arrays:
-        actions = np.frombuffer(bytes(self._actions), np.int32).reshape(-1, self._actors)
+        actions = np.frombuffer(bytes(self._actions), np.int32).reshape(-1, *self._shape)
         return {"actions": actions, "digests": np.array(self._digests, np.uint32)}
 
     def replays(self, saved: Arrays, tick: Callable[[], None]) -> bool:

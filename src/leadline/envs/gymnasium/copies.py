@@ -51,7 +51,7 @@ class Copies(GymnasiumSimulator):
         step = Step(successors, rewards.astype(np.float32), *flags, {}, allowed)
         return Advance(step, np.ones(len(actions), bool), obs, terminated | truncated)
 
-    def _step(self, actor: int, action: int) -> LoneStep:
+    def _step(self, actor: int, action: Any) -> LoneStep:
         env, episode = self._guards[actor], self._episodes[actor]
         limit, _, success_return, within, paid_ending, _, _ = self._rules
         answer = env.step(self._codec.action(action))

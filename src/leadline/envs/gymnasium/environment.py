@@ -43,7 +43,7 @@ _Level = Annotated[FiniteFloat, Field(ge=0), AfterValidator(lambda x: x if x % 1
 
 
 class GymnasiumEnvironment(HostEnvironment):
-    """Any Gymnasium environment with discrete actions.
+    """Any Gymnasium environment.
 
     `source` is an ID, `module:ID`, a function that makes one, or an instance. A given `codec` is
     that of a trained agent, whose order of keys the observations then keep.
@@ -144,7 +144,7 @@ class GymnasiumEnvironment(HostEnvironment):
         with contextlib.suppress(Exception):  # A run will meet the same fault, and report it.
             single = next(layer for layer in layers if isinstance(layer, gymnasium.Env))
             obs, info = Guard(single, self.reset_options, masked=False).reset(seed=0)
-            return masks.mask_in(obs, info, self.codec.action_space) is not None
+            return masks.mask_in(obs, info, self.codec.offered) is not None
         return False
 
     def _check_settings(self, env: Any, layers: list[Any], uses_method: bool) -> None:

@@ -124,7 +124,7 @@ class GymnasiumSimulator(Simulator):
 
     def _read_mask(self, obs: Any, info: Any, over: bool = False) -> np.ndarray | None:
         """The actions that are allowed at `obs`, which without a mask are all. None if unmasked."""
-        mask = masks.mask_in(obs, info, self._codec.action_space)
+        mask = masks.mask_in(obs, info, self._codec.offered)
         self._met_masks |= mask is not None
         if self._met_masks and self._rules.masked is None:
             raise InputError(
@@ -134,8 +134,8 @@ class GymnasiumSimulator(Simulator):
         if not self._masked:
             return None
         if mask is None:
-            return np.ones(self._codec.actions, bool)
-        return masks.allowed_by(mask, self._codec.action_space, over)
+            return np.ones(self._codec.task.mask_shape, bool)
+        return masks.allowed_by(mask, self._codec.offered, over)
 
     def _notes_on_masks(self) -> list[str]:
         if self._masked:

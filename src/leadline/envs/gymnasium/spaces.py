@@ -1,11 +1,8 @@
 """Between an environment's own observations and actions, and an agent's."""
 
-import contextlib
 import dataclasses
 import functools
-import itertools
 import json
-import math
 import reprlib
 from typing import Any, Self
 
@@ -14,18 +11,19 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from leadline.core.task import Task
+from leadline.envs.choices import Choices
 from leadline.envs.gymnasium import masks, minigrid
 from leadline.envs.gymnasium.observations import MISFITS, Translation, translate
 from leadline.errors import InputError
 
-MAX_FEATURES, MAX_COMBINATIONS = 10_000_000, 1024
+MAX_FEATURES = 10_000_000
 
 
 @dataclasses.dataclass(frozen=True)
 class Codec:
     """Holds a description of the spaces and not the spaces, so it can be hashed and saved.
 
-    `action_parts` describes a `MultiDiscrete` action space, and is empty for a `Discrete` one.
+    `action_parts` describes a `MultiDiscrete` or `Box` action space, and is empty for a `Discrete`.
     """
 
     description: str
@@ -35,11 +33,10 @@ class Codec:
 
     @classmethod
     def from_spaces(cls, observation_space: spaces.Space, action_space: spaces.Space) -> Self:
-        if not isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete):
-            kind = "continuous" if isinstance(action_space, spaces.Box) else "not one choice"
+        if not isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box):
             raise InputError(
-                f"The actions, {action_space}, are {kind}. Leadline's agents need Discrete "
-                "or MultiDiscrete actions: offer a list of them with a gymnasium.ActionWrapper."
+                f"The actions, {action_space}, cannot be used. Leadline's agents need Discrete, "
+                "MultiDiscrete or Box actions: turn them into those with a gymnasium.ActionWrapper."
             )
         if isinstance(observation_space, spaces.Dict) and minigrid.has_mission(observation_space):
             observation_space = minigrid.as_grid(observation_space)
@@ -51,13 +48,11 @@ class Codec:
             )
         if isinstance(action_space, spaces.Discrete):
             return cls(description, int(action_space.n), int(action_space.start))
-        if (count := math.prod(map(float, action_space.nvec.flat))) > MAX_COMBINATIONS:
-            raise InputError(
-                f"The actions, {action_space}, make more than {MAX_COMBINATIONS:,} combinations, "
-                "and an agent learns a value for each. Offer fewer with a gymnasium.ActionWrapper."
-            )
-        parts = [action_space.nvec.tolist(), action_space.start.tolist(), str(action_space.dtype)]
-        return cls(description, int(count), 0, json.dumps(parts))
+        if isinstance(action_space, spaces.Box):
+            parts = _describe(action_space)
+        else:
+            parts = [*_describe(action_space)[1:], str(action_space.dtype)]
+        return cls(description, Choices(action_space).count, 0, json.dumps(parts))
 
     @classmethod
     def of(cls, env: Any) -> Self:
@@ -79,26 +74,27 @@ class Codec:
         return f"{self._space} and {self.action_space}"
 
     @functools.cached_property
-    def action_space(self) -> spaces.Discrete | spaces.MultiDiscrete:
+    def action_space(self) -> Any:
         if not self.action_parts:
             return spaces.Discrete(self.actions, start=self.first_action)
-        sizes, starts, dtype = json.loads(self.action_parts)
-        return spaces.MultiDiscrete(sizes, dtype, start=starts)
+        if (parts := json.loads(self.action_parts))[0] == "Box":
+            return _rebuild(parts)
+        return spaces.MultiDiscrete(parts[0], parts[2], start=parts[1])
 
     @functools.cached_property
-    def choices(self) -> np.ndarray:
-        """Every action, in the agent's order. In a combination, the last part changes fastest."""
-        space = self.action_space
-        if isinstance(space, spaces.Discrete):
-            return np.arange(self.actions) + self.first_action
-        digits = np.array(list(itertools.product(*map(range, space.nvec.flat))))
-        return (digits.reshape(-1, *space.nvec.shape) + space.start).astype(space.dtype)
+    def choices(self) -> Choices | None:
+        return Choices(self.action_space) if self.action_parts else None
+
+    @property
+    def offered(self) -> spaces.Discrete | Choices:
+        """What a mask has flags for."""
+        return self.choices or self.action_space
 
     @property
     def observes_masks(self) -> bool:
         parts = self._space.spaces if isinstance(self._space, spaces.Dict) else {}
         ones = {key: np.ones(part.shape or ()) for key, part in parts.items()}
-        return masks.mask_in(ones, None, self.action_space) is not None
+        return masks.mask_in(ones, None, self.offered) is not None
 
     @property
     def is_minigrid(self) -> bool:
@@ -116,9 +112,10 @@ class Codec:
         # Leaves the cached functions behind.
         return type(self), dataclasses.astuple(self)
 
-    @property
+    @functools.cached_property
     def task(self) -> Task:
-        return Task(self.translation.observations, self.actions)
+        seen = self.translation.observations
+        return self.choices.task(seen) if self.choices else Task(seen, self.actions)
 
     def encode(self, obs: Any) -> np.ndarray:
         """A new array, of the shape and type of `task.observations.blank()`."""
@@ -131,21 +128,26 @@ class Codec:
                 "Correct the observation or the observation space."
             ) from None
 
-    def action(self, index: int) -> Any:
+    def action(self, chosen: Any) -> Any:
         """The environment's action for an agent's choice."""
-        return self.choices[index].copy() if self.action_parts else int(index) + self.first_action
+        return self.choices.actions(chosen) if self.choices else int(chosen) + self.first_action
 
-    def index(self, action: Any) -> int:
-        """The agent's index of an environment's action."""
-        with contextlib.suppress(ValueError, KeyError):
-            given = np.asarray(action)
-            if given.dtype.kind in "iu" and given.shape == self.choices.shape[1:]:
-                return self._indices[tuple(given.ravel().tolist())]
-        raise InputError(f"The action {action!r} is not one of {self.action_space}.")
+    def batch_of_actions(self, chosen: np.ndarray) -> np.ndarray:
+        if self.choices:
+            return self.choices.actions(chosen)
+        return chosen.astype(np.int64) + self.first_action
 
-    @functools.cached_property
-    def _indices(self) -> dict[tuple[int, ...], int]:
-        return {tuple(action.flat): index for index, action in enumerate(self.choices)}
+    def index(self, action: Any) -> Any:
+        """The agent's choice that is, or in a `Box` is nearest to, an environment's action."""
+        if self.choices:
+            found = self.choices.nearest(action)
+        else:
+            whole = np.ndim(action) == 0 and np.asarray(action).dtype.kind in "iu"
+            found = int(action) - self.first_action if whole else -1
+            found = found if 0 <= found < self.actions else None
+        if found is None:
+            raise InputError(f"The action {action!r} is not one of {self.action_space}.")
+        return found
 
     def to_json(self) -> str:
         return json.dumps({name: x for name, x in dataclasses.asdict(self).items() if x != ""})

@@ -83,7 +83,7 @@ class Vector(GymnasiumSimulator):
         # Gymnasium counts up from this seed, so neighbouring runs must get distant ones.
         raw, info = env.reset(seed=seeds[0])
         everyone = np.ones(env.num_envs, bool)
-        self._allowed = np.ones((env.num_envs, self._codec.actions), bool)
+        self._allowed = np.ones((env.num_envs, *self._codec.task.mask_shape), bool)
         obs = self._obs = self._encode(raw)
         self._read_masks(raw, info, everyone, over=~everyone)
         return obs
@@ -101,7 +101,9 @@ class Vector(GymnasiumSimulator):
                 self._allowed[actor] = True if mask is None else mask
 
     def step(self, actions: np.ndarray) -> Advance:
-        raw, rewards, terminated, truncated, info = self._env.step(self._codec.choices[actions])
+        raw, rewards, terminated, truncated, info = self._env.step(
+            self._codec.batch_of_actions(actions)
+        )
         real = ~self._resetting
         rewards = np.array([finite_reward(reward) for reward in rewards]) * real
         terminated, truncated = np.logical_and(terminated, real), np.logical_and(truncated, real)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import jax.random as jr
+import numpy as np
+from gymnasium.spaces import Box
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import FiniteFloat
 
@@ -15,6 +17,7 @@ from leadline.core.environment import Environment, Step
 from leadline.core.settings import internal, setting
 from leadline.core.task import Dense, OneHot, Task
 from leadline.envs.adapting import Held, parse_options
+from leadline.envs.choices import Choices
 from leadline.errors import InputError, import_extra, unknown
 from leadline.identity.known import Known
 
@@ -38,6 +41,7 @@ class GymnaxEnvironment(Environment):
     known: Known = internal(static=True)
     # gymnax's environments compare by identity, which would compile every copy afresh.
     _held: Held = internal(static=True)
+    _choices: Held = internal(static=True)
     task: Task = internal(static=True)
 
     def __post_init__(self) -> None:
@@ -55,12 +59,9 @@ class GymnaxEnvironment(Environment):
             env, params = _with_options(make, parse_options(self.options))
             obs, state = jax.eval_shape(env.reset, jr.key(0), params)
             actions, space = env.action_space(params), env.observation_space(params)
-            if not isinstance(actions, spaces.Discrete):
-                raise InputError(
-                    f"The actions of {self.source}, {actions}, are continuous. Leadline's agents "
-                    "need Discrete actions."
-                )
-            jax.eval_shape(env.step, jr.key(0), state, jnp.int32(0), params)
+            choices = None if isinstance(actions, spaces.Discrete) else _choices_in(actions)
+            example = choices.actions(0) if choices else jnp.int32(0)
+            jax.eval_shape(env.step, jr.key(0), state, example, params)
         except InputError:
             raise
         except (TypeError, ValueError, AssertionError) as error:
@@ -69,8 +70,14 @@ class GymnaxEnvironment(Environment):
             ) from error
         self.known = Known.of([env, params, gymnax])
         self._held = Held(self.known.checksum, (env, params))
+        self._choices = Held(self.known.checksum, choices)
         seen = OneHot(int(space.n)) if isinstance(space, spaces.Discrete) else self._dense(obs)
-        self.task = Task(seen, int(actions.n))
+        self.task = choices.task(seen) if choices else Task(seen, int(actions.n))
+
+    @property
+    def choices(self) -> Choices | None:
+        """What it offers of continuous actions."""
+        return self._choices.value
 
     def _dense(self, obs: Any) -> Dense:
         leaves = jax.tree.leaves(obs)
@@ -96,6 +103,8 @@ class GymnaxEnvironment(Environment):
         self, layout: None, state: Episode, action: Array, key: PRNGKeyArray
     ) -> tuple[Episode, Step]:
         env, params = _as_arrays(self._held)
+        if self.choices:
+            action = self.choices.actions(action, jnp)
         obs, inner, reward, terminated, _ = env.step_env(key, state.inner, action, params)
         reward, terminated = jnp.float32(reward).reshape(()), jnp.bool_(terminated).reshape(())
         truncated, total = env.is_truncated(inner, params), state.total + reward
@@ -112,6 +121,11 @@ class GymnaxEnvironment(Environment):
         blank = seen.blank()
         scale = 255 if blank.dtype == jnp.uint8 else 1
         return (flat * scale).astype(blank.dtype).reshape(blank.shape)
+
+
+def _choices_in(box: Any) -> Choices:
+    low, high = (np.broadcast_to(np.float32(x), box.shape) for x in (box.low, box.high))
+    return Choices(Box(low, high))
 
 
 def _make(gymnax: Any, source: Any, **arguments: Any) -> tuple[Any, Any]:
