@@ -20,7 +20,7 @@ from leadline.engines.job import Done, Run, Setup
 from leadline.errors import InputError, import_extra
 from leadline.execution import devices
 from leadline.execution.packing import pack, work_packed
-from leadline.execution.process import ONE_THREAD, WorkerDied, xla_flags
+from leadline.execution.process import ONE_THREAD, xla_flags
 from leadline.execution.workers import LocalPool, Watch
 from leadline.identity.checksums import digest
 from leadline.identity.modules import library_version
@@ -168,7 +168,9 @@ class ClusterPool:
                         return done
                     self._pause(0)
                 task.cancel()
-            raise WorkerDied(f"{_MOST_LOSSES} workers in turn were lost in the middle of this run.")
+            raise RuntimeError(
+                f"{_MOST_LOSSES} workers in turn were lost in the middle of this run."
+            )
         finally:
             if not (paused or self._stopping.is_set()):
                 with self._lock:
