@@ -163,7 +163,9 @@ def _play_round(
     )
     if taken := step.metrics.keys() & {*_RESERVED, *per_step, *per_update}:
         raise InputError(f"The metric name {min(taken)!r} is taken. Give your own another.")
-    per_step |= {**step.metrics, "goal": success, PER_STEP: step.reward}
+    per_step |= {**step.metrics, "goal": success}
+    if isinstance(env, PythonEnv) or not env.env.episode_length:  # It may never end.
+        per_step[PER_STEP] = step.reward
     if carry.waiting:
         per_step = jax.tree.map(lambda x: jnp.where(real, x.T, 0), per_step)
     totals = ChunkSums(
