@@ -72,7 +72,8 @@ def test_a_study_is_sized_by_the_tightest_limits_above_its_process(cgroups, layo
 
     assert leadline.estimate(study, out=tmp_path).workers == 3
     with pytest.raises(leadline.InputError, match=r"there is 2\.0 GB"):
-        leadline.estimate(study | {"set": {"agent.replay_capacity": 20_000_000}}, out=tmp_path)
+        large = {"steps": 20_000_000, "set": {"agent.replay_capacity": 20_000_000}}
+        leadline.estimate(study | large, out=tmp_path)
 
 
 def test_without_cgroups_the_whole_machine_is_free(cgroups):
