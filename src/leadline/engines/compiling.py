@@ -97,4 +97,5 @@ def _cached(*key: Any) -> Compiled:
 def copied(tree: Any, device: Any) -> Any:
     """The tree with its arrays on a device, where a program may write over them."""
     arrays, rest = eqx.partition(tree, eqx.is_array)
-    return eqx.combine(jax.device_put(arrays, device, may_alias=False), rest)
+    # A program whose inputs are still on their way would be run later, by another thread.
+    return eqx.combine(jax.block_until_ready(jax.device_put(arrays, device, may_alias=False)), rest)

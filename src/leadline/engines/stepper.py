@@ -127,14 +127,15 @@ class Stepper:
         arguments = *self._fixed, self._bundle, self._shown, self._words
         self._step = compiled(_step, *arguments, donate=3, device=own_cpu()).on_arrays
 
-    def _call(self, acts: bool) -> Array:
+    def _call(self, acts: bool) -> np.ndarray:
         words, at = self._words, self._at
         # The clock has 32 bits, so far beyond any schedule it goes round.
         now = min(self.round, 2**29 + (self.round - 2**29) % 2**30)
         words[at.acts], words[at.round], words[at.calls] = acts, now, self._calls % 2**31
         self._bundle, action = self._step([], [], [], self._bundle, [self._shown], [words])
+        chosen = np.asarray(action)  # Until it is known, the program may still read its inputs.
         words[at.learns] = words[at.redraws] = 0
-        return action
+        return chosen
 
     def _catch_up(self) -> None:
         if self._words[self._at.learns]:
@@ -149,7 +150,7 @@ class Stepper:
         words[at.first], words[at.redraws] = first, redraw
         if allowed is not None:
             self._masks[1] = allowed
-        chosen = np.asarray(self._call(acts=True))
+        chosen = self._call(acts=True)
         self._calls += 1
         for action in chosen.ravel().tolist():
             if not 0 <= action < self._task.actions:

@@ -17,7 +17,7 @@ from leadline.core.keys import round_key, stream
 from leadline.core.task import Rows
 from leadline.core.transition import Transition
 from leadline.engines import checks, rounds
-from leadline.engines.compiling import compiled, own_cpu
+from leadline.engines.compiling import compiled, copied, own_cpu
 from leadline.engines.episodes import Episode
 from leadline.engines.jax.environments import Env, JaxEnv, Position, PythonEnv
 from leadline.engines.jax.simulation import answerer
@@ -159,7 +159,7 @@ def simulated_episodes(
     """Up to any that only the limit ends. `tick` is called at every step."""
     game, relay = _connected(game)
     assert isinstance(game.env, PythonEnv)
-    at = game.env.start(simulator, simulator.start())
+    game, at = copied((game, game.env.start(simulator, simulator.start())), own_cpu())
     program, respond = (
         compiled(_play_on, game, at, device=own_cpu()),
         answerer(simulator, game.env.task),
@@ -177,4 +177,4 @@ def simulated_episodes(
         yield Episode(float(end.earned.value), bool(end.found), endless, raw_return)
         if endless:
             return
-        at = end.position
+        at = copied(end.position, own_cpu())
