@@ -20,7 +20,7 @@ from leadline.trained import saved_agents
 
 EAGER = {"agent.learning_starts": 50, "agent.hidden_sizes": "16", "agent.replay_capacity": 500}
 SEA = "prior-dqn", "deep-sea", "scaling-study", TINY
-POLE = "dqn", "gymnasium:CartPole-v1", None, EAGER
+POLE = "dqn", "gymnasium:CartPole-v1", None, EAGER | {"agent.actors": 2}
 CASES = {
     "kernel": (SEA, {"engine": "kernel", "episodes": 1500}),
     "several actors": (

@@ -155,7 +155,10 @@ class JaxTrainer(Trainer):
             learner = self._of_run(self._carry.agent.learner, index)
         policy = greedy.AgentPolicy(rounds.traced(run.setup.agent, self._env.task), learner)
         seeds = np.uint32(run.setup.layout_seed(run.seed)), np.uint32(SEED_OFFSET + run.seed)
-        return greedy.Game(policy, self._env, *seeds, episode_limit(run.setup))
+        env = self._env
+        if isinstance(env, PythonEnv):  # One copy is enough, unless they come as a vector.
+            env = stepped(run.setup.env, env.task, getattr(run.setup.env, "actors", None) or 1)
+        return greedy.Game(policy, env, *seeds, episode_limit(run.setup))
 
     def greedy_episodes(self, index: int) -> list[Episode]:
         count = self.runs[index].setup.config.budget.eval_episodes
