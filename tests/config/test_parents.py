@@ -73,23 +73,17 @@ def test_a_parent_is_known_by_what_it_holds_and_not_by_its_path(parent, tmp_path
     "case",
     (
         [
-            *(f"{agent} deep-sea dense dense" for agent in AGENTS),
-            *(f"{agent} gymnasium:CartPole-v1 dense dense" for agent in AGENTS),
-            "prior-dqn deep-sea dense jax",
-            "bayesian-dqn cartpole jax auto",
-            "hyper-agent deep-sea jax auto",
-            "scout-dqn gymnasium:CartPole-v1 dense host",
-            "dqn gymnasium:CartPole-v1 host auto",
+            *(f"{agent} deep-sea" for agent in AGENTS),
+            *(f"{agent} gymnasium:CartPole-v1" for agent in AGENTS),
+            *("bayesian-dqn cartpole", "hyper-agent deep-sea"),
         ]
     ),
 )
 def test_weights_optimiser_and_replay_arrive_whole_and_resuming_changes_nothing(case, tmp_path):
-    agent, env, before, after = case.split()
+    agent, env = case.split()
     settings = (SEA if env == "deep-sea" else EAGER) | {"agent.batch_size": 32}
-    file = kept(setup_for(agent, env, None, settings, steps=300, engine=before), tmp_path)
-    asleep, awake = (
-        child(file, x | {"agent.actors": 2}, env, agent, engine=after) for x in (ASLEEP, {})
-    )
+    file = kept(setup_for(agent, env, None, settings, steps=300, engine="jax"), tmp_path)
+    asleep, awake = (child(file, x | {"agent.actors": 2}, env, agent) for x in (ASLEEP, {}))
 
     (update,), saved = train(asleep, keep_agent=True), open_agent_file(file).arrays
 

@@ -53,11 +53,11 @@ def test_a_random_loop_computes_what_plain_jax_does(seed):
 
 SCRIPT = """
 import jax, jax.numpy as jnp
-from leadline.engines.compiling import compiled, copied, own_cpu
+from leadline.engines.compiling import compiled
 
 events = []
 jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
-rows = copied(jnp.zeros((1000, 100)), own_cpu())
+rows = compiled(lambda: jnp.zeros((1000, 100)))()
 address = rows.unsafe_buffer_pointer()
 events.clear()
 after, _ = compiled(lambda rows: (rows.at[3].add(jnp.cos(rows[4])), rows[5]), rows, donate=0)(rows)
