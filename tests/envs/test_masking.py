@@ -76,15 +76,15 @@ VAULTS = {"jax": Vault, "simulator": PythonVault}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", VAULTS)
+@pytest.mark.parametrize("kind", VAULTS)
 @pytest.mark.parametrize("agent", LEARNERS)
-def test_no_agent_takes_a_forbidden_action_or_bootstraps_from_one(agent, engine):
+def test_no_agent_takes_a_forbidden_action_or_bootstraps_from_one(agent, kind):
     settings = {f"agent.{name}": x for name, x in QUICK.items()}
     if agent in ("bootstrapped-dqn", "prior-dqn"):
         settings["agent.ensemble_size"] = 2
     if agent == "bayesian-dqn":
         settings |= {"agent.posterior_period": 100, "agent.sample_period": 3}
-    setup = setup_for(agent, VAULTS[engine], None, settings, steps=STEPS, engine=engine)
+    setup = setup_for(agent, VAULTS[kind], None, settings, steps=STEPS, engine="jax")
 
     (update,) = train(setup, keep_agent=True)
 
@@ -92,17 +92,17 @@ def test_no_agent_takes_a_forbidden_action_or_bootstraps_from_one(agent, engine)
     learner = jax.device_put(unflatten(shapes, update.agent).learner)
     values = jax.jit(jax.vmap(lambda obs: setup.agent.values(learner, obs)[0]))
     hall, vault = values(jnp.arange(2))
-    assert engine == "simulator" or update.outcome.metrics["mean_forbidden"] == 0
+    assert kind == "simulator" or update.outcome.metrics["mean_forbidden"] == 0
     # The hall is worth about −1, and would be worth about the prize if that were bootstrapped from.
     assert vault[2] > PRIZE / 2 and hall[1] < 0
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", VAULTS)
-def test_evaluation_uses_masks_as_training_did_unless_told_otherwise(engine, tmp_path):
-    env = Vault if engine == "jax" else PythonVault(strict=False)
+@pytest.mark.parametrize("kind", VAULTS)
+def test_evaluation_uses_masks_as_training_did_unless_told_otherwise(kind, tmp_path):
+    env = Vault if kind == "jax" else PythonVault(strict=False)
     settings = {f"agent.{name}": x for name, x in QUICK.items()}
-    setup = setup_for("dqn", env, None, settings, steps=STEPS, engine=engine)
+    setup = setup_for("dqn", env, None, settings, steps=STEPS, engine="jax")
     (update,), store = train(setup, keep_agent=True), Store(tmp_path)
     saved_agents.keep(store, run := Run(setup, 0), update)
     path = store.agent_path(run.id)

@@ -38,7 +38,7 @@ def own_cpu() -> Any:
 def default_device() -> Any:
     """This thread's."""
     device = jax.device_put(np.int32(0)).device
-    return own_cpu() if device.platform == "cpu" else device
+    return own_cpu() if (device.platform, device.id) == ("cpu", 0) else device
 
 
 def _is_array(leaf: Any) -> bool:

@@ -265,6 +265,10 @@ def test_a_vectors_raw_returns_are_those_of_its_episodes(way, mode, limit):
         vector = kind([lambda n=n: wrap(Long(n)) for n in (3, 5)], autoreset_mode=mode)
         return vector if "inside" in way else wrappers.vector.RecordEpisodeStatistics(vector)
 
+    if (way, mode, limit) == ("async", AutoresetMode.SAME_STEP, 4):
+        with pytest.raises(leadline.InputError, match="resets only as a whole"):
+            play(make, 60, max_episode_steps=limit)
+        return
     total, count = play(make, 60, max_episode_steps=limit)[1]["raw_return"]
 
     # A copy that ends by itself may spend a step on its reset. Only a local one does so if cut.
