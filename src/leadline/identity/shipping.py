@@ -3,14 +3,17 @@
 Each module of the user's travels whole. Of a script or a notebook, only the globals in use do.
 """
 
+import functools
 import importlib
 import io
 import sys
+import warnings
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 from leadline.identity import modules
+from leadline.identity.hashing import Hasher
 from leadline.identity.pickling import FILLED_IN_BY_PYTHON, Call, Pickler, Reducer, is_user_class
 
 
@@ -28,7 +31,7 @@ class Parcel(Pickler):
 
     def add(self, value: Any) -> None:
         self.dump(value)
-        while new := list(self._new_variables()) or self._loaded_helpers():
+        while new := list(self._new_variables()) or self._changed_helpers():
             self.dump(new)
 
     def copy_of(self, namespace: dict[str, Any]) -> Call:
@@ -56,14 +59,14 @@ class Parcel(Pickler):
                 elif not is_module:
                     self.opaque.add(name)
 
-    def _loaded_helpers(self) -> list[ModuleType]:
-        """A module that a function imports is left to its file, unless it is loaded as it is."""
+    def _changed_helpers(self) -> list[ModuleType]:
+        """A module that a function imports is left to its file, unless it was changed in memory."""
         words = self.named("IMPORT")
         return [
             module
             for name, module in (modules.user_modules().items() if words else ())
             if name.rpartition(".")[2] in words and id(vars(module)) not in self.namespaces
-            if not modules.was_edited(module)
+            if not modules.was_edited(module) and _state(module) != _first_state(module)
         ]
 
     def dumps(self, scope: str = "", first: Any = None) -> bytes:
@@ -113,3 +116,14 @@ def _is_module(namespace: dict[str, Any]) -> bool:
 
 def _whole(namespace: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in namespace.items() if name not in FILLED_IN_BY_PYTHON}
+
+
+def _state(module: ModuleType) -> str:
+    hasher = Hasher()
+    return hasher.of({k: x for k, x in _whole(vars(module)).items() if hasher.can_send(x)})
+
+
+@functools.cache
+def _first_state(module: ModuleType) -> str:
+    with modules.apart(), warnings.catch_warnings(action="ignore"):
+        return _state(importlib.import_module(module.__name__))
