@@ -117,7 +117,7 @@ def test_a_kept_agent_is_scored_on_the_map_that_it_learnt(tmp_path):
     }
     plain = leadline.run("prior-dqn", "deep-sea", engine="jax", **options)
 
-    kept = leadline.run("prior-dqn", "deep-sea", keep_agents=True, **options)
+    kept = leadline.run("prior-dqn", "deep-sea", engine="jax", keep_agents=True, **options)
 
     assert (kept.reused, len(kept.agents), len(leadline.load(tmp_path))) == (0, 4, 4)
     best = plain.table()["final_return"].idxmax()
