@@ -60,7 +60,7 @@ jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
 rows = compiled(lambda: jnp.zeros((1000, 100)))()
 address = rows.unsafe_buffer_pointer()
 events.clear()
-after, _ = compiled(lambda rows: (rows.at[3].add(jnp.cos(rows[4])), rows[5]), rows, donate=0)(rows)
+after, _ = compiled(lambda rows: (rows.at[3].set(1), jnp.ones(2)), rows, donate=0)(rows)
 hit = any(name.endswith("cache_hits") for name in events)
 print(hit, after.unsafe_buffer_pointer() == address, float(after.sum()))
 """
