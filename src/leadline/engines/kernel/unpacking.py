@@ -85,6 +85,5 @@ _tabulated = eqx.filter_jit(Tabulated.of)
 def _synced(numbers: Any, shape: Any, task: Any, learner: Any, seed: Any) -> rounds.AgentState:
     """With actors that are about to begin an episode."""
     agent: Any = rounds.join_settings(numbers, shape, task)
-    keys = jax.random.split(rounds.round_key(seed, "actors", 0), agent.actors)
-    actors = jax.vmap(lambda key: agent.init_actor(learner, key))(keys)
+    actors = rounds.new_actors(agent, learner, rounds.round_key(seed, "actors", 0))
     return rounds.AgentState(agent.sync(learner), actors)
