@@ -23,4 +23,4 @@ def test_a_seeded_run_is_the_recorded_one(case, tmp_path):
 
 
 def test_every_agent_is_pinned():
-    assert list(leadline.describe()["agents"]) == ["scout-dqn", *AGENTS, "neural-linear"]
+    assert list(leadline.describe()["agents"]) == ["scout-dqn", *AGENTS, "neural-linear", "random"]

@@ -19,7 +19,7 @@ _OPTIONS = [field.name for field in dataclasses.fields(Options)]
 
 
 def run(
-    agent: str | type,
+    agent: Any,
     env: Any,
     *,
     preset: str | None = None,
@@ -44,7 +44,8 @@ def run(
 ) -> Results:
     """Trains one configuration with seeds 0 to `seeds` − 1, reusing what the store `out` holds.
 
-    `agent` is a name or a class. `env` is a name, a class, a Gymnasium instance or a DataFrame.
+    `agent` is a name, a class or a baseline: "random", a function of the observation, or an
+    `Explorer`. `env` is a name, a class, a Gymnasium instance or a DataFrame.
     `settings` has keys such as "agent.learning_rate" and "env.size". On DeepSea, `milestones`
     measures when each run is "learnt" and "solved", and `until` also stops it at one of the two.
     `eval_every` plays `eval_episodes` greedy episodes after so many steps, and at the end.
@@ -138,7 +139,7 @@ def reproduce(
 
 
 def evaluate(
-    path: PathLike,
+    path: Any,
     env: Any = None,
     *,
     agent: str | type | None = None,
@@ -151,6 +152,7 @@ def evaluate(
 ) -> "Evaluation":
     """Scores a saved agent's greedy policy, by default on the environment it trained on.
 
+    In place of its `path`, give an `Explorer`, "random" or any function of the observation.
     Give `agent` if it is of your own class, and that has moved. Code that the file names runs
     if you wrote the file, or with `trust_code`. `video` is an .mp4, .webm or .gif file
     in which to show the first episode.

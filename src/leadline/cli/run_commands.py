@@ -47,7 +47,9 @@ def _finish(results: Any, as_json: bool, **more: Any) -> None:
 
 @app.command()
 def run(
-    agent: Annotated[str, Argument(metavar="AGENT", help="A name, or module:Class.")],
+    agent: Annotated[
+        str, Argument(metavar="AGENT", help="A name, module:Class or module:function.")
+    ],
     env: Annotated[str, Argument(metavar="ENV", help="A name, such as deep-sea or table:FILE.")],
     preset: Annotated[str | None, Option(metavar="NAME", help="A published recipe.")] = None,
     settings: opt.Set = None,
@@ -165,7 +167,9 @@ def reproduce(
 
 @app.command()
 def evaluate(
-    path: Annotated[Path, Argument(metavar="FILE", help="A saved agent.")],
+    path: Annotated[
+        Path, Argument(metavar="FILE", help="A saved agent, random or module:function.")
+    ],
     env: Annotated[
         str | None, Argument(metavar="[ENV]", help="By default, the one it trained on.")
     ] = None,
@@ -183,7 +187,7 @@ def evaluate(
     ] = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Score a saved agent's greedy policy."""
+    """Score a saved agent's greedy policy, or a baseline."""
     given = opt.passed_on(locals())
     with _training("cpu"):
         result = leadline.evaluate(**given)

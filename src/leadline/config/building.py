@@ -28,6 +28,7 @@ def split_by_owner(settings: Mapping[str, Any], agent: type, env: type | None) -
         if owner not in owners or name not in settings_of(owners[owner]):
             known = (f"{o}.{known}" for o, cls in owners.items() for known in settings_of(cls))
             whose = " on ".join(registry.name_of(cls).split(":")[-1] for cls in owners.values())
+            whose = whose.replace("RuleAgent", "a baseline")
             raise unknown(f"setting for {whose},", key, known)
         split[owner][name] = value
     return list(split.values())

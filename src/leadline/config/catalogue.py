@@ -22,7 +22,7 @@ def _summary(thing: Any) -> str:
 def describe(name: str | None) -> dict[str, Any]:
     if name is None:
         return {
-            "agents": {k: _summary(pkgutil.resolve_name(v)) for k, v in registry.AGENTS.items()},
+            "agents": {k: _summary(pkgutil.resolve_name(v)) for k, v in registry.PLAYERS.items()},
             "environments": {k: _summary(pkgutil.resolve_name(v)) for k, v in _ENVS.items()},
             "presets": {k: _summary(v) for k, v in PRESETS.items()},
         }
@@ -47,7 +47,7 @@ def describe(name: str | None) -> dict[str, Any]:
 def _find(name: str) -> type:
     if cls := registry.family(name.partition(":")[0]):
         return cls
-    named = registry.AGENTS | registry.ENVS
+    named = registry.PLAYERS | registry.ENVS
     if name not in named and ":" not in name:
         raise unknown("agent, environment or preset", name, {*named, *_ENVS, *PRESETS})
     return registry.find_class(name, "agent or environment", (Agent, Problem), named)

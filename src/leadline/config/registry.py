@@ -19,6 +19,7 @@ AGENTS = {
     "hyper-agent": "leadline.agents.hyper_agent:HyperAgent",
     "neural-linear": "leadline.agents.neural_linear:NeuralLinear",
 }
+PLAYERS = AGENTS | {"random": "leadline.parts.baselines:Baseline"}  # All that a study may name.
 ENVS = {
     "deep-sea": "leadline.envs.jax.deep_sea:DeepSea",
     "cartpole": "leadline.envs.jax.cartpole:CartPole",
@@ -87,6 +88,14 @@ def find_maker(path: str) -> Any:
     return found if is_function or is_gymnasium_class(found) or is_gymnax(found) else None
 
 
+def find_rule(given: Any) -> Any:
+    """The function, callable object or `Explorer` that is given, or that `module:name` names."""
+    if isinstance(given, str) and ":" in given:
+        given = _import_class(given, "agent")
+    is_rule = callable(given) or hasattr(given, "observe")
+    return given if is_rule and not isinstance(given, type) else None
+
+
 def search_working_folder() -> None:
     """Lets a module beside the user be imported, as it would be by `python`."""
     if str(Path.cwd()) not in sys.path:
@@ -136,7 +145,7 @@ def is_built_in(name: str) -> bool:
 def name_of(cls: type) -> str:
     """The name under which a class's runs are stored."""
     path = f"{cls.__module__}:{cls.__qualname__}"
-    return next((name for name, known in (AGENTS | ENVS).items() if known == path), path)
+    return next((name for name, known in (PLAYERS | ENVS).items() if known == path), path)
 
 
 def path_of(cls: type) -> str:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from leadline.config import building, parents, registry
+from leadline.config import baselines, building, parents, registry
 from leadline.config.behaviour import behaviour_of
 from leadline.config.checksums import Checksums, with_checksums
 from leadline.config.presets import find_preset, is_deep_sea
@@ -23,6 +23,7 @@ from leadline.envs import masking
 from leadline.errors import InputError
 from leadline.identity.known import Known
 from leadline.identity.observing import Used
+from leadline.parts.baselines import Baseline, RuleAgent
 from leadline.parts.q_agent import QAgent
 from leadline.records.run import Budget, Config
 from leadline.store.migration import added_settings
@@ -49,7 +50,9 @@ class Builder:
 
     @staticmethod
     def agent_class(given: Any) -> type:
-        return registry.find_class(given, "agent", Agent, registry.AGENTS)
+        if registry.find_rule(given) is not None:
+            return RuleAgent
+        return registry.find_class(given, "agent", Agent, registry.PLAYERS)
 
     def build(self, request: Request) -> Setup:
         agent_class = self.agent_class(request.agent)
@@ -69,7 +72,14 @@ class Builder:
         preset = find_preset(request.preset, is_deep_sea(env_class, env))
 
         defaults = preset.for_agent(agent_class)
-        if request.preset and not (defaults or preset.budget or preset.env):
+        if issubclass(agent_class, Baseline):
+            defaults = {}
+            if file or request.milestones or request.until:
+                raise InputError(
+                    "A baseline learns nothing, so it takes no start_from, milestones or until. "
+                    "Give it a [[part]] without them."
+                )
+        elif request.preset and not (defaults or preset.budget or preset.env):
             raise InputError(
                 f"{agent_class.__name__} has none of the settings of {request.preset}."
             )
@@ -97,6 +107,10 @@ class Builder:
                 "This vector environment spends a step on each reset, so agent.memory would mix "
                 "its copies up. Make it with autoreset_mode=SAME_STEP, or give an ID."
             )
+        agent_name = registry.name_of(agent_class)
+        if (rule := registry.find_rule(request.agent)) is not None:
+            agent_name = baselines.name_of(rule, str(given.get("name", "")))
+            agent, env = baselines.playing(rule, env, source, agent.task, agent.actors)
         hardness = getattr(env, env.hardness_setting, None)
         asked = self._auto if request.engine == "auto" else request.engine
         engine = choose_engine(asked, agent, env, file is not None)
@@ -107,7 +121,7 @@ class Builder:
         if steps and engine == "jax":
             agent = with_room_for(agent, steps + (file.transitions if file else 0))
         config = Config(
-            agent=registry.name_of(agent_class),
+            agent=agent_name,
             env=building.env_name(request.env, env),
             settings=masking.recorded(agent.task)
             | _recorded("agent", agent)
@@ -136,7 +150,7 @@ class Builder:
         if self._out and config.env.startswith("bsuite:") and hasattr(env, "log_dir"):
             folder = Path(env.log_dir or self._out / "bsuite").resolve()
             logs = str(folder / _log_name(config, request))
-            env = building.build_env(env_class, source, env_values | {"log_dir": logs})
+            env = dataclasses.replace(env, log_dir=logs)  # type: ignore[call-arg]
         # Unlike the name in `config`, this one keeps the path to any file.
         name = request.env if source is not None else registry.path_of(env_class)
         name = (

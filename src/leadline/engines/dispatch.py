@@ -10,6 +10,7 @@ from leadline.engines.job import Done, Run, Setup
 from leadline.engines.kernel.adapters import declined_because
 from leadline.engines.trainer import Trainer
 from leadline.errors import InputError, unknown
+from leadline.parts.baselines import answering
 
 ENGINES = ("auto", "kernel", "jax")
 
@@ -31,7 +32,8 @@ def work(
 ) -> Done:
     """Advances runs of one shape for about so many seconds. See `Trainer.work`."""
     try:
-        return _trainer_for(runs[0].setup)(runs).work(seconds, watch)
+        with answering(runs[0].setup.agent, runs[0].seed):
+            return _trainer_for(runs[0].setup)(runs).work(seconds, watch)
     except SystemExit as error:
         raise RuntimeError(f"The environment or agent called sys.exit({error.code!r}).") from error
 

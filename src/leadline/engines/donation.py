@@ -61,7 +61,8 @@ def _compile(lowered: jax.stages.Lowered, options: Any) -> tuple[Any, bytes]:
 
 def compile_donating(lowered: jax.stages.Lowered, options: Any) -> Any:
     """`lowered.compile(options)`, for a program with donated arguments and several results."""
-    if not jaxlib.__version__.startswith("0.10."):
+    calls_back = lowered._lowering.compile_args["host_callbacks"]  # It could not be loaded again.
+    if calls_back or not jaxlib.__version__.startswith("0.10."):
         return lowered.compile(options)
     program, data = _compile(lowered, options)
     header = sum(_read_varint(data, 0))

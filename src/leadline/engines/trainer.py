@@ -16,6 +16,7 @@ from leadline.engines.episodes import Episode
 from leadline.engines.job import Arrays, Done, Run, Update
 from leadline.engines.metrics import Chunk, RunMetrics
 from leadline.engines.trees import nest, under
+from leadline.parts.baselines import calls_python
 
 _EVALUATED_LATE = (
     "A run that ended before others in its batch trained on for up to 1,024 rounds before its last "
@@ -86,7 +87,8 @@ class Trainer(abc.ABC):
 
     @property
     def can_pause(self) -> bool:
-        return True
+        """No checkpoint could hold the state of a policy in plain Python."""
+        return not calls_python(self.runs[0].setup.agent)
 
     def notes(self) -> list[str]:
         """What the environment has had cut short or assumed."""

@@ -85,7 +85,8 @@ def opening_name(setup: Setup) -> str:
     if "env" not in config.user_code or config.settings.get("env.name") or not setup.has_simulator:
         return ""
     facts = config.env_settings_json, str(setup.agent.actors), parent.checksum if parent else ""
-    return observing.OPENING + digest(*facts)[:12]
+    piloted = [config.agent_checksum] if getattr(setup.env, "policy", None) else []
+    return observing.OPENING + digest(*facts, *piloted)[:12]
 
 
 def _process() -> tuple[str, int]:

@@ -12,6 +12,7 @@ from leadline.errors import InputError
 from leadline.execution import costs
 from leadline.execution.cluster import Pool
 from leadline.execution.workers import is_unique
+from leadline.parts.baselines import calls_python
 from leadline.store.folder import Store
 
 _MOST_RUNS_ON_A_GPU = 4096
@@ -32,6 +33,7 @@ def for_a_gpu(runs: Mapping[Setup, int], pool: Pool, device: str) -> set[Setup]:
             "or use --device cpu."
         )
     able = [x for x in runs if device != "cpu" and not (x.on_a_kernel or x.has_simulator)]
+    able = [x for x in able if not calls_python(x.agent)]
     needed, seconds = _GPU_ROUND_SECONDS * pool.slots, collections.defaultdict[Any, float](float)
     for setup in able:
         seconds[shape_of(setup)] += runs[setup] * costs.seconds_per_round(setup)

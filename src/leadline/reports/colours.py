@@ -13,7 +13,7 @@ from leadline.analysis.runs.tasks import named
 from leadline.reports.style import AGENT_COLOURS, ORANGE, Colours
 from leadline.reports.summaries.contenders import MOST_VARIANTS
 
-_SPARE = ["#999933", "#882255", ORANGE, "#8C510A", "#44AA99", "#A0A0A0", "#1A1AE6"]
+_SPARE = ["#999933", "#882255", ORANGE, "#8C510A", "#44AA99", "#1A1AE6"]
 
 
 def agent_colours(names: Iterable[str], agents: Mapping[str, str] | None = None) -> Colours:

@@ -31,6 +31,7 @@ AGENT_COLOURS = {
     "hyper-agent": "#CC79A7",
     "scout-dqn": "#6A3D9A",
     "neural-linear": "#56B4E9",
+    "random": "#A0A0A0",
 }
 GREY = "#777777"
 DASHES = ["-", "--", ":", "-."]

@@ -10,6 +10,7 @@ from leadline.config.study_file import parse_study
 from leadline.engines.job import Run, Setup
 from leadline.identity.checksums import digest
 from leadline.identity.observing import MODULE, OPENING, mark_now
+from leadline.parts.baselines import Baseline
 from leadline.records.outcome import Verdict
 from leadline.store.folder import Store
 from leadline.studies.options import Options
@@ -68,7 +69,7 @@ class Agenda:
                         self.reused += 1
                     else:
                         self._check_checkpoint(run_id, setup)
-                        runs.append(Run(setup, seed, self.options.keep_agents))
+                        runs.append(Run(setup, seed, self._keeps(setup)))
         return runs
 
     def _place(self, search: Search, setup: Setup) -> Setup:
@@ -93,10 +94,13 @@ class Agenda:
         if changed:
             self.notes.append(f"An interrupted run starts again, since {changed[0]} has changed.")
 
+    def _keeps(self, setup: Setup) -> bool:
+        return self.options.keep_agents and not isinstance(setup.agent, Baseline)
+
     def _is_stored(self, run_id: str) -> bool:
         if run_id not in self.verdicts:
             return False
-        wants_agent = self.options.keep_agents and self.verdicts[run_id].status != "diverged"
+        wants_agent = self._keeps(self.asked[run_id]) and self.verdicts[run_id].status != "diverged"
         return not wants_agent or self.store.agent_path(run_id).exists()
 
     def _results(self, search: Search, seeds: Sequence[int], setup: Setup) -> list[Verdict | None]:

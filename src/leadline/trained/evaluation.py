@@ -1,4 +1,4 @@
-"""Scoring a saved agent's greedy policy, without learning."""
+"""Scoring an agent's greedy policy or a baseline, without learning."""
 
 import contextlib
 import dataclasses
@@ -14,14 +14,18 @@ import jax
 import numpy as np
 
 from leadline.analysis.stats.intervals import Interval, mean_interval
+from leadline.config import baselines, registry
 from leadline.config.agent_file import refuse_hidden
 from leadline.config.building import build_env, find_env, split_by_owner
-from leadline.core.environment import Environment, HostEnvironment
+from leadline.config.requests import Request
+from leadline.config.setups import Builder
+from leadline.core.agent import Agent
+from leadline.core.environment import Environment, HostEnvironment, Normalisers, Problem
 from leadline.core.settings import settings_of
 from leadline.core.task import OneHot, Task
 from leadline.engines import rounds
 from leadline.engines.episodes import SEED_OFFSET, Episode
-from leadline.engines.jax.greedy import jax_episodes
+from leadline.engines.jax.greedy import Game, jax_episodes
 from leadline.engines.trees import unflatten
 from leadline.envs import masking
 from leadline.envs.bandits.encoder import Encoder
@@ -30,6 +34,7 @@ from leadline.envs.gymnasium.environment import GymnasiumEnvironment
 from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
+from leadline.parts.baselines import answering
 from leadline.reports.progress import Progress
 from leadline.store.migration import added_settings
 from leadline.trained import greedy, saved_agents, videos
@@ -58,7 +63,7 @@ class Evaluation:
 
 
 def evaluate(
-    path: str | os.PathLike[str],
+    path: Any,
     env: Any,
     agent_class: str | type | None,
     settings: Mapping[str, Any],
@@ -73,11 +78,18 @@ def evaluate(
             f"episodes must be from 1 to {_MOST_EPISODES:,}, and seed from 0 to 2³¹ − 1."
         )
     video = None if video_path is None else VideoFile(video_path)
+    if (baseline := _baseline(path)) is not None:
+        agent, problem = _playing(baseline, env, settings)
+        game = greedy.game_of(agent, None, problem, agent.task, seed, SEED_OFFSET + seed)
+        with answering(agent, SEED_OFFSET + seed):
+            return _play(game, problem, {}, [*problem.notes], episodes, progress, video)
     overrides = {"network": settings["agent.network"]} if "agent.network" in settings else {}
     settings = {name: value for name, value in settings.items() if name != "agent.network"}
-    agent, arrays, origin = saved_agents.read(
-        path, agent_class, overrides, trust_code, env, settings
-    )
+    if hasattr(path, "observe"):
+        (agent, arrays, origin), path = path._as_saved(), "The Explorer"
+    else:
+        read = saved_agents.read
+        agent, arrays, origin = read(path, agent_class, overrides, trust_code, env, settings)
     if env is None and origin.env is None:
         raise InputError(f"{path} does not name an environment. Give the one to evaluate it on.")
     cls, source = find_env(origin.env if env is None else env)
@@ -119,13 +131,46 @@ def evaluate(
         notes += _other_spaces(Codec.from_json(origin.spaces), problem.codec)
     task = masking.task_for(problem, masks_wanted)
     game = greedy.game_of(agent, learner, problem, task, origin.seed, draws)
+    return _play(game, problem, origin.normalisers, notes, episodes, progress, video)
+
+
+def _baseline(given: Any) -> Any:
+    """The name `random` or a policy in plain Python, unless a saved agent or Explorer is meant."""
+    if not isinstance(given, str | os.PathLike):
+        return None if hasattr(given, "observe") and not callable(given) else given
+    name = os.fspath(given)
+    return name if re.fullmatch(r"random|.+:\w+", name) and not Path(name).is_file() else None
+
+
+def _playing(baseline: Any, env: Any, settings: Mapping[str, Any]) -> tuple[Agent, Problem]:
+    rule = registry.find_rule(baseline)
+    if rule is None and baseline != "random":
+        raise InputError(f"{baseline!r} is not a saved agent, an Explorer, a function or random.")
+    if env is None:
+        raise InputError("A baseline names no environment. Give the one to evaluate it on.")
+    setup = Builder().build(Request("random", env, settings=settings))
+    if rule is None:
+        return setup.agent, setup.env
+    task, actors = setup.agent.task, setup.agent.actors
+    return baselines.playing(rule, setup.env, find_env(env)[1], task, actors, travels=actors > 1)
+
+
+def _play(
+    game: Game,
+    problem: Problem,
+    normalisers: Normalisers,
+    notes: list[str],
+    episodes: int,
+    progress: Progress,
+    video: VideoFile | None,
+) -> Evaluation:
     if isinstance(problem, HostEnvironment):
         if video and not isinstance(problem, GymnasiumEnvironment):
-            raise videos.cannot_render(str(source))
+            raise videos.cannot_render(type(problem).__name__)
         camera = videos.camera(video) if video else None
-        played = greedy.in_simulator(game, problem, origin.normalisers, notes, camera)
+        played = greedy.in_simulator(game, problem, normalisers, notes, camera)
     else:
-        notes += masking.notes(problem, task)
+        notes += masking.notes(problem, game.env.task)
         played = jax_episodes(game, 1)
     copied = isinstance(problem, GymnasiumEnvironment) and problem.portable
     with (

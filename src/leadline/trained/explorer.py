@@ -115,6 +115,13 @@ class Explorer:
             explorer._unmasked = Transition(*fields)
         return explorer
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stepper": self._stepper.save(), "_policy_state": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._stepper = Stepper(self._agent, self._origin.seed, state["_stepper"])
+
     def _start(self, agent: Agent, arrays: Arrays | None, origin: Origin) -> None:
         self._agent, self._origin, self._first = agent, origin, origin.first
         self._codec = Codec.from_json(origin.spaces) if origin.spaces else _codec_for(agent.task)
@@ -280,10 +287,13 @@ class Explorer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes everything, replay included, so that a loaded copy continues exactly."""
+        saved_agents.write(Path(path).expanduser(), *self._as_saved())
+
+    def _as_saved(self) -> tuple[Agent, Arrays, Origin]:
         check_not_forked("An Explorer")
         _check_finite(self._stepper.is_finite())
         arrays = self._stepper.save() | nest("waiting", flatten(self._unmasked))
-        saved_agents.write(Path(path).expanduser(), self._agent, arrays, self._present_origin)
+        return self._agent, arrays, self._present_origin
 
     @property
     def _progress(self) -> float:

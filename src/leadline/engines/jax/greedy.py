@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -22,6 +23,7 @@ from leadline.engines.episodes import Episode
 from leadline.engines.jax.environments import Env, JaxEnv, Position, PythonEnv
 from leadline.engines.jax.simulation import answerer
 from leadline.engines.rounds import Total
+from leadline.parts.baselines import Baseline
 
 
 class AgentPolicy(eqx.Module):
@@ -33,11 +35,12 @@ class AgentPolicy(eqx.Module):
     def begin(self) -> Any:
         return rounds.strongly_typed(self.agent.init_policy(self.learner))
 
-    def act(self, env: Env, state: Any, obs: Array, allowed: Allowed) -> tuple[Any, Array]:
+    def act(self, env: Env, state: Any, obs: Array, allowed: Allowed, key: Array) -> Any:
         shown, taken = env.task.observations, self.agent.task.observations
         if isinstance(shown, Rows) and not isinstance(taken, Rows):  # A saved agent has no table.
             obs = jnp.asarray(shown.table)[obs]
-        return self.agent.policy(self.learner, state, obs, allowed)
+        learner = key if isinstance(self.agent, Baseline) else self.learner
+        return self.agent.policy(learner, state, obs, allowed)
 
 
 class ListedPolicy(eqx.Module):
@@ -48,7 +51,7 @@ class ListedPolicy(eqx.Module):
     def begin(self) -> None:
         return None
 
-    def act(self, env: Env, state: None, obs: Array, allowed: Allowed) -> tuple[None, Array]:
+    def act(self, env: Env, state: None, obs: Array, allowed: Allowed, key: Array) -> Any:
         return None, self.actions[obs]
 
 
@@ -95,7 +98,8 @@ class Game(eqx.Module):
     def step(self, layout: Any, index: Array, play: Play) -> Play:
         def act(state: Any, obs: Array, first: Array, allowed: Allowed) -> tuple[Any, Array]:
             state = jax.tree.map(lambda a, b: jnp.where(first, a, b), self.policy.begin(), state)
-            state, action = self.policy.act(self.env, state, obs, allowed)
+            chance = jr.fold_in(round_key(self.seed, "greedy action", index), play.time)
+            state, action = self.policy.act(self.env, state, obs, allowed, chance)
             return state, action.astype(jnp.int32)
 
         at, key = play.position, jr.fold_in(round_key(self.seed, "greedy step", index), play.time)
@@ -124,8 +128,8 @@ def _play_each(game: Game, indices: Array) -> Play:
     return jax.lax.map(lambda i: game.play(layout, i)._replace(position=None), indices)  # type: ignore[arg-type]
 
 
-def _play_on(game: Game, at: Position) -> Play:
-    return game.play(None, jnp.int32(0), at)
+def _play_on(game: Game, index: Array, at: Position) -> Play:
+    return game.play(None, index, at)
 
 
 def prepare(game: Game, count: int) -> None:
@@ -133,7 +137,8 @@ def prepare(game: Game, count: int) -> None:
     if isinstance(game.env, JaxEnv):
         compiled(_play_each, game, np.arange(count, dtype=np.int32))
     else:
-        compiled(_play_on, _connected(game)[0], game.env.position_shape, device=own_cpu())
+        at = game.env.position_shape
+        compiled(_play_on, _connected(game)[0], np.int32(0), at, device=own_cpu())
 
 
 def _connected(game: Game) -> tuple[Game, Any]:
@@ -161,7 +166,7 @@ def simulated_episodes(
     assert isinstance(game.env, PythonEnv)
     game, at = copied((game, game.env.start(simulator, simulator.start())), own_cpu())
     program, respond = (
-        compiled(_play_on, game, at, device=own_cpu()),
+        compiled(_play_on, game, np.int32(0), at, device=own_cpu()),
         answerer(simulator, game.env.task),
     )
 
@@ -169,8 +174,8 @@ def simulated_episodes(
         tick()
         return respond(actions)
 
-    while True:
-        end = jax.device_get(relay.run(lambda at=at: program(game, at), answer))
+    for index in itertools.count():
+        end = jax.device_get(relay.run(partial(program, game, np.int32(index), at), answer))
         endless = bool(end.time == game.limit and not end.terminated)
         total, count = simulator.drain().get("raw_return", (0, 0))
         raw_return = total / count if count else None

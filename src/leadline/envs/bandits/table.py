@@ -41,10 +41,7 @@ class TableBandit(Bandit):
     _checksum: str = internal(static=True)
 
     def __post_init__(self) -> None:
-        if isinstance(self.source, pd.DataFrame):
-            table = Table.from_frame(self.source).already_named(self.columns, _NAMING)
-        else:
-            table = read_table(os.fspath(self.source), self.columns, _NAMING)
+        table = self._read(self.source)
         self.source = table.source
         if self.encoder is None and len(self.rewards) < 2:
             self._refuse_a_log(table)
@@ -52,6 +49,17 @@ class TableBandit(Bandit):
         # A label that is one of its own classes may have been read off a first row of data.
         if table.doubt and name_key(self.label) in map(name_key, self.actions):
             raise InputError(f"{table.source}: {table.doubt}")
+
+    def _read(self, source: Any) -> Table:
+        if isinstance(source, pd.DataFrame):
+            return Table.from_frame(source).already_named(self.columns, _NAMING)
+        return read_table(os.fspath(source), self.columns, _NAMING)
+
+    def rows_of(self, source: Any) -> list[dict[str, Any]]:
+        """The columns that an agent sees, as they are in the table that this was made from."""
+        table = self._read(source)
+        shown = {column.name: table.column(column.name) for column in self.encoder.columns}
+        return pd.DataFrame(shown).to_dict("records") or [{}] * len(table)
 
     def _refuse_a_log(self, table: Table) -> None:
         hidden = set(map(name_key, self.ignore))

@@ -12,6 +12,7 @@ from leadline.core.environment import HostEnvironment, Simulator
 from leadline.core.keys import host_stream
 from leadline.core.settings import internal, setting
 from leadline.core.task import OneHot, Task
+from leadline.envs.adapting import Held
 from leadline.envs.gymnasium.copies import Copies
 from leadline.envs.gymnasium.simulator import Rules
 from leadline.envs.gymnasium.spaces import Codec
@@ -31,6 +32,7 @@ class BsuiteEnvironment(HostEnvironment):
     default_episodes: int = internal(static=True)  # How long bsuite runs this experiment.
     has_success: bool = internal(static=True)  # Only a DeepSea has.
     known: Known = internal(static=True)
+    policy: Held | None = internal(static=True)
 
     def __post_init__(self) -> None:
         self.known = Known.of(import_extra("bsuite", "bsuite", "A bsuite: environment"))
@@ -69,12 +71,14 @@ class BsuiteEnvironment(HostEnvironment):
             except OSError as error:
                 raise StoreError(f"Cannot write logs to {folder}: {error.strerror}.") from None
             env = csv_logging.wrap_environment(env, self.source, str(folder), overwrite=True)
-        return Copies([_AsGymnasium(env, self.has_success)], self.codec, Rules(), seed, owned=True)
+        copies = Copies([_AsGymnasium(env, self.has_success)], self.codec, Rules(), seed, True)
+        return copies.piloted_by(self.policy, 1)
 
     @contextlib.contextmanager
     def open_apart(self, seed: int, training: Any = None) -> Iterator[Simulator]:
         """bsuite's logs are of training alone."""
-        with HostEnvironment.open_apart(BsuiteEnvironment(source=self.source), seed) as simulator:
+        unlogged = BsuiteEnvironment(source=self.source, policy=self.policy)
+        with HostEnvironment.open_apart(unlogged, seed) as simulator:
             yield simulator
 
     def _load(self) -> Any:

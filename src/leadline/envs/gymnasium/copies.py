@@ -14,10 +14,10 @@ from leadline.errors import InputError
 
 
 class _Episode:
-    __slots__ = ("allowed", "obs", "steps", "succeeded", "total")
+    __slots__ = ("allowed", "obs", "raw", "steps", "succeeded", "total")
 
-    def __init__(self, obs: np.ndarray, allowed: Any) -> None:
-        self.obs, self.allowed = obs, allowed
+    def __init__(self, raw: Any, obs: np.ndarray, allowed: Any) -> None:
+        self.raw, self.obs, self.allowed = raw, obs, allowed
         self.steps, self.total, self.succeeded = 0, 0.0, False
 
 
@@ -31,7 +31,7 @@ class Copies(GymnasiumSimulator):
     def _begin(self, answer: Any) -> _Episode:
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)):
             raise InputError("The environment's reset must return (observation, info).")
-        return _Episode(self._codec.encode(answer[0]), self._read_mask(*answer))
+        return _Episode(answer[0], self._codec.encode(answer[0]), self._read_mask(*answer))
 
     def allowed(self) -> np.ndarray | None:
         if not self._masked:
@@ -54,7 +54,10 @@ class Copies(GymnasiumSimulator):
     def _step(self, actor: int, action: Any) -> LoneStep:
         env, episode = self._guards[actor], self._episodes[actor]
         limit, _, success_return, within, paid_ending, _, _ = self._rules
-        answer = env.step(self._codec.action(action))
+        if self.pilots:
+            answer = env.step(self.pilots[actor](episode.raw, not episode.steps, episode.allowed))
+        else:
+            answer = env.step(self._codec.action(action))
         if (count := len(answer) if isinstance(answer, (tuple, list)) else 1) != 5:
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
@@ -62,6 +65,7 @@ class Copies(GymnasiumSimulator):
             )
         obs, reward, terminated, truncated, info = answer
         episode.obs = successor = self._codec.encode(obs)
+        episode.raw = obs
         reward, terminated, truncated = finite_reward(reward), bool(terminated), bool(truncated)
         if self._to_record:
             self._record([action], successor, reward, terminated, truncated)

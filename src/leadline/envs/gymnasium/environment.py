@@ -83,6 +83,7 @@ class GymnasiumEnvironment(HostEnvironment):
     rules: Rules = internal(static=True)
     # The recipe's snapshot, or if there can be none, the recipe itself.
     _recipe: Held = internal(static=True)
+    policy: Held | None = internal(static=True)  # Makes a policy that plays in the agent's place.
     actors: int | None = internal(static=True)
     in_lockstep: bool = internal(static=True)
     has_success: bool = internal(static=True)
@@ -305,4 +306,4 @@ class GymnasiumEnvironment(HostEnvironment):
             envs, self.codec, self.rules, seed, self._owns(recipe, envs[0], self.portable)
         )
         simulator.recipe = recipe if self.known.is_users else None
-        return simulator
+        return simulator.piloted_by(self.policy, actors)

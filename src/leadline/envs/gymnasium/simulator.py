@@ -5,7 +5,7 @@ import contextlib
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
@@ -14,6 +14,7 @@ from leadline.core.environment import Normalisers, Simulator
 from leadline.core.global_random import seed_global_random
 from leadline.core.keys import host_stream
 from leadline.envs import masking
+from leadline.envs.adapting import Held
 from leadline.envs.gymnasium import masks
 from leadline.envs.gymnasium.filming import Filmed
 from leadline.envs.gymnasium.following import Original
@@ -24,6 +25,7 @@ from leadline.envs.gymnasium.normalisers import (
     record_raw_returns,
 )
 from leadline.envs.gymnasium.spaces import Codec
+from leadline.envs.rules import Rule
 from leadline.errors import InputError
 from leadline.identity import observing
 from leadline.identity.pickling import is_unseeded
@@ -72,6 +74,7 @@ class GymnasiumSimulator(Simulator):
     """
 
     recipe: Any = None
+    pilots: Sequence[Rule] = ()
 
     def __init__(
         self, envs: Sequence[Any], codec: Codec, rules: Rules, seed: int, owned: bool
@@ -87,6 +90,12 @@ class GymnasiumSimulator(Simulator):
         )
         if observer := observing.current():
             observer.openings[seed] = self.opening
+
+    def piloted_by(self, policy: Held | None, actors: int) -> Self:
+        """It then asks a rule for each actor's action, and ignores those that it is given."""
+        if policy:
+            self.pilots = [Rule(policy.value(), self._codec.action_space) for _ in range(actors)]
+        return self
 
     def _record(self, actions: list[int], *answers: Any) -> None:
         self._to_record -= len(actions)

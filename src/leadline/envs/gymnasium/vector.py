@@ -85,6 +85,7 @@ class Vector(GymnasiumSimulator):
         everyone = np.ones(env.num_envs, bool)
         self._allowed = np.ones((env.num_envs, *self._codec.task.mask_shape), bool)
         obs = self._obs = self._encode(raw)
+        self._raw = dict(enumerate(self._split(raw)))
         self._read_masks(raw, info, everyone, over=~everyone)
         return obs
 
@@ -102,8 +103,9 @@ class Vector(GymnasiumSimulator):
 
     def step(self, actions: np.ndarray) -> Advance:
         raw, rewards, terminated, truncated, info = self._env.step(
-            self._codec.batch_of_actions(actions)
+            self._piloted() if self.pilots else self._codec.batch_of_actions(actions)
         )
+        self._raw = dict(enumerate(self._split(raw))) if self.pilots else {}
         real = ~self._resetting
         rewards = np.array([finite_reward(reward) for reward in rewards]) * real
         terminated, truncated = np.logical_and(terminated, real), np.logical_and(truncated, real)
@@ -152,6 +154,7 @@ class Vector(GymnasiumSimulator):
             for counter, *kept in zip(self._counters, totals, waiting, strict=True):
                 counter.episode_returns, counter.prev_dones = kept
             obs[reset] = self._encode(raw)[reset]
+            self._raw |= {actor: x for actor, x in enumerate(self._split(raw)) if reset[actor]}
             self._read_masks(raw, info, reset, over=~reset)
         for counter in self._counters if self._mode is AutoresetMode.SAME_STEP else ():
             # It would take the next step for a reset, and leave out its reward.
@@ -165,6 +168,11 @@ class Vector(GymnasiumSimulator):
             successors, rewards.astype(np.float32), terminated, truncated | cut, success, {}, masks
         )
         return Advance(step, real, obs, first)
+
+    def _piloted(self) -> np.ndarray:
+        masks = self._allowed if self._masked else [None] * len(self.pilots)
+        asked = zip(self.pilots, self._raw.values(), self._steps == 0, masks, strict=True)
+        return np.array([rule(obs, first, mask) for rule, obs, first, mask in asked])
 
     def _totals_so_far(self) -> np.ndarray:
         """Each episode's, as `RecordEpisodeStatistics` has it. NaN without one."""

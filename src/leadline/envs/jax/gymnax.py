@@ -115,12 +115,24 @@ class GymnaxEnvironment(Environment):
         step = Step(self._encode(obs), reward, terminated, truncated, success, {})
         return Episode(inner, total), step
 
+    def own_observation(self, obs: np.ndarray) -> Any:
+        """Undoes `_encode`."""
+        likes, structure = _observed(self._held)
+        flat = obs.ravel() / (255 if obs.dtype == np.uint8 else 1)
+        parts = zip(np.split(flat, np.cumsum([x.size for x in likes])), likes, strict=False)
+        return structure.unflatten([x.reshape(y.shape).astype(y.dtype) for x, y in parts])
+
     def _encode(self, obs: Any) -> Array:
         seen = self.task.observations
         flat = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(obs)])
         blank = seen.blank()
         scale = 255 if blank.dtype == jnp.uint8 else 1
         return (flat * scale).astype(blank.dtype).reshape(blank.shape)
+
+
+@functools.lru_cache(maxsize=8)
+def _observed(held: Held) -> tuple[list[Any], Any]:
+    return jax.tree.flatten(jax.eval_shape(held.value[0].reset, jr.key(0), held.value[1])[0])
 
 
 def _choices_in(box: Any) -> Choices:
