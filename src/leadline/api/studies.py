@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ def run(
     until_discovery: bool = False,
     milestones: bool = False,
     until: str | None = None,
+    until_return: float | None = None,
     eval_every: int | None = None,
     eval_episodes: int | None = None,
     start_from: PathLike | None = None,
@@ -48,6 +50,8 @@ def run(
     `Explorer`. `env` is a name, a class, a Gymnasium instance or a DataFrame.
     `settings` has keys such as "agent.learning_rate" and "env.size". On DeepSea, `milestones`
     measures when each run is "learnt" and "solved", and `until` also stops it at one of the two.
+    `until_return` stops a run once fresh episodes confirm that greedy return. With no budget, its
+    schedules then run over periods of 20,000 steps, 40,000 and so on, up to 1,260,000 in all.
     `eval_every` plays `eval_episodes` greedy episodes after so many steps, and at the end.
     `start_from` is a saved agent to train further.
     `fresh` trains again, and keeps the stored runs apart from the new. `device` is "auto", "cpu" or
@@ -75,10 +79,11 @@ def sweep(
 
     `scheduler` is the address of a Dask scheduler, or a Dask client or cluster.
     """
-    options = _options(locals())
+    options, started = _options(locals()), time.perf_counter()
     from leadline.studies import running
 
-    return running.execute(_loaded(study), options)
+    results = running.execute(_loaded(study), options)
+    return dataclasses.replace(results, wall_seconds=time.perf_counter() - started)
 
 
 def estimate(

@@ -73,6 +73,16 @@ def results(done: Any) -> None:
         echo(f"Mean greedy reward per step at the end {done.final_greedy_reward_per_step:.4g}.")
     elif done.final_greedy_return is not None:
         echo(f"Mean greedy return at the end {done.final_greedy_return:.4g}.")
+    if done.best_greedy_return is not None:
+        echo(
+            f"Mean greedy return of the best agents {done.best_greedy_return:.4g}, on new episodes."
+        )
+    if done.reached:
+        echo(
+            f"{done.reached:,} reached the return, with {done.confirmed_return:.4g} on fresh "
+            f"episodes, after a mean of {done.steps_to_return:,.0f} steps and "
+            f"{done.seconds_to_return:.1f} s of training and checks."
+        )
     if done.learnt is not None:
         after = f", after a mean of {done.episodes_to_learn:,.0f} episodes" if done.learnt else ""
         echo(f"{done.learnt:,} learnt{after}.")
@@ -81,12 +91,13 @@ def results(done: Any) -> None:
     if done.env_steps:
         echo(
             f"Trained {done.env_steps:,} steps and {done.member_updates:,} member-updates "
-            f"in {done.train_seconds:.1f} s."
+            f"in {done.train_seconds:.1f} s, or {done.wall_seconds:.1f} s in all."
         )
-    for path in done.agents[:_MOST_AGENTS_LISTED]:
-        echo(f"Agent: {path}")
-    if len(done.agents) > _MOST_AGENTS_LISTED:
-        echo(f"and {len(done.agents) - _MOST_AGENTS_LISTED:,} more agents beside them.")
+    for label, paths in (("Agent", done.agents), ("Best agent", done.best_agents)):
+        for path in paths[:_MOST_AGENTS_LISTED]:
+            echo(f"{label}: {path}")
+        if len(paths) > _MOST_AGENTS_LISTED:
+            echo(f"and {len(paths) - _MOST_AGENTS_LISTED:,} more agents beside them.")
     for note in done.notes:
         echo(f"Note: {note}")
     echo(f"Store: {done.store}")

@@ -67,6 +67,12 @@ def run(
     until: Annotated[
         str | None, Option(metavar="learnt|solved", help="Stop each run at this milestone.")
     ] = None,
+    until_return: Annotated[
+        float | None,
+        Option(
+            metavar="X", help="Stop at this greedy return. With no budget, within 1260000 steps."
+        ),
+    ] = None,
     eval_every: Annotated[
         int | None, Option(metavar="STEPS", help="Evaluate the greedy policy this often.")
     ] = None,

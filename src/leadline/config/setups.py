@@ -167,7 +167,7 @@ class Builder:
             require_success(setup, "until_discovery")
         _check_length(setup)
         if config.budget.eval_every:
-            notes += schedule.notes(setup, stretch_ends(setup.rounds, agent.actors))
+            notes += schedule.notes(setup, stretch_ends(setup.period_ends, agent.actors))
             setup = dataclasses.replace(setup, notes=tuple(notes))
         return setup
 

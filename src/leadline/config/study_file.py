@@ -54,6 +54,7 @@ class _Table(pydantic.BaseModel):
 
 
 Count = Annotated[int, BeforeValidator(_plain), Field(ge=1, strict=True)]
+Number = Annotated[float, BeforeValidator(_plain), Field(strict=True, allow_inf_nan=False)]
 Values = Annotated[list[Any], BeforeValidator(_plain), Field(min_length=1)]
 Settings = Annotated[dict[str, Any], BeforeValidator(flattened)]
 Axes = Annotated[dict[str, Values], BeforeValidator(flattened)]
@@ -110,6 +111,7 @@ class Part(_Table):
     until_discovery: bool = False
     milestones: bool = False
     until: Literal["learnt", "solved"] | None = None
+    until_return: Number | None = None
     eval_every: Annotated[Count, Field(lt=2**31)] | None = None
     eval_episodes: Annotated[Count, Field(le=_MOST_EVAL_EPISODES)] | None = None
     start_from: Path | None = None

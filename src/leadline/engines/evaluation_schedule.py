@@ -4,19 +4,24 @@ import numpy as np
 
 from leadline.engines.job import Setup
 from leadline.records.outcome import CURVE_POINTS
+from leadline.records.run import PERIOD_ENDS
 
 _LEAST_LIMIT = 10_000
+# Ten in each period of a doubling schedule, and so on beyond the steps that any run may take.
+_CHECKED_STEPS = np.cumsum(np.repeat(PERIOD_ENDS[0] // 10 * 2 ** np.arange(17), 10))
 
 
 def evaluated_rounds(setup: Setup, stretch_ends: np.ndarray) -> frozenset[int]:
-    """The first point of the curves at or after each multiple of `eval_every`.
+    """The first point of the curves at or after each check, and the end of each period.
 
     A run pauses at those anyway. Any other pause would change how its sums are rounded.
     """
-    if not (every := setup.config.budget.eval_every):
+    budget, steps = setup.config.budget, stretch_ends * setup.agent.actors
+    if not budget.eval_episodes:
         return frozenset()
-    periods = stretch_ends * setup.agent.actors // every
-    return frozenset(stretch_ends[np.diff(periods, prepend=0) > 0].tolist())
+    every = budget.eval_every
+    checks = steps // every if every else _CHECKED_STEPS.searchsorted(steps, side="right")
+    return frozenset([*stretch_ends[np.diff(checks, prepend=0) > 0].tolist(), *setup.period_ends])
 
 
 def episode_limit(setup: Setup) -> int:
@@ -49,11 +54,13 @@ def notes(setup: Setup, stretch_ends: np.ndarray) -> list[str]:
         )
     elif every > steps[-1]:
         said.append(f"eval_every={every} exceeds the budget, so only the end is evaluated.")
+    elif budget.doubling:
+        said.append("Each evaluation waits for the next point of the curves, which grow sparser.")
     elif np.count_nonzero(steps % every == 0) < steps[-1] // every:
         said.append(
             f"Curves have a point every {steps[0]:,} steps or so, and each evaluation waits for "
             f"the next of those. For even gaps, make eval_every={every} a multiple of that."
         )
-    if budget.until_discovery or budget.until:
+    if budget.may_stop:
         said.append("A run that stops early has greedy_return up to there, and no final value.")
     return said

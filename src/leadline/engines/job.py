@@ -1,5 +1,6 @@
 """The unit of work: some runs, advanced for a few seconds, on whichever worker is free."""
 
+import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ from leadline.core.agent import Agent
 from leadline.core.environment import HostEnvironment, Normalisers, Problem
 from leadline.identity.observing import Used
 from leadline.records.outcome import Outcome
-from leadline.records.run import Config
+from leadline.records.run import PERIOD_ENDS, Config
 
 Arrays = dict[str, np.ndarray]
 
@@ -71,6 +72,18 @@ class Setup:
             return budget.episodes * length // self.agent.actors
         return None
 
+    @property
+    def period_ends(self) -> tuple[int, ...]:
+        """The rounds at which the agent's schedules run out: as a rule, only the last."""
+        doubled = PERIOD_ENDS[:-1] if self.config.budget.doubling else ()
+        earlier = (-(-steps // self.agent.actors) for steps in doubled)
+        return () if self.rounds is None else (*earlier, self.rounds)
+
+    def period_at(self, now: int) -> range:
+        """The rounds over which the agent's `progress` goes from 0 to 1. Empty if unknown."""
+        periods = itertools.starmap(range, itertools.pairwise((0, *self.period_ends)))
+        return next((period for period in periods if now < period.stop), range(0))
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -93,6 +106,15 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Best:
+    """An agent after so many steps, and its `score` on other episodes than those that chose it."""
+
+    agent: Arrays
+    steps: int
+    score: float
+
+
+@dataclass(frozen=True)
 class Update:
     """Where one run stands after a job: it has an outcome, or else a checkpoint."""
 
@@ -103,6 +125,7 @@ class Update:
     outcome: Outcome | None = None
     saved: Arrays | None = None
     agent: Arrays | None = None
+    best: Best | None = None  # If this job found a better policy than the run had yet.
     notes: tuple[str, ...] = ()  # So far, of a run that goes on.
 
 

@@ -1,6 +1,7 @@
 """One run's metrics: sums over stretches of its budget, and the outcome that they add up to."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from leadline.engines.trees import under
 from leadline.records.outcome import CURVE_POINTS, PER_STEP, TOTALS, Outcome, Status
 
 MAX_STEPS = 2_000_000_000  # Compiled code counts steps in 32 bits.
+_POINTS_PER_PERIOD = 20  # Of a doubling schedule.
 _VITAL = ("return", "loss", "q_chosen")  # Other diagnostics may have gaps.
 
 Sums = Mapping[str, tuple[float, float]]  # A diagnostic's total, and how many values went into it.
@@ -32,10 +34,12 @@ class Chunk(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def stretch_ends(rounds: int | None, actors: int) -> np.ndarray:
-    """Equal stretches of a known budget. For an unknown one, each is 2% of what came before."""
-    if rounds is not None:
-        return np.unique(-(-np.arange(1, CURVE_POINTS + 1) * rounds // CURVE_POINTS))
+def stretch_ends(period_ends: tuple[int, ...], actors: int) -> np.ndarray:
+    """Equal stretches of each period. In an unknown budget, each is 2% of what came before."""
+    if period_ends:
+        count = CURVE_POINTS if len(period_ends) == 1 else _POINTS_PER_PERIOD
+        periods, parts = itertools.pairwise((0, *period_ends)), np.arange(1, count + 1)
+        return np.unique([start - (parts * (start - stop) // count) for start, stop in periods])
     ends, last = [1], MAX_STEPS // actors
     while ends[-1] < last:
         ends.append(min(ends[-1] + math.ceil(ends[-1] / 50), last))
@@ -45,7 +49,7 @@ def stretch_ends(rounds: int | None, actors: int) -> np.ndarray:
 class RunMetrics:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._rounds = setup, setup.rounds
-        self._ends = stretch_ends(setup.rounds, setup.agent.actors)
+        self._ends = stretch_ends(setup.period_ends, setup.agent.actors)
         self._sums: Arrays = {}  # [stretch, (total, count)]
         self._greedy: Arrays = {}  # [stretch], and NaN where there was no evaluation.
         self._evaluated = schedule.evaluated_rounds(setup, self._ends)
@@ -55,6 +59,8 @@ class RunMetrics:
         self.discovery: tuple[int, int] | None = None
         self.seconds = 0.0
         self.diverged = False
+        self.confirmed: float | None = None  # The return, once it has reached `until_return`.
+        self.best = -math.inf  # The greedy return of the best agent that has been kept.
         self.notes: tuple[str, ...] = (setup.parent.lineage,) if setup.parent else ()
 
     def note(self, *sentences: str) -> None:
@@ -81,7 +87,7 @@ class RunMetrics:
             return Status.DIVERGED
         budget = self._setup.config.budget
         reached = self._milestones and self._milestones.reached.get(budget.until)
-        if self.discovery and (budget.until_discovery or reached):
+        if self.confirmed is not None or (self.discovery and (budget.until_discovery or reached)):
             return Status.STOPPED
         return Status.FINISHED if self.progress >= 1 else None
 
@@ -122,7 +128,7 @@ class RunMetrics:
         """Whether greedy episodes are to be played now."""
         if self.status is None:
             return self.is_evaluated_at(self.round)
-        return self.status == Status.FINISHED and bool(self._setup.config.budget.eval_every)
+        return self.status == Status.FINISHED and bool(self._setup.config.budget.eval_episodes)
 
     def add_episodes(self, episodes: Sequence[Episode]) -> None:
         values = curve_values(episodes)
@@ -215,10 +221,17 @@ class RunMetrics:
             metrics["states_visited"] = np.count_nonzero(coverage)
         if self._milestones:
             metrics |= self._milestones.metrics(cut_short=status != Status.FINISHED)
+        if (budget := self._setup.config.budget).until_return is not None:
+            metrics["reached"] = self.confirmed is not None
+        if self.confirmed is not None:
+            metrics |= {"confirmed_return": self.confirmed, "steps_to_return": self.env_steps}
         metrics = {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
         score, final_return = metrics.pop("mean_return", None), metrics.pop("final_return", None)
         if status == Status.FINISHED and not (self.episodes or self._never_ends):
             self.note("No episode ended within the budget, so there is no score.")
+        if status == Status.FINISHED and (target := budget.until_return) is not None:
+            limit = f"{budget.steps:,} steps" if budget.steps else f"{budget.episodes:,} episodes"
+            self.note(f"A run did not reach a greedy return of {target:g} within {limit}.")
         step, episode = self.discovery or (None, None)
         return Outcome(
             status=status,
@@ -240,6 +253,7 @@ class RunMetrics:
             "counts": np.array([self.round, self.episodes, self.updates]),
             "discovery": np.array(self.discovery or (), np.int64),
             "seconds": np.array(self.seconds),
+            "best": np.array(self.best),
             **({"notes": np.array(self.notes)} if self.notes else {}),
             **{f"sums/{name}": sums for name, sums in self._sums.items()},
             **{f"greedy/{name}": values for name, values in self._greedy.items()},
@@ -249,7 +263,7 @@ class RunMetrics:
     def restore(self, saved: Arrays) -> None:
         self.round, self.episodes, self.updates = saved["counts"].tolist()
         self.discovery = tuple(saved["discovery"].tolist()) or None
-        self.seconds = float(saved["seconds"])
+        self.seconds, self.best = float(saved["seconds"]), float(saved.get("best", -math.inf))
         self.note(*map(str, saved.get("notes", ())))
         if self._milestones:
             self._milestones.restore(saved)

@@ -1,7 +1,9 @@
 """What the engines share: advancing runs chunk by chunk, and summing their metrics."""
 
 import abc
+import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Callable, Container, Sequence
 from importlib.metadata import version
@@ -12,12 +14,20 @@ import numpy as np
 
 from leadline.core.graded import Path
 from leadline.core.keys import stream
-from leadline.engines.episodes import Episode
-from leadline.engines.job import Arrays, Done, Run, Update
+from leadline.engines.episodes import (
+    SEED_OFFSET,
+    Episode,
+    Episodes,
+    falls_short,
+    fresh_seed,
+    mean_return,
+)
+from leadline.engines.job import Arrays, Best, Done, Run, Update
 from leadline.engines.metrics import Chunk, RunMetrics
 from leadline.engines.trees import nest, under
 from leadline.parts.baselines import calls_python
 
+_CONFIRMING = 10  # Times as many episodes as an evaluation has.
 _EVALUATED_LATE = (
     "A run that ended before others in its batch trained on for up to 1,024 rounds before its last "
     "evaluation. A budget in steps avoids that."
@@ -53,6 +63,7 @@ class Trainer(abc.ABC):
         self.runs = runs
         self.watch: Callable[[float], bool] = lambda _: False
         self.metrics = [RunMetrics(run.setup) for run in runs]
+        self._best: dict[int, Best] = {}
         self.paths = [_optimal_path(run) for run in runs if run.setup.config.budget.milestones]
 
     @abc.abstractmethod
@@ -67,8 +78,8 @@ class Trainer(abc.ABC):
     def diagnose(self) -> list[Diagnosis]: ...
 
     @abc.abstractmethod
-    def greedy_episodes(self, index: int) -> list[Episode]:
-        """Evaluates a run on a copy of its environment, and leaves its training as it was."""
+    def greedy_episodes(self, index: int, seed: int) -> Episodes:
+        """Plays a run's policy on a copy of its environment, and leaves its training as it was."""
 
     @abc.abstractmethod
     def coverage(self, index: int) -> np.ndarray | None:
@@ -117,10 +128,9 @@ class Trainer(abc.ABC):
                     break
                 if self.can_pause and time.perf_counter() > deadline:
                     break
-                # Compiled code cannot tell that a run has stopped at a milestone, and will go on.
-                if self.runs[0].setup.config.budget.until and len(going) < len(self.metrics):
-                    if self.runs[0].keep_agent:  # That takes the state of the whole batch.
-                        break
+                # Compiled code cannot tell that a run has stopped at a milestone or a return.
+                budget = self.runs[0].setup.config.budget
+                if budget.may_stop and not budget.until_discovery:
                     ended |= self._report_ended(ended, before, time.perf_counter() - started)
             for metrics in self.metrics:
                 metrics.seconds += (time.perf_counter() - started) / len(self.metrics)
@@ -154,9 +164,44 @@ class Trainer(abc.ABC):
     def _evaluate(self, indices: list[int]) -> None:
         for index in indices:
             if (metrics := self.metrics[index]).wants_episodes:
-                metrics.add_episodes(self.greedy_episodes(index))
+                self._check(index, self.runs[index], metrics)
                 if metrics.round < max(other.round for other in self.metrics):
                     metrics.note(_EVALUATED_LATE)
+
+    def _check(self, index: int, run: Run, metrics: RunMetrics) -> None:
+        """Evaluates a policy. Other episodes then score a new best, and confirm a target."""
+        budget, draws = run.setup.config.budget, (run.seed, metrics.round)
+        count, target = budget.eval_episodes, budget.until_return
+        # With the same draws each time, a few hard episodes could hide a good policy for ever.
+        seed = SEED_OFFSET + run.seed if target is None else fresh_seed("check", *draws)
+        in_full = budget.eval_every or metrics.status
+        episodes = self._episodes(index, seed, count, None if in_full else target)
+        metrics.add_episodes(episodes)
+        earned = mean_return(episodes)
+        if run.keep_agent and budget.eval_every and earned >= metrics.best:
+            score = mean_return(self._episodes(index, fresh_seed("score", *draws), count))
+            agent = {name: array.copy() for name, array in self.agent_state(index).items()}
+            metrics.best, self._best[index] = earned, Best(agent, metrics.env_steps, score)
+        if target is not None and earned >= target:
+            fresh = self._episodes(
+                index, fresh_seed("confirm", *draws), _CONFIRMING * count, target
+            )
+            metrics.confirmed = mean_return(fresh) if mean_return(fresh) >= target else None
+
+    def _episodes(
+        self, index: int, seed: int, count: int, target: float | None = None
+    ) -> list[Episode]:
+        """So many, unless the first of them clearly fall short of a `target`."""
+        episodes = []
+        fewest = max(3, 3 * self.runs[index].setup.config.budget.eval_episodes // 10)
+        with contextlib.closing(self.greedy_episodes(index, seed)) as played:
+            for episode in itertools.islice(played, count):
+                episodes.append(episode)
+                if target is None or len(episodes) % fewest:
+                    continue
+                if falls_short(episodes, target):
+                    break
+        return episodes
 
     def _evaluate_policies(self, now: int) -> None:
         due = [i for i, run in enumerate(self.metrics) if run.round == now and run.wants_policy]
@@ -175,14 +220,16 @@ class Trainer(abc.ABC):
         return {index: self._report(index, *before[index]) for index in new}
 
     def _report(self, index: int, steps_before: int, updates_before: int) -> Update:
-        metrics = self.metrics[index]
+        metrics, best = self.metrics[index], self._best.pop(index, None)
         work = metrics.env_steps - steps_before, metrics.member_updates - updates_before
         if metrics.status is not None:
             metrics.note(*self.notes())
             outcome = metrics.outcome(self.coverage(index))
             agent = self.agent_state(index) if self.runs[index].keep_agent else None
-            return Update(1.0, *work, outcome.curves, outcome=outcome, agent=agent)
+            return Update(1.0, *work, outcome.curves, outcome, agent=agent, best=best)
         saved = None
         if self.can_pause:
             saved = nest("metrics", metrics.save()) | nest("state", self.save(index))
-        return Update(metrics.progress, *work, metrics.curves(), saved=saved, notes=metrics.notes)
+        return Update(
+            metrics.progress, *work, metrics.curves(), None, saved, None, best, metrics.notes
+        )

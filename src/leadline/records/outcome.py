@@ -33,7 +33,7 @@ MILESTONES = {"learnt": "episodes_to_learn", "solved": "episodes_to_solve"}
 
 class Status(StrEnum):
     FINISHED = "finished"  # Used its whole budget, whether or not it found the goal.
-    STOPPED = "stopped"  # Ended at its discovery or a milestone, as asked, so it has no score.
+    STOPPED = "stopped"  # Ended at its discovery, a milestone or a return, so it has no score.
     DIVERGED = "diverged"  # Its numbers stopped being finite, so it has no score.
     MISSING = "missing"  # Asked for, but never finished.
 

@@ -10,6 +10,8 @@ from typing import Any
 from leadline.records.private import shareable
 
 ENSEMBLE_SIZE = "agent.ensemble_size"
+# The steps at which each period of a doubling schedule ends. The last is its limit.
+PERIOD_ENDS = tuple(20_000 * (2**periods - 1) for periods in range(1, 7))
 
 
 def canonical(value: Any) -> Any:
@@ -26,7 +28,9 @@ class Budget:
     """How long a run lasts. Exactly one of `episodes` and `steps` is set.
 
     A run that measures `milestones` may go `until` one of them, instead of `until_discovery`.
-    Unless `eval_every` is 0, it plays `eval_episodes` greedy episodes after so many steps.
+    It plays `eval_episodes` greedy episodes after each `eval_every` steps, or if that is 0, at
+    growing intervals. It stops once they reach any `until_return`. If it is `doubling`, the agent's
+    schedules begin again in each of the periods of `PERIOD_ENDS`.
     """
 
     episodes: int | None = None
@@ -36,6 +40,13 @@ class Budget:
     until: str = ""
     eval_every: int = 0
     eval_episodes: int = 0
+    until_return: float | None = None
+    doubling: bool = False
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether a run may stop before its budget is spent."""
+        return self.until_discovery or bool(self.until) or self.until_return is not None
 
 
 @dataclass(frozen=True)
@@ -68,8 +79,10 @@ class Config:
         values = {name: canonical(value) for name, value in self.settings.items()}
         if self.budget.milestones:
             values |= {"milestones": True, "until": self.budget.until}
-        if self.budget.eval_every:
-            values |= {name: getattr(self.budget, name) for name in ("eval_every", "eval_episodes")}
+        if self.budget.until_return is not None:
+            values["until_return"] = canonical(self.budget.until_return)
+        optional = ("eval_every", "eval_episodes", "doubling")
+        values |= {name: x for name in optional if (x := getattr(self.budget, name))}
         return json.dumps(values, sort_keys=True)
 
     @property

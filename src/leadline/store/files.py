@@ -27,6 +27,7 @@ FORMAT = 3
 _PARTIAL = re.compile(r"\.[0-9a-f]{16}(?:-(?P<machine>\w+)-(?P<process>\d{1,9}))?\.partial")
 _ABANDONED_SECONDS = 24 * 3600
 _BAD_VALUES = KeyError, TypeError, ValueError
+_DAMAGE = (EOFError, *_BAD_VALUES, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 class DamagedFile(InputError):
@@ -141,6 +142,13 @@ def _filled(ring: np.ndarray) -> np.ndarray:
     return ring[: np.flatnonzero(rows.any(axis=1)).max(initial=-1) + 1]
 
 
+def read_facts(path: Path) -> dict[str, Any]:
+    """Without reading any array. Empty if the file is missing or damaged."""
+    with contextlib.suppress(OSError, *_DAMAGE), np.load(path) as archive:
+        return json.loads(str(archive["facts"]))
+    return {}
+
+
 def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -153,7 +161,7 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
             arrays[name][: len(filled)] = filled
     except (FileNotFoundError, PermissionError, IsADirectoryError):
         raise
-    except (OSError, EOFError, *_BAD_VALUES, RuntimeError, zipfile.BadZipFile, zlib.error):
+    except (OSError, *_DAMAGE):
         raise DamagedFile(f"{path} is damaged, or was not written by Leadline.") from None
     check_format(path, version)
     return with_later_arrays(from_format_1(arrays) if version == 1 else arrays), facts

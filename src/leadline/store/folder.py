@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +68,7 @@ class Store:
                 )
             for path in filter(has_our_name, notes):
                 files.discard(path)
-        for folder in ("runs", "pending", "checkpoints", "agents"):
+        for folder in ("runs", "pending", "checkpoints", "agents", "agents/best"):
             files.clear_abandoned(self.path / folder)
 
     def fresh_start(self, study: str) -> Any:
@@ -160,5 +160,5 @@ class Store:
     def checkpoint_path(self, run_id: str) -> Path:
         return self.path / "checkpoints" / f"{run_id}.npz"
 
-    def agent_path(self, run_id: str) -> Path:
-        return self.path / "agents" / f"{run_id}.npz"
+    def agent_path(self, run_id: str, kind: Literal["", "best", "unfinished"] = "") -> Path:
+        return self.path / "agents" / kind / f"{run_id}.npz"

@@ -64,7 +64,7 @@ def to_row(
         "imports": json.dumps(marks, sort_keys=True) if marks else "",
         "episodes": config.budget.episodes,
         "steps": config.budget.steps,
-        "until_discovery": config.budget.until_discovery or bool(config.budget.until),
+        "until_discovery": config.budget.may_stop,
     }
     undiscovered = False if config.has_success else None
     if outcome is None:

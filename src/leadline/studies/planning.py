@@ -71,6 +71,7 @@ def _optimisation(part: Part, request: Request, builder: Builder) -> Search:
 
     assert part.optimise is not None
     rule = "until" if part.until else "until_discovery" if part.until_discovery else None
+    rule = rule if part.until_return is None else "until_return"
     if rule and part.optimise.objective in ("score", "final_return"):
         raise InputError(
             f"A run that stops early has no score. Leave out {rule}, or set "

@@ -19,6 +19,11 @@ class Results:
     `failed` counts runs that raised an error or crashed, and `errors` says why. Without
     `success_defined`, `discovered` means nothing. `raw_return` is beneath any reward wrappers.
     Where no episode ended by itself, the three rewards per step stand for the three returns.
+
+    With `until_return`, so many runs `reached` it, and three means are over those: their
+    `confirmed_return`, and the `steps_to_return` and `seconds_to_return` of all their training and
+    checks. `wall_seconds` is this whole call's time, with starting and compiling.
+    `best_greedy_return` is the `best_agents`' mean score, on episodes that did not choose them.
     """
 
     store: Path
@@ -46,6 +51,13 @@ class Results:
     mean_reward_per_step: float | None = None
     final_reward_per_step: float | None = None
     final_greedy_reward_per_step: float | None = None
+    reached: int | None = None
+    confirmed_return: float | None = None
+    steps_to_return: float | None = None
+    seconds_to_return: float | None = None
+    best_agents: tuple[Path, ...] = ()
+    best_greedy_return: float | None = None
+    wall_seconds: float = 0.0
 
     def table(self) -> "pd.DataFrame":
         """These runs, one per row, with their settings and metrics."""

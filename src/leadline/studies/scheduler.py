@@ -171,11 +171,12 @@ class Scheduler:
         finally:
             if rows:
                 self._store.add(rows)
+        # A run that resumed from a checkpoint would not hand over an earlier best agent again.
+        for listener, (run, update) in itertools.product(self._listeners, updates):
+            listener(run, update)
         for run in paused:
             assert run.saved is not None
             self._store.save_checkpoint(run.id, run.saved, run.setup.used.marks, run.setup.config)
-        for listener, (run, update) in itertools.product(self._listeners, updates):
-            listener(run, update)
 
     def _retire(self, run: Run) -> None:
         self._finished += 1

@@ -6,6 +6,7 @@ from typing import Any
 
 from leadline.engines.job import Setup
 from leadline.records.outcome import IN_PLACE_OF_RETURNS
+from leadline.store.files import read_facts
 from leadline.store.folder import Store
 from leadline.studies.agenda import Agenda
 from leadline.studies.results import Results
@@ -20,7 +21,8 @@ def results(agenda: Agenda, work: Work) -> Results:
     discovered = sum(bool(verdict.discovered) for verdict in verdicts)
     has_success = any(setup.config.has_success for setup in agenda.asked.values())
     kept = map(store.agent_path, agenda.asked if keep_agents else ())
-    evaluated = [run_id for run_id, x in agenda.asked.items() if x.config.budget.eval_every]
+    best = [store.agent_path(run_id, "best") for run_id in (agenda.asked if keep_agents else ())]
+    evaluated = [run_id for run_id, x in agenda.asked.items() if x.config.budget.eval_episodes]
     greedy = store.metric("final_greedy_return", evaluated)
     each = {name: store.metric(name, agenda.asked) for name in IN_PLACE_OF_RETURNS.values()}
     rates: Any = {name: _mean(x) for name, x in each.items() if len(x) == len(agenda.asked)}
@@ -42,10 +44,13 @@ def results(agenda: Agenda, work: Work) -> Results:
         final_greedy_return=_mean(greedy) if len(greedy) == len(evaluated) else None,
         errors=tuple(dict.fromkeys(work.failures.values())),
         agents=tuple(path for path in kept if path.exists()),
+        best_agents=tuple(path for path in best if path.exists()),
+        best_greedy_return=_mean(read_facts(path).get("score") for path in best),
         _run_ids=tuple(agenda.asked),
         notes=tuple(dict.fromkeys(notes(agenda))),
         **rates,
         **_milestones(store, agenda.asked),
+        **_returns_reached(store, agenda.asked),
     )
 
 
@@ -69,6 +74,16 @@ def _milestones(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:
     if len(solved := store.metric("solved", measured)) == len(measured):
         found["bsuite_score"] = _mean(solved)
     return found
+
+
+def _returns_reached(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:
+    aiming = [run_id for run_id, x in asked.items() if x.config.budget.until_return is not None]
+    if not aiming:
+        return {}
+    ends = filter(None, map(store.finished("status", "seconds").get, aiming))
+    seconds = [taken for status, taken in ends if status == "stopped"]
+    means = {x: _mean(store.metric(x, aiming)) for x in ("confirmed_return", "steps_to_return")}
+    return {"reached": len(seconds), "seconds_to_return": _mean(seconds), **means}
 
 
 def engines(setups: Iterable[Setup]) -> str:

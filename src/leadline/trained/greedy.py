@@ -1,7 +1,6 @@
 """Playing a trained agent's greedy policy, one episode after another."""
 
 import contextlib
-from collections.abc import Generator
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,11 @@ from leadline.core.global_random import OwnGlobalRandom
 from leadline.core.task import Task
 from leadline.engines import rounds
 from leadline.engines.compiling import copied, default_device, own_cpu
-from leadline.engines.episodes import LONGEST_EPISODE, Episode
+from leadline.engines.episodes import LONGEST_EPISODE, Episodes
 from leadline.engines.jax.environments import stepped
 from leadline.engines.jax.greedy import AgentPolicy, Game, simulated_episodes
 from leadline.envs.gymnasium.filming import Camera
 from leadline.errors import InputError
-
-Episodes = Generator[Episode, None, None]
 
 
 def game_of(

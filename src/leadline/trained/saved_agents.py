@@ -37,9 +37,7 @@ from leadline.store.migration import added_settings
 from leadline.trained.checkpoints import Checkpoint
 
 
-def write(
-    path: Path, agent: Agent, arrays: Arrays, origin: Origin, run: KeptRun | None = None
-) -> None:
+def write(path: Path, agent: Agent, arrays: Arrays, origin: Origin, **more: Any) -> None:
     observations = agent.task.observations
     facts = {
         "agent": registry.path_of(type(agent)),
@@ -50,7 +48,7 @@ def write(
         "action_sizes": agent.task.action_sizes,
         "masked": agent.task.masked,
         "origin": dataclasses.asdict(origin),
-        **({"run": run._asdict()} if run else {}),
+        **more,
     }
     rows = {name: arrays[name] for name in _holding_rows(agent)} if origin.encoder else {}
     write_agent_file(path, facts, {k: x for k, x in arrays.items() if k not in rows}, rows)
@@ -147,16 +145,21 @@ def _code_named(env: Any, settings: Mapping[str, Any], origin: Origin) -> Iterat
 
 
 def keep(store: Store, run: Run, update: Update) -> None:
-    """Saves a finished run's agent."""
-    if update.outcome is None or update.agent is None or update.outcome.status == Status.DIVERGED:
-        return
-    setup = run.setup
-    steps = update.outcome.env_steps + (setup.parent.steps if setup.parent else 0)
-    arrays = dict(update.agent)
+    """Saves a run's best agent so far, and its last."""
+    if best := update.best:
+        _keep(store.agent_path(run.id, "best"), run, best.agent, best.steps, score=best.score)
+    if update.outcome and update.agent and update.outcome.status != Status.DIVERGED:
+        _keep(store.agent_path(run.id), run, update.agent, update.outcome.env_steps)
+
+
+def _keep(path: Path, run: Run, state: Arrays, steps: int, **facts: Any) -> None:
+    setup, arrays = run.setup, dict(state)
+    steps += setup.parent.steps if setup.parent else 0
     normalisers = json.loads(str(arrays.pop("normalisers", "{}")))
     origin = Origin(setup.layout_seed(run.seed), steps, env=setup.env_name, normalisers=normalisers)
     kept = KeptRun(run.id, task_checksum(setup.config), setup.agent.actors)
-    write(store.agent_path(run.id), *_standing_alone(setup.agent, arrays, setup.env, origin), kept)
+    alone = _standing_alone(setup.agent, arrays, setup.env, origin)
+    write(path, *alone, run=kept._asdict(), **facts)
 
 
 def _standing_alone(

@@ -20,6 +20,7 @@ from leadline.records.outcome import IN_PLACE_OF_RETURNS, Status
 from leadline.records.revision import split_revision
 
 BUDGET = ["episodes", "steps"]
+_TARGET = ["until_return", "doubling"]
 _ORIGIN = ["data", RELEASE, "env_checksum"]
 # The columns that name a configuration once `with_tasks` has labelled the runs.
 CONFIGURATION = ["task", "agent", "variant"]
@@ -139,7 +140,8 @@ def _per_step(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _task_columns(runs: pd.DataFrame) -> list[str]:
-    return [*(name for name in runs.columns if name.startswith("env.")), *BUDGET, *_ORIGIN]
+    settings = (name for name in runs.columns if name.startswith("env.") or name in _TARGET)
+    return [*settings, *BUDGET, *_ORIGIN]
 
 
 def _agent_columns(runs: pd.DataFrame) -> list[str]:

@@ -1,7 +1,6 @@
 """The `jax` engine: a batch of runs in one compiled loop, on a CPU or a GPU."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from leadline.core.keys import round_key
 from leadline.engines import checks, rounds
 from leadline.engines.compiling import arrays_of, compiled, copied, default_device, own_cpu
-from leadline.engines.episodes import SEED_OFFSET, Episode
+from leadline.engines.episodes import Episodes
 from leadline.engines.evaluation_schedule import episode_limit
 from leadline.engines.jax import greedy, program
 from leadline.engines.jax.environments import Position, PythonEnv, stepped
@@ -24,13 +23,14 @@ from leadline.engines.trainer import Diagnosis, Trainer
 from leadline.engines.trees import flatten, nest, under, unflatten
 
 
-def _inputs(run: Run) -> RunInputs:
+def _inputs(run: Run, period: range) -> RunInputs:
     budget = run.setup.config.budget
     return RunInputs(
         seed=np.uint32(run.training_seed),
         layout_seed=np.uint32(run.setup.layout_seed(run.seed)),
         numbers=rounds.split_settings(run.setup.agent)[0],
-        rounds=np.int32(run.setup.rounds or 0),
+        first_round=np.int32(period.start),
+        rounds=np.int32(len(period)),
         episodes=np.int32(budget.episodes or 1),
         until_discovery=np.bool_(budget.until_discovery),
     )
@@ -66,8 +66,8 @@ class JaxTrainer(Trainer):
         self._slots = [min(slot, len(runs) - 1) for slot in range(width)]
         if isinstance(env, PythonEnv):
             position, (env, self._relay) = env.position_shape, env.connected()
-        self._inputs = shape, env, copied(self._stack([_inputs(run) for run in runs]), device)
-        self._arrays = list(map(arrays_of, self._inputs))
+        self._fixed = shape, env
+        self._enter_period(setup.period_at(0))
         self._begin = build(program.begin, *self._inputs, position)
         shapes, index = (*self._inputs, self._begin.output), np.int32(0)
         self._play = build(program.play, *shapes, index, index, donate=3)
@@ -76,7 +76,12 @@ class JaxTrainer(Trainer):
             self._path_values = build(program.path_values, *shapes)
         if count := setup.config.budget.eval_episodes:
             learner = jax.eval_shape(self._of_run, self._begin.output.agent.learner, 0)
-            greedy.prepare(self._game(0, learner), count)
+            greedy.prepare(self._game(0, 0, learner), count)
+
+    def _enter_period(self, period: range) -> None:
+        inputs = self._stack([_inputs(run, period) for run in self.runs])
+        self._period, self._inputs = period, (*self._fixed, copied(inputs, self._device))
+        self._arrays = list(map(arrays_of, self._inputs))
 
     def _stack(self, trees: list[Any]) -> Any:
         if len(trees) == 1:
@@ -122,6 +127,9 @@ class JaxTrainer(Trainer):
         return self._play.on_arrays(*self._arrays, *changing)
 
     def play(self, start: int, stop: int) -> list[Chunk]:
+        if (period := self.runs[0].setup.period_at(start)) != self._period:
+            self._enter_period(period)
+        vars(self).pop("_state", None)
         self._carry, totals = self._play_rounds(start, stop)
         totals, episodes, discoveries = self._fetch(
             (totals, self._carry.episodes, self._carry.discovery)
@@ -149,20 +157,20 @@ class JaxTrainer(Trainer):
             for index in range(len(self.runs))
         ]
 
-    def _game(self, index: int, learner: Any = None) -> greedy.Game:
+    def _game(self, index: int, seed: int, learner: Any = None) -> greedy.Game:
         run = self.runs[index]
         if learner is None:
             learner = self._of_run(self._carry.agent.learner, index)
         policy = greedy.AgentPolicy(rounds.traced(run.setup.agent, self._env.task), learner)
-        seeds = np.uint32(run.setup.layout_seed(run.seed)), np.uint32(SEED_OFFSET + run.seed)
+        seeds = np.uint32(run.setup.layout_seed(run.seed)), np.uint32(seed)
         env = self._env
         if isinstance(env, PythonEnv):  # One copy is enough, unless they come as a vector.
             env = stepped(run.setup.env, env.task, getattr(run.setup.env, "actors", None) or 1)
         return greedy.Game(policy, env, *seeds, episode_limit(run.setup))
 
-    def greedy_episodes(self, index: int) -> list[Episode]:
+    def greedy_episodes(self, index: int, seed: int) -> Episodes:
         count = self.runs[index].setup.config.budget.eval_episodes
-        return list(itertools.islice(greedy.jax_episodes(self._game(index), count), count))
+        return greedy.jax_episodes(self._game(index, seed), count)
 
     def path_values(self) -> np.ndarray:
         return self._fetch(self._path_values(*self._inputs, self._carry))
@@ -172,12 +180,12 @@ class JaxTrainer(Trainer):
         return None if visits is None else self._fetch(visits)[index]
 
     @functools.cached_property
-    def _final_state(self) -> Arrays:
-        """Fetched once, when the job is over."""
+    def _state(self) -> Arrays:
+        """Fetched at most once between chunks, for all the runs of a batch."""
         return self._fetch(flatten(self._carry))
 
     def save(self, index: int) -> Arrays:
-        return {name: array[index, ...] for name, array in self._final_state.items()}
+        return {name: array[index, ...] for name, array in self._state.items()}
 
     def agent_state(self, index: int) -> Arrays:
         return under("agent", JaxTrainer.save(self, index))

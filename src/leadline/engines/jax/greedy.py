@@ -1,7 +1,7 @@
 """Playing a greedy policy without learning, during training or afterwards."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,8 +18,8 @@ from leadline.core.keys import round_key, stream
 from leadline.core.task import Rows
 from leadline.core.transition import Transition
 from leadline.engines import checks, rounds
-from leadline.engines.compiling import compiled, copied, own_cpu
-from leadline.engines.episodes import Episode
+from leadline.engines.compiling import arrays_of, compiled, copied, own_cpu
+from leadline.engines.episodes import Episode, Episodes
 from leadline.engines.jax.environments import Env, JaxEnv, Position, PythonEnv
 from leadline.engines.jax.simulation import answerer
 from leadline.engines.rounds import Total
@@ -147,7 +147,7 @@ def _connected(game: Game) -> tuple[Game, Any]:
     return Game(game.policy, env, game.layout_seed, game.seed, game.limit), relay
 
 
-def jax_episodes(game: Game, count: int) -> Generator[Episode, None, None]:
+def jax_episodes(game: Game, count: int) -> Episodes:
     """Without end, played `count` at a time."""
     assert isinstance(game.env, JaxEnv)
     program = compiled(_play_each, game, np.arange(count, dtype=np.int32))
@@ -174,12 +174,13 @@ def simulated_episodes(
         tick()
         return respond(actions)
 
+    play_on = partial(program.on_arrays, arrays_of(game))
     for index in itertools.count():
-        end = jax.device_get(relay.run(partial(program, game, np.int32(index), at), answer))
+        play = relay.run(partial(play_on, [np.int32(index)], arrays_of(at)), answer)
+        at, end = play.position, jax.device_get(play._replace(position=None, policy_states=None))
         endless = bool(end.time == game.limit and not end.terminated)
         total, count = simulator.drain().get("raw_return", (0, 0))
         raw_return = total / count if count else None
         yield Episode(float(end.earned.value), bool(end.found), endless, raw_return)
         if endless:
             return
-        at = copied(end.position, own_cpu())

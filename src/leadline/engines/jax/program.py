@@ -24,12 +24,13 @@ _RESERVED = ("step", "return", "goal", "coverage", PER_STEP)
 
 
 class RunInputs(NamedTuple):
-    """What differs between the runs of a batch, and stays fixed through each."""
+    """What differs between the runs of a batch, and stays fixed through a period of each."""
 
     seed: Any
     layout_seed: Any
     numbers: Any
-    rounds: Any  # The budget in rounds, or 0 if it is in episodes of unknown length.
+    first_round: Any  # Of the period over which the agent's schedules run.
+    rounds: Any  # Its length, or 0 if the budget is in episodes of unknown length.
     episodes: Any
     until_discovery: Any
 
@@ -130,7 +131,8 @@ def _play_round(
 ) -> tuple[Carry, ChunkSums]:
     """One round of one run. A run that has ended keeps playing, but none of it counts."""
     at, seed, live = carry.position, run.seed, _is_live(run, carry)
-    progress = jnp.where(run.rounds > 0, now / run.rounds, carry.episodes / run.episodes)
+    share = (now - run.first_round) / run.rounds
+    progress = jnp.where(run.rounds > 0, share, carry.episodes / run.episodes)
     clock, key = rounds.clock_at(now, agent.actors, progress), round_key(seed, "act", now)
     if carry.waiting:  # A round may take several calls.
         key = jr.fold_in(key, carry.waiting.count)

@@ -1,7 +1,6 @@
 """The `jax` engine on a Python environment: the same loop, and the care of its simulator."""
 
 import contextlib
-import itertools
 import json
 import time
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leadline.core.environment import HostEnvironment
-from leadline.engines.episodes import SEED_OFFSET, Episode
+from leadline.engines.episodes import Episodes
 from leadline.engines.jax import greedy, simulation
 from leadline.engines.jax.engine import JaxTrainer
 from leadline.engines.jax.environments import PythonEnv
@@ -93,16 +92,15 @@ class SimulatorTrainer(JaxTrainer):
         (chunk,) = super().play(start, stop)
         return [chunk._replace(sums={**chunk.sums, **self._running.simulator.drain()})]
 
-    def greedy_episodes(self, index: int) -> list[Episode]:
+    def greedy_episodes(self, index: int, seed: int) -> Episodes:
         """A new copy each time, so that a checkpoint need hold nothing of it."""
         training = self._running.simulator
         normalisers = training.normalisers()
-        with self._source.open_apart(SEED_OFFSET + self._run.seed, training) as simulator:
+        with self._source.open_apart(seed, training) as simulator:
             simulator.freeze(normalisers)
-            played = greedy.simulated_episodes(self._game(index), simulator, self._beat)
-            episodes = list(itertools.islice(played, self._setup.config.budget.eval_episodes))
-            self.metrics[0].note(*simulator.notes())
-        return episodes
+            for episode in greedy.simulated_episodes(self._game(0, seed), simulator, self._beat):
+                self.metrics[0].note(*simulator.notes())
+                yield episode
 
     def save(self, index: int) -> Arrays:
         self._paused = True

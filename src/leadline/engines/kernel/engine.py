@@ -1,17 +1,18 @@
 """The `kernel` engine: one run at a time, with the interpreter's lock released."""
 
-import itertools
+import contextlib
+import dataclasses
 import math
 import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from leadline.core.task import OneHot
-from leadline.engines.episodes import SEED_OFFSET, Episode
+from leadline.engines.episodes import Episodes
 from leadline.engines.evaluation_schedule import episode_limit
 from leadline.engines.jax import greedy
 from leadline.engines.jax.environments import stepped
@@ -47,7 +48,6 @@ class KernelTrainer(Trainer):
         self._settings = packing.kernel_settings(self.adapter, until_discovery, phase)
         self._initialiser = Initialiser(self.adapter, run.setup.env)
         self._probes = np.zeros(self.adapter.probes, state.INDEX)
-        self._budget = run.setup.rounds or 1
         self.chunk_rounds = max(1, int(_DRAWS_PER_CHUNK / self.adapter.draws_per_round))
         self._chunks_at_once = 1
         # Probes come from replay as it stands after the first round, and when learning starts.
@@ -58,8 +58,8 @@ class KernelTrainer(Trainer):
             states = seen.size + 1 if isinstance(seen, OneHot) else len(seen.table)
             self._policy = greedy.ListedPolicy(np.zeros(states, np.int32))
             env = stepped(run.setup.env, self._agent.task, 1)
-            seeds = np.uint32(run.seed), np.uint32(SEED_OFFSET + run.seed)
-            self._game = greedy.Game(self._policy, env, *seeds, episode_limit(run.setup))
+            seed = np.uint32(run.seed)
+            self._game = greedy.Game(self._policy, env, seed, seed, episode_limit(run.setup))
             greedy.prepare(self._game, count)
 
     def begin(self, saved: list[Arrays] | None) -> None:
@@ -210,7 +210,7 @@ class KernelTrainer(Trainer):
         rng, actors, adapter = self.rng, self._agent.actors, self.adapter
         done = int(self.learner.counters[0]["updates"])
         most_updates = (count * actors // self._settings.update_period + 1) * (start >= 0)
-        drawn = adapter.draw(rng, start, count, self._budget)
+        drawn = adapter.draw(rng, start, count, self.runs[0].setup.period_at(start))
         drawn["members"] = rng.bits("members", start, count, actors)
         width = adapter.draws_per_update
         if "batches" in rng.streams:  # They were put there, to repeat another engine's run.
@@ -249,14 +249,18 @@ class KernelTrainer(Trainer):
     def _mean_values(self, observations: Any) -> np.ndarray:
         return self._kernel.values(np.searchsorted(self.observations, observations)).mean(axis=0)
 
-    def greedy_episodes(self, index: int) -> list[Episode]:
-        # The diagnosis has just settled the lazy rows. Valuing settles them again, which leaves
-        # their weights alone but adds Adam's floor to their moments.
+    @contextlib.contextmanager
+    def _unnoticed(self) -> Iterator[None]:
+        """Valuing settles the lazy rows again after a diagnosis, and adds to their moments."""
         rows = self.learner.online.first.copy()
-        reachable, count = self.observations[:-1], self.runs[0].setup.config.budget.eval_episodes
-        self._policy.actions[reachable] = self._mean_values(reachable).argmax(axis=1)
+        yield
         self.learner.online.first[...] = rows
-        return list(itertools.islice(greedy.jax_episodes(self._game, count), count))
+
+    def greedy_episodes(self, index: int, seed: int) -> Episodes:
+        reachable, count = self.observations[:-1], self.runs[0].setup.config.budget.eval_episodes
+        with self._unnoticed():
+            self._policy.actions[reachable] = self._mean_values(reachable).argmax(axis=1)
+        return greedy.jax_episodes(dataclasses.replace(self._game, seed=np.uint32(seed)), count)
 
     def path_values(self) -> np.ndarray:
         return self._mean_values(self.paths[0].observations)[None]
@@ -283,8 +287,10 @@ class KernelTrainer(Trainer):
         return flatten(self._state())
 
     def agent_state(self, index: int) -> Arrays:
-        self._kernel.values(self._probed)  # This settles every row.
         seed = self.runs[0].seed
         first = self._initialiser.networks(seed)[0]
         numbering = self.inputs, self.observations, self._probes
-        return flatten(unpacking.agent_state(self.adapter, self.learner, first, *numbering, seed))
+        with self._unnoticed():
+            self._kernel.values(self._probed)  # This settles every row.
+            state = unpacking.agent_state(self.adapter, self.learner, first, *numbering, seed)
+            return flatten(state)

@@ -23,10 +23,10 @@ class DQNAdapter(Adapter):
     )
     diagnostics = ("random_action",)
 
-    def draw(self, rng: Rng, start: int, count: int, budget: int) -> dict[str, np.ndarray]:
+    def draw(self, rng: Rng, start: int, count: int, period: range) -> dict[str, np.ndarray]:
         agent = self.agent
         explore, pick = np.hsplit(rng.uniform("dithers", start, count, 2 * agent.actors), 2)
-        epsilon = agent.epsilon(np.arange(start, start + count)[:, None] / budget)
+        epsilon = agent.epsilon((start - period.start + np.arange(count)[:, None]) / len(period))
         actions = np.where(explore < epsilon, pick * agent.task.actions, -1)
         return {"random_actions": actions.astype(np.int32)}
 
@@ -62,7 +62,7 @@ class EnsembleAdapter(Adapter):
     def own_fields(self, learner: Any, probes: np.ndarray) -> dict[str, Any]:
         return {"probes": probes}
 
-    def draw(self, rng: Rng, start: int, count: int, budget: int) -> dict[str, np.ndarray]:
+    def draw(self, rng: Rng, start: int, count: int, period: range) -> dict[str, np.ndarray]:
         if not self.masked:
             return {}
         agent = self.agent
@@ -129,11 +129,11 @@ class BayesianAdapter(Adapter):
         more = sum(draws * min(1, agent.actors / period) for draws, period in periods)
         return super().draws_per_round + more
 
-    def draw(self, rng: Rng, start: int, count: int, budget: int) -> dict[str, np.ndarray]:
+    def draw(self, rng: Rng, start: int, count: int, period: range) -> dict[str, np.ndarray]:
         agent, shape, done = self.agent, self._weights_shape, self.posterior.counters[0]
         draws, fits = (
-            min(count, count * agent.actors // period + 1)
-            for period in (agent.sample_period, agent.posterior_period)
+            min(count, count * agent.actors // steps + 1)
+            for steps in (agent.sample_period, agent.posterior_period)
         )
         weights = rng.uniform("weights", int(done["draws"]), draws, math.prod(shape))
         return {

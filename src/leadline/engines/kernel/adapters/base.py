@@ -99,6 +99,6 @@ class Adapter:
         agent = self.agent
         return agent.actors * (agent.members + self.draws_per_update / agent.update_period)
 
-    def draw(self, rng: Rng, start: int, count: int, budget: int) -> dict[str, np.ndarray]:
-        """Its own fields of `RandomDraws`, for `count` rounds of a budget of so many."""
+    def draw(self, rng: Rng, start: int, count: int, period: range) -> dict[str, np.ndarray]:
+        """Its own fields of `RandomDraws`, for `count` rounds within a period of its schedules."""
         return {}
