@@ -27,13 +27,13 @@ def drawn(plot):
         return plot.draw()
 
 
-def all_or_nothing(task=RUN, **columns):
-    """Two agents, of which one or two of three seeds earn 1 and the others 0."""
+def all_or_nothing(task=RUN, seeds=3, **columns):
+    """Two agents, of which one or two seeds earn 1 and the others 0."""
     return table(
         task
         | dict.fromkeys(("score", "final_return", *columns), float(seed < wins))
         | {"agent": agent, "seed": seed, "discovered": task is not RUN and seed < wins}
-        for (agent, wins), seed in itertools.product({"dqn": 1, "my:Own": 2}.items(), range(3))
+        for (agent, wins), seed in itertools.product({"dqn": 1, "my:Own": 2}.items(), range(seeds))
     )
 
 
@@ -74,14 +74,23 @@ def test_a_figure_that_cannot_be_filled_is_left_out():
     assert not any(section.plots for section in sections)
 
 
+def test_fewer_than_five_seeds_are_drawn_singly_and_without_a_band():
+    runs = all_or_nothing(seeds=4)
+    plots = plots_of(runs, level_curves(runs, **{"return": np.ones(20)}))
+    (panel,) = drawn(plots["curve-return"]).axes
+    levels = sorted(line.get_ydata()[0] for line in panel.lines)
+    assert levels == [0] * 5 + [0.25, 0.5] + [1] * 3 and not panel.collections
+    assert "single seeds" in plots["curve-return"].caption
+
+
 def test_bands_and_bars_stay_between_0_and_1_where_returns_do():
-    runs = all_or_nothing()
+    runs = all_or_nothing(seeds=5)
     plots = plots_of(runs, level_curves(runs, **{"return": np.ones(20)}))
     (panel,) = drawn(plots["curve-return"]).axes
     heights = np.vstack([band.get_paths()[0].vertices for band in panel.collections])[:, 1]
-    # Student's interval for a third of three seeds runs from −1.1 to 1.8.
+    # Student's interval for two of five seeds runs from −0.3 to 1.1.
     assert (heights.min(), heights.max()) == (0, 1)
-    (panel,) = drawn(plots["results"]).axes
+    (panel,) = drawn(plots_of(all_or_nothing())["results"]).axes
     assert tuple(panel.dataLim.intervalx) == (0, 1)
 
 

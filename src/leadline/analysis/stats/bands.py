@@ -14,7 +14,7 @@ CurveSource = Callable[[Sequence[str]], dict[str, Curves]]
 
 
 class Band(NamedTuple):
-    """`low` and `high` are NaN where there is no interval. Single seeds span `reached`."""
+    """`low` and `high` are NaN where there is no interval. `each` seed's row spans `reached`."""
 
     time: np.ndarray
     value: np.ndarray
@@ -22,6 +22,7 @@ class Band(NamedTuple):
     high: np.ndarray
     seeds: int
     reached: Interval = (-np.inf, np.inf)
+    each: np.ndarray | tuple = ()
 
     def within(self, least: float | np.ndarray, most: float | np.ndarray) -> Self:
         return self._replace(low=self.low.clip(least, most), high=self.high.clip(least, most))
@@ -64,7 +65,7 @@ def curve_band(
     least, most = np.fmin.reduce(values), np.fmax.reduce(values)
     reached = float(np.fmin.reduce(least)), float(np.fmax.reduce(most))
     if not logarithmic:
-        return Band(grid, mean, mean - half, mean + half, len(values), reached)
+        return Band(grid, mean, mean - half, mean + half, len(values), reached, values)
     factor = np.exp(half / np.where(mean > 0, mean, np.inf))
     return Band(grid, mean, mean / factor, mean * factor, len(values), reached).within(least, most)
 

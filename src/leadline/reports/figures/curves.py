@@ -13,6 +13,7 @@ from leadline.reports import style
 from leadline.reports.summaries.dynamics import Coverage, Line
 
 FEW_POINTS = 12
+FEWEST_FOR_A_BAND = 5  # With fewer seeds, Student's band floods the plot.
 
 
 def over_time(lines: list[Line], quantity: str, colours: style.Colours, step: Any = None) -> Figure:
@@ -33,7 +34,10 @@ def over_time(lines: list[Line], quantity: str, colours: style.Colours, step: An
             label=line.contender,
         )
         alpha = 0.18 if len(entries) < 4 else 0.08
-        panel.fill_between(band.time, band.low, band.high, step=step, fc=colour, alpha=alpha)
+        if band.seeds >= FEWEST_FOR_A_BAND:
+            panel.fill_between(band.time, band.low, band.high, step=step, fc=colour, alpha=alpha)
+        elif len(band.each) > 1:
+            panel.plot(band.time, np.transpose(band.each), c=colour, lw=0.5, alpha=0.4, zorder=1)
         if line.spans_0_to_1:
             panel.update_datalim([(0, 0), (0, 1)])
     for panel, task in zip(axes, tasks, strict=True):

@@ -95,9 +95,11 @@ def _add_curve(
     lines = summary.lines.get(name, [])
     tasks = {line.task for line in lines if name in RETURN_CURVES or any(line.band.reached)}
     if lines := [line for line in lines if line.task in tasks]:
+        many = [line.band.seeds >= curves.FEWEST_FOR_A_BAND for line in lines]
         caption = (
             f"{meaning} Lines are means over up to {max(line.band.seeds for line in lines)} seeds. "
-            "Bands are their 95% intervals, cut to the values that some run reached."
+            + "Bands are their 95% intervals, cut to the values that some run reached. " * any(many)
+            + "Thin lines are single seeds, where there are fewer than five." * (not all(many))
             + showing(len(tasks), len(summary.tasks), "tasks")
             + showing(len(lines), len(summary.scores), "scored configurations")
         )

@@ -95,7 +95,8 @@ def discovery(summary: Summary) -> Section:
     caption = f"A run discovers by reaching the goal once. With 95% Wilson intervals. {COUNTING}"
     section.table("discovery", "Discovery rates", caption, rates)
     caption = (
-        "Kaplan–Meier curves with 95% bands: a line that falls sooner finds the goal sooner."
+        "Kaplan–Meier curves: a line that falls sooner finds the goal sooner. Each step is a seed, "
+        "and five or more have a 95% band."
         + showing(len(summary.survival), judged.sum(), "configurations")
     )
     drawn = summary.survival, "Share of runs yet to discover", summary.colours
