@@ -18,6 +18,7 @@ from .api.studies import (
     describe as describe,
     estimate as estimate,
     evaluate as evaluate,
+    import_runs as import_runs,
     reproduce as reproduce,
     run as run,
     sweep as sweep,

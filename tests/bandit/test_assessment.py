@@ -17,6 +17,7 @@ def test_it_estimates_what_the_best_policy_earns():
     assert found.doubly_robust.high - found.doubly_robust.low < 5 and found.gain.low > 10
     assert found.logged.value == pytest.approx(LOG.reward.mean())
     assert "Context: age (number), region (text)." in str(found)
+    assert "<th>The log itself</th>" in (shown := found._repr_html_()) and "Context: age" in shown
 
 
 @pytest.mark.slow

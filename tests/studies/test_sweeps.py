@@ -159,6 +159,24 @@ def test_tensorboard_gets_each_point_once(tmp_path):
     assert [logged["loss", int(step)] for step in curves["step"]] == curves["loss"].tolist()
 
 
+def test_a_callback_gets_each_point_of_each_curve_once_and_is_told_of_reuse(tmp_path):
+    study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "set": TINY}
+    study |= {"episodes": 48, "eval_every": 120}
+    leadline.sweep(study, out=tmp_path)
+    points = []
+
+    results = leadline.sweep(
+        study | {"seeds": 2}, out=tmp_path, checkpoint_seconds=0, callback=points.append
+    )
+
+    keys = ["run_id", "curve", "step"]
+    heard, stored = (x.sort_values(keys) for x in (pd.DataFrame(points), results.curve_table()))
+    assert heard[keys].to_numpy().tolist() == stored[keys].to_numpy().tolist()
+    assert heard["value"].tolist() == pytest.approx(stored["value"].tolist())
+    assert (heard["reused"] == (heard["seed"] == 0)).all()
+    assert points[0].settings["env.size"] == 5
+
+
 def test_tensorboard_runs_are_named_by_what_varies_and_keep_their_names(tmp_path):
     study = {"agent": "prior-dqn", "env": "deep-sea", "preset": "scaling-study", "set": TINY}
     study |= {"episodes": 48}

@@ -20,6 +20,7 @@ from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity,
 from leadline.api import tidy
 from leadline.errors import InputError, unknown
 from leadline.records.run import ENSEMBLE_SIZE
+from leadline.records.tabular import Rows
 from leadline.reports.export import csv_bytes
 from leadline.store.curve_table import curve_table
 from leadline.store.files import output_path, write_atomically
@@ -87,7 +88,7 @@ def fit(source: Source | None = None, *, law: str = BEST_OF_K, columns: Names = 
     `columns` names those of a file that has no header.
     """
     counts = _counts(None if source is None else _open(source, columns), law)
-    return fit_law(counts) if law == BEST_OF_K else [*fit_refined(counts)]
+    return Rows(fit_law(counts) if law == BEST_OF_K else fit_refined(counts))
 
 
 def plan(
@@ -113,11 +114,11 @@ def plan(
         plan_ensembles, _counts(opened, law), float(hardness), float(probability), law
     )
     if opened is None:
-        return [with_cause_of_ceiling(each) for each in planned(published_cost)]
+        return Rows(map(with_cause_of_ceiling, planned(published_cost)))
     if not isinstance(opened, pd.DataFrame):
-        return planned(table_cost)
+        return Rows(planned(table_cost))
     lone = opened["agent"][opened.reindex(columns=[ENSEMBLE_SIZE])[ENSEMBLE_SIZE].isna()]
-    return planned(partial(stored_cost, cell_runs(opened)), set(lone))
+    return Rows(planned(partial(stored_cost, cell_runs(opened)), set(lone)))
 
 
 def sensitivity(
@@ -158,7 +159,7 @@ def sensitivity(
         path = output_path(plot, ".pdf", ".png", ".svg")
         with style.styled():
             write_atomically(path, style.render(plane(scores, reference), path.suffix[1:].lower()))
-    return scores
+    return Rows(scores)
 
 
 def report(

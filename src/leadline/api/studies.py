@@ -3,12 +3,13 @@
 import dataclasses
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leadline.api import DEFAULT_STORE
 from leadline.studies.options import Options
-from leadline.studies.results import Estimate, Results
+from leadline.studies.results import Estimate, Imported, Results
 
 if TYPE_CHECKING:
     from leadline.studies.reproductions import Reproduction
@@ -40,6 +41,7 @@ def run(
     workers: int | None = None,
     keep_agents: bool = False,
     tensorboard: bool = False,
+    callback: Callable[[Any], object] | None = None,
     fresh: bool = False,
     device: str = "auto",
     progress: bool = True,
@@ -70,6 +72,7 @@ def sweep(
     scheduler: Any = None,
     keep_agents: bool = False,
     tensorboard: bool = False,
+    callback: Callable[[Any], object] | None = None,
     checkpoint_seconds: float = 5.0,
     fresh: bool = False,
     device: str = "auto",
@@ -78,6 +81,7 @@ def sweep(
     """Runs or continues a study: a TOML file, or a dictionary with the same keys.
 
     `scheduler` is the address of a Dask scheduler, or a Dask client or cluster.
+    `callback` is given each point of each curve, in this process, as runs go.
     """
     options, started = _options(locals()), time.perf_counter()
     from leadline.studies import running
@@ -173,6 +177,32 @@ def evaluate(
         return evaluation.evaluate(
             path, env, agent, changes, episodes, seed, bar, trust_code, video
         )
+
+
+def import_runs(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    env: Any,
+    steps: int,
+    agent: str = "",
+    settings: Mapping[str, Any] | None = None,
+    out: PathLike = DEFAULT_STORE,
+) -> Imported:
+    """Adds other libraries' runs to a store, as seeds of `agent`, up to the budget `steps`.
+
+    Each path is one run of Stable-Baselines3, as a folder or a file, or else a tidy table.
+    `env` and `settings` are as for `run`, and say which task they belong to.
+    """
+    from leadline.config.study_file import parse_study
+    from leadline.execution import devices
+    from leadline.store.folder import Store
+    from leadline.studies import importing
+
+    devices.leave_gpu_memory_free()
+    (part,) = parse_study({"agent": agent, "env": [env], "steps": steps, "set": settings or {}})
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    files = [Path(path).expanduser().resolve() for path in paths]
+    return importing.import_runs(files, agent, env, part.set, int(steps), Store(out))
 
 
 def describe(name: str | None = None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Estimating from a log what a policy would earn, before it is launched."""
 
 import dataclasses
+import html
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -40,18 +41,25 @@ class Assessment:
     columns: dict[str, str]
     notes: tuple[str, ...]
 
-    def __str__(self) -> str:
-        shown = {
+    def _estimates(self) -> dict[str, Estimate]:
+        return {
             "The policy, doubly robust": self.doubly_robust,
             "The policy, self-normalised": self.self_normalised,
             "The policy, inverse propensity": self.inverse_propensity,
             "The log itself": self.logged,
             "The policy's gain over the log": self.gain,
         }
+
+    def _repr_html_(self) -> str:
+        table = pd.DataFrame(self._estimates(), ["Reward per decision", "95% from", "to"]).T
+        remarks = str(self).splitlines()[len(table) + 1 :]
+        return table.to_html() + "".join(f"<p>{html.escape(line)}</p>" for line in remarks)
+
+    def __str__(self) -> str:
         # Enough places to show two digits of the gain's uncertainty.
         places = int(np.clip(1 - np.floor(np.log10(self.gain.high - self.gain.value or 1)), 0, 12))
         lines = [f"{'Reward per decision':32}{'Estimate':>10}  95% interval"]
-        for name, estimate in shown.items():
+        for name, estimate in self._estimates().items():
             value, low, high = (f"{number:.{places}f}" for number in estimate)
             lines.append(f"{name:32}{value:>10}  {low} to {high}")
         lines.append(

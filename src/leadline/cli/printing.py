@@ -117,6 +117,12 @@ def estimate(cost: Any) -> None:
         echo(f"Note: {note}")
 
 
+def imported(done: Any) -> None:
+    echo(f"Runs added to {done.store}: {done.added:,}. Already there: {done.already_stored:,}.")
+    for note in done.notes:
+        echo(f"Note: {note}")
+
+
 def fit_name(fit: Any) -> str:
     return f"{fit.agent or 'all'} ({fit.group})" if fit.group else fit.agent or "all"
 

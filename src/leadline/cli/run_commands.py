@@ -200,6 +200,25 @@ def evaluate(
     printing.show(printing.evaluation, result, as_json)
 
 
+@app.command("import")
+def import_(
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="A Stable-Baselines3 run each, or tidy CSVs.")
+    ],
+    env: Annotated[str, Option("--env", metavar="ENV", help="As you give it to run.")],
+    steps: Annotated[int, Option(metavar="N", help="The budget to compare at.")],
+    agent: Annotated[str, Option(metavar="NAME", help="Their name, such as sb3-ppo.")] = "",
+    settings: opt.Set = None,
+    out: opt.Out = opt.DEFAULT_STORE,
+    as_json: opt.Json = False,
+) -> None:
+    """Add other libraries' runs to a store."""
+    given = opt.passed_on(locals())
+    with _training("cpu"):
+        result = leadline.import_runs(**given)
+    printing.show(printing.imported, result, as_json)
+
+
 @app.command("list")
 def list_(
     name: Annotated[str | None, Argument(metavar="[AGENT|ENV|PRESET]")] = None,

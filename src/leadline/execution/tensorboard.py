@@ -1,14 +1,14 @@
 """Curves for TensorBoard, written as runs go."""
 
 import collections
-import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from leadline.engines.job import Arrays, Run, Update
+from leadline.engines.job import Run
 from leadline.errors import import_extra
+from leadline.execution.points import Point
 from leadline.records.private import shareable
 from leadline.records.run import Config, canonical
 
@@ -44,7 +44,6 @@ class TensorBoard:
     def __init__(self, folder: Path, shown: Iterable[str]) -> None:
         tensorboard = import_extra("tensorboardX", "tensorboard", "Logging to TensorBoard")
         self._writer, self._folder = tensorboard.SummaryWriter, folder
-        self._logged: dict[str, float] = {}
         self._shown, self._names = sorted(shown), {}
         # A run that another study began carries on under the name that it has.
         for path in folder.glob("*_*"):
@@ -59,22 +58,9 @@ class TensorBoard:
         words = words.encode()[:_LONGEST_NAME].decode(errors="ignore")
         return self._names.setdefault(short, f"{words}_{short}")
 
-    def log(self, run: Run, update: Update) -> None:
-        self.write(run, update.curves, ended=update.outcome is not None)
-
-    def folder_of(self, run: Run) -> Path:
-        return self._folder / self._name(run.setup.config) / f"seed-{run.seed}"
-
-    def write(self, run: Run, curves: Arrays, ended: bool = True) -> None:
-        steps = curves["step"]
-        whole = len(steps) - (not ended)  # A run that goes on is still adding to its last point.
-        new = [i for i in range(whole) if steps[i] > self._logged.get(run.id, 0)]
-        if not new:
-            return
-        self._logged[run.id] = steps[new[-1]]
-        folder = self.folder_of(run)
-        with self._writer(str(folder), filename_suffix=f".{steps[new[0]]:012.0f}") as writer:
-            for tag, curve in curves.items():
-                for i in new if tag not in ("step", "coverage") else ():
-                    if math.isfinite(curve[i]):
-                        writer.add_scalar(tag, float(curve[i]), int(steps[i]))
+    def write(self, run: Run, points: list[Point]) -> None:
+        folder = self._folder / self._name(run.setup.config) / f"seed-{run.seed}"
+        if not (points[0].reused and folder.exists()):
+            with self._writer(str(folder), filename_suffix=f".{points[0].step:012}") as writer:
+                for point in points:
+                    writer.add_scalar(point.curve, point.value, point.step)

@@ -12,6 +12,7 @@ from leadline.records.private import shareable
 ENSEMBLE_SIZE = "agent.ensemble_size"
 # The steps at which each period of a doubling schedule ends. The last is its limit.
 PERIOD_ENDS = tuple(20_000 * (2**periods - 1) for periods in range(1, 7))
+IMPORTED = "imported"  # The engine of another library's runs.
 
 
 def canonical(value: Any) -> Any:

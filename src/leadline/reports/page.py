@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable
 from importlib import resources
+from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
@@ -40,11 +41,16 @@ def sections_of(summary: Summary) -> list[Section]:
     return [section for section in sections if section.plots or section.tables]
 
 
+class Figures(dict[str, Any]):
+    def _repr_html_(self) -> str:
+        return "".join(f"<p><code>{name}</code></p>{x._repr_html_()}" for name, x in self.items())
+
+
 def draw_figures(summary: Summary) -> dict[str, Figure]:
     """The report's figures in its order, under the names of their files."""
     sections = sections_of(summary)
     with style.styled(summary.options.width, summary.options.height):
-        return {name: plot.draw() for section in sections for name, plot in section.plots.items()}
+        return Figures((name, plot.draw()) for x in sections for name, plot in x.plots.items())
 
 
 def report_files(

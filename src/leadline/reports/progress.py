@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from contextvars import ContextVar
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from rich import progress
 from rich.console import Console
@@ -16,11 +16,13 @@ NOTES_ARE_PRINTED_LATER = ContextVar("NOTES_ARE_PRINTED_LATER", default=False)
 
 
 class Progress:
-    """A bar on a terminal, and otherwise a line now and then."""
+    """A bar on a terminal, one changing line in a notebook, and otherwise a line now and then."""
 
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
-        self._live = self._console.is_terminal or self._console.is_jupyter
+        # In a notebook, Rich's bar needs widgets.
+        self._live = self._console.is_terminal and not self._console.is_jupyter
+        self._cell: Any = None
         self._bar = progress.Progress(
             progress.BarColumn(),
             progress.TaskProgressColumn(),
@@ -36,11 +38,17 @@ class Progress:
     def __enter__(self) -> Self:
         if self._live:
             self._bar.start()
+        elif self._console.is_jupyter and not self._console.quiet:
+            from IPython.display import display
+
+            self._cell = display({"text/plain": ""}, raw=True, display_id=True)
         return self
 
     def __exit__(self, kind: type | None, error: object, trace: TracebackType | None) -> None:
         if self._live:
             self._bar.stop()
+        elif self._cell:
+            self._cell.update({"text/plain": ""}, raw=True)
 
     def say(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
@@ -60,6 +68,6 @@ class Progress:
             left = datetime.timedelta(seconds=round((now - self._started) * (total - done) / done))
             text = f"{text}, about {left} left"
         self._bar.update(self._task, completed=share, description=text)
-        if not self._live and now - self._last_line > _LINE_SECONDS:
-            self._last_line = now
-            self.say(f"{share:.0%}: {text}")
+        if not self._live and now - self._last_line > (0.3 if self._cell else _LINE_SECONDS):
+            self._last_line, line = now, f"{share:.0%}: {text}"
+            self._cell.update({"text/plain": line}, raw=True) if self._cell else self.say(line)

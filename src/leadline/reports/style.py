@@ -1,5 +1,6 @@
 """The look that all figures share."""
 
+import base64
 import io
 import math
 import re
@@ -87,11 +88,20 @@ def room() -> float:
     return _CHOSEN_SIZE.get()[0] or WIDTH
 
 
+class Picture(Figure):
+    """A notebook shows it as a picture, whether or not it has imported pyplot."""
+
+    def _repr_html_(self) -> str:
+        self.savefig(content := io.BytesIO(), format="png", dpi=200)
+        png, width = base64.b64encode(content.getvalue()).decode(), 100 * self.get_figwidth()
+        return f'<img src="data:image/png;base64,{png}" width="{width:.0f}">'
+
+
 def canvas(width: float, height: float, rows: int = 1, least: float = 0) -> Figure:
     """A chosen size replaces this one, but for the `least` height that the figure's names need."""
     chosen_width, row_height = _CHOSEN_SIZE.get()
     height = max(row_height * rows, least) if row_height else height
-    figure = Figure(figsize=(chosen_width or width, height), layout="constrained")
+    figure = Picture(figsize=(chosen_width or width, height), layout="constrained")
     FigureCanvasAgg(figure)
     return figure
 

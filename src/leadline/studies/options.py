@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from typing import Any
 
 from leadline.errors import InputError, unknown
@@ -17,6 +18,7 @@ class Options:
     scheduler: Any = None  # A Dask scheduler's address, or a client or a cluster.
     keep_agents: bool = False
     tensorboard: bool = False
+    callback: Callable[[Any], object] | None = None
     checkpoint_seconds: float = 5.0
     progress: bool = True
     fresh: bool = False
@@ -29,5 +31,7 @@ class Options:
             raise InputError(f"workers={self.workers} must be from 1 to {_MOST_WORKERS}.")
         if self.workers and self.scheduler:
             raise InputError("A cluster has its own workers. Give workers or scheduler, not both.")
+        if not (self.callback is None or callable(self.callback)):
+            raise InputError(f"callback={self.callback!r} must be a function of one point.")
         if not self.checkpoint_seconds >= 0:
             raise InputError(f"checkpoint_seconds={self.checkpoint_seconds} must be 0 or more.")

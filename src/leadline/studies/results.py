@@ -4,13 +4,15 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leadline.records.tabular import Tabular
+
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
 
 @dataclasses.dataclass(frozen=True)
-class Results:
+class Results(Tabular):
     """Counts and scores cover every run asked for, reused or not.
 
     `env_steps`, `member_updates` and `train_seconds` (wall time without compilation) cover only
@@ -79,7 +81,7 @@ class Results:
 
 
 @dataclasses.dataclass(frozen=True)
-class Estimate:
+class Estimate(Tabular):
     """`to_do` runs are certain, and searches may add `more_at_most`. `seconds` is rough."""
 
     runs: int
@@ -90,4 +92,12 @@ class Estimate:
     workers: int
     seconds: float
     memory_bytes: int
+    notes: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Imported(Tabular):
+    store: Path
+    added: int
+    already_stored: int
     notes: tuple[str, ...] = ()

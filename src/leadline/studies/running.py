@@ -9,6 +9,7 @@ from typing import Any
 from leadline.engines.job import Run
 from leadline.execution import costs, devices
 from leadline.execution.cluster import ClusterPool, Pool
+from leadline.execution.points import Points
 from leadline.execution.tensorboard import TensorBoard, varying
 from leadline.execution.waiting import for_a_gpu, shape_of
 from leadline.execution.workers import LocalPool, footprint
@@ -33,18 +34,22 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
         from leadline.trained import saved_agents
 
         listeners.append(functools.partial(saved_agents.keep, agenda.store))
+    sinks: list[Any] = []
     if options.tensorboard:
         configs = [setup.config for setup in (*agenda.listed(), *agenda.examples())]
         shown = varying(configs) if len(configs) > 1 else agenda.parts[0].set
-        board = TensorBoard(agenda.store.path / "tensorboard", shown)
-        listeners.append(board.log)
+        sinks.append(TensorBoard(agenda.store.path / "tensorboard", shown).write)
+    if callback := options.callback:
+        sinks.append(lambda _, points: [callback(point) for point in points])
+    points = Points(sinks)
+    listeners += [points.hear] if sinks else []
     with Progress(quiet=not options.progress) as progress:
         scheduler = Scheduler(agenda, _pool(options), progress, listeners)
         scheduler.run()
-    for run_id, curves in agenda.store.curves(agenda.asked).items() if options.tensorboard else ():
+    unheard = agenda.asked.keys() - points.reached.keys()
+    for run_id, curves in agenda.store.curves(unheard).items() if sinks else ():
         run = Run(agenda.asked[run_id], int(run_id.rpartition("-")[2]))
-        if not board.folder_of(run).exists():  # It was reused.
-            board.write(run, curves)
+        points.send(run, curves, len(curves["step"]), reused=True)
     results = summary.results(agenda, scheduler.work)
     progress.note(results.notes)
     return results

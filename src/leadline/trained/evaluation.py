@@ -35,6 +35,7 @@ from leadline.envs.gymnasium.layers import layers_of
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError
 from leadline.parts.baselines import answering
+from leadline.records.tabular import Tabular
 from leadline.reports.progress import Progress
 from leadline.store.migration import added_settings
 from leadline.trained import greedy, saved_agents, videos
@@ -44,7 +45,7 @@ _MOST_EPISODES = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Tabular):
     """`score` is the mean return, and `score_interval` its 95% interval over episodes.
 
     `success_rate` means nothing without `success_defined`. `video` shows the first episode, if

@@ -13,6 +13,7 @@ from typing import Any, Self
 import pandas as pd
 
 from leadline.records.outcome import Status
+from leadline.records.tabular import Tabular
 
 COUNTS = ["discoveries", "runs", "diverged", "missing", "undefined"]
 
@@ -40,7 +41,7 @@ def without_incomplete(counts: pd.DataFrame) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Accounted:
+class Accounted(Tabular):
     """A result that accounts for the runs behind it, in the fields that the manual lists."""
 
     diverged: int = 0

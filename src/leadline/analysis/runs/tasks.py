@@ -18,6 +18,7 @@ from leadline.analysis.runs.groups import (
 from leadline.analysis.runs.table import GREEDY, RAW, RELEASE, standardised
 from leadline.records.outcome import IN_PLACE_OF_RETURNS, Status
 from leadline.records.revision import split_revision
+from leadline.records.run import IMPORTED
 
 BUDGET = ["episodes", "steps"]
 _TARGET = ["until_return", "doubling"]
@@ -119,6 +120,7 @@ def _in_raw_returns(runs: pd.DataFrame) -> pd.DataFrame:
     normalised = wrappers.str.contains("NormalizeReward", na=False)
     # Statistics that were recorded above the normaliser only repeat its rewards.
     raw.loc[normalised & ~differs & given["score"].ne(0)] = np.nan
+    raw.loc[runs["engine"] == IMPORTED] = given.to_numpy()[runs["engine"] == IMPORTED]
     replaced = (differs | normalised).groupby(runs["task"]).transform("any").astype(bool)
     returns = {name: given[name].mask(replaced, raw[twin]) for name, twin in RAW.items()}
     return runs.assign(raw=replaced, **returns)

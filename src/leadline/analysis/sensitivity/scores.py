@@ -28,13 +28,14 @@ from leadline.analysis.stats.comparisons import normalised_scores
 from leadline.analysis.stats.intervals import Interval
 from leadline.errors import InputError, unknown
 from leadline.records.outcome import Status
+from leadline.records.tabular import Tabular
 
 # Shared settings are too few when under a tenth of those tried, or a handful and under half.
 HANDFUL = 5
 
 
 @dataclass(frozen=True)
-class Sensitivity:
+class Sensitivity(Tabular):
     """One algorithm's scores. What the data leaves undefined is None, and `warning` says why."""
 
     algorithm: str

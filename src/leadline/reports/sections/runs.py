@@ -6,6 +6,7 @@ from leadline.analysis.runs.counting import caveat_remark, caveats, counted, how
 from leadline.analysis.runs.groups import identity_columns, in_order, value_texts
 from leadline.analysis.runs.tasks import CONFIGURATION, named
 from leadline.records.outcome import Status
+from leadline.records.run import IMPORTED
 from leadline.reports.content import Section
 from leadline.reports.summaries.summary import Summary
 
@@ -39,7 +40,12 @@ def omissions(summary: Summary) -> list[str]:
     raw = summary.labelled.loc[summary.labelled["raw"], "task"].unique()
     unknown = [task for task in raw if task not in summary.returns.index]
     endless = summary.labelled.loc[summary.labelled["per_step"], "task"].unique()
+    imported = summary.labelled[summary.labelled["engine"] == IMPORTED].groupby(["task", "agent"])
+    judged = {(x.decided.task, y.agent) for x in summary.contests for y in x.decided.entries}
+    unjudged = [f"{agent} in {task}" for task, agent in imported.groups.keys() - judged]
     sentences = {
+        f"The answer leaves out {'; '.join(sorted(unjudged)[:MOST_NAMES])}, whose imported runs "
+        "lack the measure that decides there.": unjudged,
         f"No episode ended by itself on {', '.join(endless[:MOST_NAMES])}, so its scores and "
         "returns are rewards per step.": len(endless),
         f"Results on {', '.join(raw[:MOST_NAMES])} are raw returns, from beneath the reward "
