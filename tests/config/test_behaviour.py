@@ -20,7 +20,7 @@ RUNS = {
 
 
 def test_everything_that_computes_has_an_entry():
-    named = {*registry.AGENTS, *registry.ENVS, *registry.FAMILIES, *ENGINES} - {"auto"}
+    named = {*registry.PLAYERS, *registry.ENVS, *registry.FAMILIES, *ENGINES} - {"auto"}
 
     assert named <= behaviour.BEHAVIOUR.keys()
 

@@ -10,7 +10,7 @@ BEHAVIOUR = {
     **{"jax": 2, "kernel": 1},
     **{"scout-dqn": 2},
     **{"dqn": 1, "bootstrapped-dqn": 1, "prior-dqn": 1, "bayesian-dqn": 1, "hyper-agent": 1},
-    "neural-linear": 1,
+    **{"neural-linear": 1, "random": 1},  # The second covers every baseline.
     **{"deep-sea": 1, "cartpole": 1, "cartpole-swingup": 1, "bsuite-swingup": 1, "mnist": 1},
     **{"table:FILE": 1, "gymnasium:ID": 2, "gymnax:ID": 1, "bsuite:ID": 1},
 }
@@ -25,7 +25,7 @@ def behaviour_of(agent: type, env: type, engine: str) -> int:
 def _entries(cls: type) -> list[str]:
     """A built-in class's own entry, or those of all the built-in classes that a user's extends."""
     names = {
-        path: name for name, path in (registry.AGENTS | registry.ENVS | registry.FAMILIES).items()
+        path: name for name, path in (registry.PLAYERS | registry.ENVS | registry.FAMILIES).items()
     }
     paths = [f"{base.__module__}:{base.__qualname__}" for base in cls.__mro__]
     covering = [names[path] for path in paths if path in names]
