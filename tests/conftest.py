@@ -1,7 +1,10 @@
 import os
+import signal
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+
+import pytest
 
 from leadline.execution.cache import compilation_cache
 
@@ -18,6 +21,14 @@ if version("jaxlib").startswith("0.10."):
     _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 
 _LONG_FILES = ("test_survival.py", "test_manual.py", "test_behaviour.py", "test_engines.py")
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored, and their children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def pytest_configure(config):

@@ -14,10 +14,11 @@ import leadline
 from leadline.config.setups import Builder
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
+from leadline.engines.kernel.engine import KernelTrainer
 from leadline.engines.trees import under
 from leadline.store.files import read_arrays
 from leadline.store.folder import Store
-from leadline.store.migration import added_settings
+from leadline.store.migration import added_settings, with_later_columns
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 
@@ -83,21 +84,44 @@ def assert_holds_the_weights_of(path, tmp_path):
     assert leadline.evaluate(path, episodes=2).episodes == 2
 
 
-@pytest.mark.parametrize(
-    "checkpoint", slow_except(sorted({*CHECKPOINTS} - {*OF_THE_KERNEL}), "format-1/host")
-)
-def test_other_checkpoints_open_as_agents(checkpoint, tmp_path):
+def in_its_store(checkpoint, tmp_path):
     """These fixtures were kept without their runs' records, so the test writes those."""
     folder, name = FIXTURES[0].parent / Path(checkpoint).parent, Path(checkpoint).name
     request, store = (
         expected(folder)["checkpoints"][name],
         shutil.copytree(folder, tmp_path / "store"),
     )
-    row = pq.read_table(store / "pending").to_pylist()[0]
+    row = with_later_columns(pq.read_table(store / "pending")).to_pylist()[0]
     record = {key: request[key] for key in ("agent", "env")} | {"run_id": name, "seed": 0}
-    Store(store).expect([row | record | {"settings": json.dumps(request["settings"])}])
+    settings = stored_setup(**request | {"engine": "auto"}).config.settings_json
+    Store(store).expect([row | record | {"settings": settings}])
+    return store / "checkpoints" / f"{name}.npz", request
 
-    assert_holds_the_weights_of(store / "checkpoints" / f"{name}.npz", tmp_path)
+
+@pytest.mark.parametrize(
+    "checkpoint", slow_except(sorted({*CHECKPOINTS} - {*OF_THE_KERNEL}), "format-1/host")
+)
+def test_other_checkpoints_open_as_agents_and_as_parents(checkpoint, tmp_path):
+    path, request = in_its_store(checkpoint, tmp_path)
+
+    assert_holds_the_weights_of(path, tmp_path)
+    parent = stored_setup(**request | {"engine": "jax"}, start_from=path).parent
+    before = under("state/agent", read_arrays(path)[0])
+    online = [name for name in parent.learner if name.startswith("learner/online")]
+    np.testing.assert_equal([parent.learner[x] for x in online], [before[x] for x in online])
+    assert online and parent.steps > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("checkpoint", OF_THE_KERNEL)
+def test_the_kernels_checkpoints_open_as_agents_with_its_own_values(checkpoint, tmp_path):
+    path, request = in_its_store(checkpoint, tmp_path)
+    kernel = KernelTrainer([Run(stored_setup(**request), 0)])
+    kernel.begin([under("state", read_arrays(path)[0])])
+
+    explorer = leadline.Explorer.load(path)
+    values = [explorer.q_values(int(obs)).mean for obs in kernel.observations[:-1]]
+    np.testing.assert_allclose(values, kernel.values().mean(axis=0)[:-1], atol=1e-4)
 
 
 def test_an_interrupted_run_of_the_dense_engine_opens_as_an_agent(tmp_path):

@@ -10,7 +10,7 @@ from simulators import Quotes
 from support import ROOT, TINY, assert_same_outcome, outcomes, setup_for, train
 
 import leadline
-from leadline.config.agent_file import open_agent_file
+from leadline.config.opening import open_file
 from leadline.engines.job import Run
 from leadline.store.folder import Store
 from leadline.trained import saved_agents
@@ -85,7 +85,7 @@ def test_weights_optimiser_and_replay_arrive_whole_and_resuming_changes_nothing(
     file = kept(setup_for(agent, env, None, settings, steps=300, engine="jax"), tmp_path)
     asleep, awake = (child(file, x | {"agent.actors": 2}, env, agent) for x in (ASLEEP, {}))
 
-    (update,), saved = train(asleep, keep_agent=True), open_agent_file(file).arrays
+    (update,), saved = train(asleep, keep_agent=True), open_file(file).arrays
 
     learnt = "learner/online", "learner/opt_state", "learner/target", "learner/prior"
     for name, array in named(update.agent, *learnt).items():
@@ -105,7 +105,7 @@ def test_weights_optimiser_and_replay_arrive_whole_and_resuming_changes_nothing(
 def test_another_capacity_keeps_the_newest_transitions_in_order(parent, capacity, count):
     setup = child(parent, {"agent.replay_capacity": capacity})
 
-    replay, saved = setup.parent.learner, open_agent_file(parent).arrays
+    replay, saved = setup.parent.learner, open_file(parent).arrays
 
     assert replay["learner/replay/added"] == count
     for name, array in named(replay, "learner/replay/items").items():
@@ -187,7 +187,7 @@ def test_a_normalising_wrapper_keeps_the_parents_statistics(tmp_path):
 
     further = kept(child(file, env=env, agent="dqn"), tmp_path)
 
-    assert open_agent_file(further).origin.normalisers == open_agent_file(file).origin.normalisers
+    assert open_file(further).origin.normalisers == open_file(file).origin.normalisers
     assert "other scales" in outcomes(child(file, env=bare, agent="dqn"))[0].notes[-1]
 
 
@@ -196,7 +196,7 @@ def test_a_normalising_wrapper_keeps_the_parents_statistics(tmp_path):
     "file", sorted((ROOT / "tests/fixtures").glob("format-*/agents/*.npz")), ids=lambda x: x.stem
 )
 def test_agents_that_earlier_releases_saved_can_be_trained_further(file):
-    saved = open_agent_file(file)
+    saved = open_file(file)
     settings = {f"env.{name}": x for name, x in saved.origin.env_settings.items()}
 
     setup = setup_for(saved.agent, saved.origin.env, None, settings, start_from=file, steps=200)

@@ -126,14 +126,6 @@ def test_twenty_kills_change_nothing(study, tmp_path):
     assert not [p for p in orphans if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
-@pytest.fixture
-def interruptible():
-    """A shell starts background jobs with SIGINT ignored, and their children would inherit that."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_keeps_every_finished_run(study_file, tmp_path):
     process = start(study_file, tmp_path)

@@ -19,7 +19,8 @@ from store.test_store import filled, row
 
 import leadline
 from leadline.config import agent_file
-from leadline.config.agent_file import Origin, open_agent_file, write_agent_file
+from leadline.config.agent_file import Origin, write_agent_file
+from leadline.config.opening import open_file
 from leadline.store import files
 from leadline.store.folder import Store
 
@@ -150,7 +151,7 @@ def test_two_hundred_kills_lose_nothing_and_leave_nothing(tmp_path):
 
         done, store = acknowledged.value, Store(tmp_path)
         assert {seed for (seed,) in store.finished("seed").values()} >= set(range(done))
-        agent = open_agent_file(saved).arrays
+        agent = open_file(saved).arrays
         assert {*np.unique(agent["x"]), *np.unique(agent["rows"])} in ({done - 1}, {done})
         checkpoint = store.checkpoint(row(done)["run_id"])
         assert checkpoint is None or (checkpoint["x"] == done).all()

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 import leadline
 from leadline.cli.app import app
+from leadline.config.kept import checkpoint_facts
 from leadline.engines.dispatch import work
 from leadline.engines.job import Run
 from leadline.store.folder import Store
-from leadline.store.schema import to_row
 from leadline.trained import saved_agents
 
 CODE = """
@@ -157,8 +157,8 @@ def test_ones_own_agent_opens_whole_though_its_file_holds_no_secret(own, tmp_pat
 def test_a_checkpoint_runs_its_code_only_for_whoever_trained_it(own, tmp_path):
     (setup, become_another), store = own, Store(tmp_path / "store")
     run = Run(setup, 0)
-    store.expect([to_row(setup.config, 0)])
-    store.save_checkpoint(run.id, work([run], 0).updates[0].saved, None, setup.config)
+    run = Run(setup, 0, saved=work([run], 0).updates[0].saved)
+    store.save_checkpoint(run.id, run.saved, as_agent=checkpoint_facts(run))
     path = store.checkpoint_path(run.id)
 
     assert leadline.evaluate(path, "my_shop:Shop", episodes=1).score == len(URL)

@@ -55,7 +55,7 @@ def run(
     `until_return` stops a run once fresh episodes confirm that greedy return. With no budget, its
     schedules then run over periods of 20,000 steps, 40,000 and so on, up to 1,260,000 in all.
     `eval_every` plays `eval_episodes` greedy episodes after so many steps, and at the end.
-    `start_from` is a saved agent to train further.
+    `start_from` is a saved agent or a checkpoint to train further.
     `fresh` trains again, and keeps the stored runs apart from the new. `device` is "auto", "cpu" or
     "gpu".
     """

@@ -31,6 +31,12 @@ Fresh = Annotated[
 Columns = Annotated[
     str | None, Option(metavar="A,B,C", help="Every column's name, if the table has no header.")
 ]
+MovedClass = Annotated[
+    str | None, Option(metavar="module:Class", help="Your own class, if it has moved.")
+]
+TrustCode = Annotated[
+    bool | None, Option(help="Run code that the file names. By default, only if you wrote it.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

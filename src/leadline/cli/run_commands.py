@@ -31,8 +31,9 @@ def _training(device: str) -> Iterator[None]:
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
-    except KeyboardInterrupt:
-        typer.echo("Stopped. Finished runs are kept, and the same command continues.", err=True)
+    except KeyboardInterrupt as interrupt:
+        stopped = "Stopped. Finished runs are kept, and the same command continues."
+        typer.echo("\n".join([stopped, *getattr(interrupt, "__notes__", ())]), err=True)
         raise typer.Exit(1) from None
     finally:
         NOTES_ARE_PRINTED_LATER.reset(before)
@@ -80,7 +81,7 @@ def run(
         int | None, Option(metavar="N", help="Episodes in each evaluation: 10, or a bandit's 1000.")
     ] = None,
     start_from: Annotated[
-        Path | None, Option(metavar="AGENT.npz", help="Train this saved agent further.")
+        Path | None, Option(metavar="AGENT.npz", help="Train this agent or checkpoint further.")
     ] = None,
     engine: Annotated[str, Option(metavar="auto|kernel|jax", help="What to run on.")] = "auto",
     workers: opt.Workers = None,
@@ -179,18 +180,14 @@ def evaluate(
     env: Annotated[
         str | None, Argument(metavar="[ENV]", help="By default, the one it trained on.")
     ] = None,
-    agent: Annotated[
-        str | None, Option(metavar="module:Class", help="Your own class, if it has moved.")
-    ] = None,
+    agent: opt.MovedClass = None,
     settings: opt.Set = None,
     episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Seeds the episodes.")] = 0,
     video: Annotated[
         Path | None, Option(metavar="FILE", help="Film the first episode: .mp4, .webm or .gif.")
     ] = None,
-    trust_code: Annotated[
-        bool | None, Option(help="Run code that the file names. By default, only if you wrote it.")
-    ] = None,
+    trust_code: opt.TrustCode = None,
     as_json: opt.Json = False,
 ) -> None:
     """Score a saved agent's greedy policy, or a baseline."""

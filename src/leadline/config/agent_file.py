@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 import glob
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import pydantic
 
+from leadline.config import registry
+from leadline.config.building import plain_settings
+from leadline.core.agent import Agent
 from leadline.core.environment import Normalisers
 from leadline.core.task import Codes, Dense, OneHot, Task
 from leadline.engines.job import Arrays
@@ -53,7 +55,7 @@ class KeptRun(NamedTuple):
 
 
 class AgentFile(NamedTuple):
-    """`agent` names its class. Only `--keep-agents` records a `run`."""
+    """`agent` names its class. An `Explorer`'s file has no `run`."""
 
     agent: str
     settings: dict[str, Any]
@@ -63,13 +65,32 @@ class AgentFile(NamedTuple):
     run: KeptRun | None
 
 
-def write_agent_file(path: Path, facts: dict[str, Any], arrays: Arrays, rows: Arrays) -> None:
-    """New `rows` wait under another name until the agent is in place, so a kill loses neither."""
+def facts_of(agent: Agent, origin: Origin) -> dict[str, Any]:
+    observations = agent.task.observations
+    return {
+        "agent": registry.path_of(type(agent)),
+        "settings": plain_settings(agent, registry.path_of),
+        "observations": {"kind": type(observations).__name__, **dataclasses.asdict(observations)},
+        "actions": agent.task.actions,
+        "action_shape": agent.task.action_shape,
+        "action_sizes": agent.task.action_sizes,
+        "masked": agent.task.masked,
+        "origin": dataclasses.asdict(origin),
+    }
+
+
+def sealed(facts: dict[str, Any]) -> dict[str, Any]:
+    """With secrets and folders hidden, and with a signature on whatever may name code."""
     origin = facts["origin"]
     names = [facts["agent"], facts["settings"], origin["env"], origin["env_settings"]]
     shown, signature = trust.sealed(names, origin["trusted"])
     facts = facts | {"agent": shown[0], "settings": shown[1], "signature": signature}
-    facts["origin"] = origin | {"env": shown[2], "env_settings": shown[3]}
+    return facts | {"origin": origin | {"env": shown[2], "env_settings": shown[3]}}
+
+
+def write_agent_file(path: Path, facts: dict[str, Any], arrays: Arrays, rows: Arrays) -> None:
+    """New `rows` wait under another name until the agent is in place, so a kill loses neither."""
+    origin, facts = facts["origin"], sealed(facts)
     facts["rows"] = origin["absent_rows"] or (digest(*rows.values())[:16] if rows else "")
     waiting, beside = _files_of_rows(path, facts["rows"])
     if has_rows := rows and not origin["absent_rows"]:
@@ -81,11 +102,7 @@ def write_agent_file(path: Path, facts: dict[str, Any], arrays: Arrays, rows: Ar
             files.discard(stale)
 
 
-def open_agent_file(path: str | os.PathLike[str]) -> AgentFile:
-    try:
-        arrays, facts = files.read_arrays(Path(path).expanduser())
-    except OSError as error:
-        raise InputError(f"Cannot read the agent {path}: {error.strerror}.") from None
+def parse(path: Path, arrays: Arrays, facts: dict[str, Any]) -> AgentFile:
     if "agent" not in facts:
         raise InputError(f"{path} is not a saved agent. Those are in a store's folder `agents`.")
     try:
@@ -97,7 +114,7 @@ def open_agent_file(path: str | os.PathLike[str]) -> AgentFile:
         run = KeptRun(**facts["run"]) if "run" in facts else None
         shown = [facts["agent"] + "", {**facts["settings"]}, origin.env, origin.env_settings]
         names, trusted = trust.unsealed(shown, facts.get("signature"))
-        rows = _read_rows(Path(path).expanduser(), mark := facts.get("rows", ""))
+        rows = _read_rows(path, mark := facts.get("rows", ""))
         check_indices(arrays | rows, task, path)
     except InputError:
         raise

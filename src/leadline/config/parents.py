@@ -1,7 +1,6 @@
 """Starting from a saved agent: whether it fits a configuration, and what is carried over."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leadline.config import registry
-from leadline.config.agent_file import open_agent_file
+from leadline.config.agent_file import AgentFile
 from leadline.core.agent import Agent
 from leadline.core.environment import Problem
 from leadline.core.settings import settings_of
@@ -20,7 +19,6 @@ from leadline.engines.replay_sizes import ADDED, REPLAY, held_in, resized
 from leadline.errors import InputError
 from leadline.identity.checksums import digest
 from leadline.parts.replay_agent import ReplayAgent
-from leadline.records.revision import split_revision
 from leadline.records.run import Config, canonical
 from leadline.store.migration import added_settings
 
@@ -37,19 +35,19 @@ _NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/probes")
 _OF_THE_TASK = (REPLAY, "learner/returns/", "learner/brake/", "learner/search/")
 
 
-def task_checksum(config: Config) -> str:
-    """Two runs that agree in this saw the same environment."""
-    settings = {k: x for k, x in json.loads(config.settings_json).items() if k.startswith("env.")}
-    held = sorted(x for name, x in config.held.items() if name.startswith("env."))
-    return digest(config.env, json.dumps([settings, held]), split_revision(config.env_checksum)[0])
-
-
 class ParentFile:
-    """A saved agent, read once for all the configurations of a study that start from it."""
+    """A saved agent or a checkpoint, read once for all of a study's runs that start from it."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path, self._file = path, open_agent_file(path)
-        file, origin = self._file, self._file.origin
+    def __init__(self, path: Path, cls: type, given: Mapping[str, Any], env: Any) -> None:
+        """The rest is what the first of them asks for, and stands in for a checkpoint's code."""
+        from leadline.config import opening  # It imports Gymnasium.
+
+        self._path, file = path, opening.open_file(path)
+        if not isinstance(file, AgentFile):
+            own = None if registry.is_built_in(file.agent) else cls
+            network = {name: x for name, x in given.items() if name == "network"}
+            file = opening.with_code(path, file, own, network, env)[1]
+        self._file, origin = file, file.origin
         self._learner = {
             name: array
             for name, array in sorted(file.arrays.items())
@@ -136,7 +134,7 @@ class ParentFile:
 
     def _is_same_task(self, config: Config) -> bool:
         run = self._file.run
-        return run.task == task_checksum(config) if run else not self._other_env_settings(config)
+        return run.task == config.task_checksum if run else not self._other_env_settings(config)
 
     def _changes(self, cls: type, settings: Mapping[str, Any]) -> list[str]:
         changes = []

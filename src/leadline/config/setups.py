@@ -1,7 +1,6 @@
 """From a request to a setup: its agent, its environment and its configuration."""
 
 import dataclasses
-import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -46,7 +45,7 @@ class Builder:
         self._envs: dict[Any, tuple[Problem, bool, Known]] = {}
         self._checksums = Checksums(out)
         self._named: dict[tuple[str, str], Any] = {}
-        self._parent_file = functools.cache(parents.ParentFile)
+        self._parents: dict[Path | None, parents.ParentFile] = {}
 
     @staticmethod
     def agent_class(given: Any) -> type:
@@ -62,7 +61,9 @@ class Builder:
         # Another library's DeepSea has none of the settings of Leadline's.
         if source is None:
             env_values = find_preset(request.preset, is_deep_sea(env_class)).env | env_values
-        file = self._parent_file(request.start_from) if request.start_from else None
+        if (path := request.start_from) and path not in self._parents:
+            self._parents[path] = parents.ParentFile(path, agent_class, given, request.env)
+        file = self._parents.get(path)
         key = env_class, source if isinstance(source, str) else id(source), repr(env_values), file
         if key not in self._envs:
             translators = file.translators(env_class) if file else {}

@@ -140,7 +140,7 @@ class Trainer(abc.ABC):
         return Done(time.perf_counter() - started, f"{_versions()}, on {self.device}", updates)
 
     def _resume(self) -> None:
-        saved = [run.saved for run in self.runs if run.saved is not None]
+        saved = [run.saved for run in self.runs if run.saved is not None and self.can_pause]
         for metrics, arrays in zip(self.metrics, saved, strict=False):
             metrics.restore(under("metrics", arrays))
         self.watch(self.metrics[0].progress)  # Compiling is over.
@@ -227,9 +227,8 @@ class Trainer(abc.ABC):
             outcome = metrics.outcome(self.coverage(index))
             agent = self.agent_state(index) if self.runs[index].keep_agent else None
             return Update(1.0, *work, outcome.curves, outcome, agent=agent, best=best)
-        saved = None
-        if self.can_pause:
-            saved = nest("metrics", metrics.save()) | nest("state", self.save(index))
+        # A run that cannot pause is here only if it was interrupted, and its agent is still of use.
+        saved = nest("metrics", metrics.save()) | nest("state", self.save(index))
         return Update(
             metrics.progress, *work, metrics.curves(), None, saved, None, best, metrics.notes
         )

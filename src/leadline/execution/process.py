@@ -56,7 +56,7 @@ class Worker:
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
         lifeline, self._lifeline = context.Pipe(duplex=False)
-        self._first_memory = 0
+        self._first_memory, self.training = 0, False
         arguments = theirs, lifeline, os.getpid()
         self._process = context.Process(target=_serve, args=arguments, env=_worker_environment())
         with _interrupts_blocked():
@@ -79,15 +79,21 @@ class Worker:
             return memory > self._first_memory + _MOST_GROWTH or bool(self._watched.children())
         return True
 
-    def work(self, job: bytes, watch: Callable[[float], None]) -> Done:
-        """`watch` is told the job's progress about once a second, for as long as it makes any."""
+    def work(self, job: bytes, watch: Callable[[float], bool | None]) -> Done:
+        """`watch` is told the job's progress about once a second, for as long as it makes any.
+
+        If it returns true, the job ends early with a checkpoint, and then the process ends.
+        """
+        self.training = False
         # A worker outlives its study, and by the next the user may have changed any of these.
         surroundings = Path.cwd(), sys.path, {**os.environ, **_worker_environment()}
         try:
             self._pipe.send(surroundings)
             self._pipe.send_bytes(job)
             while isinstance(answer := self._receive(), float):
-                watch(answer)
+                self.training = True
+                if watch(answer):
+                    self._pipe.send(None)
         except (EOFError, OSError):
             self._process.join(_POLL_SECONDS)
             code = self._process.exitcode
@@ -159,8 +165,8 @@ def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
     os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
     multiprocessing.set_start_method(None, force=True)  # As in a script, and not loky's.
     with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            folder, sys.path[:], environment = pipe.recv()
+        while surroundings := pipe.recv():
+            folder, sys.path[:], environment = surroundings
             os.chdir(folder)
             os.environ.clear()
             os.environ.update(environment)
@@ -178,7 +184,7 @@ def _answer(job: bytes, pipe: Connection) -> bytes:
         if time.monotonic() > next_report:
             next_report = time.monotonic() + _POLL_SECONDS
             pipe.send(float(progress))
-        return False
+        return pipe.poll()
 
     try:
         return cloudpickle.dumps(work_packed(job, report))

@@ -15,6 +15,7 @@ from leadline.identity.observing import MODULE, OPENING
 
 Watch = Callable[[float], None]
 
+_STOPPING_SECONDS = 5  # For a job to reach the end of its chunk, and hand over a checkpoint.
 _MOST_GPUS = 64  # Each takes a thread, beside those for the cores.
 
 
@@ -28,7 +29,7 @@ class LocalPool:
         self._homes: dict[str, Worker] = {}  # Of resident runs, between their slices.
         self._read_data: set[Worker] = set()  # A library in one may keep that for a later study.
         self._stopping = threading.Event()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
 
     def gpu_memories(self) -> list[int]:
         return devices.gpu_memories()
@@ -63,9 +64,9 @@ class LocalPool:
 
         if gpu is not None or _in_this_process(runs[0].setup):
             return self._threads.submit(_work_on, gpu, runs, seconds, watch_and_stop)
-        return self._threads.submit(self._in_a_process, runs, seconds, watch)
+        return self._threads.submit(self._in_a_process, runs, seconds, watch_and_stop)
 
-    def _in_a_process(self, runs: Sequence[Run], seconds: float, watch: Watch) -> Done:
+    def _in_a_process(self, runs: Sequence[Run], seconds: float, watch: Any) -> Done:
         job = pack(runs, seconds)
         with self._lock:
             if self._stopping.is_set():
@@ -83,17 +84,25 @@ class LocalPool:
         finally:
             with self._lock:
                 self._busy.discard(worker)
-                if paused:
+                self._lock.notify_all()
+                if self._stopping.is_set():
+                    worker.kill()
+                elif paused:
                     self._homes[runs[0].id] = worker
-                elif not self._stopping.is_set():
+                else:
                     idle.give_back(worker)
 
     def close(self) -> None:
         """Stops all jobs promptly. Those that can, finish with a checkpoint."""
         with self._lock:
             self._stopping.set()
-            for worker in (*self._busy, *self._homes.values(), *self._read_data):
-                worker.kill()
+            try:
+                self._lock.wait_for(
+                    lambda: not any(x.training for x in self._busy), _STOPPING_SECONDS
+                )
+            finally:  # A second Ctrl-C does not wait.
+                for worker in (*self._busy, *self._homes.values(), *self._read_data):
+                    worker.kill()
         self._threads.shutdown(cancel_futures=True)
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from leadline.identity.checksums import digest
 from leadline.records.private import shareable
+from leadline.records.revision import split_revision
 
 ENSEMBLE_SIZE = "agent.ensemble_size"
 # The steps at which each period of a doubling schedule ends. The last is its limit.
@@ -90,6 +92,13 @@ class Config:
     def env_settings_json(self) -> str:
         values = json.loads(self.settings_json)
         return json.dumps({name: x for name, x in values.items() if name.startswith("env.")})
+
+    @property
+    def task_checksum(self) -> str:
+        """Two runs that agree in this saw the same environment."""
+        held = sorted(x for name, x in self.held.items() if name.startswith("env."))
+        facts = json.dumps([json.loads(self.env_settings_json), held])
+        return digest(self.env, facts, split_revision(self.env_checksum)[0])
 
     @cached_property
     def shareable_json(self) -> str:

@@ -5,15 +5,14 @@ import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from leadline.errors import InputError
-from leadline.records.run import Config
-from leadline.store import files, trust
+from leadline.store import files
 from leadline.store.parts import Parts, has_our_name, set_aside
 from leadline.store.schema import SCHEMA
 
@@ -91,8 +90,10 @@ class Store:
         return asked.filter(pc.invert(pc.is_in(asked["run_id"], finished)))
 
     def record(self, run_id: str) -> dict[str, Any] | None:
-        """The stored row of a run that is still owed."""
-        return next(iter(self._owed().filter(pc.field("run_id") == run_id).to_pylist()), None)
+        """The stored row of a run that was asked for, and whose note is not yet settled."""
+        return next(
+            iter(self._pending.rows().filter(pc.field("run_id") == run_id).to_pylist()), None
+        )
 
     def finished(self, *columns: str) -> dict[str, tuple[Any, ...]]:
         """Some facts of every finished run, under its identity."""
@@ -130,12 +131,9 @@ class Store:
         run_id: str,
         arrays: dict[str, np.ndarray],
         marks: Mapping[str, str] | None = None,
-        config: Config | None = None,
+        **facts: Any,
     ) -> None:
-        """With the run's `config` it is signed, so that opening it may run the code named there."""
-        facts = {"run_id": run_id, "imports": marks or {}}
-        if config:
-            facts["signature"] = trust.sealed([config.agent, config.env, config.settings_json])[1]
+        facts |= {"run_id": run_id, "imports": marks or {}}
         files.write_arrays(self.checkpoint_path(run_id), arrays, facts)
 
     def checkpoint_marks(self, run_id: str) -> dict[str, str]:
@@ -160,5 +158,5 @@ class Store:
     def checkpoint_path(self, run_id: str) -> Path:
         return self.path / "checkpoints" / f"{run_id}.npz"
 
-    def agent_path(self, run_id: str, kind: Literal["", "best", "unfinished"] = "") -> Path:
-        return self.path / "agents" / kind / f"{run_id}.npz"
+    def agent_path(self, run_id: str, best: bool = False) -> Path:
+        return self.path / ("agents/best" if best else "agents") / f"{run_id}.npz"

@@ -45,7 +45,11 @@ def execute(study: Mapping[str, Any], options: Options) -> Results:
     listeners += [points.hear] if sinks else []
     with Progress(quiet=not options.progress) as progress:
         scheduler = Scheduler(agenda, _pool(options), progress, listeners)
-        scheduler.run()
+        try:
+            scheduler.run()
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(summary.agents_so_far(agenda))
+            raise
     unheard = agenda.asked.keys() - points.reached.keys()
     for run_id, curves in agenda.store.curves(unheard).items() if sinks else ():
         run = Run(agenda.asked[run_id], int(run_id.rpartition("-")[2]))

@@ -172,11 +172,19 @@ class Scheduler:
             if rows:
                 self._store.add(rows)
         # A run that resumed from a checkpoint would not hand over an earlier best agent again.
-        for listener, (run, update) in itertools.product(self._listeners, updates):
-            listener(run, update)
-        for run in paused:
-            assert run.saved is not None
-            self._store.save_checkpoint(run.id, run.saved, run.setup.used.marks, run.setup.config)
+        try:
+            for listener, (run, update) in itertools.product(self._listeners, updates):
+                listener(run, update)
+        finally:
+            for run in paused:
+                self._save_checkpoint(run)
+
+    def _save_checkpoint(self, run: Run) -> None:
+        from leadline.config.kept import checkpoint_facts  # It imports Gymnasium.
+
+        assert run.saved is not None
+        marks, facts = run.setup.used.marks, checkpoint_facts(run)
+        self._store.save_checkpoint(run.id, run.saved, marks, as_agent=facts)
 
     def _retire(self, run: Run) -> None:
         self._finished += 1

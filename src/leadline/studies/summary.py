@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from leadline.engines.job import Setup
+from leadline.parts.baselines import Baseline
 from leadline.records.outcome import IN_PLACE_OF_RETURNS
 from leadline.store.files import read_facts
 from leadline.store.folder import Store
 from leadline.studies.agenda import Agenda
 from leadline.studies.results import Results
 from leadline.studies.scheduler import Work
+
+_MOST_LISTED = 10
 
 
 def results(agenda: Agenda, work: Work) -> Results:
@@ -21,7 +24,7 @@ def results(agenda: Agenda, work: Work) -> Results:
     discovered = sum(bool(verdict.discovered) for verdict in verdicts)
     has_success = any(setup.config.has_success for setup in agenda.asked.values())
     kept = map(store.agent_path, agenda.asked if keep_agents else ())
-    best = [store.agent_path(run_id, "best") for run_id in (agenda.asked if keep_agents else ())]
+    best = [store.agent_path(run_id, best=True) for run_id in (agenda.asked if keep_agents else ())]
     evaluated = [run_id for run_id, x in agenda.asked.items() if x.config.budget.eval_episodes]
     greedy = store.metric("final_greedy_return", evaluated)
     each = {name: store.metric(name, agenda.asked) for name in IN_PLACE_OF_RETURNS.values()}
@@ -61,6 +64,17 @@ def notes(agenda: Agenda) -> Iterator[str]:
     stored = agenda.store.finished("notes")
     for run_id in filter(stored.__contains__, agenda.asked):
         yield from stored[run_id][0].splitlines()
+
+
+def agents_so_far(agenda: Agenda) -> str:
+    """Where an interrupted study has left the agents of its unfinished runs."""
+    store, lines = agenda.store, []
+    for path in sorted(store.checkpoint_path("").parent.glob("*.npz")):
+        if path.stem in agenda.asked and not isinstance(agenda.asked[path.stem].agent, Baseline):
+            best = store.agent_path(path.stem, best=True)
+            lines += [f"Agent so far: {path}", *[f"Best agent so far: {best}"] * best.exists()]
+    more = ["and more beside them."] * (len(lines) > _MOST_LISTED)
+    return "\n".join(lines[:_MOST_LISTED] + more) or "No unfinished run had an agent yet."
 
 
 def _milestones(store: Store, asked: Mapping[str, Setup]) -> dict[str, Any]:

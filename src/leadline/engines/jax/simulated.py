@@ -103,12 +103,14 @@ class SimulatorTrainer(JaxTrainer):
                 yield episode
 
     def save(self, index: int) -> Arrays:
-        self._paused = True
-        return super().save(index) | nest("simulator", self._running.save())
+        self._paused = self.can_pause
+        return super().save(index) | nest("simulator", self._running.save()) | self._normalisers()
 
     def agent_state(self, index: int) -> Arrays:
-        normalisers = json.dumps(self._running.simulator.normalisers())
-        return super().agent_state(index) | {"normalisers": np.array(normalisers)}
+        return super().agent_state(index) | self._normalisers()
+
+    def _normalisers(self) -> Arrays:
+        return {"normalisers": np.array(json.dumps(self._running.simulator.normalisers()))}
 
     def notes(self) -> list[str]:
         simulator, parent = self._running.simulator, self._setup.parent
