@@ -36,6 +36,24 @@ def opening(*groups):
     return answer(summary_of(*groups))
 
 
+def test_runs_that_stop_at_a_return_are_judged_by_their_steps_or_by_who_reached_it():
+    def race(agent, steps):
+        target = {"until_return": 9, "until_discovery": True}
+        return [
+            row
+            | {"status": "stopped" if x else "finished", "reached": bool(x), "steps_to_return": x}
+            for row, x in zip(rows(agent, [None] * 3, **target), steps, strict=True)
+        ]
+
+    quick = race("quick", [2000, 4000, 3000])
+    first = opening(race("slow", [80_000, 88_000, 84_000]), quick)[0]
+    assert (
+        first.startswith("quick did best") and "reach the return was 3,000, against 84,000" in first
+    )
+    first = opening(race("slow", [None, None, 2000]), quick)[0]
+    assert "share of seeds that reached the return was 1.00, against 0.333 for slow" in first
+
+
 def test_the_first_sentence_names_the_winner_its_lead_and_the_runner_up():
     best, second = [-102.0, -104.0, -103.0], [-140.0, -128.0, -122.0]
     first, *_ = opening(rows("a", [-190, -200, -180]), rows("b", best), rows("c", second))

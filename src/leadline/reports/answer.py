@@ -19,6 +19,8 @@ MEASURES = {
     SCORE: "mean return over the whole run",
     DISCOVERED: "share of seeds that found the goal",
     STEPS: "mean number of steps to find the goal",
+    "reached": "share of seeds that reached the return",
+    "steps_to_return": "mean number of steps to reach the return",
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leadline.analysis.runs.counting import count_verdicts
-from leadline.analysis.runs.groups import row_groups
+from leadline.analysis.runs.groups import group_ids, row_groups
 from leadline.analysis.runs.returns import FINAL, RETURNS, is_deep_sea, with_results
 from leadline.analysis.runs.table import GREEDY
 from leadline.analysis.runs.tasks import CONFIGURATION, named, scored
@@ -19,8 +19,10 @@ from leadline.analysis.stats.differences import (
     rate_difference,
 )
 from leadline.analysis.stats.intervals import TAIL, Interval, mean_interval, span, wilson_bounds
+from leadline.records.outcome import Status
 
 DISCOVERED, STEPS = "discovered", "discovery_step"
+REACHED, STEPS_TO_RETURN = "reached", "steps_to_return"
 # Among other agents, one with more variants than this competes with its best.
 MOST_RIVAL_VARIANTS = 2
 # Greedy and training returns disagree if they differ by more than this share, at this level.
@@ -101,6 +103,8 @@ class Contest(NamedTuple):
 
 def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
     """A contest for each task with a result, from runs of `with_tasks` and their `task_returns`."""
+    aiming = runs.reindex(columns=["until_return"])["until_return"].notna()
+    found, runs = _races(runs[aiming]), runs[~aiming]
     finished = with_results(scored(runs), tasks).dropna(subset="result")
     has_goal = runs[DISCOVERED] | (runs["hardness_setting"] != "") | is_deep_sea(runs)
     searches = runs[runs["env"].isin(runs["env"][has_goal].unique())]
@@ -108,7 +112,6 @@ def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
         count_verdicts(searches, CONFIGURATION).query("runs > 0")[CONFIGURATION]
     )
     returns, goals = (dict(iter(rows.groupby("task", sort=False))) for rows in (finished, searches))
-    found = []
     for task in (task for task in runs["task"].unique() if task in returns or task in goals):
         by_return = None
         if task in returns:
@@ -117,6 +120,16 @@ def contests(runs: pd.DataFrame, tasks: pd.DataFrame) -> list[Contest]:
         assert decided is not None
         found.append(Contest(decided, by_return))
     return found
+
+
+def _races(runs: pd.DataFrame) -> list[Contest]:
+    """Runs that stop at a return are judged by their steps, if all reached it."""
+    owed = (runs["status"] == Status.MISSING).groupby(group_ids(runs, CONFIGURATION))
+    tasks = runs[~owed.transform("any").astype(bool)].groupby("task", sort=False)
+    return [
+        Contest(_standings(rows, STEPS_TO_RETURN if rows[REACHED].all() else REACHED), None)
+        for _, rows in tasks
+    ]
 
 
 def _decider(runs: pd.DataFrame, by_return: Standings | None) -> Standings:
@@ -138,7 +151,10 @@ def _decider(runs: pd.DataFrame, by_return: Standings | None) -> Standings:
 def _standings(runs: pd.DataFrame, measure: str, margin: float = 0.0) -> Standings:
     values = runs[measure].to_numpy(dtype=float)
     returns = runs.reindex(columns=RETURNS if measure in RETURNS else []).to_numpy(dtype=float)
-    names, sign = runs[["agent", "variant"]].to_numpy(), -1 if measure == STEPS else 1
+    names, sign = (
+        runs[["agent", "variant"]].to_numpy(),
+        -1 if measure in (STEPS, STEPS_TO_RETURN) else 1,
+    )
     entries, binary = [], np.isin(values, (0, 1)).all()
     for rows in row_groups(runs, ["agent", "variant"]):
         columns = zip(RETURNS, returns[rows].T, strict=False)

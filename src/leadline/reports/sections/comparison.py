@@ -15,6 +15,8 @@ MOST_PAIRS = 10
 _SHORT_NAMES = dict(zip(RETURNS, ("greedy return", "final return", "score"), strict=True)) | {
     DISCOVERED: "discovery rate",
     STEPS: "steps to discovery",
+    "reached": "share that reached the return",
+    "steps_to_return": "steps to the return",
 }
 
 
