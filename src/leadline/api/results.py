@@ -1,4 +1,4 @@
-"""Functions that read and analyse results. None of them needs JAX."""
+"""Functions that read and analyse results. Only the export of a policy needs JAX."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from leadline.analysis.runs.cells import cell_counts, cell_runs
 from leadline.analysis.runs.table import distinct_columns
 from leadline.analysis.sensitivity.scores import Sensitivity, score_sensitivity, sensitivity_of_runs
 from leadline.api import tidy
-from leadline.errors import InputError, unknown
+from leadline.errors import InputError, import_extra, unknown
 from leadline.records.run import ENSEMBLE_SIZE
 from leadline.records.tabular import Rows
 from leadline.reports.export import csv_bytes
@@ -211,9 +211,23 @@ def _summary(store: PathLike, **choices: Any) -> "Summary":
     return Summary(opened.table(), opened.curves, options)
 
 
-def export(store: PathLike, file: PathLike) -> Path:
-    """Writes one row per run to a `.csv` or `.parquet` file."""
-    path, runs = output_path(file, ".csv", ".parquet"), load(store)
+def export(store: PathLike, file: PathLike, **opening: Any) -> Path:
+    """Writes a store's runs as `.csv` or `.parquet`, or an agent's greedy policy as `.onnx`.
+
+    For the last, `store` is a saved agent or a checkpoint, and the keywords `agent`, `network`,
+    `env` and `trust_code` are those of `Explorer.load`.
+    """
+    path = output_path(file, ".csv", ".parquet", ".onnx")
+    if path.suffix.lower() == ".onnx":
+        for module in ("onnx", "onnxruntime"):
+            import_extra(module, "onnx", "Exporting a policy")
+        from leadline.trained.export import write_policy
+
+        write_policy(store, path, **opening)
+        return path
+    if Path(store).suffix == ".npz" or any(x is not None for x in opening.values()):
+        raise InputError(f"An agent is exported to a file that ends in .onnx, and not to {path}.")
+    runs = load(store)
     if path.suffix.lower() == ".csv":
         write_atomically(path, csv_bytes(runs))
     else:

@@ -112,10 +112,14 @@ def _label(assignment: str) -> tuple[str, str]:
 
 @app.command()
 def export(
-    store: StoreArgument,
-    file: Annotated[Path, Argument(metavar="FILE", help="Ends in .csv or .parquet.")],
+    store: Annotated[Path, Argument(metavar="STORE|AGENT.npz", help="Or a checkpoint.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Ends in .csv, .parquet or .onnx.")],
+    agent: opt.MovedClass = None,
+    network: opt.MovedClass = None,
+    env: Annotated[str | None, Option(metavar="NAME", help="If a checkpoint asks for it.")] = None,
+    trust_code: opt.TrustCode = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Write one row per run."""
-    written = leadline.export(store, file)
+    """Write one row per run, or an agent's greedy policy for ONNX Runtime."""
+    written = leadline.export(**opt.passed_on(locals()))
     printing.as_json({"file": written}) if as_json else typer.echo(written)

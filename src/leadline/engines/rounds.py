@@ -141,6 +141,16 @@ def observe(
     return AgentState(learner, state.actors), stats
 
 
+def greedy_step(
+    agent: Agent, learner: Any, memory: list[Any], obs: Array, allowed: Array | None
+) -> tuple[Any, Array]:
+    """`agent.policy`. `memory` is empty, or has its last state and whether that episode goes on."""
+    state = strongly_typed(agent.init_policy(learner))
+    if memory:
+        state = jax.tree.map(lambda old, new: jnp.where(memory[1], old, new), memory[0], state)
+    return agent.policy(learner, state, obs, allowed)
+
+
 def summed(stats: Any) -> Stats:
     return {name: jnp.sum(jnp.asarray(value), dtype=float) for name, value in stats.items()}
 

@@ -4,9 +4,11 @@ A compiled call costs microseconds for each array that it takes, and tens to ret
 travels as a bundle, and a transition waits to be learnt from in the same call as the next action.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,9 +92,13 @@ def _reading(function: Any) -> Any:
 
 @_reading
 def _greedy(agent: Agent, state: AgentState, memory: Any, obs: Array, allowed: Any) -> Any:
-    """With no `memory`, an episode begins. The values show whether the agent has diverged."""
-    (memory,) = memory or [rounds.strongly_typed(agent.init_policy(state.learner))]
-    return agent.policy(state.learner, memory, obs, allowed), agent.values(state.learner, obs)[0]
+    """For a batch. The values show whether the agent has diverged."""
+
+    def for_one(obs: Array, memory: Any, allowed: Any) -> Any:
+        values = agent.values(state.learner, obs)[0]
+        return rounds.greedy_step(agent, state.learner, memory, obs, allowed), values
+
+    return rounds.over_actors(for_one, obs, memory, allowed)
 
 
 _values = _reading(lambda agent, state, obs: rounds.action_values(agent, state.learner, obs))
@@ -106,14 +112,14 @@ class Stepper:
         """Starts afresh, or from what `save` returned."""
         (numbers, shape), self._task = rounds.split_settings(agent), agent.task
         first = shape, agent.task, numbers, np.uint32(seed)
-        begin = compiled(_begin, *first, device=own_cpu())
         self.round, self._calls = -agent.warmup_rounds, 0
         if saved is None:
-            state = begin(*first)
+            like = state = compiled(_begin, *first, device=own_cpu())(*first)
         else:
-            state = _State(numbers, first[-1], unflatten(begin.output.agent, saved))
+            like = eqx.filter_eval_shape(_begin, *first)
+            state = _State(numbers, first[-1], unflatten(like.agent, saved))
             self.round, self._calls = saved["counters"].tolist()
-        self._bundling = Bundling.of(begin.output)
+        self._bundling = Bundling.of(like)
         self._fixed, self._readers = (shape, agent.task, self._bundling), dict[Any, Any]()
         self._bundle = copied(self._bundling.pack(state), own_cpu())
         blank = jax.eval_shape(agent.task.observations.blank)
@@ -124,8 +130,12 @@ class Stepper:
         _, self._action, flags = np.split(self._words, [count, count + dimensions])
         self._masks = flags.reshape(-1, *agent.task.mask_shape)
         self._floats, self._at = self._words.view(np.float32), _Words(*range(len(_Words._fields)))
+
+    @functools.cached_property
+    def _step(self) -> Any:
+        """A service that only acts greedily never compiles this."""
         arguments = *self._fixed, self._bundle, self._shown, self._words
-        self._step = compiled(_step, *arguments, donate=3, device=own_cpu()).on_arrays
+        return compiled(_step, *arguments, donate=3, device=own_cpu()).on_arrays
 
     def _call(self, acts: bool) -> np.ndarray:
         words, at = self._words, self._at
@@ -169,9 +179,9 @@ class Stepper:
             self._masks[0] = seen.next_allowed
         self.round += 1
 
-    def _read(self, function: Any, *arguments: Any) -> Any:
+    def _read(self, function: Any, *arguments: Any, width: int = 1) -> Any:
         self._catch_up()
-        if (form := (function, jax.tree.structure(arguments))) not in self._readers:
+        if (form := (function, width, jax.tree.structure(arguments))) not in self._readers:
             self._readers[form] = compiled(
                 function, *self._fixed, self._bundle, *arguments, device=own_cpu()
             )
@@ -182,13 +192,22 @@ class Stepper:
         mean, std = self._read(_values, np.asarray(obs, self._shown.dtype))
         return np.array(mean), np.array(std)
 
-    def greedy(self, memory: list[Any], obs: np.ndarray, allowed: Any) -> tuple[Any, np.ndarray]:
-        """The greedy action and the values. `memory` is empty, or keeps the policy's state."""
-        (state, action), values = self._read(
-            _greedy, memory, np.asarray(obs, self._shown.dtype), allowed
+    def greedy(self, memory: list[Any], obs: list[Any], masks: list[Any]) -> tuple[Any, np.ndarray]:
+        """A batch's greedy actions and values. It has a mask for each observation, or none.
+
+        `memory` is empty, or keeps the policy's states and a flag for each episode that goes on.
+        """
+        count = len(obs)
+        width = 1 << (count - 1).bit_length()  # Few sizes then need compiling.
+        last = memory[1] if memory and len(memory[1]) == count else None
+        shown, allowed, going = (
+            None if rows is None else np.array([*rows, *[rows[0]] * (width - count)], kind)
+            for rows, kind in ((obs, self._shown.dtype), (masks or None, bool), (last, bool))
         )
-        memory[:] = [state] if jax.tree.leaves(state) else []
-        return np.asarray(action).tolist(), np.asarray(values)
+        kept = [] if going is None else [memory[0], going]
+        (state, actions), values = self._read(_greedy, kept, shown, allowed, width=width)
+        memory[:] = [state, np.ones(count, bool)] if jax.tree.leaves(state) else []
+        return np.asarray(actions)[:count], np.asarray(values)[:count]
 
     def is_finite(self) -> bool:
         return bool(self._read(_is_finite))

@@ -1,5 +1,6 @@
 """An agent that its user drives, in their own loop or service."""
 
+import contextlib
 import dataclasses
 import logging
 import math
@@ -29,7 +30,7 @@ from leadline.engines.replay_sizes import resized, with_room_for
 from leadline.engines.stepper import Stepper
 from leadline.engines.trees import flatten, nest, under
 from leadline.envs.bandits.encoder import Encoder
-from leadline.envs.gymnasium import masks
+from leadline.envs.gymnasium import masks, observations
 from leadline.envs.gymnasium.spaces import Codec
 from leadline.errors import InputError, unknown
 from leadline.execution import costs
@@ -96,9 +97,9 @@ class Explorer:
         planned_steps: int | None = None,
         scale: bool = True,
     ) -> Self:
-        """Opens a file from `save` or `--keep-agents`, or a checkpoint in its store.
+        """Opens a file from `save` or `--keep-agents`, or a checkpoint.
 
-        Give `agent` or `network` if it has moved, and for a checkpoint any `env` that has no name.
+        Give `agent` or `network` if it has moved, and `env` if a checkpoint asks for it.
         Code that the file names runs if you wrote the file, or with `trust_code`.
         `planned_steps` replaces the file's, and includes the steps that it has taken.
         It will `scale` observations and rewards as any normalising wrappers did in training.
@@ -157,13 +158,13 @@ class Explorer:
     def act(self, obs: Any, *, explore: bool = True, allowed: Any = None) -> Any:
         """The next action. Without `explore`, the greedy policy's, and nothing is learnt or drawn.
 
-        `allowed` is an action mask: a flag for each of `actions`.
+        `allowed` is an action mask: a flag for each of `actions`. Without `explore`, `obs` may be a
+        batch, with a mask for each row, and the result is an array. Each row continues the episode
+        of that row in the last call, if the batch had the same size.
         """
-        shown, mask = self._encode(obs), self._mask(obs, allowed)
         if not explore:
-            index, values = self._stepper.greedy(self._policy_state, shown, mask)
-            _check_finite(math.isfinite(values.sum()))
-            return self._action(index)
+            return self._act_greedily(obs, allowed)
+        shown, mask = self._encode(obs), self._mask(obs, allowed)
         if mask is not None and not self._agent.task.masked:
             self._start_masking()
         if self._unmasked is not None:
@@ -177,9 +178,46 @@ class Explorer:
         self._first, self._outstanding = False, self._outstanding + 1
         return self._action(index)
 
-    def reset(self) -> None:
-        """Begins an episode, as `observe` does when one ends. A policy with state forgets it."""
-        self._first, self._policy_state = True, []
+    def _act_greedily(self, obs: Any, allowed: Any) -> Any:
+        batch = self._rows(obs)
+        rows, given = ([obs], [allowed]) if batch is None else (batch, allowed)
+        if given is not None and len(given) != len(rows):
+            raise InputError(
+                f"{len(rows):,} observations need as many masks, and not {len(given):,}."
+            )
+        if not rows:
+            return np.array(self.actions[:1])[:0]
+        shown = list(map(self._encode, rows))
+        found = map(self._mask, rows, [None] * len(rows) if given is None else given)
+        flags = [mask for mask in found if mask is not None]
+        if 0 < len(flags) < len(rows):
+            raise InputError("Some observations of the batch have no mask. Give one for each.")
+        chosen, values = self._stepper.greedy(self._policy_state, shown, flags)
+        _check_finite(math.isfinite(values.sum()))
+        actions = list(map(self._action, chosen.tolist()))
+        return actions[0] if batch is None else np.array(actions)
+
+    def _rows(self, obs: Any) -> list[Any] | None:
+        """The observations of a batch, or None if this is no batch."""
+        if self._encoder:
+            rows = obs.to_dict("records") if isinstance(obs, pd.DataFrame) else obs
+            return rows if isinstance(rows, list) else None
+        with contextlib.suppress(*observations.MISFITS):  # Encoding it will say what is wrong.
+            return observations.rows_of(self._codec.observation_space, obs)
+        return None
+
+    def reset(self, rows: Any = None) -> None:
+        """Begins an episode, as `observe` does when one ends. A policy with state forgets it.
+
+        After a batch, `rows` has a flag for each, which is true if only that one is to begin.
+        """
+        if rows is None:
+            self._first, self._policy_state = True, []
+        elif self._policy_state:
+            going = self._policy_state[1]
+            if np.shape(rows) != going.shape:
+                raise InputError(f"The last batch had {len(going):,} rows. Give a flag for each.")
+            going &= np.logical_not(rows)
 
     def observe(
         self,
@@ -306,14 +344,14 @@ class Explorer:
     def _encode(self, obs: Any) -> np.ndarray:
         check_not_forked("An Explorer")
         if "obs_rms" in self._scales:
-            obs = _scaled(np.asarray(obs), *self._scales["obs_rms"])
+            obs = scaled(np.asarray(obs), *self._scales["obs_rms"])
         if self._encoder and isinstance(obs, Mapping | pd.Series):
             return self._encoder.encode(dict(obs))
         if self._encoder:
             raise InputError("This agent learnt from a table. Give it a row, as {column: value}.")
-        observations = self._agent.task.observations
-        if self._origin.spaces is None and isinstance(observations, Dense):
-            return _checked(np.asarray(obs), observations)
+        seen = self._agent.task.observations
+        if self._origin.spaces is None and isinstance(seen, Dense):
+            return _checked(np.asarray(obs), seen)
         return self._codec.encode(obs)
 
     def _action(self, index: Any) -> Any:
@@ -334,7 +372,7 @@ def _whole(name: str, value: Any, least: int, most: int = 2**63) -> int:
     return int(float(value))
 
 
-def _scaled(obs: np.ndarray, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+def scaled(obs: np.ndarray, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
     """Later wrappers may have stacked or flattened what was scaled."""
     if obs.dtype.kind not in "biuf" or obs.size % mean.size:
         raise InputError(
@@ -371,11 +409,10 @@ def _checked(obs: np.ndarray, wanted: Dense) -> np.ndarray:
 
 def _codec_for(task: Task) -> Codec:
     """Spaces for an environment written in JAX, which declares only a task."""
-    observations = task.observations
-    if isinstance(observations, OneHot):
-        space: spaces.Space = spaces.Discrete(observations.size + 1)
+    if isinstance(seen := task.observations, OneHot):
+        space: spaces.Space = spaces.Discrete(seen.size + 1)
     else:
-        space = spaces.Box(-np.inf, np.inf, observations.shape)
+        space = spaces.Box(-np.inf, np.inf, seen.shape)
     if task.action_shape:
         sizes = np.broadcast_to(task.action_sizes or task.actions, task.action_shape)
         return Codec.from_spaces(space, spaces.Box(0, sizes - 1, dtype=np.int32))

@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
@@ -69,18 +70,76 @@ def _box(space: spaces.Box) -> Translation:
     arrange = _arrangement(space)
     shape = arrange(np.empty(space.shape, bool)).shape
     if _is_bytes(space):
-        # Agents read a byte of 255 as 1, so a smaller range is stretched to reach it.
-        top = max(1, int(space.high.max()))
-        stretch = np.round(np.arange(top + 1) * 255 / top).astype(np.uint8)
+        top = len(stretch := _stretch(space)) - 1
 
         def encode(obs: Any) -> np.ndarray:
             values = arrange(_whole(obs, space.shape, 0, top))
             return values.astype(np.uint8, order="C") if top == 255 else stretch[values.astype(int)]
 
         return Translation(Dense(shape, "uint8"), encode)
-    if len(shape) == 3 and (space.low == 0).all() and (space.high == 255).all():
+    if _is_picture(space):
         return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)) / 255)
     return Translation(Dense(shape), lambda obs: arrange(_floats(space.shape, obs)))
+
+
+def traced(space: Any, obs: Any, part: bool = False) -> Any:
+    """What `encode` gives, in JAX and without its checks. A `part` of a space is flattened."""
+    if isinstance(space, Grid):
+        cells = obs["image"][..., 2] + 1 if is_symbolic(space["image"]) else obs["image"]
+        rest = [obs["direction"][None]] if "direction" in obs else []
+        return jnp.concatenate([x.ravel().astype(np.uint8) for x in (cells, *rest)])
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return jnp.concatenate([traced(x, obs[key], part=True) for key, x in _parts(space)])
+    if isinstance(space, spaces.Box):
+        values: Any = _arrangement(space)(obs)
+        if not _is_bytes(space):
+            values = values.astype(float) / (255 if _is_picture(space) else 1)
+        elif len(stretch := _stretch(space)) < 256:
+            values = jnp.asarray(stretch)[values.astype(int)]
+        return Dense(values.shape).features(values).ravel() if part else values
+    if isinstance(space, spaces.MultiBinary):
+        return obs.ravel().astype(float)
+    if isinstance(space, spaces.Discrete) and not part:
+        return obs.astype(int) - int(space.start)
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+    return Codes(sizes).features((obs.astype(int) - space.start).ravel())
+
+
+def rows_of(space: Any, obs: Any) -> list[Any] | None:
+    """The observations in a list, or in a vector environment's batch. None if `obs` is neither."""
+    if isinstance(space, spaces.Dict | spaces.Tuple) and isinstance(obs, list):
+        whole = Mapping if isinstance(space, spaces.Dict) else tuple
+        return obs if all(isinstance(row, whole) for row in obs) else None
+    first, given = space, obs
+    while isinstance(first, spaces.Dict | spaces.Tuple) and isinstance(given, Mapping | tuple):
+        key, first = next(iter(_parts(first)))
+        given = given[key]
+    shape = np.shape(given)
+    return _rows(space, obs) if shape and shape[1:] == first.shape else None
+
+
+def _rows(space: Any, batch: Any) -> list[Any]:
+    if isinstance(space, spaces.Dict):
+        columns = (_rows(space.spaces.get(key), column) for key, column in batch.items())
+        return [dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True)]
+    if isinstance(space, spaces.Tuple):
+        return list(zip(*map(_rows, space, batch), strict=True))
+    return list(np.asarray(batch))
+
+
+def _parts(space: spaces.Dict | spaces.Tuple) -> Iterable[tuple[Any, Any]]:
+    return space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+
+
+def _stretch(space: spaces.Box) -> np.ndarray:
+    """Agents read a byte of 255 as 1, so a smaller range is stretched to reach it."""
+    top = max(1, int(space.high.max()))
+    return np.round(np.arange(top + 1) * 255 / top).astype(np.uint8)
+
+
+def _is_picture(space: spaces.Box) -> bool:
+    image = _arrangement(space)(np.empty(space.shape, bool)).ndim == 3
+    return image and bool((space.low == 0).all() and (space.high == 255).all())
 
 
 def _is_bytes(space: spaces.Box) -> bool:
@@ -103,14 +162,13 @@ def _arrangement(space: spaces.Box) -> Callable[[np.ndarray], np.ndarray]:
             return lambda image: image
         case (_, height, width, _) if shades and min(height, width) >= _MIN_GREY_SIDE:
             return lambda frames: frames.transpose(1, 2, 0, 3).reshape(height, width, -1)
-    return np.ndarray.ravel
+    return operator.methodcaller("ravel")
 
 
 def _flattener(space: spaces.Space) -> Callable[[Any], np.ndarray]:
     """Gymnasium's flattening, but checked, in float32, and with pixels from 0 to 1."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        named = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        parts = {key: _flattener(part) for key, part in named}
+        parts = {key: _flattener(part) for key, part in _parts(space)}
 
         def join(obs: Any) -> np.ndarray:
             if len(obs) != len(parts):

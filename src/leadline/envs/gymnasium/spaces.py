@@ -71,7 +71,7 @@ class Codec:
         return dataclasses.replace(self, description=json.dumps(ordered))
 
     def __str__(self) -> str:
-        return f"{self._space} and {self.action_space}"
+        return f"{self.observation_space} and {self.action_space}"
 
     @functools.cached_property
     def action_space(self) -> Any:
@@ -92,21 +92,23 @@ class Codec:
 
     @property
     def observes_masks(self) -> bool:
-        parts = self._space.spaces if isinstance(self._space, spaces.Dict) else {}
+        parts = (
+            self.observation_space.spaces if isinstance(self.observation_space, spaces.Dict) else {}
+        )
         ones = {key: np.ones(part.shape or ()) for key, part in parts.items()}
         return masks.mask_in(ones, None, self.offered) is not None
 
     @property
     def is_minigrid(self) -> bool:
-        return isinstance(self._space, minigrid.Grid)
+        return isinstance(self.observation_space, minigrid.Grid)
 
     @functools.cached_property
-    def _space(self) -> spaces.Space:
+    def observation_space(self) -> spaces.Space:
         return _rebuild(json.loads(self.description))
 
     @functools.cached_property
     def translation(self) -> Translation:
-        return translate(self._space)
+        return translate(self.observation_space)
 
     def __reduce__(self) -> tuple[type, tuple]:
         # Leaves the cached functions behind.
@@ -124,8 +126,8 @@ class Codec:
         except MISFITS as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(
-                f"The observation {reprlib.repr(obs)} does not fit {self._space}: {reason}. "
-                "Correct the observation or the observation space."
+                f"The observation {reprlib.repr(obs)} does not fit {self.observation_space}: "
+                f"{reason}. Correct the observation or the observation space."
             ) from None
 
     def action(self, chosen: Any) -> Any:
@@ -156,7 +158,7 @@ class Codec:
     def from_json(cls, text: str) -> Self:
         try:
             saved = cls(**json.loads(text))
-            return cls.from_spaces(saved._space, saved.action_space)
+            return cls.from_spaces(saved.observation_space, saved.action_space)
         except (*MISFITS, AssertionError):
             raise InputError("The saved spaces are damaged. Save the agent again.") from None
 
