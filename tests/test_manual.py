@@ -51,12 +51,18 @@ def test_the_examples_run(name, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_tutorial_docks_the_ferry_where_plain_dqn_drifts(tmp_path):
-    run_examples(blocks("tutorials/solve"), tmp_path)
+def test_the_tutorial_goes_from_no_budget_to_a_service_without_jax(tmp_path):
+    pytest.importorskip("onnxruntime")
+    alone = """
+import sys, service
+service.Pilot()([20, 30])
+assert not {"jax", "leadline", "gymnasium", "onnx"} & sys.modules.keys()
+"""
+    run_examples([*blocks("tutorials/solve"), ("python", alone)], tmp_path)
 
-    runs = leadline.load(tmp_path / "leadline-results")
-    returns = runs.groupby("agent")["final_greedy_return"].mean()
-    assert returns["scout-dqn"] > 350 > returns["dqn"]  # Docking pays 500, less about 90 of fuel.
+    (run,) = leadline.load(tmp_path / "leadline-results").to_dict("records")
+    assert run["doubling"] and run["confirmed_return"] >= 380
+    assert (tmp_path / "pilot.onnx").stat().st_size < 200_000
 
 
 @pytest.mark.slow
