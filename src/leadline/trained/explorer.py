@@ -209,7 +209,7 @@ class Explorer:
     def reset(self, rows: Any = None) -> None:
         """Begins an episode, as `observe` does when one ends. A policy with state forgets it.
 
-        After a batch, `rows` has a flag for each, which is true if only that one is to begin.
+        After a batch, `rows` has a flag for each row, and only the flagged ones begin.
         """
         if rows is None:
             self._first, self._policy_state = True, []
