@@ -4,7 +4,7 @@ import jax.random as jr
 import numpy as np
 import pytest
 
-from leadline.parts.torsos import MLP, ConvNet, Linear, _patches
+from leadline.parts.torsos import MLP, ConvNet, Linear
 
 
 @pytest.mark.parametrize("activation", ["relu", "gelu", "glu"])
@@ -22,24 +22,6 @@ def test_first_weights_have_the_stated_spread():
         assert 0.045 < abs(values).max() <= 0.05
     assert lecun.weight.std() == pytest.approx(0.05, rel=0.02)
     assert not lecun.bias.any()
-
-
-@pytest.mark.parametrize("stride", [1, 2])
-def test_a_product_with_patches_is_a_convolution(stride):
-    image, kernel = jr.normal(jr.key(0), (7, 6, 2)), jr.normal(jr.key(1), (3, 3, 2, 4))
-    with jax.default_matmul_precision("highest"):
-        expected = jax.lax.conv_general_dilated(
-            image[None],
-            kernel,
-            (stride, stride),
-            [(1, 1)] * 2,
-            None,
-            None,
-            ("NHWC", "HWIO", "NHWC"),
-        )
-        np.testing.assert_allclose(
-            _patches(image, stride) @ kernel.reshape(18, 4), expected[0], atol=1e-5
-        )
 
 
 @pytest.mark.parametrize("shape", [(10, 10, 4), (84, 84, 3), (1, 33, 1)])

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from leadline import xx
 from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
@@ -77,6 +78,7 @@ class ScoutDQN(QAgent):
     n_step: int = 2
     replay_capacity: int = 250_000
     weight_init: WeightInit = "uniform"
+    embedding_size: int = 4
     normalise_observations: bool = True
     squash_observations: bool = True
     normalise_rewards: bool = True
@@ -174,7 +176,11 @@ class ScoutDQN(QAgent):
         weight = self.appetite * learner.brake.share * jnp.where(known, _TABLE_BONUS_SCALE, 1)
         weight *= jnp.where(paid, 1, self.search_boost)
         weight *= appetite(place, jnp.where(paid & known, _TABLE_DECAY_SPEED, 1) * spent)
-        wanted, trail = values + weight * LARGEST_VALUE * novel, jnp.where(first, 0, actor.trail)
+        trail = jnp.where(first, 0, actor.trail)
+        if xx.x("epi") and self.watches_loops:
+            tries = loops.penalties(trail, novelty.digests(self.observations, obs)[1], len(values)) * 10
+            novel = novel / (1 + xx.x("epi") * tries)
+        wanted = values + weight * LARGEST_VALUE * novel
         trail, followed = self._best(learner, trail, obs, wanted, allowed)
         # The brake must first see what random play earns.
         at_random = (explore < self.epsilon) | (self.brake & ~learner.brake.ready)

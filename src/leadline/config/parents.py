@@ -28,6 +28,7 @@ _FIXED = (
     *("network", "hidden_sizes", "activation", "layer_norm", "weight_init", "first_target"),
     *("ensemble_size", "shared_trunk", "prior_scale", "prior_fan_in", "index_size"),
     *("normalise_observations", "squash_observations", "normalise_rewards", "memory"),
+    "embedding_size",
 )
 # These belong to an episode in progress, or are drawn again from replay.
 _NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/probes")

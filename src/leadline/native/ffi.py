@@ -49,6 +49,11 @@ class Function(ir.IRBuilder):
         known = self.module.globals.get(name)
         return self.call(known or ir.Function(self.module, kind, name), arguments)
 
+    def move(self, to: Value, source: Value, size: int) -> None:
+        """Copies so many bytes."""
+        rest = WORD(size), ir.IntType(1)(0)
+        self.external("llvm.memcpy.p0.p0.i64", ir.VoidType(), to, source, *rest)
+
     def variable(self, first: Value) -> Value:
         with self.goto_entry_block():
             place = self.alloca(first.type)

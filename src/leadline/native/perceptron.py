@@ -5,7 +5,6 @@ LayerNorm's gain and offset.
 """
 
 import functools
-import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -60,12 +59,8 @@ class _Saved(NamedTuple):
 
 class _Pass(Arithmetic):
     def __init__(self, shape: Shape, *details: object) -> None:
-        # Programs that are cached on disk find their handlers by this name.
-        super().__init__(f"leadline_{hashlib.sha256(repr((shape, details)).encode()).hexdigest()}")
+        super().__init__(shape, *details)
         self.shape = shape
-
-    def matrix(self, array: Value, member: Value | int, height: int, width: int) -> Matrix:
-        return Matrix(self.at(array, member, height * width), height, width)
 
     def inputs(self, member: Value) -> Matrix:
         first, member = self.shape.layers[0], 0 if self.shape.shared_input else member
@@ -107,9 +102,7 @@ class _Pass(Arithmetic):
                 z = self.fmul(z, self.spread(scale, layer.outputs))
                 self.set_row(saved.standardised, sample, z)
                 z = self.multiply_add(z, self.row(weights.gain), self.row(weights.offset))
-            if layer.relu:  # NaN stays NaN.
-                z = self.select(self.fcmp_ordered("<", z, z.type(None)), z.type(None), z)
-            self.set_row(saved.output, sample, z)
+            self.set_row(saved.output, sample, self.relu(z) if layer.relu else z)
 
     def deactivate(
         self, layer: Layer, weights: _Weights, saved: _Saved, gradient: _Weights, *slopes: Matrix
@@ -117,10 +110,11 @@ class _Pass(Arithmetic):
         """From the slopes at a layer's output to those at its product."""
         after, before = slopes
         zeros = ir.VectorType(FLOAT, layer.outputs)(None)
-        sums = {name: self.variable(zeros) for name in _Weights._fields[1 : 2 + 2 * layer.norm]}
+        names = _Weights._fields[1 : 2 + 2 * layer.norm]
+        sums = {name: self.variable(self.padded(zeros)) for name in names}
 
         def add(name: str, row: Value) -> None:
-            self.store(self.fadd(self.load(sums[name]), row), sums[name])
+            self.store(self.fadd(self.load(sums[name]), self.padded(row)), sums[name])
 
         with self.loop(after.height) as sample:
             slope = self.row(after, sample)
@@ -139,7 +133,7 @@ class _Pass(Arithmetic):
             add("bias", slope)
             self.set_row(before, sample, slope)
         for name, total in sums.items():
-            self.set_row(getattr(gradient, name), 0, self.load(total))
+            self.set_row(getattr(gradient, name), 0, self.resized(self.load(total), layer.outputs))
 
 
 def _count(shape: Shape) -> int:

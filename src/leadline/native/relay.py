@@ -35,10 +35,6 @@ def _call(code: Function, address: Value, *arguments: Value) -> Value:
     return code.call(code.load(address, typ=kind), arguments)
 
 
-def _copy(code: Function, to: Value, source: Value, size: int) -> None:
-    code.external("llvm.memcpy.p0.p0.i64", ir.VoidType(), to, source, WORD(size), ir.IntType(1)(0))
-
-
 def _error(code: Function, message: Value) -> Value:
     fields = WORD(32), POINTER(None), message, WORD(_CANCELLED)  # XLA_FFI_Error_Create_Args
     struct = _room(code, len(fields))
@@ -52,7 +48,7 @@ def _handler(asked: int, sizes: tuple[int, ...]) -> str:
     """Its name, for a question and answers of so many bytes."""
     code = Handler("_".join(map(str, ["leadline_relay", asked, *sizes])))
     box = code.field(code.argument(0), 0)
-    _copy(code, code.word(box, _QUESTION), code.argument(1), asked)
+    code.move(code.word(box, _QUESTION), code.argument(1), asked)
     # XLA flushes tiny numbers to zero, and Python must not.
     code.external("fegetenv", INT, arithmetic := _room(code, 16))
     code.external("llvm.reset.fpenv", ir.VoidType())
@@ -66,7 +62,7 @@ def _handler(asked: int, sizes: tuple[int, ...]) -> str:
     offsets = itertools.accumulate(sizes, initial=8 * _QUESTION + asked)
     for index, (size, offset) in enumerate(zip(sizes, offsets, strict=False)):
         source = code.gep(box, [WORD(offset)], source_etype=ir.IntType(8))
-        _copy(code, code.result(index), source, size)
+        code.move(code.result(index), source, size)
     code.register()
     return code.function.name
 

@@ -37,7 +37,7 @@ class Search(NamedTuple):
     def add(self, seen: Transition) -> "Search":
         earned = self.earned + seen.reward
         free = self.free | ((seen.reward >= 0) & ~seen.terminated).any()
-        pays = (seen.ended & (earned > 0)) | (seen.terminated & ~free)
+        pays = (seen.reward > 0) | (seen.terminated & ~free)
         steps = self.steps + jnp.where(self.paid, 0, len(earned))
         return Search(jnp.where(seen.ended, 0, earned), free, self.paid | pays.any(), steps)
 

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from leadline.core.task import Observations, OneHot
+from leadline.core.task import Codes, Observations, OneHot
 from leadline.parts.perceptron import WIDEST, Layer, perceptron
 from leadline.parts.torsos import (
     MLP,
     Activation,
+    BoardNet,
     ConvNet,
     Linear,
     Standardised,
@@ -26,7 +27,7 @@ from leadline.parts.torsos import (
 def features(torso: Torso, observations: Observations, obs: Array) -> Float[Array, " feature"]:
     if isinstance(torso, MLP) and isinstance(observations, OneHot):
         return torso.on_one_hot(obs)
-    return torso(observations.features(obs))
+    return torso(obs if isinstance(torso, BoardNet) else observations.features(obs))
 
 
 def feature_count(torso: Torso, observations: Observations) -> int:
@@ -36,7 +37,7 @@ def feature_count(torso: Torso, observations: Observations) -> int:
 def _last_layers(torso: Any) -> MLP | None:
     """The perceptron in which a torso ends, if native code can compute it."""
     torso = torso.inner if isinstance(torso, Standardised) else torso
-    torso = torso.mlp if type(torso) is ConvNet else torso
+    torso = torso.mlp if type(torso) in (ConvNet, BoardNet) else torso
     if (
         type(torso) is not MLP
         or torso.activation != "relu"
@@ -46,10 +47,13 @@ def _last_layers(torso: Any) -> MLP | None:
     return torso if all(layer.bias.shape[-1] <= WIDEST for layer in torso.layers) else None
 
 
-def _before_last_layers(torso: Any, x: Array) -> Float[Array, " input"]:
-    if isinstance(torso, Standardised):
-        return _before_last_layers(torso.inner, torso.standardise(x))
-    return (torso.convolve(x) if isinstance(torso, ConvNet) else x).ravel()
+def _before_last_layers(torso: Any, observations: Any, obs: Array) -> Array:
+    x = jax.vmap(jax.vmap(observations.features))(obs)
+    if isinstance(torso, Standardised):  # All members have the same scale.
+        first = jax.tree.map(lambda weights: weights[0], torso)
+        torso, x = torso.inner, jax.vmap(jax.vmap(first.standardise))(x)
+    x = torso.convolve(x) if isinstance(torso, ConvNet) else x
+    return x.reshape(*x.shape[:2], -1)
 
 
 def member_outputs(
@@ -65,20 +69,17 @@ def member_outputs(
     def plain(torso: Torso, head: Linear | None, obs: Array) -> Array:
         return (head or (lambda x: x))(features(torso, observations, obs))
 
-    def front(torso: Torso, obs: Array) -> Array:
-        return _before_last_layers(torso, observations.features(obs))
-
     if (mlp := _last_layers(torso)) is None or (head and head.bias.shape[-1] > WIDEST):
         return over_members(plain, torso, head)
     norms: Any = mlp.norms or [()] * len(mlp.layers)
     layers = [Layer(x.weight, x.bias, *norm) for x, norm in zip(mlp.layers, norms, strict=True)]
     layers += [Layer(head.weight, head.bias)] if head else []
-    if mlp is not torso:
-        x = over_members(front, torso)
-    elif isinstance(observations, OneHot):
+    if mlp is torso and isinstance(observations, OneHot):
         x, layers[0] = over_members(Linear.row, mlp.layers[0]), layers[0]._replace(weight=None)
+    elif isinstance(torso, BoardNet):
+        x = over_members(BoardNet.embed, torso)
     else:
-        x = jax.vmap(jax.vmap(observations.features))(obs).reshape(*obs.shape[:2], -1)
+        x = _before_last_layers(torso, observations, obs)
     return perceptron(head is not None, x, tuple(layers))
 
 
@@ -118,12 +119,16 @@ class Architecture(NamedTuple):
     standardised: bool = False
     network: type | None = None
     squashed: bool = False
+    embedding_size: int = 0
 
     def torso(self, observations: Observations, key: PRNGKeyArray) -> Torso:
         shape = observations.shape
         layers = self.hidden_sizes, self.activation, self.weight_init, key, self.layer_norm
         if self.network is not None:
             torso = trainable(self.network(shape, key))
+        elif self.embedding_size and isinstance(observations, Codes):
+            size, own_key = self.embedding_size, jr.fold_in(key, 2**32 - 1)
+            torso = BoardNet(observations, size, lambda inputs: MLP(inputs, *layers), own_key)
         else:
             torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
         if self.standardised:

@@ -1,7 +1,6 @@
 """ReLU perceptrons on batches: in native code on a CPU, and as plain JAX anywhere else."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ from jax.custom_derivatives import CustomVJPPrimal, custom_vjp_primal_tree_value
 from jaxtyping import Array, Float
 
 from leadline.native import perceptron as native
+from leadline.parts.twins import floats, native_call
 
 WIDEST = 1024  # LLVM holds a whole row as one vector, and XLA's products are as fast by then.
 
@@ -69,41 +69,15 @@ def _shape(linear_head: bool, x: Inputs, layers: Layers) -> native.Shape:
     return native.Shape(members, x.shape[1], described, shared_input=len(x) < members)
 
 
-def _floats(*shape: int) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(shape, jnp.float32)
-
-
-def _call(target: str, results: list[Any], twin: Callable[..., Any], *arguments: Any) -> Any:
-    """A native function, whose `twin` stands in off the CPU, under `vmap`, and for derivatives."""
-
-    def foreign(*arguments: Any) -> list[Array]:
-        return list(jax.ffi.ffi_call(target, results)(*jax.tree.leaves(arguments)))
-
-    @jax.custom_batching.custom_vmap
-    def call(*arguments: Any) -> Any:
-        if jax.default_backend() == "cpu":  # It spares tracing the twin.
-            return foreign(*arguments)
-        return jax.lax.platform_dependent(*arguments, cpu=foreign, default=twin)
-
-    @call.def_vmap
-    def _(size: int, batched: list[Any], *arguments: Any) -> Any:
-        axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
-        return jax.vmap(twin, axes)(*arguments), [True] * len(results)
-
-    differentiable = jax.custom_jvp(lambda *arguments: call(*arguments))
-    differentiable.defjvp(functools.partial(jax.jvp, twin))
-    return differentiable(*arguments)
-
-
 def _forward(linear_head: bool, keep: bool, x: Inputs, layers: Layers) -> list[Array]:
     shape = _shape(linear_head, x, layers)
-    output = _floats(shape.members, shape.samples, shape.layers[-1].outputs)
-    saved = _floats(shape.members if keep else 1, shape.saved)
+    output = floats(shape.members, shape.samples, shape.layers[-1].outputs)
+    saved = floats(shape.members if keep else 1, shape.saved)
 
     def twin(x: Inputs, layers: Layers) -> list[Array]:
         return [plain(linear_head, x, layers), jnp.zeros_like(saved)]
 
-    return _call(native.forward(shape, keep), [output, saved], twin, x, layers)
+    return native_call(native.forward(shape, keep), [output, saved], twin, x, layers)
 
 
 def _remembering(linear_head: bool, x: CustomVJPPrimal, layers: Any) -> tuple[Outputs, Any]:
@@ -116,8 +90,8 @@ def _backward(linear_head: bool, remembered: Any, slopes: Outputs) -> tuple[Any,
     x, output, saved, layers, wanted = remembered
     shape, to_input = _shape(linear_head, x, layers), wanted is not None
     arrays, structure = jax.tree.flatten(layers)
-    results = [_floats(shape.scratch), *(_floats(*array.shape) for array in arrays)]
-    results += [_floats(shape.members, *x.shape[1:])] * to_input
+    results = [floats(shape.scratch), *(floats(*array.shape) for array in arrays)]
+    results += [floats(shape.members, *x.shape[1:])] * to_input
 
     def twin(x: Inputs, _: Array, __: Array, slopes: Outputs, layers: Layers) -> list[Array]:
         each = jnp.broadcast_to(x, (shape.members, *x.shape[1:]))
@@ -127,7 +101,7 @@ def _backward(linear_head: bool, remembered: Any, slopes: Outputs) -> tuple[Any,
         return [jnp.zeros_like(results[0]), *jax.tree.leaves(of_layers), *[of_input] * to_input]
 
     target = native.backward(shape, to_input)
-    _, *gradients = _call(target, results, twin, x, output, saved, slopes, layers)
+    _, *gradients = native_call(target, results, twin, x, output, saved, slopes, layers)
     of_input = gradients.pop() if to_input else None
     if of_input is not None and shape.shared_input:
         of_input = of_input.sum(axis=0, keepdims=True)

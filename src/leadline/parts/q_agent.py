@@ -11,6 +11,7 @@ from leadline.core.agent import Allowed, restricted
 from leadline.core.settings import setting
 from leadline.core.task import Observations
 from leadline.core.transition import Transition
+from leadline import xx
 from leadline.parts import memory
 from leadline.parts.learner import LearnerState
 from leadline.parts.replay_agent import ReplayAgent
@@ -47,6 +48,8 @@ class QAgent(ReplayAgent):
     def by_action(self, outputs: Float[Array, "... output"]) -> Float[Array, "... action"]:
         """A dimension that has fewer choices than the others repeats its last."""
         task = self.task
+        if xx.x('duel'):
+            outputs += xx.x('duel') * outputs.mean(-1, keepdims=True)
         if task.action_sizes:
             choices = np.minimum(np.arange(task.actions), np.array(task.action_sizes)[:, None] - 1)
             return outputs[..., choices + task.actions * np.arange(len(choices))[:, None]]

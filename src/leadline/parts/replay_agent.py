@@ -60,6 +60,9 @@ class ReplayAgent(Agent):
         "uniform",
         "uniform (weights and biases in ±1/√fan-in), or lecun or truncated (normal, zero biases).",
     )
+    embedding_size: int = setting(
+        0, "Numbers that stand for each cell of a MiniGrid view. 0 leaves them one-hot.", ge=0
+    )
     network: type | None = setting(
         None, "Your own torso, as module:Class, in place of the hidden layers.", static=True
     )
@@ -119,7 +122,8 @@ class ReplayAgent(Agent):
     def architecture(self) -> Architecture:
         layers = self.hidden_sizes, self.activation, self.weight_init, self.layer_norm
         squashed = self.squash_observations and len(self.observations.shape) < 3
-        return Architecture(*layers, self.scales_observations, self.network, squashed)
+        inputs = self.scales_observations, self.network, squashed, self.embedding_size
+        return Architecture(*layers, *inputs)
 
     @property
     def warmup_rounds(self) -> int:

@@ -1,7 +1,10 @@
 """Layers, and the torsos that turn one observation into features."""
 
 import dataclasses
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -9,8 +12,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from leadline.core.task import Codes
+from leadline.parts import convolution
 from leadline.parts.perceptron import standardised
 
 Activation = Literal["relu", "gelu", "glu"]
@@ -127,22 +133,51 @@ class ConvNet(eqx.Module):
         self.mlp = MLP(height * width * channels, widths, activation, init, key, layer_norm)
 
     def __call__(self, image: Float[Array, "height width channel"]) -> Float[Array, " feature"]:
-        return self.mlp(self.convolve(image))
-
-    def convolve(self, image: Array) -> Array:
         for layer in self.filters:
-            image = jax.nn.relu(layer(_patches(image, self.stride)))
-        return image
+            image = convolution.plain(self.stride, image, layer.weight, layer.bias)
+        return self.mlp(image)
+
+    def convolve(self, images: Float[Array, "#member sample ..."]) -> Array:
+        """Of networks that are stacked along a first axis."""
+        for layer in self.filters:
+            images = convolution.convolution(self.stride, images, layer.weight, layer.bias)
+        return images
 
 
-def _patches(image: Array, stride: int) -> Array:
-    """Each pixel's zero-padded 3×3 neighbourhood, so that a convolution is a matrix product."""
-    # An ensemble's convolutions would be grouped ones, which XLA runs slowly on a CPU.
-    height, width, _ = image.shape
-    padded = jnp.pad(image, ((1, 1), (1, 1), (0, 0)))
-    shifts = [(down, right) for down in range(3) for right in range(3)]
-    views = [padded[y : y + height : stride, x : x + width : stride] for y, x in shifts]
-    return jnp.concatenate(views, axis=-1)
+class BoardNet(eqx.Module):
+    """On codes, not features: one embedding for all the cells of a board, then an MLP.
+
+    The board is as many cells as begin the codes, and the rest of those are one-hot.
+    """
+
+    embedding: Float[Array, "category number"]
+    mlp: MLP
+    cell: tuple[int, ...] = eqx.field(static=True)
+    rest: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(
+        self, codes: Codes, size: int, new_mlp: Callable[[int], MLP], key: PRNGKeyArray
+    ) -> None:
+        def covered(cell: tuple[int, ...]) -> int:
+            matches = list(map(operator.eq, codes.sizes, itertools.cycle(cell)))
+            return [*matches, False].index(False) // len(cell) * len(cell)
+
+        self.cell = max((codes.sizes[:width] for width in (1, 2, 3)), key=covered)
+        self.rest = codes.sizes[(end := covered(self.cell)) :]
+        self.embedding = Linear(sum(self.cell), size, "uniform", key).weight
+        self.mlp = new_mlp(end // len(self.cell) * size + sum(self.rest))
+
+    def __call__(self, obs: Int[Array, " code"]) -> Float[Array, " feature"]:
+        return self.mlp(self.embed(obs))
+
+    def embed(self, obs: Int[Array, " code"]) -> Float[Array, " input"]:
+        """A cell is the sum of its categories' rows, which is looked up in a table of all sums."""
+        parts = jnp.split(self.embedding, np.cumsum(self.cell[:-1], dtype=int))
+        sums = functools.reduce(lambda a, b: (a[:, None] + b[None]).reshape(-1, b.shape[1]), parts)
+        board, rest = jnp.split(obs.astype(jnp.int32), [len(obs) - len(self.rest)])
+        kinds = jnp.ravel_multi_index(tuple(board.reshape(-1, len(self.cell)).T), self.cell, "clip")
+        others = map(jax.nn.one_hot, rest, self.rest)
+        return jnp.concatenate([sums.at[kinds].get(mode="promise_in_bounds").ravel(), *others])
 
 
 @dataclasses.dataclass(frozen=True)

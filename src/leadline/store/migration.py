@@ -18,6 +18,7 @@ _ADDED_SETTINGS = {
     "normalise_rewards": False,
     "correct_returns": False,
     "memory": False,
+    "embedding_size": 0,
     "brake": False,
     "avoid_loops": False,
     "rehearse": False,

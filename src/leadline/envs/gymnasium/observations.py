@@ -209,6 +209,6 @@ def _whole(obs: Any, shape: tuple[int, ...] | None, low: Any, high: Any) -> np.n
         raise ValueError(f"its shape is {values.shape}")
     if values.dtype.kind not in "biu" and (values != np.floor(values)).any():
         raise ValueError("it is not whole")
-    if (values < low).any() or (values > high).any():
+    if ((values < low) | (values > high)).any():
         raise ValueError("it is out of range")
     return values

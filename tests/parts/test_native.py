@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from leadline.native import arithmetic
+from leadline.parts.convolution import convolution, plain_batches
 from leadline.parts.perceptron import Layer, perceptron, plain
 
 
@@ -70,3 +71,32 @@ def test_a_diverged_weight_shows_in_the_output():
     layers = (Layer(np.full((1, 3, 16), np.nan, np.float32), np.zeros((1, 16), np.float32)),)
 
     assert np.isnan(perceptron(False, np.ones((1, 2, 3), np.float32), layers)).all()
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(x, marks=[pytest.mark.slow] * (x >= 4)) for x in range(16)]
+)
+def test_convolutions_and_their_gradients_agree_with_xla_at_any_size(seed, monkeypatch):
+    if seed % 4 == 3:
+        monkeypatch.setattr(arithmetic, "cpu_features", str)
+    rng = np.random.default_rng(seed)
+    members, samples, channels, stride = map(int, map(rng.choice, [[1, 2], [1, 5], [1, 4, 16], [1, 2]]))
+    sides, owners = rng.choice([3, 10, 21], 2), rng.choice([1, members])
+    shapes = (owners, samples, *sides, channels), (members, 9 * channels, 16), (members, 16)
+    arguments = [rng.normal(size=shape).astype(np.float32) / 3 for shape in shapes]
+
+    def by_xla(stride, images, weight, bias):
+        def one(x, w, b):
+            w, layout = w.reshape(3, 3, channels, 16), ("NHWC", "HWIO", "NHWC")
+            z = jax.lax.conv_general_dilated(x, w, [stride] * 2, [(1, 1)] * 2, None, None, layout)
+            return jax.nn.relu(z + b[None, None, None])
+
+        return jnp.stack([one(images[k % owners], weight[k], bias[k]) for k in range(members)])
+
+    wanted = slopes((0, 1, 2) if seed % 3 else (1, 2))
+    ours, twin, theirs = (
+        jax.tree.leaves(jax.jit(wanted(functools.partial(f, stride)))(*arguments))
+        for f in (convolution, plain_batches, by_xla)
+    )
+    for a, b, c in zip(ours, twin, theirs, strict=True):
+        np.testing.assert_allclose([a, b], [c, c], atol=1e-4 * max(np.abs(c).max(), 1))
