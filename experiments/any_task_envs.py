@@ -74,18 +74,19 @@ def blind_cartpole() -> gymnasium.Env:
 
 
 class Arms(gymnasium.Env):
-    """Arms that pay so much, behind a constant observation."""
+    """Arms that pay so much, behind a constant observation. At this `risk`, the last loses 1,000."""
 
-    def __init__(self, pays: tuple[float, ...] = (0.7, 0.6, 0.8, 1.0)) -> None:
+    def __init__(self, pays: tuple[float, ...] = (0.7, 0.6, 0.8, 1.0), risk: float = 0.0) -> None:
         self.observation_space, self.action_space = _unbounded(1), spaces.Discrete(len(pays))
-        self._pays = pays
+        self._pays, self._risk = pays, risk
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         return np.ones(1, np.float32), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
-        return np.ones(1, np.float32), self._pays[action], True, False, {}
+        lost = action == len(self._pays) - 1 and self.np_random.random() < self._risk
+        return np.ones(1, np.float32), -1000.0 if lost else self._pays[action], True, False, {}
 
 
 class Signs(gymnasium.Env):

@@ -12,16 +12,35 @@ from leadline.parts.learner import LearnerState
 from leadline.parts.q_agent import QAgent
 from leadline.parts.td import Allowed, decision_stats, greedy_value, random_action, restricted
 
+# The textbook algorithm, without what steadies it.
+PLAIN = {
+    "n_step": 1,
+    "embedding_size": 0,
+    "normalise_observations": False,
+    "squash_observations": False,
+    "normalise_rewards": False,
+    "correct_returns": False,
+    "layer_norm": False,
+    "double_q": False,
+    "final_rate_share": 1.0,
+    "max_gradient_norm": 0.0,
+    "learning_rate": 1e-3,
+    "epsilon_start": 1.0,
+    "epsilon_end": 0.02,
+    "epsilon_fraction": 0.2,
+}
+
 
 class DQN(QAgent):
     """Explores by taking a uniformly random action with probability ε."""
 
-    epsilon_start: float = setting(1.0, "ε at the first step.", ge=0, le=1)
-    epsilon_end: float = setting(0.02, "ε once it has stopped changing.", ge=0, le=1)
+    learning_rate: float = 2e-3
+    epsilon_start: float = setting(0.05, "ε at the first step.", ge=0, le=1)
+    epsilon_end: float = setting(0.002, "ε once it has stopped changing.", ge=0, le=1)
     epsilon_fraction: float = setting(
-        0.2, "Share of the budget over which ε moves, linearly, from start to end.", gt=0, le=1
+        0.1, "Share of the budget over which ε moves, linearly, from start to end.", gt=0, le=1
     )
-    double_q: bool = setting(False, "Choose the target's action with the online network.")
+    double_q: bool = setting(True, "Choose the target's action with the online network.")
 
     def epsilon(self, progress: Any) -> Any:
         """ε once this share of the budget is spent, for a JAX or a NumPy array."""

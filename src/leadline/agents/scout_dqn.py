@@ -9,14 +9,13 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from leadline import xx
 from leadline.core.agent import Clock, Stats
 from leadline.core.settings import setting
 from leadline.core.task import OneHot
 from leadline.core.transition import Transition
 from leadline.errors import InputError
 from leadline.parts import loops, novelty
-from leadline.parts.appetite import BRAKE_PERIOD, Brake, Search, appetite
+from leadline.parts.appetite import BRAKE_PERIOD, Brake, Search, appetite, boldness
 from leadline.parts.control import when
 from leadline.parts.ensemble import Ensemble
 from leadline.parts.learner import LearnerState
@@ -35,14 +34,13 @@ from leadline.parts.td import (
     td_target,
     value_of,
 )
-from leadline.parts.torsos import WeightInit
 
 _HEAD_SCALE, _ROW_STD, _MEAN_BONUS = 0.01, 0.5, 0.3
 _REDRAW_CHANCE = 1 / 2000  # At each step, so that an endless episode does not keep one appetite.
 # In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would drown. So
 # it is followed harder, and for less long, which leaves time for them to settle.
 _TABLE_BONUS_SCALE, _TABLE_DECAY_SPEED = 10, 2
-_REHEARSED_STEPS, _SURVEYED_STEPS = 256, 1024
+_REHEARSED_STEPS, _REHEARSED_LEAD, _SURVEYED_STEPS = 256, 0.02 * LARGEST_VALUE, 1024
 
 
 def _rows(networks: Ensemble) -> Float[Array, "member state unit"]:
@@ -75,18 +73,8 @@ class ScoutDQN(QAgent):
 
     learning_rates = ("learning_rate", "row_learning_rate")
 
-    n_step: int = 2
     replay_capacity: int = 250_000
-    weight_init: WeightInit = "uniform"
-    embedding_size: int = 4
-    normalise_observations: bool = True
-    squash_observations: bool = True
-    normalise_rewards: bool = True
-    correct_returns: bool = True
-    layer_norm: bool = True
     target_rate: float = 0.02
-    final_rate_share: float = 0.02
-    max_gradient_norm: float = 10.0
     appetite: float = setting(1.0, "Multiplies the weight of novelty against reward.", ge=0)
     search_boost: float = setting(30.0, "Multiplies the appetite until an episode has paid.", ge=1)
     exploration_fraction: float = setting(
@@ -94,6 +82,7 @@ class ScoutDQN(QAgent):
     )
     epsilon: float = setting(0.002, "Chance of a random action.", ge=0, le=1)
     novelty_table: bool = setting(True, "Keep a table of observations that recur exactly.")
+    episodic_novelty: bool = setting(True, "Cut the novelty of what this episode has just tried.")
     brake: bool = setting(True, "Cut the appetite while rewards are far below random play's.")
     avoid_loops: bool = setting(True, "Shun a repeated action, where only an ending pays.")
     rehearse: bool = setting(True, "For a while, replay more of the episode that first paid.")
@@ -151,6 +140,7 @@ class ScoutDQN(QAgent):
             cells=cells,
             search=Search.begin(self.actors),
             brake=Brake.begin(),
+            flatness=jnp.ones(()),
             futile_loops=jnp.array(False),
         )
 
@@ -174,12 +164,11 @@ class ScoutDQN(QAgent):
         values, novel, known = self.values_and_novelty(learner, seen)
         paid, spent = learner.search.paid, clock.progress / self.exploration_fraction
         weight = self.appetite * learner.brake.share * jnp.where(known, _TABLE_BONUS_SCALE, 1)
-        weight *= jnp.where(paid, 1, self.search_boost)
+        weight *= boldness(learner.flatness, jnp.where(paid, 1, self.search_boost))
         weight *= appetite(place, jnp.where(paid & known, _TABLE_DECAY_SPEED, 1) * spent)
         trail = jnp.where(first, 0, actor.trail)
-        if xx.x("epi") and self.watches_loops:
-            tries = loops.penalties(trail, novelty.digests(self.observations, obs)[1], len(values)) * 10
-            novel = novel / (1 + xx.x("epi") * tries)
+        if self.episodic_novelty and self.has_table:
+            novel /= 1 + loops.tries(trail, self._digest(obs), len(values))
         wanted = values + weight * LARGEST_VALUE * novel
         trail, followed = self._best(learner, trail, obs, wanted, allowed)
         # The brake must first see what random play earns.
@@ -197,12 +186,16 @@ class ScoutDQN(QAgent):
         self, learner: LearnerState, trail: Any, obs: Array, values: Array, allowed: Allowed
     ) -> tuple[Any, Array]:
         """The next trail, and the best action once any that would repeat a loop has lost by it."""
-        if not self.watches_loops:
+        if not self.has_table:
             return trail, jnp.argmax(restricted(values, allowed), axis=-1)
-        _, digest = novelty.digests(self.observations, obs)
-        values -= jnp.where(learner.futile_loops, loops.penalties(trail, digest, len(values)), 0)
+        digest = self._digest(obs)
+        if self.watches_loops:
+            values -= learner.futile_loops * loops.PENALTY * loops.tries(trail, digest, len(values))
         action = jnp.argmax(restricted(values, allowed))
         return loops.extended(trail, digest, action), action
+
+    def _digest(self, obs: Array) -> Array:
+        return novelty.digests(self.task.observations, obs)[1]
 
     def init_policy(self, learner: LearnerState) -> Any:
         return loops.blank_trail() if self.watches_loops else super().init_policy(learner)
@@ -247,19 +240,20 @@ class ScoutDQN(QAgent):
     def _surveyed(self, learner: LearnerState) -> LearnerState:
         replay, start = learner.replay, self.first_learning_step
 
-        def survey(old: tuple[Brake, Array]) -> tuple[Brake, Array]:
-            brake, futile = old
+        def survey(old: tuple[Brake, Array, Array]) -> tuple[Brake, Array, Array]:
+            brake, _, futile = old
+            rewards = self.latest(replay, max(min(BRAKE_PERIOD, start) // self.actors, 2)).reward
             if self.brake:
-                latest = self.latest(replay, -(-min(BRAKE_PERIOD, start) // self.actors))
-                brake = brake.after(replay.items.reward[:start], latest.reward)
+                brake = brake.after(replay.items.reward[:start], rewards)
             if self.watches_loops:
                 recent = self.latest(replay, -(-_SURVEYED_STEPS // self.actors))
                 futile = loops.are_futile(learner.returns, recent, self.task.actions)
-            return brake, futile
+            return brake, (rewards == jnp.roll(rewards, 1, axis=0)).mean(dtype=float), futile
 
         due = self.is_survey_due(replay, BRAKE_PERIOD) & (replay.added >= start)
-        brake, futile = when(due, survey, (learner.brake, learner.futile_loops))
-        return learner._replace(brake=brake, futile_loops=futile)
+        known = learner.brake, learner.flatness, learner.futile_loops
+        brake, flatness, futile = when(due, survey, known)
+        return learner._replace(brake=brake, flatness=flatness, futile_loops=futile)
 
     def learn(
         self, learner: LearnerState, actors: Array, clock: Clock, key: PRNGKeyArray
@@ -304,8 +298,16 @@ class ScoutDQN(QAgent):
     def loss(
         self, online: Ensemble, learner: LearnerState, batch: Batch, targets: Array
     ) -> tuple[Array, Array]:
-        values = self.joint(value_of(self._on_batch(online, batch.obs), batch.action[None]))
-        return jnp.mean((values - targets) ** 2), values[0]
+        outputs = self._on_batch(online, batch.obs)
+        values = self.joint(value_of(outputs, batch.action[None]))
+        loss = jnp.mean((values - targets) ** 2)
+        if self.rehearse:
+            # The way's other actions may have left replay, and would otherwise rise with it.
+            taken = jax.nn.one_hot(batch.action, self.task.actions, dtype=bool)
+            lead = value_of(outputs[0], batch.action) - jnp.where(taken, -jnp.inf, outputs[0]).max(-1)
+            short = self.joint(jnp.maximum(_REHEARSED_LEAD - lead, 0) ** 2)
+            loss += jnp.where(batch.extras["rehearsed"], short, 0).mean()
+        return loss, values[0]
 
     def _on_batch(self, networks: Ensemble, obs: Array) -> Float[Array, "member sample action"]:
         return self.by_action(networks.values(self.observations, obs[None]))
@@ -313,23 +315,22 @@ class ScoutDQN(QAgent):
     def update(
         self, learner: LearnerState, actors: Array, key: PRNGKeyArray
     ) -> tuple[LearnerState, Array, Array]:
-        slots = self._with_rehearsal(learner, self.slots(learner.replay, key))
+        slots, rehearsed = self._with_rehearsal(learner, self.sampled(learner, key))
         batch = self.batch_at(learner, slots)
+        batch = batch._replace(extras=batch.extras | {"rehearsed": rehearsed})
         new, loss, value = self.sgd_step(learner, batch, self.targets(learner, actors, batch))
         if self.has_table:
             new = new._replace(table=learner.table.replayed(learner.replay[slots], self.discount))
         return new, loss, value
 
-    def _with_rehearsal(self, learner: LearnerState, slots: Array) -> Array:
+    def _with_rehearsal(self, learner: LearnerState, slots: Array) -> tuple[Array, Array]:
         """Half of a batch leads up to the first pay, for an eighth as long as the search took."""
-        if not self.rehearse:
-            return slots
         search, replay = learner.search, learner.replay
         since = replay.added - search.steps
         lasts = search.paid & (since < jnp.minimum(search.steps // 8, replay.capacity // 2))
         before = slots % jnp.minimum(_REHEARSED_STEPS * self.actors, search.steps)
-        rehearsed = lasts & (since >= 0) & (jnp.arange(len(slots)) % 2 == 0)
-        return jnp.where(rehearsed, (search.steps - 1 - before) % replay.capacity, slots)
+        rehearsed = self.rehearse & lasts & (since >= 0) & (jnp.arange(len(slots)) % 2 == 0)
+        return jnp.where(rehearsed, (search.steps - 1 - before) % replay.capacity, slots), rehearsed
 
     def sgd_step(
         self, learner: LearnerState, batch: Batch, targets: Array

@@ -33,7 +33,7 @@ _FIXED = (
 # These belong to an episode in progress, or are drawn again from replay.
 _NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/probes")
 # These describe a task's rewards, and begin afresh when replay does.
-_OF_THE_TASK = (REPLAY, "learner/returns/", "learner/brake/", "learner/search/")
+_OF_THE_TASK = (REPLAY, "learner/returns/", "learner/shocks/", "learner/brake/", "learner/search/")
 
 
 class ParentFile:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from leadline.agents.dqn import DQN, PLAIN
 from leadline.config import registry
 from leadline.core.settings import settings_of
 from leadline.errors import unknown
@@ -13,9 +14,11 @@ class Preset(NamedTuple):
     agent: dict[str, Any]
     env: dict[str, Any]
     budget: Budget | None
+    plain: bool = True  # Whether it takes `dqn` back to the textbook algorithm first.
 
     def for_agent(self, agent_class: type) -> dict[str, Any]:
-        return {name: x for name, x in self.agent.items() if name in settings_of(agent_class)}
+        own = {name: x for name, x in self.agent.items() if name in settings_of(agent_class)}
+        return PLAIN | own if self.plain and issubclass(agent_class, DQN) else own
 
 
 _DEEP_SEAS = (registry.ENVS["deep-sea"], "leadline.envs.gymnasium_deep_sea:GymnasiumDeepSea")
@@ -127,25 +130,14 @@ def _bsuite(deep_sea: bool) -> Preset:
 
 
 def _tuned(deep_sea: bool) -> Preset:
-    """The settings that steady learning, the same on every task."""
-    agent = {
-        "batch_size": 64,
-        "n_step": 2,
-        "normalise_observations": True,
-        "squash_observations": True,
-        "normalise_rewards": True,
-        "correct_returns": True,
-        "layer_norm": True,
-        "learning_rate": 2e-3,
-        "double_q": True,
-        "target_rate": 0.02,
-        "final_rate_share": 0.02,
-        "max_gradient_norm": 10.0,
-        "epsilon_start": 0.05,
-        "epsilon_end": 0.002,
-        "epsilon_fraction": 0.1,
-    }
-    return Preset(agent, {}, None)
+    """The settings that steady learning, the same on every task: those of `dqn`, and a soft target."""
+    steady = {name: settings_of(DQN)[name].default for name in PLAIN}
+    return Preset(steady | {"batch_size": 64, "target_rate": 0.02}, {}, None, plain=False)
+
+
+def _plain(deep_sea: bool) -> Preset:
+    """The textbook DQN, with nothing to steady it."""
+    return Preset(PLAIN, {}, None)
 
 
 PRESETS: dict[str, Callable[[bool], Preset]] = {
@@ -154,6 +146,7 @@ PRESETS: dict[str, Callable[[bool], Preset]] = {
     "bayesian-study": _bayesian_study,
     "bsuite": _bsuite,
     "tuned": _tuned,
+    "plain": _plain,
 }
 
 
@@ -167,7 +160,7 @@ def is_deep_sea(cls: type, env: Any = None) -> bool:
 
 def find_preset(name: str | None, deep_sea: bool) -> Preset:
     if not name:
-        return Preset({}, {}, None)
+        return Preset({}, {}, None, plain=False)
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
     return PRESETS[name](deep_sea)

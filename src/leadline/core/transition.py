@@ -10,6 +10,7 @@ class Transition(NamedTuple):
 
     Only `terminated` stops a bootstrap. `extras` is any tree that an agent stores beside the
     transition. `next_allowed` is the action mask at `next_obs`, or None if the task has no masks.
+    An agent that corrects its returns marks each action that was not its best as `off_policy`.
     """
 
     obs: Array
@@ -20,6 +21,7 @@ class Transition(NamedTuple):
     truncated: Array
     extras: Any = None
     next_allowed: Array | None = None
+    off_policy: Array | None = None
 
     @property
     def ended(self) -> Array:

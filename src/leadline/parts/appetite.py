@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from leadline.core.transition import Transition
 
-_LEAST, _MOST = 0.03, 10.0
+_LEAST, _MOST, _GUIDED = 0.03, 10.0, 0.1
 BRAKE_PERIOD = 128
 _DEVIATIONS, _BRAKING, _RELEASE, _FULL_STOP = 2, 0.25, 1.04, 1e-6
 
@@ -15,6 +15,11 @@ _DEVIATIONS, _BRAKING, _RELEASE, _FULL_STOP = 2, 0.25, 1.04, 1e-6
 def appetite(place: Float[Array, ""], spent: Float[Array, ""]) -> Float[Array, ""]:
     """Log-uniform if `place` is uniform, times the square of the share not yet `spent`."""
     return _LEAST * (_MOST / _LEAST) ** place * jnp.maximum(1 - spent, 0) ** 2
+
+
+def boldness(flatness: Float[Array, ""], boost: Float[Array, ""]) -> Float[Array, ""]:
+    """Where few rewards equal the one before, they show the way, and novelty need not."""
+    return _GUIDED + flatness * (boost - _GUIDED)
 
 
 class Search(NamedTuple):

@@ -8,7 +8,7 @@ from leadline.parts.normalisers import LARGEST_VALUE, Returns
 
 Trail = UInt32[Array, " step"]  # Each recent step's observation, as a digest, plus its action.
 
-_TRAIL_STEPS, _PENALTY = 64, 0.02 * LARGEST_VALUE
+_TRAIL_STEPS, PENALTY = 64, 0.02 * LARGEST_VALUE
 _PLACES, _LEAST_AGREEMENT = 2**14, 0.8
 
 
@@ -20,10 +20,10 @@ def extended(trail: Trail, digest: Array, action: Int[Array, ""]) -> Trail:
     return jnp.append(trail[1:], digest + action.astype(jnp.uint32))
 
 
-def penalties(trail: Trail, digest: Array, actions: int) -> Float[Array, " action"]:
-    """For each time that an action was tried at this observation."""
+def tries(trail: Trail, digest: Array, actions: int) -> Float[Array, " action"]:
+    """How often each action was tried at this observation."""
     steps = digest + jnp.arange(actions, dtype=jnp.uint32)
-    return _PENALTY * (steps[:, None] == trail[None]).sum(axis=1, dtype=float)
+    return (steps[:, None] == trail[None]).sum(axis=1, dtype=float)
 
 
 def are_futile(returns: Returns, recent: Transition, actions: int) -> Bool[Array, ""]:

@@ -11,9 +11,9 @@ from leadline.core.agent import Allowed, restricted
 from leadline.core.settings import setting
 from leadline.core.task import Observations
 from leadline.core.transition import Transition
-from leadline import xx
 from leadline.parts import memory
 from leadline.parts.learner import LearnerState
+from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.td import Batch, value_of
 
@@ -25,10 +25,22 @@ class QAgent(ReplayAgent):
 
     takes_action_shapes: ClassVar[bool] = True
 
+    n_step: int = 3
+    embedding_size: int = 4
+    normalise_observations: bool = True
+    squash_observations: bool = True
+    normalise_rewards: bool = True
+    layer_norm: bool = True
+    final_rate_share: float = 0.02
+    max_gradient_norm: float = 10.0
     memory: bool = setting(False, "Also observe fading traces of the episode so far.")
     correct_returns: bool = setting(
-        False, "End an n-step return before any action that is not greedy."
+        True, "End an n-step return before any action that was not greedy."
     )
+
+    @property
+    def cuts_returns(self) -> bool:
+        return self.correct_returns and self.n_step > 1
 
     @property
     def observations(self) -> Observations:
@@ -48,8 +60,6 @@ class QAgent(ReplayAgent):
     def by_action(self, outputs: Float[Array, "... output"]) -> Float[Array, "... action"]:
         """A dimension that has fewer choices than the others repeats its last."""
         task = self.task
-        if xx.x('duel'):
-            outputs += xx.x('duel') * outputs.mean(-1, keepdims=True)
         if task.action_sizes:
             choices = np.minimum(np.arange(task.actions), np.array(task.action_sizes)[:, None] - 1)
             return outputs[..., choices + task.actions * np.arange(len(choices))[:, None]]
@@ -84,11 +94,20 @@ class QAgent(ReplayAgent):
         state, values = self.recalled_values(learner, state, obs)
         return state, jnp.argmax(restricted(values, allowed), axis=-1)
 
+    def new_replay(self, extras: Any = None) -> Replay:
+        replay = super().new_replay(extras)
+        if not self.cuts_returns:
+            return replay
+        items = replay.items._replace(off_policy=jnp.zeros(replay.capacity, bool))
+        return Replay(items, replay.added, replay.frames)
+
     def new_learner(self, online: Any, **fields: Any) -> LearnerState:
         """With memory, it keeps each actor's last recollection, and whether its episode goes on."""
         if self.memory:
             last = jnp.zeros((self.actors, *self.observations.shape))
             fields["recalled"] = last, jnp.zeros(self.actors, bool)
+        if self.cuts_returns and self.task.masked:
+            fields["recalled_masks"] = jnp.ones((self.actors, *self.task.mask_shape), bool)
         return super().new_learner(online, **fields)
 
     def record(self, learner: Any, transitions: Transition, key: PRNGKeyArray) -> Any:
@@ -106,25 +125,26 @@ class QAgent(ReplayAgent):
 
     def store(self, learner: Any, seen: Transition, key: PRNGKeyArray) -> Any:
         """`record`, of transitions between what `recall` gives."""
+        if self.cuts_returns:
+            seen = seen._replace(off_policy=self._is_off_policy(learner, seen))
+            if self.task.masked:
+                learner = learner._replace(recalled_masks=seen.next_allowed)
         return super().record(learner, seen, key)
+
+    def _is_off_policy(self, learner: Any, seen: Transition) -> Bool[Array, " actor"]:
+        """Watkins's rule. Without it, the values would be partly those of the behaviour."""
+        # The last mask is wrong only at an episode's first step, which no return joins.
+        allowed = learner.recalled_masks if self.task.masked else None
+        values = self.q(learner.online, seen.obs)
+        best = self.joint(restricted(values, allowed).max(axis=-1))
+        worse = best - self.joint(value_of(values, seen.action)) > _NEARLY_GREEDY * abs(best)
+        return worse | (learner.replay.added < self.first_learning_step)
 
     def bounded(self, learner: Any, values: Array) -> Array:
         """Only such values as the rewards allow, if it keeps their scale and adds none itself."""
         if self.normalise_rewards and type(self).reward is ReplayAgent.reward:
             return learner.returns.bounded(values, self.discount)
         return values
-
-    def may_join(self, learner: Any, steps: Transition) -> Bool[Array, "step sample"] | bool:
-        """Watkins's rule. Without it, the values would be partly those of the behaviour."""
-        if not self.correct_returns:
-            return True
-        later = steps.obs[1:]
-        values = self.q(learner.online, later.reshape(-1, *later.shape[2:]))
-        values = values.reshape(*later.shape[:2], *values.shape[1:])
-        allowed = None if steps.next_allowed is None else steps.next_allowed[:-1]
-        best = self.joint(restricted(values, allowed).max(axis=-1))
-        greedy = best - self.joint(value_of(values, steps.action[1:])) <= _NEARLY_GREEDY * abs(best)
-        return jnp.pad(greedy, ((1, 0), (0, 0)), constant_values=True)
 
     def loss(self, online: Any, learner: Any, batch: Batch, targets: Array) -> tuple[Array, Array]:
         values = self.joint(value_of(self.q(online, batch.obs), batch.action))

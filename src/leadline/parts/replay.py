@@ -56,7 +56,9 @@ class Replay(eqx.Module):
             latest = self.items.next_obs[(slots - count) % self.capacity]
             batch, frames = _numbered(batch, frames, latest)
 
-        def write(column: Array, new: Array) -> Array:
+        def write(column: Array, new: Array | None) -> Array:
+            if new is None:
+                return column
             return column.at[slots].set(
                 new.astype(column.dtype), unique_indices=True, mode="promise_in_bounds"
             )

@@ -1,5 +1,6 @@
 """Agents that learn from replay, by gradient steps toward a target network's values."""
 
+import functools
 import math
 from typing import Any, ClassVar, Self
 
@@ -27,6 +28,7 @@ from leadline.parts.normalisers import (
 )
 from leadline.parts.optimiser import adamw, gradient_step
 from leadline.parts.replay import Replay
+from leadline.parts.shocks import Shocks
 from leadline.parts.td import Batch, greedy_value, n_step_batch, td_target, value_of
 from leadline.parts.torsos import Activation, Torso, WeightInit
 
@@ -156,7 +158,7 @@ class ReplayAgent(Agent):
         if self.scales_observations:
             usual["spread"] = Spread.empty(self.observations.shape)
         if self.normalise_rewards:
-            usual["returns"] = Returns.empty()
+            usual |= {"returns": Returns.empty(), "shocks": Shocks.none()}
         return LearnerState(online=online, **usual | {"replay": self.new_replay()} | fields)
 
     def optimiser(self) -> optax.GradientTransformation:
@@ -183,14 +185,18 @@ class ReplayAgent(Agent):
             obs = replay.sample(key, SURVEYED_OBSERVATIONS).obs
             return spread.add(jax.vmap(self.observations.features)(obs))
 
-        def survey_rewards(returns: Returns) -> Returns:
-            recent = self.latest(replay, rounds)
-            return returns.add(recent, self.discount, replay.added)
+        def survey_rewards(old: tuple[Returns, Shocks]) -> tuple[Returns, Shocks]:
+            returns = old[0].add(self.latest(replay, rounds), self.discount, replay.added)
+            clip = VALUE_LIMIT * returns.unit
+            found = jnp.maximum(-returns.least, returns.most).max() > clip
+            find = functools.partial(Shocks.find, replay, clip, self.n_step, self.actors, key)
+            return returns, when(found, lambda _: find(), Shocks.none())
 
         if self.scales_observations:
             fields["spread"] = when(due, survey_observations, learner.spread)
         if self.normalise_rewards:
-            fields["returns"] = when(due, survey_rewards, learner.returns)
+            known = learner.returns, learner.shocks
+            fields["returns"], fields["shocks"] = when(due, survey_rewards, known)
         return self._rescaled(learner._replace(**fields)) if fields else learner
 
     def is_survey_due(self, replay: Replay, period: int) -> Bool[Array, ""]:
@@ -214,6 +220,13 @@ class ReplayAgent(Agent):
         """The places in replay that make up a batch."""
         return replay.slots(key, (self.batch_size,))
 
+    def sampled(self, learner: Any, key: PRNGKeyArray) -> Int[Array, "..."]:
+        """`slots`, with more of any rewards that are clipped."""
+        slots = self.slots(learner.replay, key)
+        if not self.normalise_rewards:
+            return slots
+        return learner.shocks.mixed_into(slots, jr.fold_in(key, 2**32 - 1))
+
     def reward(self, learner: Any, transitions: Transition) -> Float[Array, "..."]:
         """The reward to learn from, for each transition of a batch, as it is sampled."""
         return transitions.reward
@@ -235,11 +248,7 @@ class ReplayAgent(Agent):
             return Batch(*only[:5], discount, only.extras, only.next_allowed)
         # Each round adds one transition for every actor.
         steps, written = jax.vmap(step)(self.actors * jnp.arange(self.n_step))
-        return n_step_batch(steps, self.discount, written & self.may_join(learner, steps))
-
-    def may_join(self, learner: Any, steps: Transition) -> Bool[Array, "step ..."] | bool:
-        """Which of these successive steps an n-step return may go on through."""
-        return True
+        return n_step_batch(steps, self.discount, written)
 
     def next_value(
         self, learner: Any, actors: Any, next_obs: Array, allowed: Allowed = None
@@ -274,7 +283,7 @@ class ReplayAgent(Agent):
 
     def update(self, learner: Any, actors: Any, key: PRNGKeyArray) -> tuple[Any, Array, Array]:
         """Takes one gradient step. Returns the learner, the loss, and the batch's mean value."""
-        batch = self.batch_at(learner, self.slots(learner.replay, key))
+        batch = self.batch_at(learner, self.sampled(learner, key))
         return self.sgd_step(learner, batch, self.targets(learner, actors, batch))
 
     def sync(self, learner: Any) -> Any:

@@ -62,9 +62,10 @@ def td_target(batch: Batch, next_value: Float[Array, "..."]) -> Float[Array, "..
 def n_step_batch(steps: Transition, discount: float, written: Bool[Array, "step ..."]) -> Batch:
     """Joins an actor's successive transitions, which lie along the first axis.
 
-    Each return stops at its episode's end, before a step that is not `written` yet, and before one
-    that does not start where the last one ended, as when rewards arrive out of order.
+    Each return stops at its episode's end, before a step that is `off_policy` or not `written` yet,
+    and before one that does not start where the last one ended, as when rewards come out of order.
     """
+    written = written if steps.off_policy is None else written & ~steps.off_policy
     within_obs = tuple(range(written.ndim, steps.obs.ndim))
     joined = (steps.obs[1:] == steps.next_obs[:-1]).all(within_obs) & ~steps.ended[:-1]
     later = jnp.cumprod(joined & written[1:], axis=0).sum(axis=0)

@@ -19,6 +19,7 @@ _ADDED_SETTINGS = {
     "correct_returns": False,
     "memory": False,
     "embedding_size": 0,
+    "episodic_novelty": False,
     "brake": False,
     "avoid_loops": False,
     "rehearse": False,
@@ -135,12 +136,14 @@ def with_later_arrays(arrays: Arrays) -> Arrays:
         elif field == "returns/running":
             most = np.full(2, np.inf, np.float32)
             new = {"returns/rose": np.int32(0), "returns/least": -most, "returns/most": most}
+            new |= {"shocks/slots": np.zeros(64, np.int32), "shocks/share": np.float32(0)}
         elif field == "search/paid" and f"{agent}actors" in arrays:
             places, zero = arrays[f"{agent}actors"], np.float32(0)
             added[f"{agent}actors/place"] = places
             added[f"{agent}actors/trail"] = np.zeros((len(places), 64), np.uint32)
             new = {"search/steps": np.int32(0), "futile_loops": False, "brake/ready": False}
             new |= {"brake/mean": zero, "brake/deviation": zero, "brake/share": np.float32(1)}
+            new["flatness"] = np.float32(1)
         added |= {f"{agent}learner/{part}": x for part, x in new.items()}
     return {name: np.asarray(x) for name, x in added.items()} | arrays
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from leadline.agents.dqn import PLAIN
 from leadline.engines.kernel.adapters.base import Adapter, FirstNetworks
 from leadline.engines.kernel.draws import Rng, normal
 from leadline.parts.networks import QNetwork
@@ -21,6 +22,7 @@ class DQNAdapter(Adapter):
         *Adapter.implemented,
         *("prefill_replay", "epsilon_start", "epsilon_end", "epsilon_fraction"),
     )
+    plain = PLAIN
     diagnostics = ("random_action",)
 
     def draw(self, rng: Rng, start: int, count: int, period: range) -> dict[str, np.ndarray]:

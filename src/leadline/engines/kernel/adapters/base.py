@@ -19,12 +19,13 @@ FirstNetworks = list[tuple[Ensemble, Ensemble | None]]
 class Adapter:
     """One run's agent, in the kernel's terms."""
 
-    # The settings that the kernel implements. It needs every other at its default.
+    # The settings that the kernel implements. It needs any other `plain`, or at its default.
     implemented: ClassVar[tuple[str, ...]] = (
         *("actors", "discount", "learning_rate", "weight_decay", "batch_size", "replay_capacity"),
         *("learning_starts", "update_period", "target_period"),
         *("hidden_sizes", "activation", "weight_init"),
     )
+    plain: ClassVar[dict[str, Any]] = {}
 
     # Which of random_action, uncertainty and q_diversity the agent reports.
     diagnostics: ClassVar[tuple[str, ...]] = ()
@@ -40,8 +41,9 @@ class Adapter:
 
     def declined_because(self) -> str | None:
         for name, setting in settings_of(self.agent.__class__).items():
-            if name not in self.implemented and getattr(self.agent, name) != setting.default:
-                return f"it needs agent.{name} at its default, {setting.default}"
+            plain = self.plain.get(name, setting.default)
+            if name not in self.implemented and getattr(self.agent, name) != plain:
+                return f"it needs agent.{name} at {plain}" + ", as in --preset plain" * bool(self.plain)
         return None if len(self.agent.hidden_sizes) == 2 else "it needs two hidden layers"
 
     def bytes_needed(self) -> int:
