@@ -1,4 +1,4 @@
-"""scout-dqn's defaults on many tasks, beside a steady DQN and without each of its parts.
+"""scout-dqn's defaults on many tasks, beside `dqn` and without each of its parts.
 
 Run it again to resume. Each finished row is merged into results/any-task.csv. With no names it runs
 every part, and otherwise the parts or tasks that are named.
@@ -56,6 +56,7 @@ PARTS = {
         "Bad reward": _own("Signs", 20_000, {"bad": "reward"}, episodes=500),
         "Constant observation": _own("Arms", 10_000),
         "Ruinous arm": _own("Arms", 10_000, {"pays": [-10_000, 1, 0, 0]}),
+        "Rare catastrophe": _own("Arms", 20_000, {"pays": [0.5, 1], "risk": 0.005}),
     },
     "targets": {
         "Pendulum": _gymnasium("Pendulum-v1", 20_000, episodes=100),
@@ -79,7 +80,7 @@ PARTS = {
         "FrozenLake 8x8": _gymnasium("FrozenLake8x8-v1", episodes=200),
         "CliffWalking": _gymnasium("CliffWalking-v1", env__max_episode_steps=200),
         "DeepSea 50": _sea(50, 2000),
-        "DeepSea 100": _sea(100, 5000) | {"until": "learnt"},
+        "DeepSea 100": _sea(100, 5000),
         "Swing-up 5": {"env": "bsuite-swingup", "settings": {"env.hardness": 5}, "episodes": 300},
         "Dense DeepSea 50": {"env": f"{ENVS}:dense_sea", "episodes": 3000},
     },
@@ -101,10 +102,10 @@ PARTS = {
         "UnlockPickup": _minigrid("UnlockPickup", 100_000),
         "MultiRoom-N4-S5": _minigrid("MultiRoom-N4-S5", 100_000),
         "Breakout": _steps("gymnax:Breakout-MinAtar", 50_000, 20),
-        "Highway": _gymnasium("highway_env:highway-fast-v0", 5000, episodes=10),
+        "Highway": _gymnasium("highway_env:highway-fast-v0", 3000, episodes=10),
     },
 }
-AGENTS = {"scout-dqn": {"agent": "scout-dqn"}, "dqn, tuned": {"agent": "dqn", "preset": "tuned"}}
+AGENTS = "scout-dqn", "dqn"
 # Each part, the setting that takes it out, and a task on which it should matter.
 WITHOUT = {
     "the brake": ("brake", False, "Inventory"),
@@ -114,6 +115,9 @@ WITHOUT = {
     "rehearsal": ("rehearse", False, "DeepSea 100"),
     "the table": ("novelty_table", False, "DeepSea 50"),
     "avoiding loops": ("avoid_loops", False, "DoorKey-8x8"),
+    "novelty within an episode": ("episodic_novelty", False, "KeyCorridorS3R2"),
+    "the embedding": ("embedding_size", 0, "DoorKey-8x8"),
+    "the boost": ("search_boost", 1, "Swing-up 5"),
 }
 
 
@@ -122,11 +126,11 @@ def cases() -> Iterator[tuple[str, str, str, Request]]:
     tasks = {task: request for part in PARTS.values() for task, request in part.items()}
     for part, requests in PARTS.items():
         for task, request in requests.items():
-            for agent, named in AGENTS.items():
-                yield part, task, agent, request | named
+            for agent in AGENTS:
+                yield part, task, agent, request | {"agent": agent}
     for name, (setting, value, task) in WITHOUT.items():
         settings = tasks[task]["settings"] | {f"agent.{setting}": value}
-        request = tasks[task] | AGENTS["scout-dqn"] | {"settings": settings}
+        request = tasks[task] | {"agent": "scout-dqn", "settings": settings}
         yield "ablation", task, f"without {name}", request
 
 

@@ -34,7 +34,6 @@ PLAIN = {
 class DQN(QAgent):
     """Explores by taking a uniformly random action with probability ε."""
 
-    learning_rate: float = 2e-3
     epsilon_start: float = setting(0.05, "ε at the first step.", ge=0, le=1)
     epsilon_end: float = setting(0.002, "ε once it has stopped changing.", ge=0, le=1)
     epsilon_fraction: float = setting(

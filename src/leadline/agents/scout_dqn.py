@@ -40,7 +40,7 @@ _REDRAW_CHANCE = 1 / 2000  # At each step, so that an endless episode does not k
 # In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would drown. So
 # it is followed harder, and for less long, which leaves time for them to settle.
 _TABLE_BONUS_SCALE, _TABLE_DECAY_SPEED = 10, 2
-_REHEARSED_STEPS, _REHEARSED_LEAD, _SURVEYED_STEPS = 256, 0.02 * LARGEST_VALUE, 1024
+_REHEARSED_LEAD, _SURVEYED_STEPS = 0.02 * LARGEST_VALUE, 1024
 
 
 def _rows(networks: Ensemble) -> Float[Array, "member state unit"]:
@@ -324,13 +324,15 @@ class ScoutDQN(QAgent):
         return new, loss, value
 
     def _with_rehearsal(self, learner: LearnerState, slots: Array) -> tuple[Array, Array]:
-        """Half of a batch leads up to the first pay, for an eighth as long as the search took."""
+        """Half of a batch is the episode that first paid, for an eighth as long as the search took."""
         search, replay = learner.search, learner.replay
         since = replay.added - search.steps
         lasts = search.paid & (since < jnp.minimum(search.steps // 8, replay.capacity // 2))
-        before = slots % jnp.minimum(_REHEARSED_STEPS * self.actors, search.steps)
+        length, actor = search.way
+        back = 1 + slots % jnp.minimum(length, max(replay.capacity // (2 * self.actors), 1))
+        way = (search.steps - back * self.actors + actor) % replay.capacity
         rehearsed = self.rehearse & lasts & (since >= 0) & (jnp.arange(len(slots)) % 2 == 0)
-        return jnp.where(rehearsed, (search.steps - 1 - before) % replay.capacity, slots), rehearsed
+        return jnp.where(rehearsed, way, slots), rehearsed
 
     def sgd_step(
         self, learner: LearnerState, batch: Batch, targets: Array

@@ -10,6 +10,7 @@ from leadline.errors import InputError
 
 def main() -> None:
     """Exits with 0 on success, 2 for bad input, and 1 otherwise."""
+    gc.set_threshold(100_000)  # At the usual 700, collecting takes a fifth of the imports' time.
     from leadline.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack ψ, as cp1252 does.

@@ -19,8 +19,13 @@ app = typer.Typer()
 
 
 @contextlib.contextmanager
-def _training(device: str) -> Iterator[None]:
+def _training(device: str, with_a_worker: bool = False) -> Iterator[None]:
     """Keeps standard output for results, and ends tidily on Ctrl-C."""
+    if with_a_worker and "jax" not in sys.modules:
+        from leadline.execution import idle, machine, process
+
+        if machine.machine_cores() > 1:  # Its imports then go on beside ours.
+            idle.keep(process.Worker())
     from leadline.reports.progress import NOTES_ARE_PRINTED_LATER
 
     for name, value in compilation_cache().items():
@@ -94,7 +99,7 @@ def run(
 ) -> None:
     """Train one agent on one environment, over many seeds."""
     given = opt.passed_on(locals())
-    with _training(device):
+    with _training(device, with_a_worker=engine != "kernel"):
         results = leadline.run(**given)
     _finish(results, as_json)
 
@@ -117,7 +122,7 @@ def sweep(
 ) -> None:
     """Run or continue the study that a file describes."""
     given = opt.passed_on(locals(), "dry_run", *["tensorboard", "checkpoint_seconds"] * dry_run)
-    with _training(device):
+    with _training(device, with_a_worker=not (dry_run or scheduler)):
         results = leadline.estimate(**given) if dry_run else leadline.sweep(**given)
     if dry_run:
         return printing.show(printing.estimate, results, as_json)

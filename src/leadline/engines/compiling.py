@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jaxlib import xla_client
 
-from leadline.engines import donation, regions
+from leadline.engines import donation, programs, regions
 
 _GRAPHED = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE"
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -51,6 +51,11 @@ class Compiled:
     def __init__(
         self, function: Callable[..., Any], donate: int | None, form: tuple, device: Any
     ) -> None:
+        on_a_cpu = device.platform == "cpu"
+        place = programs.place_of(function, donate, form) if on_a_cpu else None
+        if kept := place and programs.load(place, device):
+            self.on_arrays, self.output = kept
+            return
         leaves, structure = form
         shapes, fixed = eqx.partition(jax.tree.unflatten(structure, leaves), _is_array)
 
@@ -60,14 +65,17 @@ class Compiled:
             return function(*eqx.combine(filled, fixed))
 
         traced.__name__ += f"_{regions.TAG}"
-        platform = device.platform
+        options = _OPTIONS.get(device.platform)
         # A GPU would otherwise keep ten bits in matrix products.
         with jax.default_device(device), jax.default_matmul_precision("float32"):
             tracing = jax.jit(traced, donate_argnums=donate).trace(*map(jax.tree.leaves, shapes))
-            lowered, mends = tracing.lower(), donate is not None and platform == "cpu"
-            build: Any = donation.compile_donating if mends else jax.stages.Lowered.compile
-            self.on_arrays = build(lowered, _OPTIONS.get(platform))
-        self.output = tracing.out_info
+            if on_a_cpu:
+                program, whole = donation.compile_whole(tracing.lower(), options, donate is not None)
+            else:
+                program, whole = tracing.lower().compile(options), b""
+        self.on_arrays, self.output = program, tracing.out_info
+        if place and whole:
+            programs.save(place, program, whole, self.output)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.on_arrays(*map(arrays_of, arguments))

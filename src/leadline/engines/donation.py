@@ -59,18 +59,19 @@ def _compile(lowered: jax.stages.Lowered, options: Any) -> tuple[Any, bytes]:
     return program, data
 
 
-def compile_donating(lowered: jax.stages.Lowered, options: Any) -> Any:
-    """`lowered.compile(options)`, for a program with donated arguments and several results."""
-    calls_back = lowered._lowering.compile_args["host_callbacks"]  # It could not be loaded again.
-    if calls_back or not jaxlib.__version__.startswith("0.10."):
-        return lowered.compile(options)
+def compile_whole(lowered: Any, options: Any, donates: bool) -> tuple[Any, bytes]:
+    """`lowered.compile(options)` for a CPU, and its serialised form if it has one."""
+    if lowered._lowering.compile_args["host_callbacks"]:  # It could not be loaded again.
+        return lowered.compile(options), b""
     program, data = _compile(lowered, options)
+    if not (donates and jaxlib.__version__.startswith("0.10.")):
+        return program, data
     header = sum(_read_varint(data, 0))
     (_, result), *options = _fields(data[header:])  # An ExecutableAndOptionsProto.
     assignment = _fields(dict(_fields(result))[_ASSIGNMENT])
     buffers = [dict(_fields(value)) for number, value in assignment if number == _ALLOCATIONS]
     reused = {x.get(_PARAMETER, 0) for x in buffers if _IS_PARAMETER in x and _IS_OUTPUT in x}
-    main = lowered.compiler_ir().body.operations[0]  # type: ignore[union-attr]
+    main = lowered.compiler_ir().body.operations[0]
     aliases = b"".join(
         _field(1, _field(1, _varint(int(output))) + _field(2, index) + _field(4, _MAY_ALIAS))
         for index in sorted(reused)
@@ -84,4 +85,4 @@ def compile_donating(lowered: jax.stages.Lowered, options: Any) -> Any:
         data, unloaded.device_list
     )
     loaded = dataclasses.replace(unloaded, xla_executable=executable).load()
-    return jax.stages.Compiled(loaded, [], program.args_info, program.out_tree)
+    return jax.stages.Compiled(loaded, [], program.args_info, program.out_tree), data

@@ -25,7 +25,11 @@ def take() -> Worker:
 def give_back(worker: Worker) -> None:
     if worker.is_worn():
         worker.kill()
-        return
+    else:
+        keep(worker)
+
+
+def keep(worker: Worker) -> None:
     timer = _timers[worker] = threading.Timer(_IDLE_SECONDS, _retire, [worker])
     timer.daemon = True
     timer.start()

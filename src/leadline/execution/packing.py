@@ -1,22 +1,30 @@
 """A job as bytes, and doing it with the user's code as it was sent, observing what that uses."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import pickle
 import platform
 import sys
+import time
+import traceback
 from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
 
+import cloudpickle
+
 from leadline.engines.dispatch import work
 from leadline.engines.job import Done, Run, Setup
+from leadline.execution.devices import usual_numerics
 from leadline.identity import modules, observing
 from leadline.identity.checksums import digest
 from leadline.identity.shipping import Parcel
 
 Watch = Callable[[float], bool]
+_REPORT_SECONDS = 0.5
 
 # What belongs to each run whose simulator lives on between jobs, under its scope and identity.
 _paused: dict[tuple[str, str], tuple[dict[str, ModuleType], observing.Observer]] = {}
@@ -91,3 +99,27 @@ def opening_name(setup: Setup) -> str:
 
 def _process() -> tuple[str, int]:
     return platform.node(), os.getpid()
+
+
+@usual_numerics()
+def answer(job: bytes, pipe: Connection) -> bytes:
+    """In a worker process: what `work_packed` returned or raised, pickled."""
+    next_report = 0.0
+
+    def report(progress: float) -> bool:
+        nonlocal next_report
+        if time.monotonic() > next_report:
+            next_report = time.monotonic() + _REPORT_SECONDS
+            pipe.send(float(progress))
+        return pipe.poll()
+
+    try:
+        return cloudpickle.dumps(work_packed(job, report))
+    except Exception as error:  # It may be the user's code, and fail in any way.
+        error.add_note(where := f"In the worker:\n{traceback.format_exc()}")
+        with contextlib.suppress(Exception):
+            cloudpickle.loads(raised := cloudpickle.dumps(error))
+            return raised
+        plain = RuntimeError(f"{type(error).__name__}: {error}")
+        plain.add_note(where)
+        return cloudpickle.dumps(plain)

@@ -1,13 +1,13 @@
 """A worker process, which does one job at a time and whose death is always noticed."""
 
 import contextlib
+import gc
 import multiprocessing.util
 import os
 import signal
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
@@ -18,10 +18,7 @@ import cloudpickle
 import psutil
 from loky.backend import get_context
 
-from leadline.engines.job import Done
 from leadline.execution.cache import compilation_cache
-from leadline.execution.devices import usual_numerics
-from leadline.execution.packing import work_packed
 
 # At these sizes the thread pools of XLA and BLAS only get in the way.
 ONE_THREAD = {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -79,7 +76,7 @@ class Worker:
             return memory > self._first_memory + _MOST_GROWTH or bool(self._watched.children())
         return True
 
-    def work(self, job: bytes, watch: Callable[[float], bool | None]) -> Done:
+    def work(self, job: bytes, watch: Callable[[float], bool | None]) -> Any:
         """`watch` is told the job's progress about once a second, for as long as it makes any.
 
         If it returns true, the job ends early with a checkpoint, and then the process ends.
@@ -164,35 +161,23 @@ def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
     _end_with(parent, lifeline)
     os.dup2(2, 1)  # Standard output is for results, whatever a user's environment prints.
     multiprocessing.set_start_method(None, force=True)  # As in a script, and not loky's.
+    gc.disable()  # Imports leave little to collect, and much to look through.
+    # These are imported here so that a command can start a worker before it imports JAX itself.
+    import gymnasium  # noqa: F401
+
+    from leadline.engines import compiling, programs
+    from leadline.execution.packing import answer
+
+    programs.in_a_worker = True
+    compiling.default_device()
+    gc.freeze()
+    gc.enable()
     with contextlib.suppress(EOFError, ConnectionError):
         while surroundings := pipe.recv():
             folder, sys.path[:], environment = surroundings
             os.chdir(folder)
             os.environ.clear()
             os.environ.update(environment)
-            answer = _answer(pipe.recv_bytes(), pipe)
+            result = answer(pipe.recv_bytes(), pipe)
             sys.stdout.flush()
-            pipe.send_bytes(answer)
-
-
-@usual_numerics()
-def _answer(job: bytes, pipe: Connection) -> bytes:
-    next_report = 0.0
-
-    def report(progress: float) -> bool:
-        nonlocal next_report
-        if time.monotonic() > next_report:
-            next_report = time.monotonic() + _POLL_SECONDS
-            pipe.send(float(progress))
-        return pipe.poll()
-
-    try:
-        return cloudpickle.dumps(work_packed(job, report))
-    except Exception as error:  # It may be the user's code, and fail in any way.
-        error.add_note(where := f"In the worker:\n{traceback.format_exc()}")
-        with contextlib.suppress(Exception):
-            cloudpickle.loads(answer := cloudpickle.dumps(error))
-            return answer
-        plain = RuntimeError(f"{type(error).__name__}: {error}")
-        plain.add_note(where)
-        return cloudpickle.dumps(plain)
+            pipe.send_bytes(result)

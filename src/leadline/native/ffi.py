@@ -22,8 +22,9 @@ _EXTENSION, API, _ARGUMENTS, _RESULTS = 1, 2, 9, 14  # XLA_FFI_CallFrame
 _DATA = _METADATA = _VERSION = 3  # XLA_FFI_Buffer, XLA_FFI_Metadata_Extension, XLA_FFI_Metadata
 _INTERFACE = ir.VectorType(INT, 2)([0, 3])
 
-_COMPILING = threading.Lock()
-_loaded: dict[str, Any] = {}  # Machine code lives as long as its engine.
+_COMPILING = threading.RLock()
+machine_code: dict[str, bytes] = {}
+_engines: dict[str, Any] = {}  # Loaded code lives as long as its engine.
 
 
 class Function(ir.IRBuilder):
@@ -91,15 +92,25 @@ class Handler(Function):
     def result(self, index: int) -> Value:
         return self.field(self.input, _RESULTS, index, _DATA)
 
-    def register(self) -> Any:
+    def register(self) -> None:
         """Ends it, compiles its module, and makes its name a target for `jax.ffi.ffi_call`."""
         self.ret(POINTER(None))
         with _COMPILING:
-            if (name := self.function.name) not in _loaded:
-                engine = _loaded[name] = _compiled(self.module)
-                address = ctypes.CFUNCTYPE(None)(engine.get_function_address(name))
-                jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(address), platform="cpu")
-        return _loaded[name]
+            if self.function.name not in machine_code:
+                load(self.function.name, _compiled(self.module))
+
+
+def load(name: str, code: bytes) -> None:
+    """Makes a handler's `machine_code` a target."""
+    with _COMPILING:
+        if name in machine_code:
+            return
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), _cpu())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        address = ctypes.CFUNCTYPE(None)(engine.get_function_address(name))
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(address), platform="cpu")
+        machine_code[name], _engines[name] = code, engine
 
 
 @functools.cache
@@ -109,15 +120,18 @@ def cpu_features() -> str:
     return llvm.get_host_cpu_features().flatten()
 
 
-def _compiled(source: ir.Module) -> Any:
+def _cpu() -> Any:
     features = cpu_features()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(llvm.get_host_cpu_name(), features, opt=2, jit=True)
+    return target.create_target_machine(llvm.get_host_cpu_name(), features, opt=2, jit=True)
+
+
+def _compiled(source: ir.Module) -> bytes:
+    machine = _cpu()
     module = llvm.parse_assembly(str(source), llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     # The code is written unrolled and vectorised, and needs only its variables in registers.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    engine = llvm.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    return engine
+    return machine.emit_object(module)

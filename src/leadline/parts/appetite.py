@@ -27,24 +27,29 @@ class Search(NamedTuple):
 
     Until one has, the rewards seen are only costs, and their scale says nothing of the prize. An
     episode pays by a positive return, or by terminating when no step has been `free` of cost.
-    `steps` counts those taken until then.
+    `steps` counts those taken until then, and the `way` is that episode's length and actor.
     """
 
     earned: Float[Array, " actor"]
+    earned_in: Int[Array, " actor"]  # So many steps.
     free: Bool[Array, ""]
     paid: Bool[Array, ""]
     steps: Int[Array, ""]
+    way: Int[Array, " 2"]
 
     @staticmethod
     def begin(actors: int) -> "Search":
-        return Search(jnp.zeros(actors), jnp.array(False), jnp.array(False), jnp.int32(0))
+        no, episodes = jnp.array(False), (jnp.zeros(actors), jnp.zeros(actors, jnp.int32))
+        return Search(*episodes, no, no, jnp.int32(0), jnp.array([1, 0]))
 
     def add(self, seen: Transition) -> "Search":
-        earned = self.earned + seen.reward
+        earned, lengths = self.earned + seen.reward, self.earned_in + 1
         free = self.free | ((seen.reward >= 0) & ~seen.terminated).any()
-        pays = (seen.reward > 0) | (seen.terminated & ~free)
+        pays = (seen.ended & (earned > 0)) | (seen.terminated & ~free)
         steps = self.steps + jnp.where(self.paid, 0, len(earned))
-        return Search(jnp.where(seen.ended, 0, earned), free, self.paid | pays.any(), steps)
+        way = jnp.where(self.paid, self.way, jnp.stack([lengths[pays.argmax()], pays.argmax()]))
+        episodes = jnp.where(seen.ended, 0, earned), jnp.where(seen.ended, 0, lengths)
+        return Search(*episodes, free, self.paid | pays.any(), steps, way)
 
 
 class Brake(NamedTuple):

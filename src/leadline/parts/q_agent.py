@@ -25,7 +25,8 @@ class QAgent(ReplayAgent):
 
     takes_action_shapes: ClassVar[bool] = True
 
-    n_step: int = 3
+    n_step: int = 4
+    learning_rate: float = 2e-3
     embedding_size: int = 4
     normalise_observations: bool = True
     squash_observations: bool = True

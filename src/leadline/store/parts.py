@@ -30,9 +30,10 @@ _MOST_SMALL_FILES = 256
 
 def first_of_each(rows: pa.Table) -> pa.Table:
     """Drops later copies of a run, which concurrent writers or a merge of stores can leave."""
-    codes = rows["run_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    first = np.unique(codes, return_index=True)[1]
-    return rows if len(first) == len(rows) else rows.take(first)
+    ids = rows["run_id"]
+    if len(pc.unique(ids)) == len(rows):
+        return rows
+    return rows.take(pc.index_in(pc.unique(ids), ids))
 
 
 def has_our_name(path: Path) -> bool:
@@ -76,7 +77,7 @@ class Parts:
                 return {path: rows for path, rows in self._read.items() if rows is not None}
 
     def rows(self) -> pa.Table:
-        empty = SCHEMA.empty_table().select(LIGHT_COLUMNS)
+        empty = pa.Table.from_batches([], SCHEMA).select(LIGHT_COLUMNS)
         return first_of_each(pa.concat_tables([empty, *self.scan().values()]))
 
     def curves(self, run_ids: Iterable[str]) -> dict[str, dict[str, np.ndarray]]:
