@@ -14,11 +14,11 @@ LEADLINE = [sys.executable, "-m", "leadline"]
 
 
 def run(command: str) -> dict[str, Any]:
-    """What a training command prints, in a new store, with `peak_bytes` over all its processes."""
+    """What a training command prints, in a new store, with its `seconds` and `peak_bytes`."""
     with tempfile.TemporaryDirectory() as store:
         words = [*LEADLINE, *command.split(), "--json", "--out", store]
-        output, _, peak = watch(words)
-    return json.loads(output) | {"peak_bytes": peak}
+        output, seconds, peak = watch(words)
+    return json.loads(output) | {"seconds": seconds, "peak_bytes": peak}
 
 
 def watch(words: list[str]) -> tuple[str, float, int]:

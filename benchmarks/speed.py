@@ -10,13 +10,14 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from collections.abc import Sequence
 from pathlib import Path
 from unittest import mock
 
 import measure
 
 HERE = Path(__file__).parent
-REPEATS = 3
+REPEATS = 5
 
 
 def ensemble(size: int, members: int) -> str:
@@ -34,19 +35,17 @@ def script(python: str, name: str, *arguments: object) -> str:
     return subprocess.run(words, capture_output=True, text=True, check=True).stdout
 
 
-def spread(values: list[float], digits: int = 1) -> str:
+def spread(values: Sequence[float], digits: int = 1) -> str:
     low, middle, high = min(values), statistics.median(values), max(values)
     return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
 def ratio(_: argparse.Namespace) -> None:
-    """The dense baseline's time per member-update over each engine's."""
-    times: dict[str, list[float]] = {"dense": [], "kernel": [], "jax": []}
+    """The dense baseline's time per member-update over the kernel's."""
+    times: dict[str, list[float]] = {"dense": [], "kernel": []}
     for _repeat in range(REPEATS):
         times["dense"].append(float(script(sys.executable, "dense_baseline.py")))
-        for engine in ("kernel", "jax"):
-            command = f"{STANDARD} --seeds 8 --engine {engine}"
-            times[engine].append(measure.microseconds_per_member_update(command))
+        times["kernel"].append(measure.microseconds_per_member_update(f"{STANDARD} --seeds 8"))
     for name, values in times.items():
         ratios = [dense / ours for dense, ours in zip(times["dense"], values, strict=True)]
         print(f"{name}: {spread(values, 2)} µs per member-update, ratio {spread(ratios)}")

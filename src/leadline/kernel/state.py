@@ -198,7 +198,9 @@ def new_scratch(
     rows = padded(max(batch_size, actors))
 
     def buffer(height: int, width: int) -> Matrix:
-        return Matrix(aligned_zeros(height, width))
+        """Rows of a layer start on cache lines."""
+        stride = width if width < LANES else -(-width // (2 * LANES)) * 2 * LANES
+        return Matrix(aligned_zeros(height, stride), width)
 
     return Scratch(
         batch=np.zeros(batch_size, TRANSITION),
