@@ -62,7 +62,10 @@ def greedy_return(act: Callable[[np.ndarray], np.ndarray]) -> float:
 
 
 if __name__ == "__main__":
-    (train, act), seconds = {"leadline": leadline, "rltools": rltools}[sys.argv[1]](int(sys.argv[2])), 0
+    (train, act), seconds = (
+        {"leadline": leadline, "rltools": rltools}[sys.argv[1]](int(sys.argv[2])),
+        0,
+    )
     for done in range(0, MOST_STEPS, PERIOD):
         started = time.perf_counter()
         train(done)

@@ -74,7 +74,7 @@ def blind_cartpole() -> gymnasium.Env:
 
 
 class Arms(gymnasium.Env):
-    """Arms that pay so much, behind a constant observation. At this `risk`, the last loses 1,000."""
+    """Arms behind a constant observation. At this `risk`, the last loses 1,000."""
 
     def __init__(self, pays: tuple[float, ...] = (0.7, 0.6, 0.8, 1.0), risk: float = 0.0) -> None:
         self.observation_space, self.action_space = _unbounded(1), spaces.Discrete(len(pays))

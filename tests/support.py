@@ -30,6 +30,8 @@ def slow_except(cases, *quick):
 
 
 def setup_for(agent, env, preset=None, settings=None, **budget):
+    """`dqn` is the plain one, which compiles soonest and fits the kernel, unless `preset` is ""."""
+    preset = "plain" if (agent, preset) == ("dqn", None) else preset
     return Builder().build(Request(agent, env, preset, settings or {}, **budget))
 
 

@@ -40,7 +40,7 @@ def test_values_converge_to_those_of_value_iteration(agent):
 
 @pytest.mark.slow
 def test_its_defaults_learn_an_easy_bandit_and_keep_bounded_curves(agent):
-    (outcome,) = outcomes(setup_for(agent, EasyBandit, steps=20_000))
+    (outcome,) = outcomes(setup_for(agent, EasyBandit, "", steps=20_000))
 
     assert outcome.final_return > 0.9
     expected = {"return", "exploration", "q_chosen", "q_difference", "q_replay", "loss"}

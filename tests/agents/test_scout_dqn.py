@@ -72,14 +72,15 @@ def test_the_brake_answers_a_ruinous_stretch_but_not_one_penalty():
 
 
 @pytest.mark.slow
-def test_it_learns_a_long_way_soon_after_it_first_finds_it():
-    setup = setup_for(
-        "scout-dqn", "deep-sea", None, {"env.size": 80}, episodes=4000, until="learnt"
+def test_it_learns_and_keeps_a_long_way_that_replay_would_have_lost():
+    settings = {"env.size": 60, "agent.replay_capacity": 10_000}
+
+    (outcome,) = outcomes(
+        setup_for("scout-dqn", "deep-sea", None, settings, episodes=3000, milestones=True)
     )
 
-    (outcome,) = outcomes(setup)
-
     assert outcome.metrics["episodes_to_learn"] < 2 * outcome.discovery_episode
+    assert outcome.final_return > 0.8  # With its ε, the best is 0.93.
 
 
 @pytest.mark.slow
@@ -117,6 +118,15 @@ def test_when_an_episode_has_paid(rewards, terminates, paid):
         search = search.add(Transition(None, None, jnp.array([reward], float), None, *ending))
 
     assert search.paid == paid
+
+
+def test_the_way_is_the_first_episode_that_paid():
+    search, nobody = Search.begin(2), jnp.zeros(2, bool)
+    for reward, ends in [(0, [0, 1]), (0, [0, 0]), (1, [0, 0]), (0, [0, 1]), (1, [1, 1])]:
+        rewards = jnp.array([0.0, reward])
+        search = search.add(Transition(None, None, rewards, None, nobody, jnp.array(ends, bool)))
+
+    assert search.way.tolist() == [3, 1] and search.steps == 8
 
 
 @pytest.mark.parametrize("setting", ["agent.discount=1", "agent.target_rate=0"])

@@ -86,7 +86,7 @@ def test_asking_for_a_gpu_that_is_not_there_is_one_clear_error(tmp_path, monkeyp
 
 @pytest.mark.parametrize(("on_gpu", "engine"), [(True, "jax"), (False, "kernel")])
 def test_on_a_gpu_auto_means_the_jax_engine(on_gpu, engine):
-    assert Builder(on_gpu=on_gpu).build(Request("dqn", "deep-sea")).config.engine == engine
+    assert Builder(on_gpu=on_gpu).build(Request("dqn", "deep-sea", "plain")).config.engine == engine
 
 
 def test_products_are_in_full_precision_whatever_the_device_would_choose():

@@ -34,6 +34,7 @@ frontier = { ensemble_sizes = [2, 4], hardness = [4, 10, 16, 22], patience = 2 }
 
 [[part]]
 agent = "dqn"
+preset = "plain"
 engine = "jax"
 steps = 40_000
 optimise = { trials = 4, space.agent.epsilon_end = { low = 0.0, high = 0.5 } }

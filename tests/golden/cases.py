@@ -55,6 +55,8 @@ _ROWS = pd.DataFrame({"x": np.sin(np.arange(60)), "label": np.arange(60) % 3})
 
 def _short(agent, env, engine, settings, preset=None):
     settings = _SHORT | _OWN.get(agent, {}) | settings
+    if agent == "dqn" and preset is None:
+        settings = leadline.describe("plain")["values"]["elsewhere"] | settings
     if agent == "scout-dqn" or preset:  # Its target moves at every step.
         del settings["agent.target_period"]
     request = {"agent": agent, "env": env, "engine": engine, "settings": settings, "steps": 200}
@@ -85,6 +87,7 @@ MORE_CASES = {
     "gymnax": _short("dqn", "gymnax:Breakout-MinAtar", "jax", {}),
     "bsuite": _short("dqn", "bsuite:catch/0", "jax", {}),
     **{f"{a}/cartpole": _short(a, "cartpole", "jax", {}) for a in AGENTS[2:4]},
+    "dqn/steady": _short("dqn", "gymnasium:Taxi-v4", "jax", {}, ""),
     "dqn/tuned": _short("dqn", "gymnasium:CartPole-v1", "jax", {}, "tuned"),
     "scout-dqn/jax": _short("scout-dqn", "bsuite-swingup", "jax", {}),
     "scout-dqn/masked": _short("scout-dqn", "gymnasium:Taxi-v4", "jax", {}),

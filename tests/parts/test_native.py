@@ -80,7 +80,9 @@ def test_convolutions_and_their_gradients_agree_with_xla_at_any_size(seed, monke
     if seed % 4 == 3:
         monkeypatch.setattr(arithmetic, "cpu_features", str)
     rng = np.random.default_rng(seed)
-    members, samples, channels, stride = map(int, map(rng.choice, [[1, 2], [1, 5], [1, 4, 16], [1, 2]]))
+    members, samples, channels, stride = map(
+        int, map(rng.choice, [[1, 2], [1, 5], [1, 4, 16], [1, 2]])
+    )
     sides, owners = rng.choice([3, 10, 21], 2), rng.choice([1, members])
     shapes = (owners, samples, *sides, channels), (members, 9 * channels, 16), (members, 16)
     arguments = [rng.normal(size=shape).astype(np.float32) / 3 for shape in shapes]

@@ -4,6 +4,8 @@ import jax.random as jr
 import numpy as np
 import pytest
 
+from leadline.core.task import Codes
+from leadline.parts.networks import Architecture
 from leadline.parts.torsos import MLP, ConvNet, Linear
 
 
@@ -30,3 +32,18 @@ def test_the_convolutional_torso_takes_any_image(shape):
         return ConvNet(shape, (8,), "relu", "uniform", key)(jnp.zeros(shape))
 
     assert jax.eval_shape(features, jr.key(0)).shape == (8,)
+
+
+@pytest.mark.parametrize(("cell", "rest"), [((11, 6, 4), (4, 3, 3)), ((12,), ())])
+def test_a_boards_embedding_is_a_product_with_each_cells_features(cell, rest):
+    codes = Codes(cell * 9 + rest)
+    obs = np.random.default_rng(0).integers(codes.sizes, size=(5, len(codes.sizes)), dtype=np.uint8)
+    network = Architecture((8,), embedding_size=4).q_network(codes, 3, jr.key(0))
+
+    def by_hand(one):
+        board, others = jnp.split(codes.features(one), [9 * sum(cell)])
+        cells = board.reshape(9, -1) @ network.torso.embedding
+        return network.head(network.torso.mlp(jnp.append(cells, others)))
+
+    found = jax.jit(lambda: (network.on_batch(codes, obs), jax.vmap(by_hand)(obs)))()
+    np.testing.assert_allclose(*found, atol=1e-5)

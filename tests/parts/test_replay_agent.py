@@ -8,7 +8,10 @@ import pytest
 from support import setup_for
 
 import leadline
+from leadline.agents.dqn import PLAIN
 from leadline.core.task import Rows
+from leadline.parts.replay import Replay
+from leadline.parts.shocks import Shocks
 
 
 def played(rng, rounds, actors):
@@ -24,7 +27,7 @@ def played(rng, rounds, actors):
 )
 def test_n_step_returns_stop_at_an_episodes_end_and_at_the_newest_step(actors, capacity, n):
     settings = {"actors": actors, "replay_capacity": capacity, "n_step": n, "discount": 0.9}
-    agent = leadline.DQN(setup_for("dqn", "cartpole").env.task, batch_size=1, **settings)
+    agent = leadline.DQN(setup_for("dqn", "cartpole").env.task, batch_size=1, **PLAIN | settings)
 
     @jax.jit
     def batch_of(stream):
@@ -47,7 +50,9 @@ def test_n_step_returns_stop_at_an_episodes_end_and_at_the_newest_step(actors, c
 
 
 def test_transitions_that_arrive_out_of_order_are_not_joined():
-    agent = leadline.DQN(leadline.Task(leadline.OneHot(9), 2), n_step=3, discount=0.5)
+    agent = leadline.DQN(
+        leadline.Task(leadline.OneHot(9), 2), **PLAIN | {"n_step": 3}, discount=0.5
+    )
     obs, never = np.array([0, 1, 5, 6]), np.zeros(4, bool)
     seen = leadline.Transition(obs, 0 * obs, np.ones(4), obs + 1, never, never)
 
@@ -74,19 +79,40 @@ def test_a_bandits_shortcut_gives_the_same_targets(ended):
     np.testing.assert_array_equal(found, [1, -1 if ended[1] else 4])
 
 
-def test_a_corrected_return_ends_before_an_action_that_is_not_greedy():
-    task = leadline.Task(leadline.OneHot(9), 2)
-    agent = leadline.DQN(task, n_step=3, discount=0.5, correct_returns=True, hidden_sizes=(4,))
-    obs, never = np.arange(5), np.zeros(5, bool)
-    seen = leadline.Transition(obs, np.array([0, 1, 1, 0, 1]), np.ones(5), obs + 1, never, never)
+def test_a_corrected_return_ends_before_an_action_that_was_not_the_best_allowed():
+    settings = PLAIN | {"n_step": 3, "correct_returns": True, "learning_starts": 0}
+    task = leadline.Task(leadline.OneHot(9), 2, masked=True)
+    agent = leadline.DQN(task, discount=0.5, hidden_sizes=(4,), **settings)
+    obs, never, allowed = np.arange(5), np.zeros(5, bool), np.ones((5, 2), bool)
+    allowed[1, 1] = False  # So the third action is the best that there is, and the fourth is not.
+    actions = np.array([0, 1, 0, 0, 1])
+    seen = leadline.Transition(obs, actions, np.ones(5), obs + 1, never, never, None, allowed)
 
     @jax.jit
     def batch():
-        learner = agent.init(jax.random.key(0))
+        learner = agent.init(key := jax.random.key(0))
         zeros = jax.tree.map(jnp.zeros_like, learner.online)
         prefers_1 = eqx.tree_at(lambda network: network.head.bias, zeros, jnp.array([0.0, 1.0]))
-        learner = learner._replace(online=prefers_1, replay=learner.replay.add(seen))
+        learner, _ = jax.lax.scan(
+            lambda old, one: (agent.record(old, one, key), None),
+            learner._replace(online=prefers_1),
+            jax.tree.map(lambda x: x[:, None], seen),
+        )
         return agent.batch_at(learner, jnp.arange(5))
 
     assert batch().next_obs.tolist() == [3, 3, 3, 5, 5]
     assert batch().reward.tolist() == [1.75, 1.5, 1, 1.5, 1]
+
+
+@pytest.mark.parametrize(("losses", "counted"), [(1, 10), (3, 30), (40, 200)])
+def test_a_clipped_loss_counts_in_full_once_it_has_recurred(losses, counted):
+    rewards, ends = np.zeros(10_000, np.float32), np.ones(10_000, bool)
+    rewards[:losses] = -200
+    replay = Replay(leadline.Transition(None, None, rewards, None, ends, ends), 10_000)
+
+    shocks = Shocks.find(replay, 10.0, 4, 1, key := jax.random.key(0))
+    slots = shocks.mixed_into(jnp.arange(2_000_000) % 10_000, key)
+
+    # The extra copies also dilute the batch. The tolerance is 4 standard errors of 1,200 copies.
+    mean = rewards.clip(-10)[slots].mean() / (1 - shocks.share)
+    assert mean == pytest.approx(-losses * counted / 10_000, rel=0.1)

@@ -304,7 +304,9 @@ class ScoutDQN(QAgent):
         if self.rehearse:
             # The way's other actions may have left replay, and would otherwise rise with it.
             taken = jax.nn.one_hot(batch.action, self.task.actions, dtype=bool)
-            lead = value_of(outputs[0], batch.action) - jnp.where(taken, -jnp.inf, outputs[0]).max(-1)
+            lead = value_of(outputs[0], batch.action) - jnp.where(taken, -jnp.inf, outputs[0]).max(
+                -1
+            )
             short = self.joint(jnp.maximum(_REHEARSED_LEAD - lead, 0) ** 2)
             loss += jnp.where(batch.extras["rehearsed"], short, 0).mean()
         return loss, values[0]
@@ -324,7 +326,7 @@ class ScoutDQN(QAgent):
         return new, loss, value
 
     def _with_rehearsal(self, learner: LearnerState, slots: Array) -> tuple[Array, Array]:
-        """Half of a batch is the episode that first paid, for an eighth as long as the search took."""
+        """Half of a batch is the episode that first paid, for an eighth of the search's time."""
         search, replay = learner.search, learner.replay
         since = replay.added - search.steps
         lasts = search.paid & (since < jnp.minimum(search.steps // 8, replay.capacity // 2))

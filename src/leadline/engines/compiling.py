@@ -70,7 +70,9 @@ class Compiled:
         with jax.default_device(device), jax.default_matmul_precision("float32"):
             tracing = jax.jit(traced, donate_argnums=donate).trace(*map(jax.tree.leaves, shapes))
             if on_a_cpu:
-                program, whole = donation.compile_whole(tracing.lower(), options, donate is not None)
+                program, whole = donation.compile_whole(
+                    tracing.lower(), options, donate is not None
+                )
             else:
                 program, whole = tracing.lower().compile(options), b""
         self.on_arrays, self.output = program, tracing.out_info

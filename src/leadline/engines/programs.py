@@ -59,7 +59,9 @@ def save(place: Path, program: Any, serialised: bytes, output: Any) -> None:
             own = obj is program.runtime_executable()
             return ("exec", serialised) if own else super().persistent_id(obj)
 
-    handlers = {name: code for name, code in ffi.machine_code.items() if name.encode() in serialised}
+    handlers = {
+        name: code for name, code in ffi.machine_code.items() if name.encode() in serialised
+    }
     arguments, structure = jax.tree.flatten(program.args_info)
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), output)
     with contextlib.suppress(OSError, pickle.PicklingError, AttributeError):

@@ -109,7 +109,7 @@ class Arithmetic(Handler):
         transposed: bool = False,
         add: bool = False,
     ) -> None:
-        """Sets `out` to `a @ b + bias` or `a.T @ b`, or adds that. A tile is summed in registers."""
+        """Sets `out` to `a @ b + bias` or `a.T @ b`, or adds that. Tiles stay in registers."""
         lanes, floats = (16, 256) if "+avx512f" in cpu_features() else (8, 96)
         columns = min(out.width, 64 if out.height == 1 or lanes == 16 else 16)
         rows = floats // max(columns, lanes)

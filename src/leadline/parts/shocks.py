@@ -37,4 +37,6 @@ class Shocks(NamedTuple):
         return Shocks(slots, jnp.minimum(share, _LARGEST_SHARE))
 
     def mixed_into(self, slots: Int[Array, "..."], key: PRNGKeyArray) -> Int[Array, "..."]:
-        return jnp.where(jr.uniform(key, slots.shape) < self.share, self.slots[slots % _KEPT], slots)
+        return jnp.where(
+            jr.uniform(key, slots.shape) < self.share, self.slots[slots % _KEPT], slots
+        )

@@ -143,7 +143,7 @@ def with_later_arrays(arrays: Arrays) -> Arrays:
             added[f"{agent}actors/trail"] = np.zeros((len(places), 64), np.uint32)
             new = {"search/steps": np.int32(0), "futile_loops": False, "brake/ready": False}
             new |= {"brake/mean": zero, "brake/deviation": zero, "brake/share": np.float32(1)}
-            new |= {"search/way": np.int32([1, 0]), "flatness": np.float32(1)}
+            new |= {"search/way": np.array([1, 0], np.int32), "flatness": np.float32(1)}
             new["search/earned_in"] = np.zeros(len(places), np.int32)
         added |= {f"{agent}learner/{part}": x for part, x in new.items()}
     return {name: np.asarray(x) for name, x in added.items()} | arrays

@@ -115,7 +115,7 @@ def test_a_preset_that_would_have_no_effect_is_refused():
         ("scout-dqn", "cartpole", {"agent.target_period": 7}, {}),
         ("dqn", "cartpole", {"agent.target_period": 7}, {"agent.target_rate": 0.1}),
         ("hyper-agent", "cartpole", {"agent.row_learning_rate": 0.5}, {}),
-        ("dqn", "deep-sea", {"agent.normalise_observations": True}, {}),
+        ("prior-dqn", "deep-sea", {"agent.normalise_observations": True}, {}),
         ("dqn", "cartpole", {"agent.hidden_sizes": "7"}, {"agent.network": Torso}),
         ("prior-dqn", "cartpole", {"agent.activation": "gelu"}, {"agent.network": Torso}),
     ],
@@ -127,7 +127,7 @@ def test_a_setting_that_the_agent_would_ignore_is_refused(agent, env, setting, m
 
 
 def test_the_kernel_is_refused_a_gpu(tmp_path):
-    study = {"agent": "dqn", "env": "deep-sea", "engine": "kernel"}
+    study = {"agent": "prior-dqn", "env": "deep-sea", "engine": "kernel"}
     with pytest.raises(leadline.InputError, match="kernel cannot use a GPU"):
         leadline.estimate(study, device="gpu", out=tmp_path)
 

@@ -43,7 +43,9 @@ class Adapter:
         for name, setting in settings_of(self.agent.__class__).items():
             plain = self.plain.get(name, setting.default)
             if name not in self.implemented and getattr(self.agent, name) != plain:
-                return f"it needs agent.{name} at {plain}" + ", as in --preset plain" * bool(self.plain)
+                return f"it needs agent.{name} at {plain}" + ", as in --preset plain" * bool(
+                    self.plain
+                )
         return None if len(self.agent.hidden_sizes) == 2 else "it needs two hidden layers"
 
     def bytes_needed(self) -> int:
