@@ -59,7 +59,8 @@ def train_defaults(digits: str, store: str) -> None:
     runs, bands = [], []
     for task, (env, steps) in TASKS.items():
         place = env | ({"path": digits} if task == "MNIST" else {})
-        study = {"agent": AGENTS, "env": place, "steps": steps, "seeds": SEEDS}
+        parts = [{"agent": AGENTS[:-1]}, {"agent": "dqn", "preset": "plain"}]
+        study = {"part": parts, "env": place, "steps": steps, "seeds": SEEDS}
         results = leadline.sweep(study, out=store)
         table, curves = results.table(), results.curves()
         runs.append(table.assign(task=task, microseconds=1e6 * table["seconds"] / steps))

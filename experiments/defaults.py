@@ -34,7 +34,8 @@ def main(mnist: str, store: str) -> int:
     }
 
     def scores(agent: str, env: object, settings: dict, steps: int) -> pd.Series:
-        results = leadline.run(agent, env, settings=settings, steps=steps, seeds=5, out=store)
+        options = {"preset": "plain" if agent == "dqn" else None, "seeds": 5, "out": store}
+        results = leadline.run(agent, env, settings=settings, steps=steps, **options)
         return results.table()["final_return"]
 
     print("task,agent,steps,score,low,high,random_play,bar,passed")

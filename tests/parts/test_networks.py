@@ -40,10 +40,9 @@ def test_a_boards_embedding_is_a_product_with_each_cells_features(cell, rest):
     obs = np.random.default_rng(0).integers(codes.sizes, size=(5, len(codes.sizes)), dtype=np.uint8)
     network = Architecture((8,), embedding_size=4).q_network(codes, 3, jr.key(0))
 
-    def by_hand(one):
-        board, others = jnp.split(codes.features(one), [9 * sum(cell)])
-        cells = board.reshape(9, -1) @ network.torso.embedding
-        return network.head(network.torso.mlp(jnp.append(cells, others)))
+    def plainly(one):
+        return network.head(network.torso(codes.features(one)))
 
-    found = jax.jit(lambda: (network.on_batch(codes, obs), jax.vmap(by_hand)(obs)))()
+    found = jax.jit(lambda: (network.on_batch(codes, obs), jax.vmap(plainly)(obs)))()
+    assert len(network.torso.mlp.layers[0].weight) == 9 * 4 + sum(rest)
     np.testing.assert_allclose(*found, atol=1e-5)

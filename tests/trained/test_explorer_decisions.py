@@ -100,9 +100,9 @@ def test_fresh_draws_go_on_exactly_after_saving(tmp_path):
 @pytest.mark.parametrize(
     ("agent", "rewards", "warns"),
     [
-        ("dqn", (0, 0.01), 1),
-        ("dqn", (100, 150), 1),
-        ("dqn", (0, 1), 0),
+        ("bayesian-dqn", (0, 0.01), 1),
+        ("bayesian-dqn", (100, 150), 1),
+        ("bayesian-dqn", (0, 1), 0),
         ("scout-dqn", (100, 150), 0),
     ],
 )

@@ -137,7 +137,7 @@ def _tuned(deep_sea: bool) -> Preset:
 
 def _plain(deep_sea: bool) -> Preset:
     """The textbook DQN, with nothing to steady it."""
-    return Preset(PLAIN, {}, None)
+    return Preset(PLAIN | {"batch_size": 64}, {}, None)
 
 
 PRESETS: dict[str, Callable[[bool], Preset]] = {

@@ -27,7 +27,7 @@ from leadline.parts.torsos import (
 def features(torso: Torso, observations: Observations, obs: Array) -> Float[Array, " feature"]:
     if isinstance(torso, MLP) and isinstance(observations, OneHot):
         return torso.on_one_hot(obs)
-    return torso(obs if isinstance(torso, BoardNet) else observations.features(obs))
+    return torso(observations.features(obs))
 
 
 def feature_count(torso: Torso, observations: Observations) -> int:

@@ -145,9 +145,9 @@ class ConvNet(eqx.Module):
 
 
 class BoardNet(eqx.Module):
-    """On codes, not features: one embedding for all the cells of a board, then an MLP.
+    """One linear embedding for all the cells of a board, then an MLP.
 
-    The board is as many cells as begin the codes, and the rest of those are one-hot.
+    The board is as many like cells as begin the codes, and the `rest` of those stay one-hot.
     """
 
     embedding: Float[Array, "category number"]
@@ -167,11 +167,12 @@ class BoardNet(eqx.Module):
         self.embedding = Linear(sum(self.cell), size, "uniform", key).weight
         self.mlp = new_mlp(end // len(self.cell) * size + sum(self.rest))
 
-    def __call__(self, obs: Int[Array, " code"]) -> Float[Array, " feature"]:
-        return self.mlp(self.embed(obs))
+    def __call__(self, x: Float[Array, " input"]) -> Float[Array, " feature"]:
+        board, rest = jnp.split(x, [len(x) - sum(self.rest)])
+        return self.mlp(jnp.append(board.reshape(-1, sum(self.cell)) @ self.embedding, rest))
 
     def embed(self, obs: Int[Array, " code"]) -> Float[Array, " input"]:
-        """A cell is the sum of its categories' rows, which is looked up in a table of all sums."""
+        """The MLP's input, from codes: each cell is looked up in a table of all that can occur."""
         parts = jnp.split(self.embedding, np.cumsum(self.cell[:-1], dtype=int))
         sums = functools.reduce(lambda a, b: (a[:, None] + b[None]).reshape(-1, b.shape[1]), parts)
         board, rest = jnp.split(obs.astype(jnp.int32), [len(obs) - len(self.rest)])
