@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/any_task.py PEER_PYTHON RELEASE_PYTHON NAME...
 
-The first Python has stable-baselines3, rl_zoo3, box2d, sbx-rl, rejax and rltools[mkl], and the
-second has Leadline 0.2.
+The first Python has stable-baselines3, rl_zoo3, gymnasium[box2d], sbx-rl, rejax and rltools[mkl].
+The second has Leadline 0.2.
 """
 
 import functools

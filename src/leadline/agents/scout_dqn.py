@@ -302,14 +302,15 @@ class ScoutDQN(QAgent):
         values = self.joint(value_of(outputs, batch.action[None]))
         loss = jnp.mean((values - targets) ** 2)
         if self.rehearse:
-            # The way's other actions may have left replay, and would otherwise rise with it.
-            taken = jax.nn.one_hot(batch.action, self.task.actions, dtype=bool)
-            lead = value_of(outputs[0], batch.action) - jnp.where(taken, -jnp.inf, outputs[0]).max(
-                -1
-            )
-            short = self.joint(jnp.maximum(_REHEARSED_LEAD - lead, 0) ** 2)
+            short = self._shortfall(outputs[0], batch.action)
             loss += jnp.where(batch.extras["rehearsed"], short, 0).mean()
         return loss, values[0]
+
+    def _shortfall(self, values: Array, action: Array) -> Float[Array, " sample"]:
+        """Of an action's lead. The others may have left replay, and would else rise with it."""
+        taken = jax.nn.one_hot(action, self.task.actions, dtype=bool)
+        lead = value_of(values, action) - jnp.where(taken, -jnp.inf, values).max(axis=-1)
+        return self.joint(jnp.maximum(_REHEARSED_LEAD - lead, 0) ** 2)
 
     def _on_batch(self, networks: Ensemble, obs: Array) -> Float[Array, "member sample action"]:
         return self.by_action(networks.values(self.observations, obs[None]))
