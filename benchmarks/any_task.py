@@ -73,10 +73,9 @@ def images(_: str, release: str) -> None:
 
 
 def atari(*_: str) -> None:
-    """`dqn` on Pong, with the usual preprocessing."""
-    wrappers = "gymnasium.wrappers:AtariPreprocessing,gymnasium.wrappers:FrameStackObservation"
-    command = "run dqn gymnasium:ale_py:PongNoFrameskip-v4 --steps 3000"
-    command += f' --set env.wrappers={wrappers}{{"stack_size":4}}'
+    """`dqn` on Pong, with an update in every fourth step from the first."""
+    command = f"run dqn {Path(__file__).with_name('pong.py')}:make --steps 1000"
+    command += " --set agent.learning_starts=0"
     _side_by_side("steps/s", {"dqn": lambda: measure.steps_per_second(command)})
 
 
