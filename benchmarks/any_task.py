@@ -72,13 +72,6 @@ def images(_: str, release: str) -> None:
     _against_release(release, "built-in", ["dqn,gymnax:Breakout-MinAtar,8000"])
 
 
-def atari(*_: str) -> None:
-    """`dqn` on Pong, with an update in every fourth step from the first."""
-    command = f"run dqn {Path(__file__).with_name('pong.py')}:make --steps 1000"
-    command += " --set agent.learning_starts=0"
-    _side_by_side("steps/s", {"dqn": lambda: measure.steps_per_second(command)})
-
-
 def first_step(_: str, release: str) -> None:
     """Wall time of a command with a budget of one step, in a new store, with a warm cache."""
 
@@ -143,7 +136,7 @@ def solving(peer: str, _: str) -> None:
 
 
 if __name__ == "__main__":
-    every = peers, subclasses, images, atari, first_step, explorer, pendulum, solving
+    every = peers, subclasses, images, first_step, explorer, pendulum, solving
     benchmarks = {f.__name__: f for f in every}
     for chosen in sys.argv[3:] or benchmarks:
         print(f"\n{chosen}: {benchmarks[chosen].__doc__.splitlines()[0]}", flush=True)

@@ -3,6 +3,9 @@
 import os
 import subprocess
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 from support import COMMAND, assert_same_store
 
@@ -26,6 +29,14 @@ def test_a_place_depends_on_all_that_made_the_program_and_is_only_for_our_code(m
     assert programs.place_of(Mine(task)) is None
     assert programs.place_of(leadline.DQN(task, network=Mine)) is None
     assert programs.place_of(lambda: 0) is None
+
+
+def test_a_program_that_calls_lapack_is_not_kept():
+    def stands_alone(function):
+        return programs.stands_alone(jax.jit(function).lower(np.eye(3, dtype=np.float32)))
+
+    assert stands_alone(lambda x: jax.lax.top_k(jnp.sort(x @ x), 2))
+    assert not stands_alone(jnp.linalg.qr)
 
 
 @pytest.mark.slow

@@ -69,14 +69,13 @@ class Compiled:
         # A GPU would otherwise keep ten bits in matrix products.
         with jax.default_device(device), jax.default_matmul_precision("float32"):
             tracing = jax.jit(traced, donate_argnums=donate).trace(*map(jax.tree.leaves, shapes))
+            lowered = tracing.lower()
             if on_a_cpu:
-                program, whole = donation.compile_whole(
-                    tracing.lower(), options, donate is not None
-                )
+                program, whole = donation.compile_whole(lowered, options, donate is not None)
             else:
-                program, whole = tracing.lower().compile(options), b""
+                program, whole = lowered.compile(options), b""
         self.on_arrays, self.output = program, tracing.out_info
-        if place and whole:
+        if place and whole and programs.stands_alone(lowered):
             programs.save(place, program, whole, self.output)
 
     def __call__(self, *arguments: Any) -> Any:

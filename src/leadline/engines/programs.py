@@ -9,6 +9,7 @@ import hashlib
 import io
 import os
 import pickle
+import re
 import sys
 import types
 from pathlib import Path
@@ -49,6 +50,12 @@ def place_of(*made_from: Any) -> Path | None:
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):
         return None
     return Path(folder, "programs", hashlib.sha256(key.getvalue()).hexdigest())
+
+
+def stands_alone(lowered: Any) -> bool:
+    """Whether it calls no library that only lowering would set up, as LAPACK is."""
+    targets = re.findall(r'custom_call @"?([\w.]+)', lowered.as_text())
+    return all(target.startswith(("leadline_", "mhlo.")) for target in targets)
 
 
 def save(place: Path, program: Any, serialised: bytes, output: Any) -> None:
