@@ -95,6 +95,8 @@ def saved(folder, name="dqn", seen=VECTOR, actions=FOUR, options="", settings=No
         if like.dtype == np.float32 and like.size < 10**6:
             drawn = rng.normal(size=like.shape) * (0.02 if key.endswith("bias") else 0.2)
             drawn = 1 + abs(drawn) if key.endswith(("scale", "gain", "unit")) else drawn
+        if key.endswith("weight") and len(task.observations.shape) == 3:
+            drawn -= drawn.mean(axis=-2, keepdims=True)  # Or mean brightness decides every action.
         arrays[key] = np.array("loops" in options if "futile" in key else drawn, like.dtype)
     if "scaled" in options:
         origin["normalisers"] = {"obs_rms": {"mean": [1, -2, 0, 1, 2], "var": [4, 1, 9, 0.1, 1]}}

@@ -190,7 +190,8 @@ class ScoutDQN(QAgent):
             return trail, jnp.argmax(restricted(values, allowed), axis=-1)
         digest = self._digest(obs)
         if self.watches_loops:
-            values -= learner.futile_loops * loops.PENALTY * loops.tries(trail, digest, len(values))
+            tries = loops.tries(trail, digest, len(values))
+            values -= jnp.where(learner.futile_loops, loops.PENALTY * tries, 0)
         action = jnp.argmax(restricted(values, allowed))
         return loops.extended(trail, digest, action), action
 
