@@ -70,7 +70,7 @@ class Compiled:
         with jax.default_device(device), jax.default_matmul_precision("float32"):
             tracing = jax.jit(traced, donate_argnums=donate).trace(*map(jax.tree.leaves, shapes))
             lowered = tracing.lower()
-            if on_a_cpu:
+            if on_a_cpu and (place or donate is not None):
                 program, whole = donation.compile_whole(lowered, options, donate is not None)
             else:
                 program, whole = lowered.compile(options), b""

@@ -30,10 +30,8 @@ _MOST_SMALL_FILES = 256
 
 def first_of_each(rows: pa.Table) -> pa.Table:
     """Drops later copies of a run, which concurrent writers or a merge of stores can leave."""
-    ids = rows["run_id"]
-    if len(pc.unique(ids)) == len(rows):
-        return rows
-    return rows.take(pc.index_in(pc.unique(ids), ids))
+    distinct = pc.unique(rows["run_id"])
+    return rows if len(distinct) == len(rows) else rows.take(pc.index_in(distinct, rows["run_id"]))
 
 
 def has_our_name(path: Path) -> bool:
