@@ -83,6 +83,7 @@ PARTS = {
         "DeepSea 100": _sea(100, 5000),
         "Swing-up 5": {"env": "bsuite-swingup", "settings": {"env.hardness": 5}, "episodes": 300},
         "Dense DeepSea 50": {"env": f"{ENVS}:dense_sea", "episodes": 3000},
+        "Freeway": _steps("gymnax:Freeway-MinAtar", 50_000, 3),
     },
     "units": {
         "Rewards x 1000": _own("large_rewards", 120_000),
@@ -106,18 +107,20 @@ PARTS = {
     },
 }
 AGENTS = "scout-dqn", "dqn"
+# `dqn` updates every state's weights at each step, which takes hours here, and would find nothing.
+TOO_DEEP_FOR_DQN = "DeepSea 100", "DeepSea 250"
 # Each part, the setting that takes it out, and a task on which it should matter.
 WITHOUT = {
     "the brake": ("brake", False, "Inventory"),
-    "the arcsinh": ("squash_observations", False, "Inventory"),
+    "recency": ("recency", 1, "LunarLanderContinuous"),
     "corrected returns": ("correct_returns", False, "Inventory"),
     "memory": ("memory", False, "CartPole without velocities"),
     "rehearsal": ("rehearse", False, "DeepSea 100"),
     "the table": ("novelty_table", False, "DeepSea 50"),
     "avoiding loops": ("avoid_loops", False, "DoorKey-8x8"),
-    "novelty within an episode": ("episodic_novelty", False, "KeyCorridorS3R2"),
+    "novelty within an episode": ("episodic_novelty", False, "KeyCorridorS3R3"),
     "the embedding": ("embedding_size", 0, "DoorKey-8x8"),
-    "the boost": ("search_boost", 1, "Swing-up 5"),
+    "the boost": ("search_boost", 1, "MountainCarContinuous"),
 }
 
 
@@ -126,7 +129,7 @@ def cases() -> Iterator[tuple[str, str, str, Request]]:
     tasks = {task: request for part in PARTS.values() for task, request in part.items()}
     for part, requests in PARTS.items():
         for task, request in requests.items():
-            for agent in AGENTS:
+            for agent in AGENTS[:1] if task in TOO_DEEP_FOR_DQN else AGENTS:
                 yield part, task, agent, request | {"agent": agent}
     for name, (setting, value, task) in WITHOUT.items():
         settings = tasks[task]["settings"] | {f"agent.{setting}": value}

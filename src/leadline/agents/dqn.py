@@ -17,7 +17,7 @@ PLAIN = {
     "n_step": 1,
     "embedding_size": 0,
     "normalise_observations": False,
-    "squash_observations": False,
+    "recency": 1.0,
     "normalise_rewards": False,
     "correct_returns": False,
     "layer_norm": False,
@@ -25,7 +25,6 @@ PLAIN = {
     "final_rate_share": 1.0,
     "max_gradient_norm": 0.0,
     "learning_rate": 1e-3,
-    "epsilon_start": 1.0,
     "epsilon_end": 0.02,
     "epsilon_fraction": 0.2,
 }
@@ -34,7 +33,7 @@ PLAIN = {
 class DQN(QAgent):
     """Explores by taking a uniformly random action with probability ε."""
 
-    epsilon_start: float = setting(0.05, "ε at the first step.", ge=0, le=1)
+    epsilon_start: float = setting(1.0, "ε at the first step.", ge=0, le=1)
     epsilon_end: float = setting(0.002, "ε once it has stopped changing.", ge=0, le=1)
     epsilon_fraction: float = setting(
         0.1, "Share of the budget over which ε moves, linearly, from start to end.", gt=0, le=1

@@ -147,7 +147,7 @@ class BootstrappedDQN(ReplayAgent):
 
     def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, "member sample"]:
         batches = 1 if self.shared_batch else self.members
-        slots = replay.slots(key, (self.batch_size, batches)).T
+        slots = replay.slots(key, (self.batch_size, batches), self.recency).T
         return jnp.repeat(slots, self.members // batches, axis=0)
 
     def reward(self, learner: LearnerState, transitions: Transition) -> Array:

@@ -16,7 +16,6 @@ from leadline.core.transition import Transition
 from leadline.parts.learner import LearnerState
 from leadline.parts.networks import QNetwork
 from leadline.parts.optimiser import adamw
-from leadline.parts.replay import Replay
 from leadline.parts.replay_agent import ReplayAgent
 from leadline.parts.sparse_layer import SparseLayer, first_copies
 from leadline.parts.td import Allowed, Batch, decision_stats, greedy_value, restricted, value_of
@@ -64,7 +63,7 @@ class HyperAgent(ReplayAgent):
     index_samples: int = setting(5, "Indices to be optimistic over; 1 is Thompson sampling.", ge=1)
     prior_scale: float = setting(1.0, "Multiplies the frozen prior network's output.", ge=0)
     reward_noise: float = setting(0.0, "Standard deviation of the targets' noise.", ge=0)
-    recency: float = setting(2.0, "How much replay favours new transitions; 1 is uniform.", ge=1)
+    recency: float = 2.0
     row_learning_rate: float = setting(
         1e-2, "Step size of the first layer's weights, on one-hot observations.", gt=0
     )
@@ -122,12 +121,6 @@ class HyperAgent(ReplayAgent):
         drawn = jr.normal(key, (len(transitions.action), self.index_size))
         extras = {"direction": drawn / jnp.linalg.norm(drawn, axis=1, keepdims=True)}
         return super().record(learner, transitions._replace(extras=extras), key)
-
-    def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, " sample"]:
-        """A transition's age, as a share of replay, is a uniform draw to the power `recency`."""
-        ages = replay.size * jr.uniform(key, (self.batch_size,)) ** self.recency
-        ages = jnp.minimum(ages.astype(jnp.int32), replay.size - 1)
-        return (replay.added - 1 - ages) % replay.capacity
 
     def update(
         self, learner: LearnerState, actors: Indices, key: PRNGKeyArray

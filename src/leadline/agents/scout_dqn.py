@@ -36,6 +36,7 @@ from leadline.parts.td import (
 )
 
 _HEAD_SCALE, _ROW_STD, _MEAN_BONUS = 0.01, 0.5, 0.3
+_REVISIT_SHARE = 1e-3  # Of the bonus. It is not zero, since a batch may hold nothing else.
 _REDRAW_CHANCE = 1 / 2000  # At each step, so that an endless episode does not keep one appetite.
 # In the table, a wasted step costs only 1 - γ of novelty, which the values' noise would drown. So
 # it is followed harder, and for less long, which leaves time for them to settle.
@@ -82,7 +83,7 @@ class ScoutDQN(QAgent):
     )
     epsilon: float = setting(0.002, "Chance of a random action.", ge=0, le=1)
     novelty_table: bool = setting(True, "Keep a table of observations that recur exactly.")
-    episodic_novelty: bool = setting(True, "Cut the novelty of what this episode has just tried.")
+    episodic_novelty: bool = setting(True, "Cut the novelty of what an episode has just met.")
     brake: bool = setting(True, "Cut the appetite while rewards are far below random play's.")
     avoid_loops: bool = setting(True, "Shun a repeated action, where only an ending pays.")
     rehearse: bool = setting(True, "For a while, replay more of the episode that first paid.")
@@ -105,6 +106,10 @@ class ScoutDQN(QAgent):
     @property
     def has_table(self) -> bool:
         return self.novelty_table and not self.task.action_shape
+
+    @property
+    def counts_visits(self) -> bool:
+        return self.episodic_novelty and self.members > 1
 
     @property
     def watches_loops(self) -> bool:
@@ -131,13 +136,16 @@ class ScoutDQN(QAgent):
         extras = {
             "states": jnp.zeros(2, jnp.int32) if self.has_table else None,
             "cells": None if cells is None else jnp.zeros(novelty.TABLES, jnp.int32),
+            "revisit": jnp.array(False) if self.counts_visits else None,
         }
+        visited = jnp.stack([loops.blank_trail()] * self.actors) if self.counts_visits else None
         return self.new_learner(
             online,
             replay=self.new_replay(extras),
             target=self._lagging(online),
             table=CountTable.empty(observations, self.task.actions) if self.has_table else None,
             cells=cells,
+            visited=visited,
             search=Search.begin(self.actors),
             brake=Brake.begin(),
             flatness=jnp.ones(()),
@@ -166,11 +174,11 @@ class ScoutDQN(QAgent):
         weight = self.appetite * learner.brake.share * jnp.where(known, _TABLE_BONUS_SCALE, 1)
         weight *= boldness(learner.flatness, jnp.where(paid, 1, self.search_boost))
         weight *= appetite(place, jnp.where(paid & known, _TABLE_DECAY_SPEED, 1) * spent)
-        trail = jnp.where(first, 0, actor.trail)
+        trail, digest = jnp.where(first, 0, actor.trail), self._digest(obs)
         if self.episodic_novelty and self.has_table:
-            novel /= 1 + loops.tries(trail, self._digest(obs), len(values))
+            novel /= 1 + loops.tries(trail, digest, len(values))
         wanted = values + weight * LARGEST_VALUE * novel
-        trail, followed = self._best(learner, trail, obs, wanted, allowed)
+        trail, followed = self._best(learner, trail, digest, wanted, allowed)
         # The brake must first see what random play earns.
         at_random = (explore < self.epsilon) | (self.brake & ~learner.brake.ready)
         random = random_action(pick, task.action_sizes or task.actions, allowed)
@@ -183,12 +191,11 @@ class ScoutDQN(QAgent):
         return Actor(place, trail, memory), action, stats
 
     def _best(
-        self, learner: LearnerState, trail: Any, obs: Array, values: Array, allowed: Allowed
+        self, learner: LearnerState, trail: Any, digest: Array, values: Array, allowed: Allowed
     ) -> tuple[Any, Array]:
         """The next trail, and the best action once any that would repeat a loop has lost by it."""
         if not self.has_table:
             return trail, jnp.argmax(restricted(values, allowed), axis=-1)
-        digest = self._digest(obs)
         if self.watches_loops:
             tries = loops.tries(trail, digest, len(values))
             values -= jnp.where(learner.futile_loops, loops.PENALTY * tries, 0)
@@ -206,7 +213,7 @@ class ScoutDQN(QAgent):
     ) -> tuple[Any, Array]:
         if not self.watches_loops:
             return super().policy(learner, state, obs, allowed)
-        return self._best(learner, state, obs, self.values(learner, obs)[0], allowed)
+        return self._best(learner, state, self._digest(obs), self.values(learner, obs)[0], allowed)
 
     def values_and_novelty(self, learner: LearnerState, obs: Array) -> tuple[Array, Array, Array]:
         """Each action's value and novelty, and whether that novelty is the table's.
@@ -224,9 +231,17 @@ class ScoutDQN(QAgent):
     def q(self, network: Ensemble, seen: Array) -> Float[Array, "sample ... action"]:
         return self._on_batch(jax.tree.map(lambda weights: weights[:1], network), seen)[0]
 
+    def record(self, learner: Any, transitions: Transition, key: PRNGKeyArray) -> Any:
+        revisit = None
+        if self.counts_visits:
+            reached = jax.vmap(self._digest)(transitions.next_obs), transitions.ended
+            visited, revisit = jax.vmap(loops.visit)(learner.visited, *reached)
+            learner = learner._replace(visited=visited)
+        return super().record(learner, transitions._replace(extras={"revisit": revisit}), key)
+
     def store(self, learner: LearnerState, seen: Transition, key: PRNGKeyArray) -> LearnerState:
         observations, table, cells = self.observations, learner.table, learner.cells
-        extras: dict[str, Array | None] = {"cells": None, "states": None}
+        extras = seen.extras | {"cells": None, "states": None}
         if table is not None:
             table, extras["states"] = table.with_rows(observations, seen)
         if cells is not None:
@@ -290,8 +305,10 @@ class ScoutDQN(QAgent):
         of_reward = td_target(batch, self.bounded(learner, later[0]))
         if learner.cells is None:
             return of_reward[None]
-        # Against the batch's mean, or else the network's own noise would drown it as counts grow.
         bonus = learner.cells.bonus(batch.extras["cells"])
+        if self.counts_visits:
+            bonus *= jnp.where(batch.extras["revisit"], _REVISIT_SHARE, 1)
+        # Against the batch's mean, or else the network's own noise would drown it as counts grow.
         bonus *= _MEAN_BONUS * LARGEST_VALUE / bonus.mean()
         onward = jnp.where(batch.terminated, 0, later[1].clip(0, LARGEST_VALUE))
         return jnp.stack([of_reward, bonus + batch.discount * (onward - bonus)])
@@ -324,7 +341,9 @@ class ScoutDQN(QAgent):
         batch = batch._replace(extras=batch.extras | {"rehearsed": rehearsed})
         new, loss, value = self.sgd_step(learner, batch, self.targets(learner, actors, batch))
         if self.has_table:
-            new = new._replace(table=learner.table.replayed(learner.replay[slots], self.discount))
+            # Uniformly: its stale values are those of the steps that have not been taken lately.
+            steps = learner.replay.sample(key, self.batch_size)
+            new = new._replace(table=learner.table.replayed(steps, self.discount))
         return new, loss, value
 
     def _with_rehearsal(self, learner: LearnerState, slots: Array) -> tuple[Array, Array]:

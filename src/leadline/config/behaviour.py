@@ -7,7 +7,7 @@ from leadline.config import registry
 # Raise an entry when a change alters what existing settings compute, and record the golden runs
 # again. Only the runs that it covers are then trained anew. No entry is ever lowered or removed.
 BEHAVIOUR = {
-    **{"jax": 3, "kernel": 1},
+    **{"jax": 4, "kernel": 1},
     **{"scout-dqn": 2},
     **{"dqn": 1, "bootstrapped-dqn": 1, "prior-dqn": 1, "bayesian-dqn": 1, "hyper-agent": 1},
     **{"neural-linear": 1, "random": 1},  # The second covers every baseline.

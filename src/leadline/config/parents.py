@@ -27,11 +27,10 @@ SETTING = "agent.start_from"
 _FIXED = (
     *("network", "hidden_sizes", "activation", "layer_norm", "weight_init", "first_target"),
     *("ensemble_size", "shared_trunk", "prior_scale", "prior_fan_in", "index_size"),
-    *("normalise_observations", "squash_observations", "normalise_rewards", "memory"),
-    "embedding_size",
+    *("normalise_observations", "normalise_rewards", "memory", "embedding_size"),
 )
 # These belong to an episode in progress, or are drawn again from replay.
-_NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/probes")
+_NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/visited", "learner/probes")
 # These describe a task's rewards, and begin afresh when replay does.
 _OF_THE_TASK = (REPLAY, "learner/returns/", "learner/shocks/", "learner/brake/", "learner/search/")
 

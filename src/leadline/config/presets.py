@@ -131,7 +131,7 @@ def _bsuite(deep_sea: bool) -> Preset:
 
 def _tuned(deep_sea: bool) -> Preset:
     """The settings that steady `dqn`, and a soft target, for any replay agent."""
-    steady = {name: settings_of(DQN)[name].default for name in PLAIN}
+    steady = {name: settings_of(DQN)[name].default for name in PLAIN if name != "recency"}
     return Preset(steady | {"batch_size": 64, "target_rate": 0.02}, {}, None, plain=False)
 
 

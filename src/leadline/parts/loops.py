@@ -1,4 +1,4 @@
-"""Keeping a policy from walking in circles, on tasks where that can never be best."""
+"""Noticing when an episode walks in circles, and whether that can ever be best."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt32
@@ -16,14 +16,19 @@ def blank_trail() -> Trail:
     return jnp.zeros(_TRAIL_STEPS, jnp.uint32)
 
 
-def extended(trail: Trail, digest: Array, action: Int[Array, ""]) -> Trail:
-    return jnp.append(trail[1:], digest + action.astype(jnp.uint32))
+def extended(trail: Trail, digest: Array, action: Int[Array, ""] | int = 0) -> Trail:
+    return jnp.append(trail[1:], digest + jnp.uint32(action))
 
 
 def tries(trail: Trail, digest: Array, actions: int) -> Float[Array, " action"]:
     """How often each action was tried at this observation."""
     steps = digest + jnp.arange(actions, dtype=jnp.uint32)
     return (steps[:, None] == trail[None]).sum(axis=1, dtype=float)
+
+
+def visit(trail: Trail, digest: Array, ended: Array) -> tuple[Trail, Bool[Array, ""]]:
+    """Of a trail of observations alone: the next one, and whether it held this observation."""
+    return jnp.where(ended, 0, extended(trail, digest)), (trail == digest).any()
 
 
 def are_futile(returns: Returns, recent: Transition, actions: int) -> Bool[Array, ""]:

@@ -109,7 +109,7 @@ class Architecture(NamedTuple):
     """How to draw a network: hidden layers, after convolutions if it sees images.
 
     `network` is a torso's class to use instead. One that is `standardised` scales its input as
-    `Spread.applied_to` last told it to, and if `squashed` takes the arcsinh.
+    `Spread.applied_to` last told it to.
     """
 
     hidden_sizes: tuple[int, ...] = (64, 64)
@@ -118,7 +118,6 @@ class Architecture(NamedTuple):
     layer_norm: bool = False
     standardised: bool = False
     network: type | None = None
-    squashed: bool = False
     embedding_size: int = 0
 
     def torso(self, observations: Observations, key: PRNGKeyArray) -> Torso:
@@ -132,7 +131,7 @@ class Architecture(NamedTuple):
         else:
             torso = ConvNet(shape, *layers) if len(shape) == 3 else MLP(math.prod(shape), *layers)
         if self.standardised:
-            return Standardised(torso, jnp.zeros(shape), jnp.ones(shape), self.squashed)
+            return Standardised(torso, jnp.zeros(shape), jnp.ones(shape))
         return torso
 
     def with_head(

@@ -66,7 +66,7 @@ class Spread(NamedTuple):
             if not is_standardised(node):
                 return node
             shift, scale = (jnp.broadcast_to(x, node.shift.shape) for x in self[:2])
-            return Standardised(node.inner, shift, scale, node.squashed)
+            return Standardised(node.inner, shift, scale)
 
         return jax.tree.map(rescale, networks, is_leaf=is_standardised)
 

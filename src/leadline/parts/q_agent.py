@@ -25,11 +25,11 @@ class QAgent(ReplayAgent):
 
     takes_action_shapes: ClassVar[bool] = True
 
-    n_step: int = 4
+    n_step: int = 3
+    recency: float = 3.0
     learning_rate: float = 2e-3
     embedding_size: int = 4
     normalise_observations: bool = True
-    squash_observations: bool = True
     normalise_rewards: bool = True
     layer_norm: bool = True
     final_rate_share: float = 0.02

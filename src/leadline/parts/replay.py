@@ -67,8 +67,13 @@ class Replay(eqx.Module):
         added = jnp.where(self.added < _MOST, self.added, self.capacity + slots[0])
         return Replay(jax.tree.map(write, self.items, batch), added + count, frames)
 
-    def slots(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
-        """Written slots, drawn uniformly with replacement."""
+    def slots(
+        self, key: PRNGKeyArray, shape: tuple[int, ...], recency: float = 1.0
+    ) -> Int[Array, "..."]:
+        """Written slots. Each one's age is `size` times a uniform draw to the power `recency`."""
+        if recency != 1:
+            ages = (self.size * jr.uniform(key, shape) ** recency).astype(jnp.int32)
+            return (self.added - 1 - jnp.minimum(ages, self.size - 1)) % self.capacity
         # `randint` draws twice as many bits, to remove a bias of one part in 2³² / size.
         drawn = jr.bits(key, shape, jnp.uint32)
         return jax.lax.rem(drawn, jnp.maximum(self.size, 1).astype(jnp.uint32)).astype(jnp.int32)

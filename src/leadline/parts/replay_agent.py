@@ -52,6 +52,9 @@ class ReplayAgent(Agent):
     weight_decay: float = setting(0.0, "AdamW's weight decay.", ge=0)
     batch_size: int = setting(64, "Transitions in each gradient step.", ge=1)
     replay_capacity: int = setting(100_000, "Transitions kept in replay.", ge=1)
+    recency: float = setting(
+        1.0, "How much replay favours new transitions; 1 is uniform.", static=True, ge=1
+    )
     learning_starts: int = setting(500, "Steps before the first gradient step.", ge=0)
     prefill_replay: bool = setting(False, "Fill replay, without learning, before the budget.")
     update_period: int = setting(4, "Steps per gradient step.", ge=1)
@@ -71,7 +74,6 @@ class ReplayAgent(Agent):
     normalise_observations: bool = setting(
         False, "Centre each feature on its median, and divide it by its spread."
     )
-    squash_observations: bool = setting(False, "Take the arcsinh of each normalised feature.")
     normalise_rewards: bool = setting(False, "Scale rewards so that returns reach about 5.")
     layer_norm: bool = setting(False, "LayerNorm before each activation.")
     target_rate: float = setting(
@@ -123,9 +125,7 @@ class ReplayAgent(Agent):
     @property
     def architecture(self) -> Architecture:
         layers = self.hidden_sizes, self.activation, self.weight_init, self.layer_norm
-        squashed = self.squash_observations and len(self.observations.shape) < 3
-        inputs = self.scales_observations, self.network, squashed, self.embedding_size
-        return Architecture(*layers, *inputs)
+        return Architecture(*layers, self.scales_observations, self.network, self.embedding_size)
 
     @property
     def warmup_rounds(self) -> int:
@@ -218,7 +218,7 @@ class ReplayAgent(Agent):
 
     def slots(self, replay: Replay, key: PRNGKeyArray) -> Int[Array, "..."]:
         """The places in replay that make up a batch."""
-        return replay.slots(key, (self.batch_size,))
+        return replay.slots(key, (self.batch_size,), self.recency)
 
     def sampled(self, learner: Any, key: PRNGKeyArray) -> Int[Array, "..."]:
         """`slots`, with more of any rewards that are clipped."""

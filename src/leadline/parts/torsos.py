@@ -208,19 +208,15 @@ def trainable(torso: Torso) -> Torso:
 
 
 class Standardised(eqx.Module):
-    """A torso on `(x - shift) / scale`, or its arcsinh if `squashed`. Data set those two."""
+    """A torso on `(x - shift) / scale`. Data set those two."""
 
     inner: Torso
     shift: Array
     scale: Array
-    squashed: bool = eqx.field(static=True, default=False)
 
     def __call__(self, x: Array) -> Float[Array, " feature"]:
         return self.inner(self.standardise(x))
 
     def standardise(self, x: Array) -> Array:
         shift, scale = jax.lax.stop_gradient((self.shift, self.scale))
-        z = (x - shift) / scale
-        if self.squashed:  # `jnp.arcsinh` takes several times as long.
-            z = jnp.sign(z) * jnp.log(abs(z) + jnp.sqrt(1 + z**2))
-        return z.clip(-_LARGEST_INPUT, _LARGEST_INPUT)
+        return ((x - shift) / scale).clip(-_LARGEST_INPUT, _LARGEST_INPUT)

@@ -14,7 +14,7 @@ Arrays = dict[str, np.ndarray]
 _ADDED_SETTINGS = {
     "n_step": 1,
     "normalise_observations": False,
-    "squash_observations": False,
+    "recency": 1.0,
     "normalise_rewards": False,
     "correct_returns": False,
     "memory": False,

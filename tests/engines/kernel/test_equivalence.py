@@ -127,7 +127,7 @@ def test_an_adapter_claims_only_settings_that_exist(adapter):
     assert known - set(adapter.implemented) <= {
         *("n_step", "network", "double_q", "reward_noise", "shared_trunk", "prefill_replay"),
         *("normalise_observations", "normalise_rewards", "layer_norm", "max_gradient_norm"),
-        *("target_rate", "final_rate_share", "squash_observations", "correct_returns", "memory"),
+        *("target_rate", "final_rate_share", "recency", "correct_returns", "memory"),
         "embedding_size",
     }
 
