@@ -59,6 +59,19 @@ def test_rewards_and_observations_in_other_units_give_the_same_run():
     np.testing.assert_equal(actions(2.0**10, 2.0**-7), actions(1.0, 1.0))
 
 
+def test_a_step_is_a_revisit_if_its_own_episode_has_reached_that_observation_before():
+    spaces = gymnasium.spaces.Box(0, 9, (1,)), gymnasium.spaces.Discrete(2)
+    explorer = leadline.Explorer("scout-dqn", *spaces, settings=SMALL)
+    rng, reached, expected, obs = np.random.default_rng(0), set(), [], 0
+    for now in range(60):
+        after, ends = rng.integers(10), now % 12 == 11
+        explorer.observe([obs], 0, 0.0, [after], truncated=ends)
+        expected.append(after in reached)
+        reached, obs = set() if ends else reached | {after}, after
+
+    assert explorer.learner.replay.items.extras["revisit"][:60].tolist() == expected
+
+
 def test_the_brake_answers_a_ruinous_stretch_but_not_one_penalty():
     chance = np.random.default_rng(0).normal(-5, 2, 500)
     ruinous, one_penalty = np.full(128, -20.0), np.append(np.full(127, -5.0), -10_000)

@@ -21,9 +21,10 @@ def test_a_place_depends_on_all_that_made_the_program_and_is_only_for_our_code(m
     task = leadline.Task(leadline.OneHot(3), 2)
     assert programs.place_of(leadline.DQN(task)) is None
 
-    monkeypatch.setattr(programs, "in_a_worker", True)
+    monkeypatch.setattr(programs, "_sources", [])
+    programs.enable()
     places = [programs.place_of(leadline.DQN(task, n_step=n)) for n in (2, 2, 3)]
-    monkeypatch.setattr(programs, "_STAMPS", [])
+    programs._sources.pop()
 
     assert places[0] == places[1] != places[2] != programs.place_of(leadline.DQN(task, n_step=3))
     assert programs.place_of(Mine(task)) is None

@@ -18,13 +18,17 @@ from typing import Any
 import jax
 from jax.experimental import serialize_executable
 
+from leadline.identity.checksums import stamp
 from leadline.native import ffi
 
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "numpy", "llvmlite")
-_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
-_STAMPS = [(str(path), (about := path.stat()).st_mtime_ns, about.st_size) for path in _SOURCES]
+_sources: list[tuple[str, tuple[int, ...]]] = []
 
-in_a_worker = False
+
+def enable() -> None:
+    """Call it as the sources are imported, since they may be edited while this process lives."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
+    _sources[:] = [(str(path), stamp(path)) for path in paths]
 
 
 class _OfOurCode(pickle.Pickler):
@@ -39,10 +43,10 @@ def place_of(*made_from: Any) -> Path | None:
     """Where such a program is kept, if it can be."""
     options: Any = jax.config.values
     folder = options["jax_enable_compilation_cache"] and options["jax_compilation_cache_dir"]
-    if not (in_a_worker and folder):
+    if not (_sources and folder):
         return None
     versions = [getattr(sys.modules.get(name), "__version__", "") for name in _LIBRARIES]
-    setting = _STAMPS, versions, repr(options), os.environ.get("XLA_FLAGS"), ffi.cpu_features()
+    setting = _sources, versions, repr(options), os.environ.get("XLA_FLAGS"), ffi.cpu_features()
     pickler = _OfOurCode(key := io.BytesIO())
     pickler.fast = True  # Equal objects then give equal bytes, whichever are shared.
     try:

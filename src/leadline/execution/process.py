@@ -163,12 +163,11 @@ def _serve(pipe: Connection, lifeline: Connection, parent: int) -> None:
     multiprocessing.set_start_method(None, force=True)  # As in a script, and not loky's.
     gc.disable()  # Imports leave little to collect, and much to look through.
     # These are imported here so that a command can start a worker before it imports JAX itself.
-    import gymnasium  # noqa: F401
-
+    import leadline.envs.gymnasium.environment  # noqa: F401
     from leadline.engines import compiling, programs
     from leadline.execution.packing import answer
 
-    programs.in_a_worker = True
+    programs.enable()
     compiling.default_device()
     gc.freeze()
     gc.enable()
