@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from support import assert_same_outcome, outcomes, setup_for
 from toys import EasyBandit
@@ -45,6 +45,18 @@ class Doors(gymnasium.Env):
 
     def step(self, action):
         return 0, float(action), True, False, {}
+
+
+class Dials(gymnasium.Env):
+    """Only the first dial at 1 and the second at 0 are allowed, and only that pays."""
+
+    observation_space, action_space = Discrete(1), MultiDiscrete([2, 2])
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {"action_mask": np.array([0, 1, 1, 0])}
+
+    def step(self, action):
+        return 0, float(action.tolist() == [1, 0]), True, False, {}
 
 
 def on_target(obs):
@@ -103,6 +115,10 @@ def test_random_is_uniform_over_the_allowed_actions_and_differs_between_episodes
     assert score("random", Doors, episodes=300) == pytest.approx(1, abs=0.15)
     assert played("random", Doors, steps=300).score == pytest.approx(1, abs=0.15)
     assert score(lambda obs, allowed: np.flatnonzero(allowed)[-1], Doors) == 2
+
+
+def test_a_mask_of_several_parts_has_an_axis_for_each():
+    assert score(lambda obs, allowed: np.argwhere(allowed)[0], Dials) == 1
 
 
 def test_a_rule_plays_an_environment_written_in_jax():

@@ -111,6 +111,14 @@ def test_a_monitor_file_that_a_spreadsheet_saved_is_the_same_run(add, write):
     assert add(write("monitor.csv", HEADER + EPISODES), write("saved.csv", saved)).added == 1
 
 
+def test_a_vector_in_one_monitor_file_may_leave_an_episode_unfinished_in_each_copy(add, write):
+    eight_copies = HEADER + "-200,200,1\n" * 8 * (20_000 // 8 // 200)
+
+    (note,) = leadline.load(add(write("monitor.csv", eight_copies), steps=20_000).store)["notes"]
+
+    assert "ends at step 19,200 of 20,000" in note
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

@@ -145,7 +145,7 @@ class ScoutDQN(QAgent):
             target=self._lagging(online),
             table=CountTable.empty(observations, self.task.actions) if self.has_table else None,
             cells=cells,
-            visited=visited,
+            recalled_visits=visited,
             search=Search.begin(self.actors),
             brake=Brake.begin(),
             flatness=jnp.ones(()),
@@ -235,8 +235,8 @@ class ScoutDQN(QAgent):
         revisit = None
         if self.counts_visits:
             reached = jax.vmap(self._digest)(transitions.next_obs), transitions.ended
-            visited, revisit = jax.vmap(loops.visit)(learner.visited, *reached)
-            learner = learner._replace(visited=visited)
+            visited, revisit = jax.vmap(loops.visit)(learner.recalled_visits, *reached)
+            learner = learner._replace(recalled_visits=visited)
         return super().record(learner, transitions._replace(extras={"revisit": revisit}), key)
 
     def store(self, learner: LearnerState, seen: Transition, key: PRNGKeyArray) -> LearnerState:

@@ -20,7 +20,7 @@ from leadline.engines.trees import under
 from leadline.envs.choices import Choices
 from leadline.envs.gymnasium.spaces import Codec
 
-_PER_ACTOR = ("actors", "learner/search/earned", "learner/recalled", "learner/visited")
+_PER_ACTOR = ("actors", "learner/search/earned", "learner/recalled")
 
 
 def of_run(run: Run, state: Arrays, steps: int) -> tuple[Agent, Origin, KeptRun]:

@@ -30,7 +30,7 @@ _FIXED = (
     *("normalise_observations", "normalise_rewards", "memory", "embedding_size"),
 )
 # These belong to an episode in progress, or are drawn again from replay.
-_NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/visited", "learner/probes")
+_NOT_CARRIED = ("learner/search/earned", "learner/recalled", "learner/probes")
 # These describe a task's rewards, and begin afresh when replay does.
 _OF_THE_TASK = (REPLAY, "learner/returns/", "learner/shocks/", "learner/brake/", "learner/search/")
 

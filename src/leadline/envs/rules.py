@@ -28,6 +28,8 @@ class Rule:
     def __call__(self, obs: Any, first: bool, allowed: Any) -> Any:
         if first and self._reset:
             self._reset()
+        if isinstance(self._actions, spaces.MultiDiscrete) and np.ndim(allowed) == 1:
+            allowed = np.reshape(allowed, self._actions.nvec.ravel())  # It is over combinations.
         action = self._choose(obs, allowed=allowed) if self._takes_mask else self._choose(obs)
         try:
             return self._checked(action)

@@ -94,20 +94,19 @@ def _same(outcome: Outcome, seconds: float, curves: Mapping[str, np.ndarray]) ->
 def _outcome(run: Logged, steps: int) -> Outcome:
     """The run's first `steps`, measured as ours are."""
     known = np.unique(np.hstack([0, *(x.index for x in run.points.values())]))
-    # A run's last episodes are unfinished, and so in no log.
-    short = steps - known[-1] > np.clip(
-        2 * np.diff(known, prepend=0).max(), steps / 100, steps / 10
-    )
     points = {name: x.loc[:steps] for name, x in run.points.items()}
     late = {name: x[x.index > 0.9 * steps] for name, x in points.items()}
     late = {name: x for name, x in late.items() if len(x)}
-    if short or not late:
+    # A last episode is unfinished, and so in no log. A vector has one for each of its copies.
+    if not late:
         raise InputError(
             f"{run.source} has no result between step {known[known <= steps][-1]:,} and the "
             f"{steps:,} of --steps. Give a budget that it reached, and train yours for the same."
         )
     ends = stretch_ends((steps,), 1)
     curves, metrics, notes = {"step": ends.astype(float)}, {}, []
+    if steps - known[-1] > max(2 * np.diff(known, prepend=0).max(), steps / 100):
+        notes.append(f"An imported run's log ends at step {known[-1]:,} of {steps:,}.")
     for name in sorted(points.keys() & RETURNS):
         stretches = points[name].groupby(ends.searchsorted(points[name].index))
         values = stretches.mean() if name == "return" else stretches.last()
