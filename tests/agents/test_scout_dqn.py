@@ -59,7 +59,7 @@ def test_rewards_and_observations_in_other_units_give_the_same_run():
     np.testing.assert_equal(actions(2.0**10, 2.0**-7), actions(1.0, 1.0))
 
 
-def test_a_step_is_a_revisit_if_its_own_episode_has_reached_that_observation_before():
+def test_a_step_is_a_revisit_if_its_own_episode_has_reached_that_observation_before(tmp_path):
     spaces = gymnasium.spaces.Box(0, 9, (1,)), gymnasium.spaces.Discrete(2)
     explorer = leadline.Explorer("scout-dqn", *spaces, settings=SMALL)
     rng, reached, expected, obs = np.random.default_rng(0), set(), [], 0
@@ -68,8 +68,9 @@ def test_a_step_is_a_revisit_if_its_own_episode_has_reached_that_observation_bef
         explorer.observe([obs], 0, 0.0, [after], truncated=ends)
         expected.append(after in reached)
         reached, obs = set() if ends else reached | {after}, after
+    explorer.save(file := tmp_path / "agent.npz")
 
-    assert explorer.learner.replay.items.extras["revisit"][:60].tolist() == expected
+    assert np.load(file)["learner/replay/items/extras/revisit"][:60].tolist() == expected
 
 
 def test_the_brake_answers_a_ruinous_stretch_but_not_one_penalty():

@@ -89,7 +89,7 @@ def test_the_last_evaluation_is_what_the_kept_agent_scores(case, tmp_path):
     (update,) = train(setup, [3], keep_agent=True)
     saved_agents.keep(Store(tmp_path), Run(setup, 3), update)
 
-    (file,) = (tmp_path / "agents").iterdir()
+    (file,) = (tmp_path / "agents").glob("*.npz")
     scored = leadline.evaluate(file, episodes=10, seed=3)
 
     metrics = update.outcome.metrics
