@@ -65,7 +65,7 @@ def test_a_step_is_a_revisit_if_its_own_episode_has_reached_that_observation_bef
     rng, reached, expected, obs = np.random.default_rng(0), set(), [], 0
     for now in range(60):
         after, ends = rng.integers(10), now % 12 == 11
-        explorer.observe([obs], 0, 0.0, [after], truncated=ends)
+        explorer.observe([obs], 0, 0.0, [after], False, ends)
         expected.append(after in reached)
         reached, obs = set() if ends else reached | {after}, after
     explorer.save(file := tmp_path / "agent.npz")
