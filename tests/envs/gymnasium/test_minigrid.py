@@ -93,7 +93,7 @@ def test_without_minigrid_the_extra_is_named(monkeypatch):
 @pytest.mark.slow
 def test_an_agent_is_trained_by_id_and_then_evaluated_and_driven(tmp_path):
     options = {"steps": 1500, "engine": "jax", "keep_agents": True, "workers": 1}
-    results = leadline.run("dqn", f"gymnasium:{EMPTY}", preset="plain", out=tmp_path, **options)
+    results = leadline.run("dqn", f"gymnasium:{EMPTY}", out=tmp_path, **options)
     assert results.discovered == 1
 
     env = gymnasium.make(EMPTY)
